@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.25)
+project(warpwise VERSION 0.1.0 DESCRIPTION "Data movement and synchronisation inside GPU kernels" LANGUAGES CXX)
+
+add_library(warpwise INTERFACE)
+add_library(warpwise::warpwise ALIAS warpwise)
+target_include_directories(warpwise INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(warpwise INTERFACE cxx_std_17)
+# CMake rejects a CUDA feature in a project that has not enabled the language.
+target_compile_features(warpwise INTERFACE $<$<BOOL:$<CUDA_COMPILER_ID>>:cuda_std_17>)
+
+option(WARPWISE_BUILD_PROGRAMS "Build the demo and the benchmarks" OFF)
+option(WARPWISE_BUILD_TESTS "Build the tests" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endif()
+
+if(WARPWISE_BUILD_PROGRAMS OR WARPWISE_BUILD_TESTS)
+  include(cmake/cuda_programs.cmake)
+  add_subdirectory(examples)
+  add_subdirectory(bench)
+endif()
+
+if(WARPWISE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

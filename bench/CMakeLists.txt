@@ -1,0 +1,5 @@
+set(WARPWISE_BENCH_ARCHITECTURES "75-virtual;80;90" CACHE STRING "Targets of the benchmarks")
+
+warpwise_add_program(warpwise-bench
+  SOURCES main.cpp results.cpp timing.cpp gather_scatter.cu
+  ARCHITECTURES ${WARPWISE_BENCH_ARCHITECTURES})

@@ -1,0 +1,121 @@
+// Gathers random rows of a KV cache, verifies every byte, and compares the speed with cudaMemcpy's.
+#include <algorithm>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include <warpwise/kernels.cuh>
+
+namespace ww = warpwise;
+
+namespace {
+
+struct demo_size {
+  std::int64_t pool_bytes;
+  std::int64_t rows;
+  int repeats;
+};
+
+void check(ww::status status) {
+  if (status.ok()) return;
+  std::fprintf(stderr, "CUDA error: %s\n", status.message());
+  std::exit(EXIT_FAILURE);
+}
+
+template <class T>
+T* allocate(std::int64_t count) {
+  T* memory = nullptr;
+  check(cudaMalloc(&memory, count * sizeof(T)));
+  return memory;
+}
+
+/// Scrambles a word's place in the pool, so that the host knows the pool without holding a copy.
+__host__ __device__ std::uint32_t word_at(std::uint64_t place) {
+  const std::uint64_t mixed = (place + 1) * 0x9e3779b97f4a7c15;
+  return static_cast<std::uint32_t>((mixed ^ mixed >> 31) * 0xbf58476d1ce4e5b9 >> 32);
+}
+
+__global__ void fill_pool(std::uint32_t* pool) {
+  const std::uint64_t place = (std::uint64_t{blockIdx.x} * blockDim.x + threadIdx.x) * 4;
+  ww::store(pool + place, ww::vec<std::uint32_t, 4>{word_at(place), word_at(place + 1), word_at(place + 2),
+                                                    word_at(place + 3)});
+}
+
+/// The median over several rounds, in microseconds per call.
+template <class Action>
+double time_calls(int repeats, Action action) {
+  cudaEvent_t start = nullptr;
+  cudaEvent_t stop = nullptr;
+  check(cudaEventCreate(&start));
+  check(cudaEventCreate(&stop));
+  std::vector<float> milliseconds(repeats);
+  for (float& elapsed : milliseconds) {
+    check(cudaEventRecord(start));
+    for (int i = 0; i < repeats; ++i) check(action());
+    check(cudaEventRecord(stop));
+    check(cudaEventSynchronize(stop));
+    check(cudaEventElapsedTime(&elapsed, start, stop));
+  }
+  check(cudaEventDestroy(start));
+  check(cudaEventDestroy(stop));
+  std::sort(milliseconds.begin(), milliseconds.end());
+  return milliseconds[repeats / 2] * 1000.0 / repeats;
+}
+
+bool holds_rows(const std::uint32_t* gathered, const std::vector<int>& indices, std::size_t row_words) {
+  std::vector<std::uint32_t> words(indices.size() * row_words);
+  check(cudaMemcpy(words.data(), gathered, words.size() * 4, cudaMemcpyDeviceToHost));
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    if (words[i] != word_at(indices[i / row_words] * row_words + i % row_words)) return false;
+  }
+  return true;
+}
+
+bool gather_and_report(const std::uint32_t* pool, const demo_size& size, std::int64_t row_bytes) {
+  const ww::const_rows cache{pool, size.pool_bytes / row_bytes, row_bytes};
+  std::vector<int> chosen(cache.count);
+  std::iota(chosen.begin(), chosen.end(), 0);
+  std::shuffle(chosen.begin(), chosen.end(), std::mt19937(row_bytes));
+  chosen.resize(size.rows);
+
+  const std::int64_t bytes = size.rows * row_bytes;
+  auto* indices = allocate<int>(size.rows);
+  auto* gathered = allocate<std::uint32_t>(bytes / 4);
+  check(cudaMemcpy(indices, chosen.data(), size.rows * sizeof(int), cudaMemcpyHostToDevice));
+
+  const double copy_time = time_calls(
+      size.repeats, [&] { return cudaMemcpyAsync(gathered, pool, bytes, cudaMemcpyDeviceToDevice); });
+  const double gather_time = time_calls(size.repeats, [&] {
+    return ww::gather_rows(ww::rows{gathered, size.rows, row_bytes}, cache, indices, size.rows, nullptr);
+  });
+  const bool right = holds_rows(gathered, chosen, row_bytes / 4);
+
+  std::printf("%ld rows of %4ld bytes: %s", size.rows, row_bytes, right ? "verified" : "WRONG");
+  const double megabytes = 2e-6 * static_cast<double>(bytes);
+  std::printf("   gather_rows %.2f TB/s   cudaMemcpy %.2f TB/s   (%.0f%%)\n", megabytes / gather_time,
+              megabytes / copy_time, 100 * copy_time / gather_time);
+  check(cudaFree(indices));
+  check(cudaFree(gathered));
+  return right;
+}
+
+}  // namespace
+
+int main() {
+  cudaDeviceProp device{};
+  if (const ww::status found = cudaGetDeviceProperties(&device, 0); !found.ok()) {
+    std::printf("The demo needs an NVIDIA GPU, and found none (%s).\n", found.message());
+    return EXIT_SUCCESS;
+  }
+  const demo_size size{std::int64_t{512} << 20, 135168, 15};
+  std::printf("%s: gathering random rows from a KV cache of %ld MB\n", device.name, size.pool_bytes >> 20);
+
+  auto* pool = allocate<std::uint32_t>(size.pool_bytes / 4);
+  check(ww::launch({static_cast<unsigned>(size.pool_bytes / 4096), 256}, fill_pool, pool));
+  const bool right = gather_and_report(pool, size, 1152) && gather_and_report(pool, size, 576);
+  check(cudaFree(pool));
+  return right ? EXIT_SUCCESS : EXIT_FAILURE;
+}

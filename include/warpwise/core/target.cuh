@@ -1,0 +1,75 @@
+// What the compiler is building for. No other header reads the compiler's macros.
+#pragma once
+
+#if __cplusplus < 201703L && !(defined(_MSVC_LANG) && _MSVC_LANG >= 201703L)
+#error "warpwise needs C++17 or later: pass -std=c++17"
+#endif
+
+#if defined(__CUDA_ARCH__)
+#define WARPWISE_DEVICE_PASS 1
+#define WARPWISE_DETAIL_SM (__CUDA_ARCH__ / 10)
+#else
+#define WARPWISE_DEVICE_PASS 0
+#define WARPWISE_DETAIL_SM 0
+#endif
+
+#if defined(__CUDACC_RTC__)
+#define WARPWISE_HAS_STANDARD_HEADERS 0
+#else
+#define WARPWISE_HAS_STANDARD_HEADERS 1
+#endif
+
+#if defined(__CUDACC_VER_MAJOR__)
+#define WARPWISE_DETAIL_TOOLKIT (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)
+#elif defined(CUDA_VERSION)
+#define WARPWISE_DETAIL_TOOLKIT CUDA_VERSION
+#else
+#define WARPWISE_DETAIL_TOOLKIT 0
+#endif
+
+#if defined(__CUDACC__)
+#define WARPWISE_DEVICE __device__ __forceinline__
+#define WARPWISE_HOST_DEVICE __host__ __device__ __forceinline__
+#else
+#define WARPWISE_DEVICE inline
+#define WARPWISE_HOST_DEVICE inline
+#endif
+
+// An `inline constexpr` object is undefined in device code once a reference binds to it.
+#if WARPWISE_DEVICE_PASS
+#define WARPWISE_TAG [[maybe_unused]] static __device__ constexpr
+#define WARPWISE_UNROLL _Pragma("unroll")
+#define WARPWISE_NO_UNROLL _Pragma("unroll 1")
+#else
+#define WARPWISE_TAG [[maybe_unused]] inline constexpr
+#define WARPWISE_UNROLL
+#define WARPWISE_NO_UNROLL
+#endif
+
+namespace warpwise {
+
+/// Lanes in a warp.
+inline constexpr int warp_size = 32;
+
+/// One bit per lane of a warp.
+using lane_mask = unsigned;
+
+/// Facts about the device code being compiled, for `if constexpr`. All are false or 0 in the host pass.
+namespace target {
+
+/// 90 for sm_90, and so on.
+inline constexpr int sm = WARPWISE_DETAIL_SM;
+
+inline constexpr bool has_l2_prefetch = sm >= 75;
+inline constexpr bool has_l2_prefetch_256 = sm >= 80;
+inline constexpr bool has_l2_eviction = sm >= 80;
+inline constexpr bool has_async_copy = sm >= 80;
+inline constexpr bool has_bf16 = sm >= 80;
+inline constexpr bool has_fp8 = sm >= 89 && WARPWISE_DETAIL_TOOLKIT >= 12010;
+inline constexpr bool has_cluster = sm >= 90;
+inline constexpr bool has_bulk_copy = sm >= 90;
+inline constexpr bool has_dependent_launch = sm >= 90;
+inline constexpr bool has_256_bit_access = sm >= 100 && WARPWISE_DETAIL_TOOLKIT >= 12090;
+
+}  // namespace target
+}  // namespace warpwise

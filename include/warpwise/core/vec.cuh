@@ -1,0 +1,59 @@
+#pragma once
+
+#include <warpwise/core/bits.cuh>
+
+namespace warpwise {
+namespace detail {
+
+/// The widest single access on any target, in bytes.
+inline constexpr int max_access_bytes = 32;
+
+template <class T, int N>
+inline constexpr int vec_alignment =
+    max(power_of_two_factor(sizeof(T) * N, max_access_bytes), static_cast<int>(alignof(T)));
+
+}  // namespace detail
+
+/// N values that move as one. An aggregate, aligned to the largest power of two that divides its size, at
+/// most 32. Index it with constants or in unrolled loops, or it leaves the registers.
+template <class T, int N>
+struct alignas(detail::vec_alignment<T, N>) vec {
+  static_assert(N >= 1, "warpwise: a vec needs at least one element");
+
+  using value_type = T;
+
+  T values[N];
+
+  WARPWISE_HOST_DEVICE static constexpr int size() { return N; }
+  WARPWISE_HOST_DEVICE constexpr T& operator[](int i) { return values[i]; }
+  WARPWISE_HOST_DEVICE constexpr const T& operator[](int i) const { return values[i]; }
+  WARPWISE_HOST_DEVICE constexpr T* data() { return values; }
+  WARPWISE_HOST_DEVICE constexpr const T* data() const { return values; }
+  WARPWISE_HOST_DEVICE constexpr T* begin() { return values; }
+  WARPWISE_HOST_DEVICE constexpr const T* begin() const { return values; }
+  WARPWISE_HOST_DEVICE constexpr T* end() { return values + N; }
+  WARPWISE_HOST_DEVICE constexpr const T* end() const { return values + N; }
+};
+
+template <class T, int N>
+struct is_bit_copyable<vec<T, N>> {
+  static constexpr bool value = is_bit_copyable_v<T>;
+};
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_vec = false;
+template <class T, int N>
+inline constexpr bool is_vec<vec<T, N>> = true;
+
+template <int N, class T>
+WARPWISE_HOST_DEVICE vec<T, N> repeat(const T& value) {
+  uninitialized<vec<T, N>> result;
+  WARPWISE_UNROLL
+  for (int i = 0; i < N; ++i) insert_bytes<0>(result.value[i], value);
+  return result.value;
+}
+
+}  // namespace detail
+}  // namespace warpwise

@@ -1,0 +1,22 @@
+// Adds f16, bf16 and fp8 to `convert` and `accumulate`. Apart from warpwise.cuh, because the toolkit's
+// headers for these types take longer to compile than the whole library.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_fp8.h>
+
+#include <warpwise/memory/convert.cuh>
+
+namespace warpwise::detail {
+
+template <>
+struct codec_of<__half> : type_is<f16_codec> {};
+template <>
+struct codec_of<__nv_bfloat16> : type_is<bf16_codec> {};
+template <>
+struct codec_of<__nv_fp8_e4m3> : type_is<fp8_codec<4>> {};
+template <>
+struct codec_of<__nv_fp8_e5m2> : type_is<fp8_codec<5>> {};
+
+}  // namespace warpwise::detail

@@ -1,0 +1,107 @@
+// Groups of whole warps, up to the block.
+#pragma once
+
+#include <warpwise/core/assert.cuh>
+#include <warpwise/group/group.cuh>
+#include <warpwise/isa.cuh>
+
+namespace warpwise {
+namespace detail {
+
+inline constexpr int max_block_size = 1024;
+
+template <int Id>
+struct named_barrier {
+  static_assert(Id >= 1 && Id < isa::barriers_per_block,
+                "warpwise: barrier_id<N> takes 1 to 15; 0 belongs to the block, and 16 wraps round to it");
+};
+
+}  // namespace detail
+
+/// One of a block's named barriers. Groups that can be waiting at the same time need different ones.
+template <int Id>
+WARPWISE_TAG detail::named_barrier<Id> barrier_id{};
+
+/// Count full warps of the block, from warp `first`, on a named barrier.
+template <int Count = dynamic_size>
+class warps : public detail::group_base<Count * warp_size> {
+  static_assert(Count >= 0 && Count * warp_size <= detail::max_block_size,
+                "warpwise: warps<N> counts warps, not threads, and a block has at most 1024 threads");
+
+ public:
+  template <int Id>
+  WARPWISE_HOST_DEVICE constexpr warps(int first, detail::named_barrier<Id>) : first_(first), id_(Id) {
+    static_assert(Count != dynamic_size, "warpwise: write warps<N>{first, id} or warps<>{first, count, id}");
+  }
+
+  template <int Id>
+  WARPWISE_HOST_DEVICE constexpr warps(int first, int count, detail::named_barrier<Id>)
+      : warps(first, count, Id) {}
+
+  /// An id that is not a constant reserves all 16 barriers, which costs occupancy.
+  WARPWISE_HOST_DEVICE constexpr warps(int first, int count, int id) : first_(first), count_(count), id_(id) {
+    static_assert(Count == dynamic_size, "warpwise: write warps<N>{first, id} or warps<>{first, count, id}");
+  }
+
+  WARPWISE_DEVICE int rank() const {
+    assert_valid();
+    return isa::thread_in_block() - first_ * warp_size;
+  }
+  WARPWISE_HOST_DEVICE constexpr int size() const {
+    return (Count == dynamic_size ? count_ : Count) * warp_size;
+  }
+
+  WARPWISE_DEVICE void sync() const {
+    assert_valid();
+    isa::sync_named(id_, size());
+  }
+
+ private:
+  WARPWISE_DEVICE void assert_valid() const {
+    const int begin = first_ * warp_size;
+    const int end = begin + size();
+    WARPWISE_DETAIL_ASSERT(id_ >= 1 && id_ < isa::barriers_per_block, "barrier id %d is not from 1 to 15",
+                           id_);
+    WARPWISE_DETAIL_ASSERT(begin >= 0 && end <= isa::threads_in_block(),
+                           "the group has threads %d to %d, but the block has only %d", begin, end - 1,
+                           isa::threads_in_block());
+    WARPWISE_DETAIL_ASSERT(isa::thread_in_block() >= begin && isa::thread_in_block() < end,
+                           "the caller is not in its group of threads %d to %d", begin, end - 1);
+  }
+
+  int first_;
+  int count_ = Count;
+  int id_;
+};
+
+/// The caller's block, of any shape. Give Size when it is known: loops over the group then unroll.
+template <int Size = dynamic_size>
+struct block : detail::group_base<Size> {
+  static_assert(Size >= 0 && Size <= detail::max_block_size, "warpwise: a block has at most 1024 threads");
+
+  WARPWISE_DEVICE static int rank() {
+    assert_valid();
+    return isa::thread_in_block();
+  }
+
+  WARPWISE_DEVICE static constexpr int size() {
+    if constexpr (Size == dynamic_size) {
+      return isa::threads_in_block();
+    } else {
+      return Size;
+    }
+  }
+
+  WARPWISE_DEVICE static void sync() {
+    assert_valid();
+    isa::sync_block();
+  }
+
+ private:
+  WARPWISE_DEVICE static void assert_valid() {
+    WARPWISE_DETAIL_ASSERT(size() == isa::threads_in_block(), "block<%d> in a launch of %d threads per block",
+                           Size, isa::threads_in_block());
+  }
+};
+
+}  // namespace warpwise

@@ -1,0 +1,32 @@
+// Address spaces.
+#pragma once
+
+#include <warpwise/core/traits.cuh>
+
+namespace warpwise::isa {
+
+/// isspacep.global
+WARPWISE_DEVICE bool is_global(const void* pointer) { return __isGlobal(pointer) != 0; }
+
+/// isspacep.shared
+WARPWISE_DEVICE bool is_shared(const void* pointer) { return __isShared(pointer) != 0; }
+
+/// cvta.to.global
+WARPWISE_DEVICE detail::uint64_t global_address(const void* pointer) {
+  return __cvta_generic_to_global(pointer);
+}
+
+/// cvta.to.shared
+WARPWISE_DEVICE detail::uint32_t shared_address(const void* pointer) {
+  return static_cast<detail::uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+inline constexpr int dynamic_shared_alignment = 128;
+
+/// The start of dynamic shared memory.
+WARPWISE_DEVICE char* dynamic_shared() {
+  extern __shared__ __align__(dynamic_shared_alignment) char warpwise_dynamic_shared[];
+  return warpwise_dynamic_shared;
+}
+
+}  // namespace warpwise::isa

@@ -1,0 +1,87 @@
+// Conversions and sums of narrow floats, on their bits. In a pair, the first value is the low half.
+// All round to nearest even, and none flushes subnormals, whatever the compiler's flags.
+#pragma once
+
+#include <warpwise/core/traits.cuh>
+
+namespace warpwise::isa {
+
+/// cvt.f32.f16
+WARPWISE_DEVICE float f16_to_f32(detail::uint16_t bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+/// cvt.rn.f16.f32
+WARPWISE_DEVICE detail::uint16_t f32_to_f16(float value) {
+  detail::uint16_t bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+/// cvt.rn.f16x2.f32 (sm_80)
+WARPWISE_DEVICE detail::uint32_t f32_to_f16x2(float first, float second) {
+  detail::uint32_t bits;
+  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(bits) : "f"(first), "f"(second));
+  return bits;
+}
+
+/// cvt.rn.bf16x2.f32 (sm_80)
+WARPWISE_DEVICE detail::uint32_t f32_to_bf16x2(float first, float second) {
+  detail::uint32_t bits;
+  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(bits) : "f"(first), "f"(second));
+  return bits;
+}
+
+/// cvt.rn.satfinite.{e4m3x2,e5m2x2}.f32 (sm_89)
+template <int ExponentBits>
+WARPWISE_DEVICE detail::uint16_t f32_to_fp8x2(float first, float second) {
+  detail::uint16_t bits;
+  asm("cvt.rn.satfinite.e%3m%4x2.f32 %0, %2, %1;"
+      : "=h"(bits)
+      : "f"(first), "f"(second), "n"(ExponentBits), "n"(7 - ExponentBits));
+  return bits;
+}
+
+/// cvt.rn.satfinite.{e4m3x2,e5m2x2}.f16x2 (sm_89)
+template <int ExponentBits>
+WARPWISE_DEVICE detail::uint16_t f16x2_to_fp8x2(detail::uint32_t pair) {
+  detail::uint16_t bits;
+  asm("cvt.rn.satfinite.e%2m%3x2.f16x2 %0, %1;"
+      : "=h"(bits)
+      : "r"(pair), "n"(ExponentBits), "n"(7 - ExponentBits));
+  return bits;
+}
+
+/// cvt.rn.f16x2.{e4m3x2,e5m2x2} (sm_89)
+template <int ExponentBits>
+WARPWISE_DEVICE detail::uint32_t fp8x2_to_f16x2(detail::uint16_t pair) {
+  detail::uint32_t bits;
+  asm("cvt.rn.f16x2.e%2m%3x2 %0, %1;" : "=r"(bits) : "h"(pair), "n"(ExponentBits), "n"(7 - ExponentBits));
+  return bits;
+}
+
+/// add.rn.f32
+WARPWISE_DEVICE float add_f32(float a, float b) {
+  float sum;
+  asm("add.rn.f32 %0, %1, %2;" : "=f"(sum) : "f"(a), "f"(b));
+  return sum;
+}
+
+/// add.rn.f16x2
+WARPWISE_DEVICE detail::uint32_t add_f16x2(detail::uint32_t a, detail::uint32_t b) {
+  detail::uint32_t sum;
+  asm("add.rn.f16x2 %0, %1, %2;" : "=r"(sum) : "r"(a), "r"(b));
+  return sum;
+}
+
+/// fma.rn.bf16x2 (sm_80) with a factor of one: add.bf16x2 needs sm_90, and is the same machine instruction.
+WARPWISE_DEVICE detail::uint32_t add_bf16x2(detail::uint32_t a, detail::uint32_t b) {
+  constexpr detail::uint32_t ones = 0x3f803f80;
+  detail::uint32_t sum;
+  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(sum) : "r"(a), "r"(ones), "r"(b));
+  return sum;
+}
+
+}  // namespace warpwise::isa

@@ -1,0 +1,14 @@
+// Order between launches.
+#pragma once
+
+#include <warpwise/core/target.cuh>
+
+namespace warpwise::isa {
+
+/// griddepcontrol.wait (sm_90)
+WARPWISE_DEVICE void wait_for_prerequisites() { asm volatile("griddepcontrol.wait;" : : : "memory"); }
+
+/// griddepcontrol.launch_dependents (sm_90). It publishes nothing, so it needs no clobber.
+WARPWISE_DEVICE void launch_dependents() { asm volatile("griddepcontrol.launch_dependents;"); }
+
+}  // namespace warpwise::isa

@@ -1,0 +1,28 @@
+// Bit manipulation.
+#pragma once
+
+#include <warpwise/core/traits.cuh>
+
+namespace warpwise::isa {
+
+/// popc
+WARPWISE_DEVICE int count_lanes(lane_mask mask) { return __popc(mask); }
+
+/// prmt: each hex digit of `selector` picks one byte of high:low.
+WARPWISE_DEVICE unsigned permute_bytes(unsigned low, unsigned high, unsigned selector) {
+  return __byte_perm(low, high, selector);
+}
+
+/// mov.b32 from two halves.
+WARPWISE_DEVICE detail::uint32_t join_halves(detail::uint16_t low, detail::uint16_t high) {
+  detail::uint32_t joined;
+  asm("mov.b32 %0, {%1, %2};" : "=r"(joined) : "h"(low), "h"(high));
+  return joined;
+}
+
+/// mov.b32 into two halves.
+WARPWISE_DEVICE void split_halves(detail::uint32_t joined, detail::uint16_t& low, detail::uint16_t& high) {
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(low), "=h"(high) : "r"(joined));
+}
+
+}  // namespace warpwise::isa

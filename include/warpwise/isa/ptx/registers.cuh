@@ -1,0 +1,44 @@
+// Special registers: where the calling thread is.
+#pragma once
+
+#include <warpwise/core/traits.cuh>
+
+namespace warpwise::isa {
+
+/// %laneid
+WARPWISE_DEVICE int lane_id() {
+  int lane;
+  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+  __builtin_assume(lane >= 0 && lane < warp_size);
+  return lane;
+}
+
+/// %lanemask_lt
+WARPWISE_DEVICE lane_mask lanes_below() {
+  lane_mask mask;
+  asm("mov.u32 %0, %%lanemask_lt;" : "=r"(mask));
+  return mask;
+}
+
+/// %tid, flattened in the order in which the hardware forms warps.
+WARPWISE_DEVICE int thread_in_block() {
+  const int rank = static_cast<int>((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x);
+  __builtin_assume(rank >= 0 && rank < 1024);
+  return rank;
+}
+
+/// %ntid, flattened.
+WARPWISE_DEVICE int threads_in_block() {
+  const int size = static_cast<int>(blockDim.x * blockDim.y * blockDim.z);
+  __builtin_assume(size >= 1 && size <= 1024);
+  return size;
+}
+
+/// %dynamic_smem_size
+WARPWISE_DEVICE unsigned dynamic_shared_bytes() {
+  unsigned size;
+  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(size));
+  return size;
+}
+
+}  // namespace warpwise::isa

@@ -1,0 +1,5 @@
+// Ready kernels and their host launchers.
+#pragma once
+
+#include <warpwise/kernels/gather_scatter.cuh>
+#include <warpwise/kernels/rows.cuh>

@@ -1,0 +1,134 @@
+// Moves rows between a pool, such as a KV cache, and a dense array.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include <warpwise/host.cuh>
+#include <warpwise/kernels/gather_scatter_kernel.cuh>
+#include <warpwise/kernels/row_checks.cuh>
+#include <warpwise/kernels/rows.cuh>
+
+namespace warpwise {
+
+struct gather_scatter_options {
+  /// Rows with this index are skipped. For unsigned indices, -1 means all ones.
+  std::int64_t padding_index = -1;
+  /// Lets the kernel start, on sm_90, while the previous one in the stream finishes. Results are the same.
+  bool dependent_launch = true;
+};
+
+namespace detail {
+
+inline bool has_two_parts(const const_split_rows& both) {
+  return both.first.row_bytes > 0 && both.second.row_bytes > 0;
+}
+
+inline std::int64_t total_row_bytes(const const_split_rows& both) {
+  return both.first.row_bytes + both.second.row_bytes;
+}
+
+template <class Byte, class Void>
+row_locator<Byte> locate(const basic_split_rows<Void>& both) {
+  return {static_cast<Byte*>(both.first.data), static_cast<Byte*>(both.second.data),
+          static_cast<std::uint64_t>(both.first.stride_bytes),
+          static_cast<std::uint64_t>(both.second.stride_bytes), both.first.row_bytes};
+}
+
+/// Every piece of the rows is aligned to the lowest set bit of the result.
+inline std::uint64_t alignment_bits(const const_split_rows& both) {
+  std::uint64_t bits = 0;
+  for (const const_rows& part : {both.first, both.second}) {
+    if (part.row_bytes == 0) continue;
+    bits |= reinterpret_cast<std::uintptr_t>(part.data) | static_cast<std::uint64_t>(part.row_bytes);
+    if (part.count > 1) bits |= static_cast<std::uint64_t>(part.stride_bytes);
+  }
+  return bits;
+}
+
+template <row_direction Direction, int Width = 16, class Index>
+status launch_row_move(row_move<Index> move, std::uint64_t alignment, launch_config config) {
+  if constexpr (Width > 1) {
+    if (alignment % Width != 0) return launch_row_move<Direction, Width / 2>(move, alignment, config);
+  }
+  constexpr std::int64_t step = std::int64_t{row_move_threads} * Width;
+  constexpr std::int64_t block_bytes = step * row_move_pieces<Width>;
+  constexpr std::int64_t max_blocks = 0x7fffffff;
+  if (move.index_count > max_blocks * block_bytes / move.row_bytes) {
+    return invalid_argument("the rows hold more bytes than one launch can move (at least 4 TB)");
+  }
+  move.piece_step = row_position::at(step, move.row_bytes);
+  move.prefetch_distance = row_position::at(row_prefetch_bytes, move.row_bytes);
+  config.grid = static_cast<unsigned>((move.index_count * move.row_bytes + block_bytes - 1) / block_bytes);
+  config.block = row_move_threads;
+  return launch(config, move_rows<Direction, Width, Index>, move);
+}
+
+template <row_direction Direction, class Index>
+status gather_or_scatter(const split_rows& destination, const const_split_rows& source, const Index* indices,
+                         std::int64_t index_count, cudaStream_t stream,
+                         const gather_scatter_options& options) {
+  static_assert(std::is_integral_v<Index> && (sizeof(Index) == 4 || sizeof(Index) == 8),
+                "warpwise: row indices are 32- or 64-bit integers");
+  constexpr bool gather = Direction == row_direction::gather;
+
+  if (const status result = check_rows(destination, row_use::written); !result.ok()) return result;
+  if (const status result = check_rows(source, row_use::read); !result.ok()) return result;
+  const std::int64_t row_bytes = total_row_bytes(source);
+  if (row_bytes != total_row_bytes(destination)) {
+    return invalid_argument("the pool's rows and the dense rows differ in size");
+  }
+  if (has_two_parts(source) && has_two_parts(destination) &&
+      source.first.row_bytes != destination.first.row_bytes) {
+    return invalid_argument("the pool's rows and the dense rows are split at different bytes");
+  }
+  if (index_count != (gather ? destination.first.count : source.first.count)) {
+    return invalid_argument("the number of indices differs from the number of dense rows");
+  }
+  if (index_count > 0 && indices == nullptr) return invalid_argument("the pointer to the indices is null");
+  if (reinterpret_cast<std::uintptr_t>(indices) % sizeof(Index) != 0) {
+    return invalid_argument("the indices are not aligned to their size");
+  }
+  if (index_count == 0 || row_bytes == 0) return {};
+
+  row_move<Index> move{};
+  move.destination = locate<char>(destination);
+  move.source = locate<const char>(source);
+  move.indices = indices;
+  move.index_count = index_count;
+  move.padding_index =
+      options.padding_index == -1 ? static_cast<std::int64_t>(static_cast<Index>(-1)) : options.padding_index;
+  move.pool_rows = gather ? source.first.count : destination.first.count;
+  move.row_bytes = row_bytes;
+
+  launch_config config;
+  config.stream = stream;
+  config.dependent = options.dependent_launch;
+  return launch_row_move<Direction>(move, alignment_bits(destination) | alignment_bits(source), config);
+}
+
+}  // namespace detail
+
+/// Copies row `indices[i]` of `pool` to row i of `dense`. The padding index leaves its row as it was, and
+/// any other index outside the pool gives a row of zeros. The rows read and written do not overlap.
+///
+/// Allocates nothing, never synchronises, and works in graph capture. Bad arguments launch nothing.
+template <class Index>
+status gather_rows(const split_rows& dense, const const_split_rows& pool, const Index* indices,
+                   std::int64_t index_count, cudaStream_t stream,
+                   const gather_scatter_options& options = {}) {
+  return detail::gather_or_scatter<detail::row_direction::gather>(dense, pool, indices, index_count, stream,
+                                                                  options);
+}
+
+/// Copies row i of `dense` to row `indices[i]` of `pool`. The padding index, and any index outside the pool,
+/// write nothing. A row named twice gets an unspecified mix of both. Otherwise like `gather_rows`.
+template <class Index>
+status scatter_rows(const split_rows& pool, const const_split_rows& dense, const Index* indices,
+                    std::int64_t index_count, cudaStream_t stream,
+                    const gather_scatter_options& options = {}) {
+  return detail::gather_or_scatter<detail::row_direction::scatter>(pool, dense, indices, index_count, stream,
+                                                                   options);
+}
+
+}  // namespace warpwise

@@ -1,0 +1,91 @@
+// Conversions between float formats. For any but `float`, include <warpwise/float_formats.cuh>.
+#pragma once
+
+#include <warpwise/memory/float_codec.cuh>
+
+namespace warpwise {
+namespace detail {
+
+template <class T>
+struct checked_codec : codec_of<T> {
+  static_assert(!is_same<typename codec_of<T>::type, void>,
+                "warpwise: convert and accumulate take float, __half, __nv_bfloat16, __nv_fp8_e4m3 and "
+                "__nv_fp8_e5m2; for all but float, include <warpwise/float_formats.cuh>");
+};
+template <class T>
+using codec = typename checked_codec<T>::type;
+
+// Left to go between words and pairs of bytes itself, the compiler goes through single bytes.
+template <class T, int N>
+inline constexpr bool fills_words_with_bytes = sizeof(T) == 1 && N % 4 == 0;
+
+/// The elements two by two, with a zero after an odd last one.
+template <class T, int N>
+WARPWISE_DEVICE auto to_pairs(const vec<T, N>& values) {
+  vec<typename codec<T>::pair, (N + 1) / 2> pairs{};
+  if constexpr (fills_words_with_bytes<T, N>) {
+    const auto words = bit_cast<vec<uint32_t, N / 4>>(values);
+    WARPWISE_UNROLL
+    for (int i = 0; i < words.size(); ++i) isa::split_halves(words[i], pairs[2 * i], pairs[2 * i + 1]);
+  } else {
+    insert_bytes<0>(pairs, values);
+  }
+  return pairs;
+}
+
+template <class T, int N, class Pairs>
+WARPWISE_DEVICE vec<T, N> from_pairs(const Pairs& pairs) {
+  if constexpr (fills_words_with_bytes<T, N>) {
+    vec<uint32_t, N / 4> words;
+    WARPWISE_UNROLL
+    for (int i = 0; i < words.size(); ++i) words[i] = isa::join_halves(pairs[2 * i], pairs[2 * i + 1]);
+    return bit_cast<vec<T, N>>(words);
+  } else {
+    return extract_bytes<vec<T, N>, 0>(pairs);
+  }
+}
+
+}  // namespace detail
+
+/// Each element as a To, rounded to nearest even. Into fp8 it saturates: infinity and whatever is too large
+/// become the largest finite value, and NaN stays NaN. Two elements take one instruction where the target
+/// has one; older targets compute the same result with several.
+template <class To, class From, int N>
+WARPWISE_DEVICE vec<To, N> convert(const vec<From, N>& values) {
+  const auto pairs = detail::to_pairs(values);
+  vec<typename detail::codec<To>::pair, (N + 1) / 2> results;
+  WARPWISE_UNROLL
+  for (int i = 0; i < results.size(); ++i) {
+    results[i] = detail::convert_pair<detail::codec<To>, detail::codec<From>>(pairs[i]);
+  }
+  return detail::from_pairs<To, N>(results);
+}
+
+template <class To, class From>
+WARPWISE_DEVICE To convert(From value) {
+  return convert<To>(vec<From, 1>{value})[0];
+}
+
+/// Adds each value to its sum in f32, then converts the result to the sum's type. Sums of f16 or bf16 take
+/// one packed instruction per two values of their own type.
+template <class Sum, class From, int N>
+WARPWISE_DEVICE void accumulate(vec<Sum, N>& sums, const vec<From, N>& values) {
+  const auto pairs = detail::to_pairs(values);
+  auto results = detail::to_pairs(sums);
+  WARPWISE_UNROLL
+  for (int i = 0; i < results.size(); ++i) {
+    results[i] = detail::accumulate_pair<detail::codec<Sum>, detail::codec<From>>(results[i], pairs[i]);
+  }
+  sums = detail::from_pairs<Sum, N>(results);
+}
+
+template <class Sum, class From>
+WARPWISE_DEVICE void accumulate(Sum& sum, From value) {
+  static_assert(!detail::is_vec<Sum> && !detail::is_vec<From>,
+                "warpwise: accumulate takes two scalars, or two vecs of one length");
+  vec<Sum, 1> sums{sum};
+  accumulate(sums, vec<From, 1>{value});
+  sum = sums[0];
+}
+
+}  // namespace warpwise

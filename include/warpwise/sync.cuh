@@ -1,0 +1,4 @@
+// Waiting for other threads and launches.
+#pragma once
+
+#include <warpwise/sync/dependency.cuh>

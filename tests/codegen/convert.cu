@@ -1,0 +1,54 @@
+#include <warpwise/float_formats.cuh>
+#include <warpwise/warpwise.cuh>
+
+namespace ww = warpwise;
+
+template <class To, class From>
+__device__ void convert_eight(To* to, const From* from) {
+  ww::store(to, ww::convert<To>(ww::load_vec<8>(from)));
+}
+
+template <class Sum, class From>
+__device__ void accumulate_eight(Sum* to, const From* from) {
+  auto sums = ww::load_vec<8>(to);
+  ww::accumulate(sums, ww::load_vec<8>(from));
+  ww::store(to, sums);
+}
+
+// CHECK ptx sm>=80 x4: cvt\.rn\.f16x2\.f32
+// CHECK sass sm>=80 x0: PRMT
+extern "C" __global__ void f32_to_f16(__half* to, const float* from) { convert_eight(to, from); }
+
+// CHECK ptx sm>=80 x4: cvt\.rn\.bf16x2\.f32
+// CHECK sass sm>=80 x0: PRMT
+// CHECK sass x0: BRA
+extern "C" __global__ void f32_to_bf16(__nv_bfloat16* to, const float* from) { convert_eight(to, from); }
+
+// CHECK ptx sm>=90 x4: cvt\.rn\.satfinite\.e4m3x2\.f32
+// CHECK sass sm>=90 x0: PRMT|LOP3
+// CHECK sass x0: BRA|F64
+extern "C" __global__ void f32_to_e4m3(__nv_fp8_e4m3* to, const float* from) { convert_eight(to, from); }
+
+// CHECK ptx sm>=90 x4: cvt\.rn\.satfinite\.e5m2x2\.f16x2
+// CHECK sass sm>=90 x0: PRMT|LOP3
+extern "C" __global__ void f16_to_e5m2(__nv_fp8_e5m2* to, const __half* from) { convert_eight(to, from); }
+
+// CHECK ptx sm>=90 x4: cvt\.rn\.f16x2\.e4m3x2
+// CHECK sass sm>=90 x0: LOP3|SHF
+// CHECK sass x0: BRA
+extern "C" __global__ void e4m3_to_f16(__half* to, const __nv_fp8_e4m3* from) { convert_eight(to, from); }
+
+// CHECK ptx x4: add\.rn\.f16x2
+// CHECK sass x0: PRMT|FADD
+extern "C" __global__ void f16_sums(__half* to, const __half* from) { accumulate_eight(to, from); }
+
+// CHECK ptx sm>=80 x4: fma\.rn\.bf16x2
+// CHECK sass sm>=80 x0: PRMT|FADD
+extern "C" __global__ void bf16_sums(__nv_bfloat16* to, const __nv_bfloat16* from) {
+  accumulate_eight(to, from);
+}
+
+// CHECK sass x8: FADD
+extern "C" __global__ void f32_sums_of_bf16(float* to, const __nv_bfloat16* from) {
+  accumulate_eight(to, from);
+}

@@ -1,0 +1,56 @@
+"""Rules that hold for every public header."""
+
+import re
+import unittest
+
+from toolkit import INCLUDE, try_compile
+
+ROOT = INCLUDE / "warpwise"
+HEADERS = {str(path.relative_to(ROOT)): path.read_text() for path in sorted(ROOT.rglob("*.cuh"))}
+PRIMITIVES = ["core", "isa", "group", "memory", "collective", "sync", "async"]
+LAYERS = [*PRIMITIVES, "warpwise", "float_formats", "host", "kernels", "compat"]
+
+
+def layer(header):
+    return re.split(r"[/.]", header)[0]
+
+
+def code(header):
+    return re.sub(r"//.*", "", HEADERS[header])
+
+
+def headers_with(pattern):
+    return [header for header in HEADERS if re.search(pattern, code(header))]
+
+
+class Headers(unittest.TestCase):
+    def test_each_compiles_alone(self):
+        for header in HEADERS:
+            with self.subTest(header):
+                result = try_compile(f"#include <warpwise/{header}>\n", "-ptx", "-Werror=all-warnings")
+                self.assertEqual(result.returncode, 0, result.stdout)
+
+    def test_asm_is_only_in_isa(self):
+        self.assertEqual({layer(header) for header in headers_with(r"\b(asm|__asm|__asm__)\b")}, {"isa"})
+
+    def test_only_target_reads_the_compilers_macros(self):
+        self.assertEqual(headers_with(r"__CUDA_ARCH|__CUDACC|__HIP|__clang|__NVCC"), ["core/target.cuh"])
+
+    def test_a_folder_includes_only_from_those_before_it(self):
+        for header in HEADERS:
+            for included in re.findall(r"#include <warpwise/(.+)>", code(header)):
+                with self.subTest(header=header, includes=included):
+                    self.assertLessEqual(LAYERS.index(layer(included)), LAYERS.index(layer(header)))
+
+    def test_the_primitives_include_nothing_else_but_printf_for_assertions(self):
+        foreign = [
+            header for header in headers_with(r"#include (?!<warpwise/)") if layer(header) in PRIMITIVES
+        ]
+        self.assertEqual(foreign, ["core/assert.cuh"])
+
+    def test_macros_have_the_prefix(self):
+        self.assertEqual(headers_with(r"#define (?!WARPWISE_)"), [])
+
+
+if __name__ == "__main__":
+    unittest.main()
