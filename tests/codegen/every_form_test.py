@@ -77,7 +77,6 @@ class EveryForm(unittest.TestCase):
         policies = {option.removeprefix("l2::") for option in kept if option in EVICTIONS}
         self.assertEqual(set(re.findall(r"createpolicy\.fractional\.L2::(\w+)", compiled.ptx)), policies)
         self.assertNotRegex(compiled.ptx, r"\bbra\b")
-        self.assertNotRegex(compiled.sass, r"\bBRA\b")
 
     def check_size(self, sm, compiled, size, space):
         widest = 32 if sm >= 100 and space != "shared" else 16

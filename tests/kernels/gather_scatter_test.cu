@@ -108,12 +108,12 @@ TEST(gather_scatter, rows_in_two_parts_on_either_side) {
 }
 
 TEST(gather_scatter, more_rows_than_the_prefetch_runs_ahead) {
-  std::vector<int> slots = distinct_slots(900, 1000);
-  slots[800] = -1;
-  slots[801] = std::numeric_limits<int>::max();
-  expect_both_ways({1024, 128}, {1152}, 1000, slots);
-  expect_both_ways({1152}, {1024, 128}, 1000, slots);
-  expect_both_ways<int>({1 << 20}, {1 << 20}, 2, {1});
+  std::vector<int> slots = distinct_slots(1100, 1200);
+  slots[1000] = -1;
+  slots[1001] = std::numeric_limits<int>::max();
+  expect_both_ways({1024, 128}, {1152}, 1200, slots);
+  expect_both_ways({1152}, {1024, 128}, 1200, slots);
+  expect_both_ways<int>({9 << 17}, {9 << 17}, 2, {1});
 }
 
 TEST(gather_scatter, padding_is_skipped_and_bad_indices_stay_inside) {
@@ -187,6 +187,22 @@ TEST(gather_scatter, a_captured_chain_replays_with_each_launch_seeing_the_last) 
   test::check(cudaStreamDestroy(stream));
 }
 
+// One-byte pieces, so that 1 GiB already takes two launches.
+TEST(gather_scatter_soak, more_pieces_than_one_launch_counts) {
+  constexpr int bytes = (1 << 22) + 1;
+  expect_both_ways({bytes - 6, 6}, {bytes}, 259, distinct_slots(258, 259));
+}
+
+TEST(divisor, is_exact_below_2_to_the_31) {
+  constexpr std::uint32_t largest = 0x7fffffff;
+  for (const std::uint32_t value : {1U, 2U, 3U, 7U, 36U, 72U, 641U, 65537U, (1U << 30) - 1, 1U << 30}) {
+    const std::uint32_t last_multiple = largest / value * value;
+    for (const std::uint32_t n : {0U, value - 1, value, last_multiple - 1, last_multiple, largest}) {
+      EXPECT_EQ(ww::detail::divisor(value).divide(n), n / value) << n << " / " << value;
+    }
+  }
+}
+
 TEST(gather_scatter, nothing_to_move_is_success) {
   const int* none = nullptr;
   EXPECT_TRUE(ww::gather_rows(ww::rows{nullptr, 0, 64}, ww::rows{nullptr, 0, 64}, none, 0, nullptr).ok());
@@ -223,8 +239,7 @@ TEST(gather_scatter, bad_arguments_are_named_and_write_nothing) {
   refuses("different row counts", {{to, 2, 48}, {to + 128, 3, 16}}, good_from, list);
   refuses("split at different", {{to, 2, 48}, {to + 128, 2, 16}}, {{from, 2, 32}, {from + 128, 2, 32}}, list);
   refuses("address space", good_to, ww::rows{from, 2, 64, int64_t{1} << 62}, list);
-  constexpr int64_t many = int64_t{1} << 40;
-  refuses("one launch", ww::rows{to, many, 64}, ww::rows{from, many, 64}, list, many);
+  refuses("longer than 1 GiB", ww::rows{to, 2, (1 << 30) + 1}, ww::rows{from, 2, (1 << 30) + 1}, list);
   EXPECT_TRUE(test::same(out.read(), test::bytes(256, test::untouched)));
 }
 

@@ -1,6 +1,7 @@
 // Moves rows between a pool, such as a KV cache, and a dense array.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <type_traits>
 
@@ -32,7 +33,8 @@ template <class Byte, class Void>
 row_locator<Byte> locate(const basic_split_rows<Void>& both) {
   return {static_cast<Byte*>(both.first.data), static_cast<Byte*>(both.second.data),
           static_cast<std::uint64_t>(both.first.stride_bytes),
-          static_cast<std::uint64_t>(both.second.stride_bytes), both.first.row_bytes};
+          static_cast<std::uint64_t>(both.second.stride_bytes),
+          static_cast<std::uint32_t>(both.first.row_bytes)};
 }
 
 /// Every piece of the rows is aligned to the lowest set bit of the result.
@@ -46,22 +48,41 @@ inline std::uint64_t alignment_bits(const const_split_rows& both) {
   return bits;
 }
 
+/// Leaves the kernel's 32-bit positions room for a last block and the prefetch.
+inline constexpr std::int64_t max_pieces_per_launch = std::int64_t{1} << 30;
+
+template <class Byte>
+void skip_rows(row_locator<Byte>& dense, std::uint64_t count) {
+  dense.first += count * dense.first_stride;
+  dense.second += count * dense.second_stride;
+}
+
 template <row_direction Direction, int Width = 16, class Index>
-status launch_row_move(row_move<Index> move, std::uint64_t alignment, launch_config config) {
+status launch_row_move(row_move<Index> move, std::int64_t count, std::int64_t row_bytes,
+                       std::uint64_t alignment, launch_config config) {
   if constexpr (Width > 1) {
-    if (alignment % Width != 0) return launch_row_move<Direction, Width / 2>(move, alignment, config);
+    if (alignment % Width != 0)
+      return launch_row_move<Direction, Width / 2>(move, count, row_bytes, alignment, config);
   }
-  constexpr std::int64_t step = std::int64_t{row_move_threads} * Width;
-  constexpr std::int64_t block_bytes = step * row_move_pieces<Width>;
-  constexpr std::int64_t max_blocks = 0x7fffffff;
-  if (move.index_count > max_blocks * block_bytes / move.row_bytes) {
-    return invalid_argument("the rows hold more bytes than one launch can move (at least 4 TB)");
-  }
-  move.piece_step = row_position::at(step, move.row_bytes);
-  move.prefetch_distance = row_position::at(row_prefetch_bytes, move.row_bytes);
-  config.grid = static_cast<unsigned>((move.index_count * move.row_bytes + block_bytes - 1) / block_bytes);
+  constexpr std::int64_t pieces_per_block = std::int64_t{row_move_threads} * row_move_pieces<Width>;
+  const std::int64_t pieces_per_row = row_bytes / Width;
+  move.pieces_per_row = divisor(static_cast<std::uint32_t>(pieces_per_row));
   config.block = row_move_threads;
-  return launch(config, move_rows<Direction, Width, Index>, move);
+
+  for (std::int64_t left = count; left > 0; left -= move.dense_rows) {
+    move.dense_rows = static_cast<std::uint32_t>(std::min(left, max_pieces_per_launch / pieces_per_row));
+    config.grid =
+        static_cast<unsigned>((move.dense_rows * pieces_per_row + pieces_per_block - 1) / pieces_per_block);
+    if (const status result = launch(config, move_rows<Direction, Width, Index>, move); !result.ok())
+      return result;
+    move.indices += move.dense_rows;
+    if constexpr (Direction == row_direction::gather) {
+      skip_rows(move.destination, move.dense_rows);
+    } else {
+      skip_rows(move.source, move.dense_rows);
+    }
+  }
+  return {};
 }
 
 template <row_direction Direction, class Index>
@@ -78,6 +99,7 @@ status gather_or_scatter(const split_rows& destination, const const_split_rows& 
   if (row_bytes != total_row_bytes(destination)) {
     return invalid_argument("the pool's rows and the dense rows differ in size");
   }
+  if (row_bytes > max_pieces_per_launch) return invalid_argument("a row is longer than 1 GiB");
   if (has_two_parts(source) && has_two_parts(destination) &&
       source.first.row_bytes != destination.first.row_bytes) {
     return invalid_argument("the pool's rows and the dense rows are split at different bytes");
@@ -95,16 +117,15 @@ status gather_or_scatter(const split_rows& destination, const const_split_rows& 
   move.destination = locate<char>(destination);
   move.source = locate<const char>(source);
   move.indices = indices;
-  move.index_count = index_count;
   move.padding_index =
       options.padding_index == -1 ? static_cast<std::int64_t>(static_cast<Index>(-1)) : options.padding_index;
   move.pool_rows = gather ? source.first.count : destination.first.count;
-  move.row_bytes = row_bytes;
 
   launch_config config;
   config.stream = stream;
   config.dependent = options.dependent_launch;
-  return launch_row_move<Direction>(move, alignment_bits(destination) | alignment_bits(source), config);
+  return launch_row_move<Direction>(move, index_count, row_bytes,
+                                    alignment_bits(destination) | alignment_bits(source), config);
 }
 
 }  // namespace detail

@@ -1,30 +1,22 @@
 // The kernel behind gather_rows and scatter_rows.
 //
 // It treats the dense rows as one flat array of pieces, so that every lane has work and a warp's accesses
-// are contiguous, whatever the row size.
+// are contiguous, whatever the row size. A thread lives for only two memory latencies, so even its address
+// arithmetic shows in the bandwidth: positions are 32 bits wide, and the launcher splits what they cannot count.
 #pragma once
 
 #include <cstdint>
 
+#include <warpwise/kernels/divisor.cuh>
 #include <warpwise/warpwise.cuh>
 
 namespace warpwise::detail {
 
 enum class row_direction { gather, scatter };
 
-/// A place in the flat array, or a distance in it.
 struct row_position {
-  std::int64_t row;
-  std::int64_t column;
-
-  WARPWISE_HOST_DEVICE static row_position at(std::uint64_t byte, std::uint64_t row_bytes) {
-    return {static_cast<std::int64_t>(byte / row_bytes), static_cast<std::int64_t>(byte % row_bytes)};
-  }
-
-  [[nodiscard]] WARPWISE_DEVICE row_position plus(row_position distance, std::int64_t row_bytes) const {
-    const bool wraps = column + distance.column >= row_bytes;
-    return {row + distance.row + (wraps ? 1 : 0), column + distance.column - (wraps ? row_bytes : 0)};
-  }
+  std::uint32_t row;
+  std::uint32_t column;
 };
 
 /// Finds a byte of a row that may be in two parts.
@@ -34,14 +26,13 @@ struct row_locator {
   Byte* second;
   std::uint64_t first_stride;
   std::uint64_t second_stride;
-  std::int64_t split;
+  std::uint32_t split;
 
-  [[nodiscard]] WARPWISE_DEVICE Byte* at(std::int64_t row, std::int64_t column) const {
+  // Unsigned, because the address of a bad row is computed too, though never used.
+  WARPWISE_DEVICE Byte* at(std::uint64_t row, std::uint32_t column) const {
     const bool in_first = column < split;
-    // Unsigned, because the address of a bad row is computed too, though never used.
-    const std::uint64_t offset = static_cast<std::uint64_t>(row) * (in_first ? first_stride : second_stride) +
-                                 (in_first ? column : column - split);
-    return (in_first ? first : second) + offset;
+    return (in_first ? first : second) + (in_first ? column : column - split) +
+           row * (in_first ? first_stride : second_stride);
   }
 };
 
@@ -50,21 +41,22 @@ struct row_move {
   row_locator<char> destination;
   row_locator<const char> source;
   const Index* indices;
-  std::int64_t index_count;
-  std::int64_t padding_index;
+  std::uint32_t dense_rows;
+  divisor pieces_per_row;
   std::uint64_t pool_rows;
-  std::int64_t row_bytes;
-  row_position piece_step;
-  row_position prefetch_distance;
+  std::int64_t padding_index;
 
-  /// The pool row for a dense row. Rows past the last count as padding.
-  [[nodiscard]] WARPWISE_DEVICE std::int64_t slot(std::int64_t row) const {
-    const Index index = load_or(row < index_count, indices + row, 0, space::global);
-    return row < index_count ? static_cast<std::int64_t>(index) : padding_index;
+  template <int Width>
+  WARPWISE_DEVICE row_position position(std::uint32_t piece) const {
+    const std::uint32_t row = pieces_per_row.divide(piece);
+    return {row, (piece - row * pieces_per_row.value()) * Width};
   }
 
-  [[nodiscard]] WARPWISE_DEVICE bool is_moved(std::int64_t slot) const {
-    return slot != padding_index && static_cast<std::uint64_t>(slot) < pool_rows;
+  WARPWISE_DEVICE bool is_padding(Index index) const {
+    return static_cast<std::int64_t>(index) == padding_index;
+  }
+  WARPWISE_DEVICE bool is_moved(Index index) const {
+    return !is_padding(index) && static_cast<std::uint64_t>(index) < pool_rows;
   }
 };
 
@@ -72,58 +64,64 @@ inline constexpr int row_move_threads = 256;
 
 /// DRAM is fastest with just enough requests in flight, in address order. For 16-byte pieces that is one per
 /// thread and a prefetch this far ahead; narrower ones, which cannot be prefetched, go several to a thread.
-inline constexpr int row_prefetch_bytes = 768 * 1024;
+inline constexpr int row_prefetch_bytes = 1 << 20;
 template <int Width>
 inline constexpr int row_move_pieces = Width == 16 ? 1 : (Width == 8 ? 4 : 8);
 
 /// Prefetches what a later block will load. Whoever holds the start of a contiguous run asks for all of it.
 template <row_direction Direction, class Index>
-WARPWISE_DEVICE void prefetch_rows(const row_move<Index>& move, row_position mine) {
-  const auto [row, column] = mine.plus(move.prefetch_distance, move.row_bytes);
-  if (row >= move.index_count || !(threadIdx.x == 0 || column == 0 || column == move.source.split)) return;
+WARPWISE_DEVICE void prefetch_rows(const row_move<Index>& move, std::uint32_t piece) {
+  constexpr bool gather = Direction == row_direction::gather;
+  const auto [row, column] = move.template position<16>(piece + row_prefetch_bytes / 16);
+  const std::uint32_t split = move.source.split;
+  if (row >= move.dense_rows || (threadIdx.x != 0 && column != 0 && column != split)) return;
 
-  const std::int64_t in_part = (column < move.source.split ? move.source.split : move.row_bytes) - column;
-  const std::int64_t in_block = std::int64_t{row_move_threads - threadIdx.x} * 16;
-  const std::int64_t from = Direction == row_direction::gather ? move.slot(row) : row;
-  if (Direction == row_direction::scatter || move.is_moved(from)) {
-    warpwise::prefetch_bulk(move.source.at(from, column), static_cast<unsigned>(min(in_part, in_block)));
-  }
+  const Index index = gather ? move.indices[row] : 0;
+  if (gather && !move.is_moved(index)) return;
+  const std::uint32_t in_part = (column < split ? split : move.pieces_per_row.value() * 16) - column;
+  const std::uint32_t in_block = (row_move_threads - threadIdx.x) * 16;
+  warpwise::prefetch_bulk(move.source.at(gather ? static_cast<std::uint64_t>(index) : row, column),
+                          min(in_part, in_block));
 }
 
 template <row_direction Direction, int Width, class Index>
 __global__ void __launch_bounds__(row_move_threads) move_rows(const row_move<Index> move) {
   constexpr bool gather = Direction == row_direction::gather;
   constexpr int pieces = row_move_pieces<Width>;
-
-  const std::uint64_t first_piece = std::uint64_t{blockIdx.x} * pieces * row_move_threads + threadIdx.x;
-  row_position place[pieces] = {row_position::at(first_piece * Width, move.row_bytes)};
-  WARPWISE_UNROLL
-  for (int i = 1; i < pieces; ++i) place[i] = place[i - 1].plus(move.piece_step, move.row_bytes);
+  const std::uint32_t first_piece = blockIdx.x * pieces * row_move_threads + threadIdx.x;
 
   // Waiting first keeps the next kernel from overlapping the previous one. That one may have written any of
   // our input while this one was starting, so no load here is read_only.
   dependency_wait();
   dependency_trigger();
 
-  std::int64_t slot[pieces];
+  row_position place[pieces];
+  Index index[pieces];
   WARPWISE_UNROLL
-  for (int i = 0; i < pieces; ++i) slot[i] = move.slot(place[i].row);
+  for (int i = 0; i < pieces; ++i) {
+    place[i] = move.template position<Width>(first_piece + i * row_move_threads);
+    // Threads past the end read the last index and write nothing: cheaper than a predicate.
+    index[i] = load(move.indices + min(place[i].row, move.dense_rows - 1), space::global);
+  }
 
-  if constexpr (Width == 16 && target::has_bulk_copy) prefetch_rows<Direction>(move, place[0]);
+  if constexpr (Width == 16 && target::has_bulk_copy) prefetch_rows<Direction>(move, first_piece);
 
   vec<char, Width> data[pieces];
   WARPWISE_UNROLL
   for (int i = 0; i < pieces; ++i) {
     // A scatter's load does not depend on its index, so both are in flight at once.
-    const bool reads = gather ? move.is_moved(slot[i]) : place[i].row < move.index_count;
-    const char* from = move.source.at(gather ? slot[i] : place[i].row, place[i].column);
+    const bool reads = gather ? move.is_moved(index[i]) : place[i].row < move.dense_rows;
+    const char* from =
+        move.source.at(gather ? static_cast<std::uint64_t>(index[i]) : place[i].row, place[i].column);
     data[i] = load_vec_or<Width>(reads, from, 0, space::global);
   }
 
   WARPWISE_UNROLL
   for (int i = 0; i < pieces; ++i) {
-    const bool writes = gather ? slot[i] != move.padding_index : move.is_moved(slot[i]);
-    char* to = move.destination.at(gather ? place[i].row : slot[i], place[i].column);
+    const bool writes =
+        place[i].row < move.dense_rows && (gather ? !move.is_padding(index[i]) : move.is_moved(index[i]));
+    char* to =
+        move.destination.at(gather ? place[i].row : static_cast<std::uint64_t>(index[i]), place[i].column);
     store_if(writes, to, data[i], space::global);
   }
 }

@@ -88,6 +88,12 @@ WARPWISE_DEVICE void write(Condition enabled, void* pointer, const T& value) {
   if constexpr (Offset + width < sizeof(T)) write<Access, Alignment, Offset + width>(enabled, pointer, value);
 }
 
+/// Drops qualifiers too, so that a wrong one gets a static_assert's message and no other.
+template <class T>
+WARPWISE_DEVICE void* untyped(T* pointer) {
+  return const_cast<void*>(static_cast<const volatile void*>(pointer));
+}
+
 template <class Value, class Pointee>
 WARPWISE_HOST_DEVICE constexpr void require_accessible() {
   require_bit_copyable<Value>();
@@ -99,8 +105,8 @@ WARPWISE_HOST_DEVICE constexpr void require_accessible() {
 template <class Value, class... Options, class Condition, class T>
 WARPWISE_DEVICE void load_into(Condition enabled, Value& value, T* pointer) {
   require_accessible<Value, T>();
-  read<load_options<Options...>, option_value_or<alignment, alignof(Value), Options...>>(
-      enabled, value, const_cast<const remove_cv<T>*>(pointer));
+  read<load_options<Options...>, option_value_or<alignment, alignof(Value), Options...>>(enabled, value,
+                                                                                         untyped(pointer));
 }
 
 template <class... Options, class Condition, class T, class Value>
@@ -108,7 +114,7 @@ WARPWISE_DEVICE void store_from(Condition enabled, T* pointer, const Value& valu
   require_accessible<Value, T>();
   static_assert(!is_const<T>, "warpwise: cannot store through a pointer to const");
   write<store_options<Options...>, option_value_or<alignment, alignof(Value), Options...>>(
-      enabled, const_cast<remove_cv<T>*>(pointer), value);
+      enabled, untyped(pointer), value);
 }
 
 }  // namespace detail

@@ -52,7 +52,7 @@ using destination_access = typename unwrap<destination_options, true, store_opti
 template <class T>
 WARPWISE_DEVICE const char* source_bytes(T* pointer) {
   static_assert(!is_volatile<T>, "warpwise: these accesses are not volatile; pass a plain pointer");
-  return static_cast<const char*>(const_cast<const void*>(static_cast<const volatile void*>(pointer)));
+  return static_cast<const char*>(untyped(pointer));
 }
 
 template <class T>
