@@ -8,11 +8,17 @@ target_compile_features(warpwise INTERFACE cxx_std_17)
 # CMake rejects a CUDA feature in a project that has not enabled the language.
 target_compile_features(warpwise INTERFACE $<$<BOOL:$<CUDA_COMPILER_ID>>:cuda_std_17>)
 
+option(WARPWISE_BUILD_CHECKER "Build warpwise-check" OFF)
 option(WARPWISE_BUILD_PROGRAMS "Build the demo and the benchmarks" OFF)
 option(WARPWISE_BUILD_TESTS "Build the tests" OFF)
+option(WARPWISE_SIMULATE "Run the tests' kernels in warpwise-check, not on a GPU" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endif()
+
+if(WARPWISE_BUILD_CHECKER OR WARPWISE_SIMULATE)
+  add_subdirectory(checker)
 endif()
 
 if(WARPWISE_BUILD_PROGRAMS OR WARPWISE_BUILD_TESTS)

@@ -8,18 +8,27 @@ MAKEFLAGS += --no-print-directory
 # Through a shell, because make itself looks commands up in the PATH that it started with.
 SHELL := /bin/bash
 
-.PHONY: demo test bench lint format clean
+# Kernels run in warpwise-check where there is no GPU, or with SIMULATE=ON.
+SIMULATE ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo OFF || echo ON)
+simulating := $(filter ON,$(SIMULATE))
+
+.PHONY: checker demo test bench bench-checker lint format clean
 .NOTPARALLEL:
 
-demo:
+checker:
+	@scripts/setup programs checker
+	@cmake --preset checker --log-level=WARNING >/dev/null
+	@cmake --build --preset checker
+
+demo: $(if $(simulating),checker)
 	@scripts/setup programs
 	@cmake --preset programs --log-level=WARNING >/dev/null
 	@cmake --build --preset demo
-	@build/bin/warpwise-demo
+	@$(if $(simulating),build/bin/warpwise-check) build/bin/warpwise-demo
 
 test:
-	@scripts/setup programs tests
-	cmake --preset test
+	@scripts/setup programs tests $(if $(simulating),checker fuzzers)
+	cmake --preset test -DWARPWISE_SIMULATE=$(SIMULATE)
 	cmake --build --preset test
 	ctest --preset test
 
@@ -29,8 +38,13 @@ bench:
 	@cmake --build --preset bench
 	@build/bin/warpwise-bench bench/results $(ONLY)
 
+bench-checker: checker
+	@cmake --preset programs --log-level=WARNING >/dev/null
+	@cmake --build build --target warpwise-simulator-bench
+	@python3 bench/simulator.py build/bin/warpwise-check build/bin/warpwise-simulator-bench bench/results/simulator.csv
+
 lint:
-	@scripts/setup programs tests lint
+	@scripts/setup programs tests checker lint
 	scripts/lint
 
 format:

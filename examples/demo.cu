@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <numeric>
 #include <random>
+#include <string_view>
 #include <vector>
 
 #include <warpwise/kernels.cuh>
@@ -17,6 +18,7 @@ struct demo_size {
   std::int64_t pool_bytes;
   std::int64_t rows;
   int repeats;
+  bool is_timed;
 };
 
 void check(ww::status status) {
@@ -95,8 +97,11 @@ bool gather_and_report(const std::uint32_t* pool, const demo_size& size, std::in
 
   std::printf("%ld rows of %4ld bytes: %s", size.rows, row_bytes, right ? "verified" : "WRONG");
   const double megabytes = 2e-6 * static_cast<double>(bytes);
-  std::printf("   gather_rows %.2f TB/s   cudaMemcpy %.2f TB/s   (%.0f%%)\n", megabytes / gather_time,
-              megabytes / copy_time, 100 * copy_time / gather_time);
+  if (size.is_timed) {
+    std::printf("   gather_rows %.2f TB/s   cudaMemcpy %.2f TB/s   (%.0f%%)", megabytes / gather_time,
+                megabytes / copy_time, 100 * copy_time / gather_time);
+  }
+  std::printf("\n");
   check(cudaFree(indices));
   check(cudaFree(gathered));
   return right;
@@ -107,10 +112,13 @@ bool gather_and_report(const std::uint32_t* pool, const demo_size& size, std::in
 int main() {
   cudaDeviceProp device{};
   if (const ww::status found = cudaGetDeviceProperties(&device, 0); !found.ok()) {
-    std::printf("The demo needs an NVIDIA GPU, and found none (%s).\n", found.message());
-    return EXIT_SUCCESS;
+    std::printf("There is no GPU (%s). Run the demo under warpwise-check.\n", found.message());
+    return EXIT_FAILURE;
   }
-  const demo_size size{std::int64_t{512} << 20, 135168, 15};
+  const bool simulated = std::string_view(device.name).substr(0, 9) == "Simulated";
+  const demo_size size =
+      simulated ? demo_size{4 << 20, 1024, 1, false} : demo_size{512 << 20, 135168, 15, true};
+  if (simulated) std::printf("This run is simulated on the CPU, so it is small and shows no bandwidth.\n");
   std::printf("%s: gathering random rows from a KV cache of %ld MB\n", device.name, size.pool_bytes >> 20);
 
   auto* pool = allocate<std::uint32_t>(size.pool_bytes / 4);

@@ -11,26 +11,47 @@ add_library(kernel_test_main STATIC support/main.cpp)
 target_include_directories(kernel_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(kernel_test_main PUBLIC GTest::gtest CUDA::cudart)
 
+# add_device_test(<name> <program> [ARCHITECTURES <arch>...] [OPTIONS <of warpwise-check>...] [ARGUMENTS <word>...])
+# Runs a program in the simulator, once for each architecture, or else on the GPU.
+function(add_device_test name program)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "ARCHITECTURES;OPTIONS;ARGUMENTS")
+  if(NOT WARPWISE_SIMULATE)
+    add_test(NAME ${name} COMMAND ${program} ${arg_ARGUMENTS})
+    return()
+  endif()
+  foreach(arch IN LISTS arg_ARCHITECTURES)
+    string(REGEX REPLACE "[af]$" "" arch ${arch})
+    add_test(NAME ${name}/sm_${arch}
+      COMMAND warpwise-check --arch ${arch} ${arg_OPTIONS} $<TARGET_FILE:${program}> ${arg_ARGUMENTS})
+    set_tests_properties(${name}/sm_${arch} PROPERTIES ENVIRONMENT "GTEST_FILTER=-*_soak.*:*_ipc.*")
+  endforeach()
+endfunction()
+
+# add_kernel_test(<source> [ARCHITECTURES <arch>...] [OPTIONS <of warpwise-check>...])
 # A GoogleTest program that launches kernels. It carries only PTX: ptxas is tested in codegen/.
 function(add_kernel_test source)
-  string(REGEX REPLACE "_test\\.cu$" "" name ${source})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "ARCHITECTURES;OPTIONS")
+  file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR}/tests ${CMAKE_CURRENT_SOURCE_DIR}/${source})
+  string(REGEX REPLACE "_test\\.cu$" "" name ${name})
   string(REPLACE "/" "_" program ${name}_test)
-  list(TRANSFORM WARPWISE_ARCHITECTURES APPEND -virtual OUTPUT_VARIABLE architectures)
-  warpwise_add_program(${program} SOURCES ${source} ARCHITECTURES ${architectures})
+  if(NOT arg_ARCHITECTURES)
+    set(arg_ARCHITECTURES ${WARPWISE_ARCHITECTURES})
+  endif()
+  list(TRANSFORM arg_ARCHITECTURES APPEND -virtual OUTPUT_VARIABLE virtual_architectures)
+  warpwise_add_program(${program} SOURCES ${source} ARCHITECTURES ${virtual_architectures})
   target_link_libraries(${program} PRIVATE kernel_test_main)
   # What PyTorch builds its extensions with.
   target_compile_definitions(${program} PRIVATE __CUDA_NO_HALF_OPERATORS__ __CUDA_NO_HALF2_OPERATORS__
     __CUDA_NO_HALF_CONVERSIONS__ __CUDA_NO_BFLOAT16_CONVERSIONS__)
-  add_test(NAME ${name} COMMAND ${program})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS kernel)
+  add_device_test(${name} ${program} ARCHITECTURES ${arg_ARCHITECTURES} OPTIONS ${arg_OPTIONS})
 endfunction()
 
-# A Python test of what the compiler makes of the headers.
-function(add_compiler_test name script)
+# A Python test. It finds nvcc in NVCC, and may import from support/.
+function(add_script_test name script)
   add_test(NAME ${name} COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(${name} PROPERTIES LABELS compiler ENVIRONMENT
-    "NVCC=${CMAKE_CUDA_COMPILER};PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/support;PYTHONDONTWRITEBYTECODE=1")
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT
+    "NVCC=${CMAKE_CUDA_COMPILER};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/support;PYTHONDONTWRITEBYTECODE=1")
 endfunction()
 
 add_kernel_test(core/assert_test.cu)
@@ -43,11 +64,12 @@ add_kernel_test(kernels/gather_scatter_test.cu)
 target_compile_options(memory_convert_test PRIVATE --use_fast_math)
 
 foreach(name IN ITEMS access convert copy groups)
-  add_compiler_test(codegen/${name} support/check_codegen.py codegen/${name}.cu)
+  add_script_test(codegen/${name} support/check_codegen.py codegen/${name}.cu)
 endforeach()
-add_compiler_test(codegen/every_form codegen/every_form_test.py)
-add_compiler_test(compile_fail/misuse support/check_errors.py compile_fail/misuse.cu)
-add_compiler_test(headers headers/headers_test.py)
+add_script_test(codegen/every_form codegen/every_form_test.py)
+add_script_test(compile_fail/misuse support/check_errors.py compile_fail/misuse.cu)
+add_script_test(headers headers/headers_test.py)
 
-add_test(NAME examples/demo COMMAND warpwise-demo)
-set_tests_properties(examples/demo PROPERTIES SKIP_REGULAR_EXPRESSION "needs an NVIDIA GPU" LABELS kernel)
+add_device_test(examples/demo warpwise-demo ARCHITECTURES 90)
+
+add_subdirectory(checker)

@@ -9,8 +9,8 @@ int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
   int devices = 0;
   if (const cudaError_t error = cudaGetDeviceCount(&devices); error != cudaSuccess) {
-    std::printf("Skipped: no GPU (%s)\n", cudaGetErrorString(error));
-    return 77;
+    std::printf("There is no GPU (%s). Run this under warpwise-check.\n", cudaGetErrorString(error));
+    return 1;
   }
   return RUN_ALL_TESTS();
 }

@@ -1,0 +1,126 @@
+// What warpwise-check costs. simulator.py runs this under it: `warpwise-simulator-bench WORKLOAD SIZE`.
+// Prints the seconds that the kernel took, those that a plain loop took, and the peak memory in MB.
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstdio>
+#include <random>
+#include <string>
+
+#include <sys/resource.h>
+
+#include "device.hpp"
+
+namespace {
+
+using bench::check;
+using bench::device_array;
+
+constexpr int hidden = 4096;
+constexpr int threads = 256;
+constexpr float epsilon = 1e-6F;
+
+/// The usual form, as in DeepSpeed: a block for each row, which stays in registers between the two passes.
+__global__ void rms_norm(float4* out, const float4* in, const float4* weights) {
+  constexpr int pieces = hidden / 4 / threads;
+  __shared__ float partial[threads / 32];
+  const std::size_t start = std::size_t{blockIdx.x} * (hidden / 4) + threadIdx.x;
+  float4 x[pieces];
+  float sum = 0;
+  for (int i = 0; i < pieces; ++i) {
+    x[i] = in[start + i * threads];
+    sum += x[i].x * x[i].x + x[i].y * x[i].y + x[i].z * x[i].z + x[i].w * x[i].w;
+  }
+  for (int distance = 16; distance > 0; distance /= 2) sum += __shfl_xor_sync(~0U, sum, distance);
+  if (threadIdx.x % 32 == 0) partial[threadIdx.x / 32] = sum;
+  __syncthreads();
+  sum = 0;
+  for (const float each : partial) sum += each;
+  const float scale = rsqrtf(sum / hidden + epsilon);
+  for (int i = 0; i < pieces; ++i) {
+    const float4 w = weights[threadIdx.x + i * threads];
+    out[start + i * threads] = {x[i].x * scale * w.x, x[i].y * scale * w.y, x[i].z * scale * w.z,
+                                x[i].w * scale * w.w};
+  }
+}
+
+[[gnu::noinline]] void rms_norm_loop(float* out, const float* in, const float* weights, std::size_t rows) {
+  for (std::size_t row = 0; row < rows; ++row, in += hidden, out += hidden) {
+    float sum = 0;
+    for (int i = 0; i < hidden; ++i) sum += in[i] * in[i];
+    const float scale = 1 / std::sqrt(sum / hidden + epsilon);
+    for (int i = 0; i < hidden; ++i) out[i] = in[i] * scale * weights[i];
+  }
+}
+
+/// Uses no memory, so that any growth with the grid is the simulator's own.
+__global__ void count_blocks(unsigned* count) {
+  __syncthreads();
+  if (threadIdx.x == 0) atomicAdd(count, 1);
+}
+
+struct timings {
+  double simulated;
+  double plain = 0;
+};
+
+template <class Action>
+double seconds_for(Action action, int repeats = 1) {
+  double best = INFINITY;
+  for (int i = 0; i < repeats; ++i) {
+    const auto start = std::chrono::steady_clock::now();
+    action();
+    check(cudaDeviceSynchronize());
+    best = std::min(best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+  return best;
+}
+
+void expect(bool right) {
+  if (!right) throw std::runtime_error("a timed kernel gave a wrong result");
+}
+
+timings time_rms_norm(int rows) {
+  std::mt19937 random(1);
+  std::vector<float> in(std::size_t{hidden} * rows), weights(hidden), expected(in.size());
+  for (auto* values : {&in, &weights}) {
+    for (float& each : *values) each = std::uniform_real_distribution<float>(-1, 1)(random);
+  }
+  const device_array<float> device_in(in), device_weights(weights), out(expected);
+  const auto packed = [](const device_array<float>& values) {
+    return reinterpret_cast<float4*>(values.data());
+  };
+  const timings result{
+      seconds_for(
+          [&] { rms_norm<<<rows, threads>>>(packed(out), packed(device_in), packed(device_weights)); }, 3),
+      seconds_for([&] { rms_norm_loop(expected.data(), in.data(), weights.data(), rows); }, 9)};
+  expect(std::equal(expected.begin(), expected.end(), out.to_host().begin(),
+                    [](float a, float b) { return std::fabs(a - b) < 1e-4F; }));
+  return result;
+}
+
+timings time_blocks(int blocks) {
+  const device_array<unsigned> count(std::vector<unsigned>{0});
+  const double seconds = seconds_for([&] { count_blocks<<<blocks, threads>>>(count.data()); });
+  expect(count.to_host()[0] == static_cast<unsigned>(blocks));
+  return {seconds};
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  constexpr std::pair<const char*, timings (*)(int)> workloads[] = {{"rms_norm", time_rms_norm},
+                                                                    {"blocks", time_blocks}};
+  for (const auto& [name, run] : workloads) {
+    if (argc != 3 || name != std::string(argv[1])) continue;
+    const timings result = run(std::stoi(argv[2]));
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    std::printf("%f %f %ld\n", result.simulated, result.plain, usage.ru_maxrss / 1024);
+    return 0;
+  }
+  throw std::runtime_error("usage: warpwise-simulator-bench WORKLOAD SIZE");
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

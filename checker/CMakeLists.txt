@@ -1,0 +1,66 @@
+# warpwise-check: a command, the loader that it gives to the dynamic linker, and the runtime that the loader finds.
+
+find_package(CUDAToolkit REQUIRED)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_library(ZSTD_LIBRARY NAMES libzstd.a zstd REQUIRED)
+find_library(LZ4_LIBRARY NAMES liblz4.a lz4 REQUIRED)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/warpwise)
+add_compile_options(-Wall -Wextra)
+include_directories(${CMAKE_CURRENT_SOURCE_DIR})
+add_compile_definitions(
+  WARPWISE_VERSION="${PROJECT_VERSION}"
+  WARPWISE_LOADER_FILE="../lib/warpwise/libwarpwise-loader.so"
+  WARPWISE_RUNTIME_FILE="libwarpwise-runtime.so")
+
+function(add_checker_part name)
+  list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_features(${name} PUBLIC cxx_std_20)
+  target_link_libraries(${name} PUBLIC fmt::fmt-header-only)
+endfunction()
+
+add_checker_part(checker_ptx ptx)
+target_link_libraries(checker_ptx PUBLIC ${ZSTD_LIBRARY} ${LZ4_LIBRARY})
+
+add_checker_part(checker_report report)
+target_link_libraries(checker_report PRIVATE nlohmann_json::nlohmann_json)
+
+add_checker_part(checker_machine machine machine/instructions)
+target_link_libraries(checker_machine PUBLIC checker_ptx)
+target_precompile_headers(checker_machine PRIVATE <algorithm> <cmath> <deque> <functional> <list> <map> <memory>
+  <set> <string> <unordered_map> <vector>)
+# A product must round where the PTX says that it does.
+target_compile_options(checker_machine PRIVATE -ffp-contract=off -fno-math-errno)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(checker_machine PRIVATE -mavx2 -mfma -mbmi -mbmi2 -mpopcnt)
+endif()
+
+include(runtime/generate_lists.cmake)
+file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp runtime/api/*.cpp)
+add_library(warpwise-runtime MODULE ${runtime_sources})
+target_include_directories(warpwise-runtime SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(warpwise-runtime PRIVATE checker_machine checker_report Threads::Threads)
+target_precompile_headers(warpwise-runtime PRIVATE <chrono> <deque> <filesystem> <functional> <list> <map> <mutex>
+  <set> <unordered_map> <variant> <vector>)
+# Its threads and exit handlers outlive a library that unloads it.
+target_link_options(warpwise-runtime PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map,--exclude-libs=ALL,-Bsymbolic
+  LINKER:-z,defs,-z,now,-z,nodelete)
+
+add_library(warpwise-loader MODULE loader/audit.cpp)
+target_link_libraries(warpwise-loader PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(warpwise-loader PRIVATE LINKER:--as-needed)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(warpwise-check ${cli_sources})
+target_link_libraries(warpwise-check PRIVATE checker_report CLI11::CLI11)
+add_dependencies(warpwise-check warpwise-runtime warpwise-loader)

@@ -1,0 +1,90 @@
+#include <fstream>
+
+#include <fmt/core.h>
+
+#include "cli/options.hpp"
+#include "cli/prepare.hpp"
+#include "cli/process.hpp"
+#include "report/json.hpp"
+#include "report/run_files.hpp"
+#include "report/run_folder.hpp"
+#include "report/text.hpp"
+
+namespace checker::cli {
+namespace {
+
+void run_schedule(const std::vector<std::string>& command, report::outcome& result) {
+  report::settings settings = result.settings;
+  settings.seed += result.schedules++;
+  const report::run_folder folder(settings);
+  setenv(report::folder_variable, folder.path().c_str(), 1);
+  result.program_status = run_process(command);
+
+  const std::vector<report::finding> findings = folder.read_findings();
+  for (const report::finding& each : findings) result.add(each);
+  for (const std::string& each : folder.read_refusals()) result.refuse(each);
+  const report::run_counters& counters = folder.counters();
+  result.kernels += counters.finished;
+  if (counters.finished != counters.launched && result.exit_status() == 0) {
+    result.refuse(fmt::format(
+        "a process ended before {} of its kernels had run. Call cudaDeviceSynchronize before it ends",
+        counters.launched - counters.finished));
+  }
+}
+
+void run(const options& chosen, bool is_source, report::outcome& result) try {
+  std::vector<std::string> command = chosen.command;
+  const report::run_folder scratch(chosen.settings);
+  if (is_source) {
+    command = {scratch.path() / std::filesystem::path(command[0]).stem()};
+    build_source(chosen.command, chosen.settings.arch, command[0]);
+  }
+  expect_dynamic(find_program(command[0]).value_or(""));
+  divert_runtime();
+  // A schedule that fails is the one to look at.
+  while (result.schedules < chosen.schedules && result.program_status == 0 && result.refusals.empty() &&
+         !was_interrupted()) {
+    run_schedule(command, result);
+  }
+} catch (const std::exception& error) {
+  result.refuse(error.what());
+}
+
+int wrong_usage(const std::string& message) {
+  fmt::print(stderr, "warpwise-check: {}\n", message);
+  return report::exit_usage;
+}
+
+int check(const options& chosen) {
+  const std::string& first = chosen.command[0];
+  const bool is_source = first.ends_with(".cu");
+  if (is_source && !std::ifstream(first)) return wrong_usage("cannot read " + first);
+  if (!is_source && !find_program(first)) {
+    return wrong_usage(fmt::format("there is no program {}{}", first,
+                                   find_program("./" + first) ? "; write ./" + first : ""));
+  }
+  // Before the run, and without emptying an earlier report.
+  const bool wants_json = !chosen.json_file.empty();
+  if (wants_json && !std::ofstream(chosen.json_file, std::ios::app))
+    return wrong_usage("cannot write " + chosen.json_file);
+
+  report::outcome result;
+  result.settings = chosen.settings;
+  run(chosen, is_source, result);
+  fmt::print(stderr, "{}", report::to_text(result));
+  if (wants_json && !(std::ofstream(chosen.json_file) << report::to_json(result) << std::flush))
+    return wrong_usage("cannot write " + chosen.json_file);
+  return result.exit_status();
+}
+
+}  // namespace
+}  // namespace checker::cli
+
+int main(int argc, char** argv) try {
+  const auto parsed = checker::cli::parse_options(argc, argv);
+  const int* status = std::get_if<int>(&parsed);
+  return status != nullptr ? *status : checker::cli::check(std::get<checker::cli::options>(parsed));
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "warpwise-check: %s\n", error.what());
+  return checker::report::exit_refused;
+}

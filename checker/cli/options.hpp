@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "report/settings.hpp"
+
+namespace checker::cli {
+
+struct options {
+  report::settings settings;
+  int schedules = 1;
+  std::string json_file;
+  /// A program and its arguments, or a source file and nvcc's flags.
+  std::vector<std::string> command;
+};
+
+/// The options, or the exit status once help or an error has been printed.
+std::variant<options, int> parse_options(int argc, char** argv);
+
+}  // namespace checker::cli

@@ -1,0 +1,82 @@
+#include "cli/prepare.hpp"
+
+#include <algorithm>
+#include <fstream>
+
+#include <elf.h>
+#include <fmt/core.h>
+
+#include "cli/process.hpp"
+#include "ptx/errors.hpp"
+
+namespace checker::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path find_nvcc() {
+  const char* chosen = std::getenv("CUDACXX");
+  for (const char* name : {chosen != nullptr ? chosen : "nvcc", "/usr/local/cuda/bin/nvcc"}) {
+    if (const auto found = find_program(name)) return *found;
+  }
+  throw refusal("there is no nvcc to build with. Put it on the PATH, or name it in CUDACXX");
+}
+
+bool chooses_target(std::string_view flag) {
+  return flag.starts_with("-arch") || flag.starts_with("-gencode") ||
+         flag.starts_with("--gpu-architecture") || flag.starts_with("--generate-code");
+}
+
+template <class Record>
+bool read_at(std::ifstream& file, std::uint64_t offset, Record& record) {
+  return !file.seekg(static_cast<std::streamoff>(offset))
+              .read(reinterpret_cast<char*>(&record), sizeof record)
+              .fail();
+}
+
+void expect_capable_processor() {
+#if defined(__x86_64__)
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+    throw refusal("the simulator needs a processor with AVX2 and FMA");
+#endif
+}
+
+}  // namespace
+
+void build_source(const std::vector<std::string>& source_and_flags, int arch, const fs::path& program) {
+  std::vector<std::string> command{find_nvcc(), "-cudart=shared", "-o", program};
+  if (std::ranges::none_of(source_and_flags, chooses_target))
+    command.push_back(fmt::format("-arch=compute_{}", arch));
+  if (std::ranges::count(source_and_flags, "-G") == 0) command.emplace_back("-lineinfo");
+  command.insert(command.end(), source_and_flags.begin(), source_and_flags.end());
+  if (run_process(command) != 0) throw refusal("nvcc could not build " + source_and_flags[0]);
+}
+
+void expect_dynamic(const fs::path& program) {
+  std::ifstream file(program, std::ios::binary);
+  Elf64_Ehdr header{};
+  if (!read_at(file, 0, header) || !std::equal(header.e_ident, header.e_ident + SELFMAG, ELFMAG)) return;
+  Elf64_Phdr segment{};
+  for (int i = 0; i < header.e_phnum && read_at(file, header.e_phoff + i * sizeof segment, segment); ++i) {
+    if (segment.p_type == PT_INTERP) return;
+  }
+  throw refusal(program.string() + " is linked statically. Link it dynamically, with -cudart shared");
+}
+
+void divert_runtime() {
+  expect_capable_processor();
+  const fs::path loader =
+      (fs::read_symlink("/proc/self/exe").parent_path() / WARPWISE_LOADER_FILE).lexically_normal();
+  for (const fs::path& each : {loader, loader.parent_path() / WARPWISE_RUNTIME_FILE}) {
+    if (!fs::exists(each))
+      throw refusal(each.string() + " is missing. Build or install warpwise-check again");
+  }
+  if (loader.string().find(':') != std::string::npos) {
+    throw refusal("the dynamic linker cannot take the colon in " + loader.string() +
+                  ". Install warpwise-check elsewhere");
+  }
+  const char* others = std::getenv("LD_AUDIT");
+  setenv("LD_AUDIT", (others != nullptr ? loader.string() + ":" + others : loader.string()).c_str(), 1);
+}
+
+}  // namespace checker::cli

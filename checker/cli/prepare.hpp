@@ -1,0 +1,20 @@
+// What must be right before a program starts. Each of these throws `refusal`.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace checker::cli {
+
+/// Builds a source file, followed by nvcc's flags, into `program`.
+void build_source(const std::vector<std::string>& source_and_flags, int arch,
+                  const std::filesystem::path& program);
+
+/// A program without the dynamic linker would run unseen.
+void expect_dynamic(const std::filesystem::path& program);
+
+/// Makes every process started from now on load our runtime.
+void divert_runtime();
+
+}  // namespace checker::cli

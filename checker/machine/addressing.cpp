@@ -1,0 +1,179 @@
+#include "machine/addressing.hpp"
+
+#include <fmt/core.h>
+
+namespace checker::machine {
+namespace {
+
+using ptx::state_space;
+
+/// One variable or allocation. Empty if the address is in none that the access may use.
+struct region {
+  u64 begin = 0;
+  u64 size = 0;
+  std::byte* host = nullptr;
+  allocation* owner = nullptr;
+
+  bool holds(u64 address, u64 count) const { return count <= size && address - begin <= size - count; }
+  std::byte* bytes(u64 address, u64 count) const {
+    return owner != nullptr ? owner->bytes(address, count) : host + (address - begin);
+  }
+};
+
+struct request {
+  warp& w;
+  int lane;
+  state_space space;
+  u64 address;
+  u64 bytes;
+  bool writes;
+
+  u32 shared_rank() const { return static_cast<u32>(address) >> shared_offset_bits; }
+  u32 shared_offset() const { return static_cast<u32>(address & low_bits(shared_offset_bits)); }
+  bool may_be(state_space wanted) const { return space == state_space::generic || space == wanted; }
+
+  bool is_shared() const {
+    const bool any_block =
+        may_be(state_space::cluster_shared) && shared_rank() < w.block.cluster.blocks.size();
+    const bool own_block = space == state_space::shared && shared_rank() == static_cast<u32>(w.block.rank);
+    return window::contains(window::shared, address) && (any_block || own_block);
+  }
+  bool is_local() const { return window::contains(window::local, address) && may_be(state_space::local); }
+  bool is_parameter() const { return window::contains(window::parameter, address); }
+};
+
+/// The variable that starts at or before the offset, or the first.
+const shared_variable& nearest_shared(const launch& l, u32 offset, shared_variable& dynamic) {
+  dynamic.place = {l.program.dynamic_shared_offset, l.dynamic_shared_bytes};
+  const std::vector<shared_variable>& variables = l.program.shared_variables;
+  if (offset >= dynamic.place.offset || variables.empty()) return dynamic;
+  std::size_t i = variables.size() - 1;
+  while (i > 0 && variables[i].place.offset > offset) --i;
+  return variables[i];
+}
+
+bool may_use(const request& r, const allocation& memory) {
+  if (memory.kind() == memory_kind::constant) return !r.writes && r.may_be(state_space::constant);
+  const int device = r.w.launch.device;
+  return r.may_be(state_space::global) && (memory.is_host_visible() || memory.device() == device ||
+                                           r.w.context.peers.contains({device, memory.device()}));
+}
+
+region region_of(const request& r) {
+  if (r.is_shared()) {
+    shared_variable dynamic;
+    const placement place = nearest_shared(r.w.launch, r.shared_offset(), dynamic).place;
+    std::byte* memory = r.w.block.cluster.blocks[r.shared_rank()].shared.data();
+    return {r.address - r.shared_offset() + place.offset, place.size, memory + place.offset};
+  }
+  if (r.is_local()) {
+    std::vector<std::byte>& memory = r.w.stack(r.lane).memory;
+    return {window::local, memory.size(), memory.data()};
+  }
+  if (r.is_parameter() && !r.writes)
+    return {window::parameter, r.w.launch.parameters.size(), r.w.launch.parameters.data()};
+  allocation* memory = r.w.context.memory.find(r.address);
+  if (memory == nullptr || !may_use(r, *memory)) return {};
+  return {memory->address(), memory->size(), nullptr, memory};
+}
+
+std::string describe_shared(const request& r) {
+  if (!r.is_shared())
+    return fmt::format("at shared address {:#x}, which is not in memory that it can reach",
+                       r.address - window::shared);
+  shared_variable dynamic;
+  const shared_variable& near = nearest_shared(r.w.launch, r.shared_offset(), dynamic);
+  const std::string name = &near == &dynamic ? "dynamic shared memory" : "the shared variable " + near.name;
+  return fmt::format("at offset {} of {}, which has {} bytes", s64{r.shared_offset()} - near.place.offset,
+                     name, near.place.size);
+}
+
+std::string describe(const request& r) {
+  if (window::contains(window::shared, r.address)) return describe_shared(r);
+  if (r.is_local()) {
+    return fmt::format("at offset {} of the thread's local memory, which has {} bytes",
+                       static_cast<s32>(r.address - window::local), r.w.stack(r.lane).memory.size());
+  }
+  if (r.is_parameter()) {
+    return fmt::format("at offset {} of the kernel's read-only parameters, which have {} bytes",
+                       r.address - window::parameter, r.w.launch.parameters.size());
+  }
+  const allocation* memory = r.w.context.memory.find(r.address);
+  if (memory == nullptr)
+    return fmt::format("at {:#x}, {}", r.address, r.w.context.memory.describe_stray(r.address));
+  std::string text = fmt::format("at {:#x}, offset {} of {}", r.address, r.address - memory->address(),
+                                 memory->description());
+  if (may_use(r, *memory)) return text;
+  if (memory->kind() == memory_kind::constant) return text + ", which is constant memory";
+  if (!r.may_be(state_space::global)) return text + ", which is global memory";
+  return text + fmt::format(" on device {}, to which device {} has not enabled peer access", memory->device(),
+                            r.w.launch.device);
+}
+
+[[noreturn]] void reject(const request& r, u64 alignment) {
+  const std::string action = fmt::format("{} {} bytes", r.writes ? "writes" : "reads", r.bytes);
+  const std::string what =
+      fmt::format("a {} of {} bytes {}", r.writes ? "write" : "read", r.bytes, describe(r));
+  if (r.address % alignment != 0) {
+    raise_fault(r.w, r.lane, "misaligned", action,
+                fmt::format("{}; the address must be a multiple of {}", what, alignment),
+                "align the buffer and every offset into it, or use a narrower access");
+  }
+  raise_fault(r.w, r.lane, "out-of-bounds", action, what,
+              "check the index against the size, and where the pointer came from");
+}
+
+}  // namespace
+
+u64 window_of(state_space space) {
+  if (space == state_space::shared || space == state_space::cluster_shared) return window::shared;
+  return space == state_space::local ? window::local : 0;
+}
+
+bool locate(warp& w, lane_mask lanes, const address_operand& where, const memory_access& what,
+            per_lane<std::byte*>& bytes) {
+  const u64* bases = w.values(where.base);
+  const u64 size = what.bytes;
+  const u64 first = where.generic(bases[first_lane(lanes)]);
+  per_lane<u64> addresses;
+  u64 differing_bits = size - 1;
+  u64 any_bits = 0;
+  for_lanes_in_parallel(lanes, [&](int lane) {
+    addresses[lane] = where.generic(bases[lane]);
+    differing_bits |= addresses[lane] ^ first;
+    any_bits |= addresses[lane];
+  });
+
+  request r{w, first_lane(lanes), where.space, first, size, what.kind != access_kind::load};
+  region current = region_of(r);
+  bool per_thread = r.is_local();
+  // Usually all lanes are in one aligned span inside one region, and one check covers them.
+  const u64 span = differing_bits < allocation::page_bytes ? std::bit_ceil(differing_bits + 1) : 0;
+  const u64 start = first & ~(span - 1);
+  if (span != 0 && !per_thread && any_bits % size == 0 && current.holds(start, span)) {
+    std::byte* host = current.bytes(start, span);
+    for_lanes_in_parallel(lanes, [&](int lane) { bytes[lane] = host + (addresses[lane] - start); });
+  } else {
+    for_each_lane(lanes, [&](int lane) {
+      r.lane = lane;
+      r.address = addresses[lane];
+      if (current.begin == window::local || !current.holds(r.address, size)) current = region_of(r);
+      if ((r.address & (size - 1)) != 0 || !current.holds(r.address, size)) reject(r, size);
+      bytes[lane] = current.bytes(r.address, size);
+      per_thread = per_thread && current.begin == window::local;
+    });
+  }
+  if (w.context.events != nullptr) w.context.events->accessed(w, lanes, what, addresses);
+  return !per_thread;
+}
+
+pinned_bytes locate_range(warp& w, int lane, state_space space, u64 generic, u64 bytes, u64 alignment,
+                          bool writes) {
+  if (bytes == 0) return {};
+  const request r{w, lane, space, generic, bytes, writes};
+  const region found = region_of(r);
+  if (generic % alignment != 0 || !found.holds(generic, bytes)) reject(r, alignment);
+  return {found.bytes(generic, bytes), found.owner != nullptr ? found.owner->shared_from_this() : nullptr};
+}
+
+}  // namespace checker::machine

@@ -1,0 +1,32 @@
+// From an instruction's address operand to host memory. Every access of a kernel is checked here.
+#pragma once
+
+#include "machine/grid.hpp"
+
+namespace checker::machine {
+
+struct address_operand {
+  reg base;
+  u64 offset = 0;
+  ptx::state_space space = ptx::state_space::generic;
+  /// Shared and local addresses have 32 bits, and count from the start of their window.
+  u64 mask = ~u64{0};
+  u64 window_start = 0;
+
+  u64 generic(u64 base_value) const { return ((base_value + offset) & mask) + window_start; }
+  u64 generic(warp& w, int lane) const { return generic(w.values(base)[lane]); }
+};
+
+/// Where a space's addresses start among the generic ones; 0 if they are the same.
+u64 window_of(ptx::state_space space);
+
+/// Each lane's bytes for an access aligned to its size. Throws `fault` for a bad one, and tells the observer.
+/// Returns false if all of them are in local memory.
+bool locate(warp& w, lane_mask lanes, const address_operand& where, const memory_access& what,
+            per_lane<std::byte*>& bytes);
+
+/// The same for one lane and any range, without telling the observer.
+pinned_bytes locate_range(warp& w, int lane, ptx::state_space space, u64 generic, u64 bytes, u64 alignment,
+                          bool writes);
+
+}  // namespace checker::machine

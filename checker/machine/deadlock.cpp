@@ -1,0 +1,73 @@
+#include "machine/deadlock.hpp"
+
+#include <fmt/core.h>
+
+#include "machine/barriers.hpp"
+#include "machine/stall_watch.hpp"
+
+namespace checker::machine {
+namespace {
+
+std::string activity_of(const warp& w, int lane) {
+  if (has_lane(w.waiting(wait_reason::barrier), lane)) {
+    const u32 id = barrier_id_of(w, lane);
+    const block::barrier& barrier = w.block.barriers[id];
+    return fmt::format("waits at barrier {}, where {} of {} warps have arrived", id,
+                       std::popcount(barrier.arrived),
+                       barrier.expected_warps != 0 ? barrier.expected_warps : w.block.live_warps);
+  }
+  if (has_lane(w.waiting(wait_reason::meeting), lane)) {
+    lane_mask missing = static_cast<lane_mask>(w.meeting_terms[lane]) & w.live();
+    for_each_lane(missing & w.waiting(wait_reason::meeting), [&](int other) {
+      const bool same = w.meeting_terms[other] == w.meeting_terms[lane] &&
+                        w.meetings[other]->kind == w.meetings[lane]->kind;
+      if (same) missing &= ~lane_bit(other);
+    });
+    return fmt::format("waits for lanes {:#010x} of its warp", missing);
+  }
+  if (has_lane(w.waiting(wait_reason::cluster), lane)) {
+    return fmt::format("waits at the cluster's barrier for {} threads", w.block.cluster.unarrived_threads);
+  }
+  if (has_lane(w.waiting(wait_reason::dependency), lane)) return "waits for the previous launch to finish";
+  return w.is_polling() ? "polls" : "loops";
+}
+
+}  // namespace
+
+void deadlock_report::add_launch(const launch& l, u64 resident_blocks, u64 unstarted_blocks) {
+  const u64 total = l.grid.volume();
+  finding_.summary +=
+      fmt::format("{}of {} block{} of {}, {} wait{}", finding_.summary.empty() ? "" : "; ", total,
+                  total == 1 ? "" : "s", l.program.name, resident_blocks, resident_blocks == 1 ? "s" : "");
+  if (unstarted_blocks != 0) finding_.summary += fmt::format(", {} never started", unstarted_blocks);
+  some_never_started_ = some_never_started_ || unstarted_blocks != 0;
+}
+
+void deadlock_report::add_warp(const warp& w) {
+  for_each_lane(w.live(), [&](int lane) {
+    std::string activity = activity_of(w, lane);
+    const auto [entry, is_new] =
+        site_at_.try_emplace({&w.instruction_of(lane), activity}, finding_.sites.size());
+    if (is_new) {
+      finding_.sites.push_back(w.site(lane, std::move(activity)));
+    } else {
+      ++finding_.sites[entry->second].thread_count;
+    }
+  });
+}
+
+report::finding deadlock_report::finish(bool gave_up) {
+  finding_.kind = "deadlock";
+  finding_.summary = (gave_up ? fmt::format("nothing changed in {} million instructions of polling: ",
+                                            stall_watch::polling_budget / 1'000'000)
+                              : "no thread can go on: ") +
+                     finding_.summary;
+  finding_.remedy =
+      some_never_started_
+          ? "a block may wait only for one that is known to have started; launch no more blocks than fit at "
+            "once, or, if the program assumes a larger GPU, pass --sms"
+          : "make every thread that a barrier counts reach it, and have something write what is polled";
+  return std::move(finding_);
+}
+
+}  // namespace checker::machine

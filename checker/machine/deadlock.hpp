@@ -1,0 +1,23 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "machine/grid.hpp"
+
+namespace checker::machine {
+
+/// Gathers who waits where, with one site for all threads at the same instruction.
+class deadlock_report {
+ public:
+  void add_launch(const launch& l, u64 resident_blocks, u64 unstarted_blocks);
+  void add_warp(const warp& w);
+  report::finding finish(bool gave_up);
+
+ private:
+  report::finding finding_;
+  std::map<std::pair<const instruction*, std::string>, std::size_t> site_at_;
+  bool some_never_started_ = false;
+};
+
+}  // namespace checker::machine

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "machine/decoder.hpp"
+
+namespace checker::machine {
+
+/// bar.warp.sync, once `warp` has been taken.
+action warp_barrier(decoder& d);
+
+}  // namespace checker::machine

@@ -1,0 +1,43 @@
+// Each file in this folder gives meaning to a few opcodes, and lists them.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "machine/decoder.hpp"
+
+namespace checker::machine {
+
+using builder = action (*)(decoder&);
+
+struct family {
+  std::string_view opcode;
+  builder build;
+};
+
+using family_list = std::span<const family>;
+
+family_list access_families();
+family_list atomic_families();
+family_list bitwise_families();
+family_list collective_families();
+family_list comparison_families();
+family_list control_families();
+family_list conversion_families();
+family_list copy_families();
+family_list float_families();
+family_list integer_families();
+family_list mbarrier_families();
+family_list move_families();
+family_list synchronisation_families();
+family_list video_families();
+
+/// Throws `refusal` if there is none.
+builder find_family(decoder& d);
+
+/// For instructions that only tune a GPU.
+inline action no_effect() {
+  return [](warp&, lane_mask) {};
+}
+
+}  // namespace checker::machine

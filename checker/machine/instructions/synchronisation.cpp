@@ -1,0 +1,127 @@
+// Barriers, fences, dependent launch and sleep.
+#include <fmt/core.h>
+
+#include "machine/barriers.hpp"
+#include "machine/instructions/access.hpp"
+#include "machine/instructions/collectives.hpp"
+
+namespace checker::machine {
+namespace {
+
+action cluster_barrier(decoder& d) {
+  if (d.take("wait")) {
+    d.take("acquire");
+    return wait_at_cluster_barrier;
+  }
+  d.require(d.take("arrive"));
+  return [how = d.take_ordering({memory_order::release, memory_scope::cluster})](warp& w, lane_mask lanes) {
+    arrive_at_cluster_barrier(w, lanes, how);
+  };
+}
+
+action barrier(decoder& d) {
+  if (d.take("warp")) return warp_barrier(d);
+  d.take("aligned");
+  if (d.take("cluster")) return cluster_barrier(d);
+  d.take("cta");
+
+  // {result,} id {, threads} {, vote}
+  const auto what = std::make_shared<barrier_meeting>();
+  const bool reduces = d.take("red");
+  what->mode = static_cast<barrier_mode>(reduces ? 2 + d.take_one({"popc", "and", "or"})
+                                                 : d.take_one({"arrive", "sync"}));
+  what->kind = static_cast<u64>(what->mode);
+  const std::size_t id_operand = reduces ? 1 : 0;
+  const bool has_count = d.operand_count() == (reduces ? 4 : 2);
+  what->inputs[0] = has_count ? d.input(id_operand + 1) : d.linker.literal(0);
+  if (reduces) {
+    what->input_predicate = d.predicate_input(d.operand_count() - 1);
+    if (d.take_type().is_predicate()) {
+      what->result_predicate = d.predicate_output(0);
+    } else {
+      what->result = d.output(0);
+    }
+  }
+  what->hold = [](warp& w, lane_mask lanes) {
+    arrive_at_barrier(w, lanes, static_cast<u32>(meeting_input(w, first_lane(lanes), 0)));
+  };
+
+  return [what, id = d.input(id_operand)](warp& w, lane_mask lanes) {
+    per_lane<u64> terms;
+    for_each_lane(lanes, [&](int lane) {
+      const auto number = static_cast<u32>(w.values(id)[lane]);
+      if (number >= w.block.barriers.size()) {
+        raise_fault(w, lane, "barrier-misuse", fmt::format("names barrier {}", number),
+                    fmt::format("a block has no barrier {}; a GPU would use barrier {} without a word",
+                                number, number % 16),
+                    "use ids from 1 to 15, and leave 0 to __syncthreads");
+      }
+      terms[lane] = u64{number} << 32 | all_lanes;
+    });
+    attend(w, lanes, *what, terms);
+  };
+}
+
+action fence(decoder& d) {
+  const bool is_membar = d.source.opcode == "membar";
+  sync_event event{d.take("proxy") ? sync_kind::proxy_fence : sync_kind::fence};
+  if (event.kind == sync_kind::proxy_fence) {
+    // No two addresses of a simulated device are aliases.
+    if (d.take("alias")) return no_effect();
+    d.take_one({"async", "async::generic"});
+    event.object = static_cast<u64>(d.take_space());
+  }
+  d.take("mbarrier_init");
+  d.skip_with_prefix("sync_restrict::");
+  d.take("gl");
+  event.ordering =
+      d.take_ordering({is_membar ? memory_order::seq_cst : memory_order::acq_rel, memory_scope::device});
+  return [event](warp& w, lane_mask lanes) {
+    fence_host(event.ordering);
+    w.announce(lanes, event);
+  };
+}
+
+action dependency(decoder& d) {
+  if (d.take("launch_dependents")) {
+    return [](warp& w, lane_mask lanes) {
+      w.announce(lanes, {sync_kind::dependency_trigger});
+      trigger_dependents(w, lanes);
+    };
+  }
+  d.require(d.take("wait"));
+  return [](warp& w, lane_mask lanes) {
+    w.launch.prerequisites_done ? w.announce(lanes, {sync_kind::dependency_leave})
+                                : w.suspend(lanes, wait_reason::dependency);
+  };
+}
+
+action sleep(decoder& d) {
+  constexpr u32 longest_nanoseconds = 1'000'000;
+  d.take_type();
+  return [=, time = d.input(0)](warp& w, lane_mask lanes) {
+    w.sleep(std::min(static_cast<u32>(w.values(time)[first_lane(lanes)]), longest_nanoseconds));
+  };
+}
+
+/// Simulated registers never run out.
+action set_register_count(decoder& d) {
+  d.take_one({"inc", "dec"});
+  d.require(d.take("sync") && d.take("aligned"));
+  d.take_type();
+  return no_effect();
+}
+
+constexpr family families[] = {{"bar", barrier},
+                               {"barrier", barrier},
+                               {"fence", fence},
+                               {"membar", fence},
+                               {"griddepcontrol", dependency},
+                               {"nanosleep", sleep},
+                               {"setmaxnreg", set_register_count}};
+
+}  // namespace
+
+family_list synchronisation_families() { return families; }
+
+}  // namespace checker::machine

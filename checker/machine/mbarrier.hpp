@@ -1,0 +1,46 @@
+// The eight bytes of an mbarrier. Their layout is opaque to programs, so this one is ours.
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+
+#include "machine/basics.hpp"
+
+namespace checker::machine {
+
+struct mbarrier {
+  static constexpr u32 max_count = (1 << 20) - 1;
+
+  u64 phase : 1;
+  u64 expected : 20;
+  u64 pending : 20;
+  s64 bytes_due : 23;
+
+  static mbarrier read(const std::byte* memory) {
+    mbarrier state;
+    std::memcpy(&state, memory, sizeof state);
+    return state;
+  }
+
+  void write(std::byte* memory) const { std::memcpy(memory, this, sizeof *this); }
+
+  /// Takes arrivals and bytes off what the phase lacks, and completes it if that is nothing.
+  void settle(s64 arrivals, s64 bytes) {
+    pending -= arrivals;
+    bytes_due -= bytes;
+    if (pending == 0 && bytes_due == 0) {
+      phase ^= 1;
+      pending = expected;
+    }
+  }
+
+  static void settle_at(std::byte* memory, s64 arrivals, s64 bytes) {
+    mbarrier state = read(memory);
+    state.settle(arrivals, bytes);
+    state.write(memory);
+  }
+};
+
+static_assert(sizeof(mbarrier) == 8);
+
+}  // namespace checker::machine

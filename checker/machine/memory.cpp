@@ -1,0 +1,187 @@
+#include "machine/memory.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include "machine/device_model.hpp"
+
+namespace checker::machine {
+namespace {
+
+/// Nothing lies this near an allocation, so that running off its end is seen.
+constexpr u64 gap_bytes = 1 << 16;
+constexpr u64 device_alignment = 512;
+constexpr std::size_t remembered_frees = 1024;
+
+constexpr auto garbage = [] {
+  std::array<std::byte, allocation::page_bytes> bytes{};
+  random_stream random(0);
+  for (std::byte& each : bytes) each = static_cast<std::byte>(random.next() | 0x7c);
+  return bytes;
+}();
+
+}  // namespace
+
+void fill_with_garbage(std::span<std::byte> bytes) {
+  for (std::size_t done = 0; done < bytes.size(); done += garbage.size()) {
+    std::memcpy(&bytes[done], garbage.data(), std::min(garbage.size(), bytes.size() - done));
+  }
+}
+
+allocation::allocation(memory_kind kind, u64 address, u64 size, int device, std::string name)
+    : kind_(kind), address_(address), size_(size), device_(device), name_(std::move(name)) {
+  if (kind == memory_kind::registered) {
+    host_ = std::bit_cast<std::byte*>(address);
+    return;
+  }
+  const u64 data_bytes = round_up(std::max<u64>(size, 1), page_bytes);
+  const u64 table_bytes = kind == memory_kind::device ? data_bytes / page_bytes * sizeof(u16) : 0;
+  // The spare page keeps two host-visible allocations from touching.
+  mapped_bytes_ = data_bytes + page_bytes + table_bytes;
+  void* mapping = mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapping == MAP_FAILED) throw std::bad_alloc();
+  host_ = static_cast<std::byte*>(mapping);
+  if (table_bytes != 0) pages_ = reinterpret_cast<u16*>(host_ + data_bytes);
+  if (is_host_visible()) address_ = std::bit_cast<u64>(host_);
+}
+
+allocation::~allocation() {
+  if (mapped_bytes_ != 0) munmap(host_, mapped_bytes_);
+}
+
+std::string allocation::description() const {
+  if (!name_.empty()) return fmt::format("the variable {} of {} bytes", name_, size_);
+  const char* kind = kind_ == memory_kind::device    ? "device"
+                     : kind_ == memory_kind::managed ? "managed"
+                                                     : "pinned";
+  return fmt::format("a {} allocation of {} bytes", kind, size_);
+}
+
+void allocation::materialise(u64 page) {
+  const std::span<std::byte> bytes(host_ + page * page_bytes, page_bytes);
+  if (pages_[page] == untouched) {
+    fill_with_garbage(bytes);
+  } else {
+    std::memset(bytes.data(), pages_[page] - filled, bytes.size());
+  }
+  pages_[page] = ready;
+}
+
+void allocation::fill(u64 address, u64 count, u8 value) {
+  while (count > 0) {
+    const u64 offset = address - address_;
+    const u64 step = std::min(count, page_bytes - offset % page_bytes);
+    if (step == page_bytes && pages_ != nullptr && pages_[offset / page_bytes] != ready) {
+      pages_[offset / page_bytes] = filled + value;
+    } else {
+      std::memset(bytes(address, step), value, step);
+    }
+    address += step;
+    count -= step;
+  }
+}
+
+bool address_space::overlaps(u64 address, u64 size) const {
+  const auto after = allocations_.lower_bound(address + size);
+  if (after == allocations_.begin()) return false;
+  const allocation& before = *std::prev(after)->second;
+  return before.address() + before.size() > address;
+}
+
+// Addresses are reused only when the range runs out, so that a use after free is seen.
+u64 address_space::next_free_address(u64& cursor, u64 begin, u64 end, u64 size, u64 alignment) const {
+  for (int wraps = 0; wraps < 2;) {
+    const u64 address = round_up(cursor + gap_bytes, std::max(alignment, device_alignment));
+    cursor = address + size;
+    if (cursor > end) {
+      cursor = begin;
+      ++wraps;
+    } else if (!overlaps(address - gap_bytes, size + 2 * gap_bytes)) {
+      return address;
+    }
+  }
+  throw std::bad_alloc();
+}
+
+allocation* address_space::allocate(memory_kind kind, u64 size, int device, std::string name,
+                                    u64 alignment) try {
+  if (size > device_model::memory_bytes - (kind == memory_kind::device ? bytes_on(device) : 0))
+    return nullptr;
+  const u64 address =
+      kind == memory_kind::constant
+          ? next_free_address(next_constant_, window::constant, window::global, size, alignment)
+          : next_free_address(next_global_, window::global, window::global_end, size, alignment);
+  return insert(std::make_shared<allocation>(kind, address, size, device, std::move(name)));
+} catch (const std::bad_alloc&) {
+  return nullptr;
+}
+
+allocation* address_space::adopt(void* host, u64 size, int device) {
+  const auto address = std::bit_cast<u64>(host);
+  if (overlaps(address, size)) return nullptr;
+  return insert(std::make_shared<allocation>(memory_kind::registered, address, size, device, ""));
+}
+
+allocation* address_space::insert(std::shared_ptr<allocation> fresh) {
+  if (fresh->kind() == memory_kind::device) bytes_on_device_[fresh->device()] += fresh->size();
+  if (fresh->is_host_visible()) ++host_visible_count_;
+  const u64 address = fresh->address();
+  return (allocations_[address] = std::move(fresh)).get();
+}
+
+void address_space::release(const allocation& which) {
+  if (which.kind() == memory_kind::device) bytes_on_device_[which.device()] -= which.size();
+  if (which.is_host_visible()) --host_visible_count_;
+  recently_freed_.push_front({which.address(), which.size(), which.description()});
+  if (recently_freed_.size() > remembered_frees) recently_freed_.pop_back();
+  allocations_.erase(which.address());
+}
+
+void address_space::release_device(int device) {
+  std::vector<const allocation*> owned;
+  for (const auto& [address, each] : allocations_) {
+    if (each->device() == device) owned.push_back(each.get());
+  }
+  for (const allocation* each : owned) release(*each);
+}
+
+allocation* address_space::find(u64 address) {
+  const auto after = allocations_.upper_bound(address);
+  if (after == allocations_.begin()) return nullptr;
+  allocation* before = std::prev(after)->second.get();
+  return before->holds(address, 1) ? before : nullptr;
+}
+
+std::string address_space::describe_stray(u64 address) const {
+  if (address < gap_bytes) return "which is null, or just after it";
+  for (const freed_range& freed : recently_freed_) {
+    if (address - freed.address < freed.size)
+      return fmt::format("in {} that has been freed", freed.description);
+  }
+  const auto after = allocations_.upper_bound(address);
+  const allocation* next = after != allocations_.end() ? after->second.get() : nullptr;
+  const allocation* previous = after != allocations_.begin() ? std::prev(after)->second.get() : nullptr;
+  const u64 before_next = next != nullptr ? next->address() - address : ~u64{0};
+  const u64 past_previous = previous != nullptr ? address - previous->address() - previous->size() : ~u64{0};
+  if (std::min(before_next, past_previous) > window::size ||
+      (address >= window::global_end && past_previous > allocation::page_bytes)) {
+    return "which is in no allocation: a host pointer, or one never set";
+  }
+  if (past_previous <= before_next) {
+    return fmt::format("{} bytes past the end of {}", past_previous, previous->description());
+  }
+  return fmt::format("{} bytes before the start of {}", before_next, next->description());
+}
+
+u64 address_space::bytes_on(int device) const {
+  const auto found = bytes_on_device_.find(device);
+  return found == bytes_on_device_.end() ? 0 : found->second;
+}
+
+}  // namespace checker::machine

@@ -1,0 +1,123 @@
+// Global and constant memory.
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "machine/basics.hpp"
+
+namespace checker::machine {
+
+/// Where each space lies among generic addresses. Linux maps nothing here, so host code that follows a device
+/// pointer crashes as it would beside a GPU, and the same program gets the same addresses in every run.
+namespace window {
+inline constexpr u64 size = u64{1} << 32;
+inline constexpr u64 shared = 0x2000'0000'0000;
+inline constexpr u64 local = shared + size;
+inline constexpr u64 parameter = local + size;
+inline constexpr u64 function = parameter + size;
+inline constexpr u64 constant = function + size;
+inline constexpr u64 global = constant + size;
+inline constexpr u64 global_end = 0x5000'0000'0000;
+
+constexpr bool contains(u64 start, u64 address) { return address - start < size; }
+constexpr bool is_device_address(u64 address) { return address >= shared && address < global_end; }
+}  // namespace window
+
+/// What fresh memory holds: huge or NaN in every float format, so that no tolerance forgives it.
+void fill_with_garbage(std::span<std::byte> bytes);
+
+enum class memory_kind { device, variable, constant, pinned, registered, managed };
+
+class allocation : public std::enable_shared_from_this<allocation> {
+ public:
+  static constexpr u64 page_bytes = 4096;
+
+  /// `address` is ignored for pinned and managed memory, whose address is the host's. Throws std::bad_alloc.
+  allocation(memory_kind kind, u64 address, u64 size, int device, std::string name);
+  allocation(const allocation&) = delete;
+  allocation& operator=(const allocation&) = delete;
+  ~allocation();
+
+  memory_kind kind() const { return kind_; }
+  bool is_host_visible() const { return kind_ >= memory_kind::pinned; }
+  u64 address() const { return address_; }
+  u64 size() const { return size_; }
+  int device() const { return device_; }
+  bool holds(u64 address, u64 count) const { return count <= size_ && address - address_ <= size_ - count; }
+
+  /// "a device allocation of 400 bytes"
+  std::string description() const;
+
+  /// The host's view of a range that it holds. A page gets its garbage, or the value of a memset, only here,
+  /// so memory that is never touched costs nothing.
+  std::byte* bytes(u64 address, u64 count) {
+    const u64 offset = address - address_;
+    for (u64 page = offset / page_bytes; pages_ != nullptr && page * page_bytes < offset + count; ++page) {
+      if (pages_[page] != ready) materialise(page);
+    }
+    return host_ + offset;
+  }
+
+  void fill(u64 address, u64 count, u8 value);
+
+ private:
+  /// A page's state; `filled + v` is a page that is to hold the byte v.
+  static constexpr u16 untouched = 0, ready = 1, filled = 2;
+
+  void materialise(u64 page);
+
+  memory_kind kind_;
+  u64 address_;
+  u64 size_;
+  int device_;
+  std::string name_;
+  std::byte* host_ = nullptr;
+  u64 mapped_bytes_ = 0;
+  u16* pages_ = nullptr;
+};
+
+class address_space {
+ public:
+  /// Returns null if there is no room.
+  allocation* allocate(memory_kind kind, u64 size, int device, std::string name = {}, u64 alignment = 1);
+
+  /// Makes the host's own memory accessible. Returns null if it overlaps an allocation.
+  allocation* adopt(void* host, u64 size, int device);
+
+  void release(const allocation& which);
+  void release_device(int device);
+
+  /// The allocation that holds the address, or null.
+  allocation* find(u64 address);
+
+  /// Where an address that no allocation holds lies: "4 bytes past the end of ...".
+  std::string describe_stray(u64 address) const;
+
+  u64 bytes_on(int device) const;
+  bool has_host_visible() const { return host_visible_count_ > 0; }
+
+ private:
+  struct freed_range {
+    u64 address;
+    u64 size;
+    std::string description;
+  };
+
+  u64 next_free_address(u64& cursor, u64 begin, u64 end, u64 size, u64 alignment) const;
+  bool overlaps(u64 address, u64 size) const;
+  allocation* insert(std::shared_ptr<allocation> fresh);
+
+  std::map<u64, std::shared_ptr<allocation>> allocations_;
+  std::map<int, u64> bytes_on_device_;
+  std::deque<freed_range> recently_freed_;
+  u64 next_global_ = window::global;
+  u64 next_constant_ = window::constant;
+  int host_visible_count_ = 0;
+};
+
+}  // namespace checker::machine

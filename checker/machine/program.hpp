@@ -1,0 +1,97 @@
+// A kernel and all that it calls, decoded for one device.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "machine/basics.hpp"
+#include "ptx/module.hpp"
+
+namespace checker::machine {
+
+class warp;
+
+/// A row of a warp's register file: 64 bits for each lane. Literals have rows too. The bits above a value's
+/// type are arbitrary, so every reader truncates.
+struct reg {
+  u32 index = 0;
+};
+
+/// A predicate register, kept as a mask of lanes.
+struct predicate {
+  u32 index = 0;
+  /// All ones to negate it.
+  lane_mask flip = 0;
+};
+
+inline constexpr reg sink_register{0};
+inline constexpr predicate true_predicate{0};
+inline constexpr predicate sink_predicate{1};
+inline constexpr predicate carry_predicate{2};
+
+/// Runs an instruction for some lanes of a warp.
+using action = std::function<void(warp&, lane_mask)>;
+
+struct instruction {
+  action run;
+  predicate guard;
+  /// Null for the return that ends each function.
+  const ptx::instruction* source = nullptr;
+  const ptx::module* module = nullptr;
+};
+
+/// A variable's place in a stack frame, in shared memory, or among a kernel's parameters.
+struct placement {
+  u32 offset = 0;
+  u32 size = 0;
+};
+
+struct routine {
+  u32 entry = 0;
+  u32 first_register = 0;
+  u32 register_count = 0;
+  u32 first_predicate = 0;
+  u32 predicate_count = 0;
+  reg frame_pointer;
+  u32 frame_bytes = 0;
+  u32 frame_alignment = 16;
+  /// The results, then the parameters.
+  std::vector<placement> interface;
+};
+
+struct shared_variable {
+  std::string name;
+  placement place;
+};
+
+struct program {
+  /// Demangled.
+  std::string name;
+  const ptx::function* kernel = nullptr;
+  int target = 0;
+
+  std::vector<instruction> code;
+  /// The kernel's comes last, so that lanes inside a call have the lower program counter and run first.
+  std::vector<routine> routines;
+  std::map<u64, u32> routine_at_address;
+
+  u32 register_count = 1;
+  u32 predicate_count = 3;
+  std::map<u64, reg> literals;
+
+  std::vector<placement> parameters;
+  u32 parameter_bytes = 0;
+
+  /// In address order, with gaps between them.
+  std::vector<shared_variable> shared_variables;
+  /// What a GPU would need for them, without the gaps.
+  u32 static_shared_bytes = 0;
+  u32 dynamic_shared_offset = 0;
+
+  /// If not empty, why the kernel cannot be launched.
+  std::string unsupported;
+};
+
+}  // namespace checker::machine

@@ -1,0 +1,219 @@
+#include "machine/warp.hpp"
+
+#include <algorithm>
+#include <string_view>
+
+#include "machine/grid.hpp"
+
+namespace checker::machine {
+namespace {
+
+/// Lanes that loop give way to the rest of their warp once their impatience reaches this. It takes a few
+/// polls, so that a short wait does not split a warp, or many quanta.
+constexpr u32 patience = 256;
+constexpr u32 impatience_per_poll = 64;
+constexpr u32 impatience_per_quantum = 1;
+
+/// After this many instructions a warp counts as computing again.
+constexpr u64 poll_memory = 100'000;
+
+template <class T>
+u64 mix_in(u64 digest, std::span<const T> values) {
+  const std::string_view bytes(reinterpret_cast<const char*>(values.data()), values.size_bytes());
+  return random_stream(digest ^ std::hash<std::string_view>()(bytes)).next();
+}
+
+void append_lines(const instruction& at, std::vector<report::source_line>& innermost_first) {
+  if (at.source == nullptr) return;
+  for (int i = at.source->location; i != ptx::no_location; i = at.module->locations[i].inlined_at) {
+    const ptx::location& place = at.module->locations[i];
+    const auto file = at.module->files.find(place.file);
+    if (file != at.module->files.end()) innermost_first.push_back({file->second, place.line});
+  }
+}
+
+}  // namespace
+
+warp::warp(machine::block& owner, int index_in_block, lane_mask lanes, std::vector<u64> registers)
+    : block(owner),
+      launch(owner.launch),
+      context(owner.launch.context),
+      index(index_in_block),
+      registers_(std::move(registers)),
+      predicates_(launch.program.predicate_count),
+      live_(lanes),
+      runnable_(lanes) {
+  const program& code = launch.program;
+  if (registers_.empty()) {
+    registers_.resize(std::size_t{code.register_count} * warp_size);
+    for (const auto& [bits, row] : code.literals) std::fill_n(values(row), warp_size, bits);
+  }
+  predicates_[true_predicate.index] = all_lanes;
+  pcs_.fill(code.routines.back().entry);
+}
+
+warp::~warp() = default;
+
+call_stack& warp::stack(int lane) {
+  if (stacks_.empty()) {
+    stacks_.resize(warp_size);
+    for (call_stack& each : stacks_) {
+      each.memory.resize(launch.program.routines.back().frame_bytes);
+      fill_with_garbage(each.memory);
+    }
+  }
+  return stacks_[lane];
+}
+
+thread_copies& warp::copies(int lane) {
+  copies_.resize(warp_size);
+  return copies_[lane];
+}
+
+bool warp::select_lanes() {
+  if (runnable_ == 0) return false;
+  if ((runnable_ & ~deferred_) == 0) deferred_ = 0;
+  const lane_mask candidates = runnable_ & ~deferred_;
+  pc_ = stop_at_ = ~u32{0};
+  for_lanes_in_parallel(candidates, [&](int lane) { pc_ = std::min(pc_, pcs_[lane]); });
+  active_ = 0;
+  for_each_lane(runnable_, [&](int lane) { active_ |= pcs_[lane] == pc_ ? lane_bit(lane) : 0; });
+  for_each_lane(candidates & ~active_, [&](int lane) { stop_at_ = std::min(stop_at_, pcs_[lane]); });
+  deferred_ &= ~active_;
+  return true;
+}
+
+u32 warp::run(u32 quantum) {
+  const instruction* code = launch.program.code.data();
+  const u64 start = executed_;
+  quantum_end_ = start + quantum;
+  changes_at_iteration_start_ = context.changes;
+  yielding_ = false;
+  while (!yielding_ && select_lanes()) {
+    do {
+      current_ = &code[pc_++];
+      ++executed_;
+      if (const lane_mask lanes = active_ & test(current_->guard); lanes != 0) current_->run(*this, lanes);
+    } while (pc_ < stop_at_);
+    leave(active_, pc_);
+  }
+  return static_cast<u32>(executed_ - start);
+}
+
+void warp::leave(lane_mask lanes, u32 pc) {
+  for_lanes_in_parallel(lanes, [&](int lane) { pcs_[lane] = pc; });
+  active_ &= ~lanes;
+  stop_at_ = 0;
+}
+
+void warp::jump(lane_mask lanes, u32 target) {
+  if (target < pc_) end_iteration();
+  if (impatience_ >= patience) {
+    deferred_ |= lanes;
+    impatience_ = 0;
+  }
+  if (lanes == active_) {
+    pc_ = target;
+  } else {
+    leave(lanes, target);
+  }
+}
+
+void warp::end_iteration() {
+  const bool changed = context.changes != changes_at_iteration_start_;
+  if (changed && polled_in_iteration_) last_poll_ = nullptr;
+  if (polled_in_iteration_ && !changed) {
+    yield(impatience_per_poll);
+  } else if (executed_ >= quantum_end_) {
+    yield(polled_in_iteration_ ? impatience_per_poll : impatience_per_quantum);
+  }
+  polled_in_iteration_ = false;
+  changes_at_iteration_start_ = context.changes;
+}
+
+void warp::yield(u32 impatience) {
+  impatience_ = (runnable_ & ~active_) != 0 ? impatience_ + impatience : 0;
+  yielding_ = true;
+  stop_at_ = 0;
+}
+
+void warp::suspend(lane_mask lanes, wait_reason reason) {
+  leave(lanes, pc_);
+  runnable_ &= ~lanes;
+  waiting_[static_cast<int>(reason)] |= lanes;
+}
+
+void warp::keep_waiting(lane_mask lanes, wait_reason reason) {
+  for (lane_mask& each : waiting_) each &= ~lanes;
+  waiting_[static_cast<int>(reason)] |= lanes;
+}
+
+void warp::resume(lane_mask lanes) {
+  for (lane_mask& each : waiting_) each &= ~lanes;
+  runnable_ |= lanes;
+  stop_at_ = 0;
+}
+
+void warp::exit(lane_mask lanes) {
+  leave(lanes, pc_);
+  runnable_ &= ~lanes;
+  live_ &= ~lanes;
+}
+
+void warp::sleep(u64 nanoseconds) {
+  wakes_at_ = context.now + nanoseconds;
+  yield(0);
+}
+
+void warp::note_poll() {
+  polled_in_iteration_ = true;
+  last_poll_ = current_;
+  last_pollers_ = active_;
+  executed_at_last_poll_ = executed_;
+  ++context.polls;
+}
+
+bool warp::is_polling() const {
+  return last_poll_ != nullptr && executed_ - executed_at_last_poll_ < poll_memory;
+}
+
+void warp::announce(lane_mask lanes, const sync_event& event) const {
+  if (context.events != nullptr) context.events->synchronised(*this, lanes, event);
+}
+
+u64 warp::state_digest() const {
+  u64 digest = mix_in<u64>(0, registers_);
+  digest = mix_in<lane_mask>(digest, predicates_);
+  digest = mix_in<u32>(digest, pcs_);
+  for (const call_stack& each : stacks_) digest = mix_in<std::byte>(digest + each.frames.size(), each.memory);
+  return digest;
+}
+
+const instruction& warp::instruction_of(int lane) const {
+  if (has_lane(active_, lane)) return *current_;
+  if (!has_lane(runnable_, lane)) return launch.program.code[pcs_[lane] - 1];
+  return is_polling() && has_lane(last_pollers_, lane) ? *last_poll_ : launch.program.code[pcs_[lane]];
+}
+
+report::site warp::site(int lane, std::string action) const {
+  const instruction& at = instruction_of(lane);
+  report::site result;
+  result.kernel = launch.program.name;
+  result.action = std::move(action);
+  result.block = block.index;
+  result.thread = launch.block.point(index * warp_size + lane);
+  result.instruction = at.source != nullptr ? at.source->name() : "ret";
+  append_lines(at, result.lines);
+  if (!stacks_.empty()) {
+    const std::vector<call_stack::frame>& frames = stacks_[lane].frames;
+    constexpr std::size_t most_lines = 32;
+    for (std::size_t i = frames.size(); i-- > 0;) {
+      if (i == 0 || result.lines.size() < most_lines)
+        append_lines(launch.program.code[frames[i].return_pc - 1], result.lines);
+    }
+  }
+  std::reverse(result.lines.begin(), result.lines.end());
+  return result;
+}
+
+}  // namespace checker::machine

@@ -1,0 +1,149 @@
+#include "ptx/module.hpp"
+
+#include <charconv>
+
+#include "ptx/body.hpp"
+#include "ptx/errors.hpp"
+#include "ptx/operands.hpp"
+#include "ptx/variables.hpp"
+
+namespace checker::ptx {
+namespace {
+
+/// Undoes the escapes in a file's name: a backslash before a character, or before three octal digits.
+std::string unquote(std::string_view quoted) {
+  std::string text;
+  for (std::size_t i = 1; i + 1 < quoted.size(); ++i) {
+    if (quoted[i] != '\\') {
+      text += quoted[i];
+      continue;
+    }
+    const std::string_view digits = quoted.substr(++i, 3);
+    unsigned char code = 0;
+    const char* end = std::to_address(digits.end());
+    const bool octal =
+        digits.size() == 3 && std::from_chars(std::to_address(digits.begin()), end, code, 8).ptr == end;
+    text += octal ? static_cast<char>(code) : quoted[i];
+    if (octal) i += 2;
+  }
+  return text;
+}
+
+void read_file(lexer& in, module& target) {
+  const auto number = static_cast<int>(read_count(in));
+  target.files[number] = unquote(in.expect(token_kind::string, "a file's name"));
+  while (in.take_if(",")) read_count(in);
+}
+
+void read_target(lexer& in, module& target) {
+  do {
+    const std::string_view name = in.expect(token_kind::name, "a target");
+    if (name.starts_with("sm_"))
+      std::from_chars(std::to_address(name.begin() + 3), std::to_address(name.end()), target.target);
+  } while (in.take_if(","));
+}
+
+std::size_t read_parameters(lexer& in, function& target) {
+  std::size_t count = 0;
+  if (!in.take_if("(")) return count;
+  for (; !in.take_if(")"); ++count) {
+    if (count > 0) in.expect(",");
+    target.variables.push_back(read_variable(in, read_declaration(in)));
+  }
+  return count;
+}
+
+void read_function_directives(lexer& in, function& target) {
+  while (in.at(token_kind::directive)) {
+    const std::string_view name = in.take().text.substr(1);
+    if (name == "pragma") {
+      in.skip_statement();
+      continue;
+    }
+    std::vector<std::uint64_t>& numbers = target.directives[name];
+    while (in.at(token_kind::number)) {
+      numbers.push_back(read_count(in));
+      in.take_if(",");
+    }
+  }
+}
+
+function read_function(lexer& in, std::vector<location>& locations) {
+  function result;
+  result.is_kernel = in.take().text == ".entry";
+  if (in.take_if(".attribute")) {
+    in.expect("(");
+    in.skip_to_closing("(", ")");
+  }
+  result.result_count = read_parameters(in, result);
+  result.name = in.expect(token_kind::name, "a function's name");
+  result.parameter_count = read_parameters(in, result);
+  read_function_directives(in, result);
+  if (in.take_if(";")) return result;
+
+  in.expect("{");
+  result.has_body = true;
+  const lexer start = in;
+  try {
+    read_body(in, result, locations);
+  } catch (const refusal& error) {
+    result.error = error.what();
+    result.instructions.clear();
+    in = start;
+    in.skip_to_closing("{", "}");
+  }
+  return result;
+}
+
+void read_definition(lexer& in, module& target) {
+  linkage kind = linkage::internal;
+  if (in.take_if(".extern")) kind = linkage::external;
+  if (in.take_if(".visible") || in.take_if(".weak") || in.take_if(".common")) kind = linkage::visible;
+
+  if (in.at(".entry") || in.at(".func")) {
+    target.functions.push_back(read_function(in, target.locations));
+    target.functions.back().linkage = kind;
+  } else {
+    for (variable& each : read_variables(in)) {
+      each.linkage = kind;
+      target.variables.push_back(std::move(each));
+    }
+  }
+}
+
+}  // namespace
+
+std::string instruction::name() const {
+  std::string text(opcode);
+  for (const std::string_view modifier : modifiers) text.append(".").append(modifier);
+  return text;
+}
+
+module parse(std::string text) {
+  if (text.size() > max_module_bytes)
+    throw refusal("a module holds more than 256 MiB of PTX; split the source file");
+  module result;
+  result.text = std::make_unique<const std::string>(std::move(text));
+  lexer in(*result.text);
+  in.expect(".version");
+  in.expect(token_kind::number, "a version");
+  while (!in.at(token_kind::end)) {
+    if (in.take_if(".target")) {
+      read_target(in, result);
+    } else if (in.take_if(".address_size")) {
+      if (read_count(in) != 64) in.fail("only 64-bit addresses are supported");
+    } else if (in.take_if(".file")) {
+      read_file(in, result);
+    } else if (in.take_if(".section")) {
+      while (!in.take_if("{")) in.take();
+      in.skip_to_closing("{", "}");
+    } else if (in.at(".pragma") || in.at(".alias") || in.at(";")) {
+      in.skip_statement();
+    } else {
+      read_definition(in, result);
+    }
+  }
+  return result;
+}
+
+}  // namespace checker::ptx

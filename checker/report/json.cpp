@@ -1,0 +1,44 @@
+#include "report/json.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace checker::report {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(source_line, file, line)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(site, kernel, action, block, thread, thread_count, instruction, lines)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(finding, kind, summary, sites, remedy, seed, count)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(settings, arch, sms, devices, seed, check, host_wait_seconds)
+
+namespace {
+
+using nlohmann::json;
+
+/// A path need not be UTF-8, and JSON must be.
+std::string dump(const json& value, int indent) {
+  return value.dump(indent, ' ', false, json::error_handler_t::replace);
+}
+
+}  // namespace
+
+std::string to_json(const outcome& result) {
+  return dump({{"format_version", json_format_version},
+               {"arch", result.settings.arch},
+               {"sms", result.settings.sms},
+               {"devices", result.settings.devices},
+               {"seed", result.settings.seed},
+               {"schedules", result.schedules},
+               {"kernels", result.kernels},
+               {"findings", result.findings},
+               {"refusals", result.refusals},
+               {"program_status", result.program_status},
+               {"exit_status", result.exit_status()}},
+              2) +
+         '\n';
+}
+
+std::string to_line(const finding& what) { return dump(what, -1); }
+std::string to_line(const settings& chosen) { return dump(chosen, -1); }
+finding finding_from_line(const std::string& line) { return json::parse(line); }
+settings settings_from_line(const std::string& line) { return json::parse(line); }
+
+}  // namespace checker::report

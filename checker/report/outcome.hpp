@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "report/finding.hpp"
+#include "report/settings.hpp"
+
+namespace checker::report {
+
+/// All that came of one command.
+struct outcome {
+  report::settings settings;
+  int schedules = 0;
+  std::uint64_t kernels = 0;
+  std::vector<finding> findings;
+  std::vector<std::string> refusals;
+  int program_status = 0;
+
+  /// Keeps one finding for each kind and set of source lines, and counts the others.
+  void add(finding fresh);
+  void refuse(std::string message);
+
+  int exit_status() const;
+};
+
+}  // namespace checker::report

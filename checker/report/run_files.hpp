@@ -1,0 +1,16 @@
+// The command and all processes of the program meet in a temporary folder. The loader uses these names too,
+// and can link no library.
+#pragma once
+
+namespace checker::report {
+
+inline constexpr const char* folder_variable = "WARPWISE_CHECK_FOLDER";
+
+/// One message on each line.
+inline constexpr const char* refusals_file = "refusals";
+
+inline constexpr int exit_usage = 64;
+inline constexpr int exit_findings = 66;
+inline constexpr int exit_refused = 69;
+
+}  // namespace checker::report

@@ -1,0 +1,93 @@
+#include "report/run_folder.hpp"
+
+#include <algorithm>
+#include <fstream>
+#include <system_error>
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "report/json.hpp"
+#include "report/run_files.hpp"
+
+namespace checker::report {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* settings_file = "settings";
+constexpr const char* findings_file = "findings";
+constexpr const char* counters_file = "counters";
+
+void expect(bool succeeded, const fs::path& file) {
+  if (!succeeded) throw std::system_error(errno, std::generic_category(), "cannot use " + file.string());
+}
+
+/// One write, so that the lines of several processes do not mix.
+void append_line(const fs::path& file, std::string line) {
+  line += '\n';
+  const int descriptor = open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+  expect(descriptor >= 0, file);
+  const bool whole = write(descriptor, line.data(), line.size()) == static_cast<ssize_t>(line.size());
+  close(descriptor);
+  expect(whole, file);
+}
+
+std::vector<std::string> read_lines(const fs::path& file) {
+  std::vector<std::string> lines;
+  std::ifstream in(file);
+  for (std::string line; std::getline(in, line);) lines.push_back(line);
+  return lines;
+}
+
+}  // namespace
+
+run_folder::run_folder(const settings& chosen) : owned_(true) {
+  std::string name = fs::absolute(fs::temp_directory_path() / "warpwise-check-XXXXXX");
+  expect(mkdtemp(name.data()) != nullptr, name);
+  path_ = name;
+  append_line(path_ / settings_file, to_line(chosen));
+  std::ofstream(path_ / counters_file) << std::string(sizeof(run_counters), '\0');
+  map_counters();
+}
+
+run_folder::run_folder(fs::path existing) : path_(std::move(existing)) { map_counters(); }
+
+run_folder::~run_folder() {
+  munmap(counters_, sizeof(run_counters));
+  std::error_code ignored;
+  if (owned_) fs::remove_all(path_, ignored);
+}
+
+void run_folder::map_counters() {
+  const fs::path file = path_ / counters_file;
+  const int descriptor = open(file.c_str(), O_RDWR | O_CLOEXEC);
+  expect(descriptor >= 0, file);
+  void* mapping = mmap(nullptr, sizeof(run_counters), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  close(descriptor);
+  expect(mapping != MAP_FAILED, file);
+  counters_ = static_cast<run_counters*>(mapping);
+}
+
+settings run_folder::read_settings() const {
+  return settings_from_line(read_lines(path_ / settings_file).at(0));
+}
+
+std::vector<finding> run_folder::read_findings() const {
+  std::vector<finding> findings;
+  for (const std::string& line : read_lines(path_ / findings_file))
+    findings.push_back(finding_from_line(line));
+  return findings;
+}
+
+std::vector<std::string> run_folder::read_refusals() const { return read_lines(path_ / refusals_file); }
+
+void run_folder::add(const finding& what) const { append_line(path_ / findings_file, to_line(what)); }
+
+void run_folder::refuse(std::string message) const {
+  std::ranges::replace(message, '\n', ' ');
+  append_line(path_ / refusals_file, std::move(message));
+}
+
+}  // namespace checker::report

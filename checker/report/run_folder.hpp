@@ -1,0 +1,48 @@
+#pragma once
+
+#include <atomic>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "report/finding.hpp"
+#include "report/settings.hpp"
+
+namespace checker::report {
+
+/// Shared by all processes, so that a kernel that one of them never finished is noticed however it ended.
+struct run_counters {
+  std::atomic<std::uint64_t> launched;
+  std::atomic<std::uint64_t> finished;
+};
+
+/// One run's settings and results. Throws std::runtime_error if a file cannot be used.
+class run_folder {
+ public:
+  /// Makes a folder, which lasts as long as this object.
+  explicit run_folder(const settings& chosen);
+  /// Opens the command's folder.
+  explicit run_folder(std::filesystem::path existing);
+  run_folder(const run_folder&) = delete;
+  run_folder& operator=(const run_folder&) = delete;
+  ~run_folder();
+
+  const std::filesystem::path& path() const { return path_; }
+  run_counters& counters() const { return *counters_; }
+
+  settings read_settings() const;
+  std::vector<finding> read_findings() const;
+  std::vector<std::string> read_refusals() const;
+
+  void add(const finding& what) const;
+  void refuse(std::string message) const;
+
+ private:
+  void map_counters();
+
+  std::filesystem::path path_;
+  bool owned_ = false;
+  run_counters* counters_ = nullptr;
+};
+
+}  // namespace checker::report

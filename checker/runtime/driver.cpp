@@ -1,0 +1,160 @@
+#include "runtime/driver.hpp"
+
+#include <cfenv>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "ptx/errors.hpp"
+#include "report/run_files.hpp"
+
+namespace checker::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+using progress = machine::scheduler::progress;
+
+constexpr auto host_absence = 20ms;
+constexpr auto pause_length = 100us;
+constexpr int steps_per_poll = 64;
+
+/// The program may have changed the rounding mode, or flush subnormals.
+class default_float_environment {
+ public:
+  default_float_environment() {
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  default_float_environment(const default_float_environment&) = delete;
+  default_float_environment& operator=(const default_float_environment&) = delete;
+  ~default_float_environment() { std::fesetenv(&saved_); }
+
+ private:
+  std::fenv_t saved_;
+};
+
+std::size_t threads_in_process() {
+  struct stat folder{};
+  // A folder has two links of its own.
+  return stat("/proc/self/task", &folder) == 0 ? folder.st_nlink - 2 : SIZE_MAX;
+}
+
+machine::context make_context(const report::settings& chosen) {
+  machine::context context;
+  context.model = {chosen.arch, chosen.sms, chosen.devices};
+  return context;
+}
+
+[[noreturn]] void end_process(int status) {
+  std::fflush(nullptr);
+  _exit(status);
+}
+
+}  // namespace
+
+driver::driver(const report::run_folder& folder, const report::settings& chosen)
+    : context(make_context(chosen)),
+      scheduler(context, chosen.seed),
+      work(context, scheduler, folder.counters()),
+      folder_(folder),
+      settings_(chosen) {}
+
+void driver::stop(report::finding what) const {
+  what.seed = settings_.seed;
+  folder_.add(what);
+  end_process(report::exit_findings);
+}
+
+void driver::refuse(const std::string& message) const {
+  folder_.refuse(message);
+  end_process(report::exit_refused);
+}
+
+void driver::pause() {
+  lock.unlock();
+  std::this_thread::sleep_for(pause_length);
+  lock.lock();
+}
+
+bool driver::host_may_help(bool caller_waits) const {
+  if (clock::now() - quiet_since_ > std::chrono::duration<double>(settings_.host_wait_seconds)) return false;
+  const bool about_to_return = std::ranges::any_of(waiters_, [](const auto* done) { return (*done)(); });
+  return !caller_waits || about_to_return ||
+         threads_in_process() > waiters_.size() + (has_own_thread_ ? 1 : 0);
+}
+
+void driver::run_kernels(bool caller_waits) {
+  const progress made = scheduler.run_round();
+  const clock::time_point now = clock::now();
+  const auto elapsed =
+      static_cast<machine::u64>(std::chrono::nanoseconds(now - std::exchange(last_round_, now)).count());
+  if (std::exchange(changes_seen_, context.changes) != context.changes) quiet_since_ = now;
+
+  if (made == progress::idle) {
+    // A timeout must not fire early while the host could still answer in time.
+    scheduler.skip_time(scheduler.clock_is_watched() && host_may_help(caller_waits) ? elapsed
+                                                                                    : ~machine::u64{0});
+  } else if (made == progress::stuck) {
+    if (!host_may_help(caller_waits)) stop(scheduler.describe_deadlock());
+    // The host may write to memory without a word, so the verdict has to be reached afresh.
+    changes_seen_ = ++context.changes;
+    pause();
+  }
+}
+
+void driver::step(bool caller_waits) try {
+  const bool retired = work.advance();
+  if (!scheduler.empty()) {
+    run_kernels(caller_waits);
+  } else if (!retired) {
+    pause();
+  }
+  lock.let_others_in();
+} catch (const machine::kernel_abort& abort) {
+  work.sticky_error(abort.device) = abort.assertion ? cudaErrorAssert : cudaErrorLaunchFailure;
+  scheduler.abort(abort.device);
+} catch (const machine::fault& fault) {
+  stop(fault.finding);
+} catch (const std::exception& error) {
+  refuse(error.what());
+}
+
+void driver::wait(const std::function<bool()>& done) {
+  if (done()) return;
+  const default_float_environment environment;
+  const auto place = waiters_.insert(waiters_.end(), &done);
+  while (!done()) step(true);
+  waiters_.erase(place);
+}
+
+bool driver::poll(const std::function<bool()>& done) {
+  const default_float_environment environment;
+  for (int i = 0; i < steps_per_poll && !done(); ++i) step(false);
+  return done();
+}
+
+void driver::leave_call() {
+  ++calls_;
+  if (has_own_thread_ || work.pending() == 0 || !(context.memory.has_host_visible() || work.has_host_calls()))
+    return;
+  has_own_thread_ = true;
+  std::thread([this] { run_unattended(); }).detach();
+}
+
+void driver::run_unattended() {
+  const default_float_environment environment;
+  std::unique_lock held(lock);
+  while (work.pending() != 0) {
+    const machine::u64 calls_before = calls_;
+    held.unlock();
+    std::this_thread::sleep_for(host_absence);
+    held.lock();
+    while (calls_ == calls_before && waiters_.empty() && work.pending() != 0) step(false);
+  }
+  has_own_thread_ = false;
+}
+
+}  // namespace checker::runtime

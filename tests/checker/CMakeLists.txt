@@ -1,0 +1,37 @@
+# These also run on a GPU, which shows that what they expect is true of one.
+add_kernel_test(conformance/language_test.cu ARCHITECTURES 75 90)
+add_kernel_test(conformance/launch_test.cu ARCHITECTURES 75 80 90)
+add_kernel_test(conformance/memory_test.cu ARCHITECTURES 90)
+add_kernel_test(conformance/recent_instructions_test.cu ARCHITECTURES 90a 100a)
+add_kernel_test(conformance/streams_test.cu ARCHITECTURES 90)
+add_kernel_test(vendor/cooperative_groups_test.cu ARCHITECTURES 75 80 90)
+add_kernel_test(vendor/cub_test.cu ARCHITECTURES 75 90)
+add_kernel_test(vendor/libcudacxx_test.cu ARCHITECTURES 75 80 90)
+add_kernel_test(vendor/thrust_test.cu ARCHITECTURES 90)
+
+warpwise_add_program(instruction_oracle ARCHITECTURES OFF
+  SOURCES oracle/form_list.cpp oracle/forms.cpp oracle/main.cpp oracle/operands.cpp)
+add_device_test(checker/oracle instruction_oracle ARCHITECTURES 90
+  ARGUMENTS compare ${CMAKE_CURRENT_SOURCE_DIR}/oracle/h100.results)
+
+if(NOT WARPWISE_SIMULATE)
+  return()
+endif()
+
+add_kernel_test(simulation/simulation_test.cu ARCHITECTURES 90 OPTIONS --no-check --devices 4)
+
+add_executable(checker_observer_test simulation/observer_test.cpp)
+target_link_libraries(checker_observer_test PRIVATE checker_machine GTest::gtest_main)
+add_test(NAME checker/observer COMMAND checker_observer_test)
+
+file(GLOB scenario_files CONFIGURE_DEPENDS findings/*.cu)
+warpwise_add_program(scenarios SOURCES findings/main.cpp ${scenario_files} ARCHITECTURES 90-virtual)
+foreach(file IN LISTS scenario_files)
+  cmake_path(GET file STEM name)
+  add_script_test(checker/findings/${name} findings/findings_test.py
+    $<TARGET_FILE:warpwise-check> $<TARGET_FILE:scenarios> ${file})
+endforeach()
+
+add_script_test(checker/command command/command_test.py
+  $<TARGET_FILE:warpwise-check> $<TARGET_FILE:warpwise-runtime> $<TARGET_FILE:CUDA::cudart>)
+add_script_test(checker/fuzz fuzz/fuzz_test.py)

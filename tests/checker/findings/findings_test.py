@@ -1,0 +1,85 @@
+"""Runs each scenario of a source file and its twin under warpwise-check, on many seeds.
+
+usage: findings_test.py CHECKER PROGRAM SOURCE [SCENARIO...]
+
+Comments above `SCENARIO(name)`:
+    // FINDING kind: regex      the wrong form must give this finding on every seed; the regex is for its summary
+    // ALSO kind kind...        other kinds that it may give
+    // OPTIONS --sms 1          for warpwise-check
+A scenario with no FINDING is only run as `fixed`. A line that ends in `// <- name other...` must be named by the
+finding of each of those scenarios, and each of the finding's sites must be at such a line.
+"""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+SEEDS = 20
+
+
+def scenarios(source):
+    text = source.read_text()
+    for comments, name in re.findall(r"((?:^//.*\n)*)SCENARIO\((\w+)\)", text, re.M):
+        notes = dict(re.findall(r"^// (FINDING|ALSO|OPTIONS) (.*)", comments, re.M))
+        marked = {
+            number
+            for number, line in enumerate(text.splitlines(), 1)
+            if name in line.partition("// <- ")[2].split()
+        }
+        yield name, notes, marked
+
+
+def check(checker, options, command):
+    with tempfile.NamedTemporaryFile() as report:
+        run = subprocess.run(
+            [checker, "--json", report.name, *options, *command], capture_output=True, text=True
+        )
+        return run.returncode, json.load(report)["findings"], run.stderr
+
+
+def names_lines(finding, source, marked):
+    per_site = [
+        {each["line"] for each in site["lines"] if Path(each["file"]).name == source.name} & marked
+        for site in finding["sites"]
+        if site["lines"]
+    ]
+    return all(per_site) and set().union(*per_site) == marked
+
+
+def problem_with(checker, program, source, name, notes, marked):
+    options = notes.get("OPTIONS", "").split()
+    status, _, text = check(checker, [*options, f"--schedules={SEEDS}"], [program, name, "fixed"])
+    if status != 0:
+        return f"the fixed form gave status {status}:\n{text}"
+    if "FINDING" not in notes:
+        return None
+    kind, pattern = notes["FINDING"].split(": ", 1)
+    for seed in range(SEEDS):
+        status, findings, text = check(checker, [*options, f"--seed={seed}"], [program, name, "wrong"])
+        expected = any(
+            each["kind"] == kind and re.search(pattern, each["summary"]) and names_lines(each, source, marked)
+            for each in findings
+        )
+        if (
+            status != 66
+            or not expected
+            or {each["kind"] for each in findings} - {kind, *notes.get("ALSO", "").split()}
+        ):
+            return f"seed {seed} should give {kind} /{pattern}/ at lines {sorted(marked)}, but gave status {status}:\n{text}"
+    return None
+
+
+def main(checker, program, path, *chosen):
+    source = Path(path)
+    cases = [case for case in scenarios(source) if not chosen or case[0] in chosen]
+    problems = {case[0]: problem_with(checker, program, source, *case) for case in cases}
+    for name, problem in problems.items():
+        print(f"{name}: {problem or 'ok'}")
+    return 1 if not cases or any(problems.values()) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
