@@ -59,6 +59,28 @@ __global__ void count_blocks(unsigned* count) {
   if (threadIdx.x == 0) atomicAdd(count, 1);
 }
 
+/// A million threads for each 32 MB.
+__global__ void add_vectors(float4* sums, const float4* terms) {
+  const std::size_t i = std::size_t{blockIdx.x} * threads + threadIdx.x;
+  const float4 a = sums[i], b = terms[i];
+  sums[i] = {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w};
+}
+
+/// Each block waits for the flag of the one before, and adds one to its values.
+__global__ void pass_along(int* values, int* flags) {
+  if (blockIdx.x > 0 && threadIdx.x == 0) {
+    while (static_cast<volatile int*>(flags)[blockIdx.x - 1] == 0) continue;
+    __threadfence();
+  }
+  __syncthreads();
+  const std::size_t i = std::size_t{blockIdx.x} * threads + threadIdx.x;
+  values[i] = blockIdx.x == 0 ? 1 : values[i - threads] + 1;
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  __threadfence();
+  static_cast<volatile int*>(flags)[blockIdx.x] = 1;
+}
+
 struct timings {
   double simulated;
   double plain = 0;
@@ -106,11 +128,30 @@ timings time_blocks(int blocks) {
   return {seconds};
 }
 
+timings time_threads(int count) {
+  const device_array<float4> sums(std::vector(count, float4{1, 1, 1, 1})),
+      terms(std::vector(count, float4{1, 2, 3, 4}));
+  const double seconds =
+      seconds_for([&] { add_vectors<<<count / threads, threads>>>(sums.data(), terms.data()); });
+  const std::vector<float4> results = sums.to_host();
+  expect(std::all_of(results.begin(), results.end(), [](float4 each) { return each.x == 2 && each.w == 5; }));
+  return {seconds};
+}
+
+timings time_flag_chain(int blocks) {
+  const device_array<int> values(std::size_t{threads} * blocks), flags(std::vector<int>(blocks, 0));
+  const double seconds = seconds_for([&] { pass_along<<<blocks, threads>>>(values.data(), flags.data()); });
+  expect(values.to_host().back() == blocks);
+  return {seconds};
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
   constexpr std::pair<const char*, timings (*)(int)> workloads[] = {{"rms_norm", time_rms_norm},
-                                                                    {"blocks", time_blocks}};
+                                                                    {"blocks", time_blocks},
+                                                                    {"threads", time_threads},
+                                                                    {"flag_chain", time_flag_chain}};
   for (const auto& [name, run] : workloads) {
     if (argc != 3 || name != std::string(argv[1])) continue;
     const timings result = run(std::stoi(argv[2]));

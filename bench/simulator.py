@@ -5,8 +5,13 @@ import sys
 import time
 from pathlib import Path
 
-CASES = {"rms_norm": (1024, 10240), "blocks": (10_000, 100_000)}
-MODES = {"no_check": ["--no-check"]}
+CASES = {
+    "rms_norm": (1024, 10240),
+    "blocks": (10_000, 100_000),
+    "threads": (2**20, 10 * 2**20),
+    "flag_chain": (2048, 20480),
+}
+MODES = {"no_check": ["--no-check"], "checked": []}
 
 
 def run(*command: str) -> str:

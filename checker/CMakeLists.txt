@@ -44,11 +44,16 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   target_compile_options(checker_machine PRIVATE -mavx2 -mfma -mbmi -mbmi2 -mpopcnt)
 endif()
 
+add_checker_part(checker_analysis analysis)
+target_link_libraries(checker_analysis PUBLIC checker_machine)
+target_precompile_headers(checker_analysis PRIVATE <algorithm> <deque> <functional> <list> <map> <memory> <set>
+  <unordered_map> <vector>)
+
 include(runtime/generate_lists.cmake)
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp runtime/api/*.cpp)
 add_library(warpwise-runtime MODULE ${runtime_sources})
 target_include_directories(warpwise-runtime SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(warpwise-runtime PRIVATE checker_machine checker_report Threads::Threads)
+target_link_libraries(warpwise-runtime PRIVATE checker_analysis checker_report Threads::Threads)
 target_precompile_headers(warpwise-runtime PRIVATE <chrono> <deque> <filesystem> <functional> <list> <map> <mutex>
   <set> <unordered_map> <variant> <vector>)
 # Its threads and exit handlers outlive a library that unloads it.
@@ -62,5 +67,5 @@ target_link_options(warpwise-loader PRIVATE LINKER:--as-needed)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(warpwise-check ${cli_sources})
-target_link_libraries(warpwise-check PRIVATE checker_report CLI11::CLI11)
+target_link_libraries(warpwise-check PRIVATE checker_report CLI11::CLI11 Threads::Threads)
 add_dependencies(warpwise-check warpwise-runtime warpwise-loader)

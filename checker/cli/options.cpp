@@ -1,9 +1,11 @@
 #include "cli/options.hpp"
 
 #include <algorithm>
+#include <regex>
 
 #include <CLI/CLI.hpp>
 
+#include "report/kinds.hpp"
 #include "report/run_files.hpp"
 
 namespace checker::cli {
@@ -23,6 +25,16 @@ void declare(CLI::App& app, options& chosen) {
   report::settings& settings = chosen.settings;
   const CLI::Validator whole_number(
       [](const std::string& text) { return text.starts_with('-') ? "it must not be negative" : ""; }, "");
+  const CLI::Validator regular_expression(
+      [](const std::string& text) -> std::string {
+        try {
+          [[maybe_unused]] const std::regex compiled(text);
+          return "";
+        } catch (const std::regex_error& error) {
+          return error.what();
+        }
+      },
+      "");
   app.option_defaults()->always_capture_default();
   app.set_version_flag("--version", "warpwise-check " WARPWISE_VERSION);
   app.add_option("--arch", settings.arch, "The simulated device")->check(CLI::IsMember({75, 80, 90, 100}));
@@ -38,6 +50,24 @@ void declare(CLI::App& app, options& chosen) {
   app.add_flag_callback(
       "--no-check", [&settings] { settings.check = false; },
       "Only executes; faults and deadlocks are still reported");
+  app.add_option("--kernel", settings.kernel_pattern, "Checks only kernels whose names match")
+      ->type_name("REGEX")
+      ->check(regular_expression);
+  app.add_flag("--volatile-is-plain", settings.volatile_is_plain,
+               "Finds races on volatile memory, which otherwise counts as atomic");
+  const auto repeatable = [](CLI::Option* option, const char* type) {
+    return option->type_name(type)->allow_extra_args(false)->default_str("");
+  };
+  repeatable(app.add_option("--ignore", chosen.ignored_kinds, "Turns off a kind of finding"), "KIND")
+      ->check(CLI::IsMember(std::vector<std::string>(report::kind::all.begin(), report::kind::all.end())));
+  repeatable(
+      app.add_option("--suppress", chosen.suppression_files, "Leaves out the findings that this file lists"),
+      "FILE");
+  app.add_flag("--show-vendor-races", chosen.shows_vendor_races,
+               "Also reports the known races inside the toolkit's libraries");
+  app.add_option("--write-suppressions", chosen.new_suppressions_file,
+                 "Adds the findings of this run to such a file")
+      ->type_name("FILE");
   app.add_option("--json", chosen.json_file, "Also writes the report to this file")->type_name("FILE");
 }
 

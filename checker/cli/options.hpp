@@ -12,6 +12,10 @@ struct options {
   report::settings settings;
   int schedules = 1;
   std::string json_file;
+  std::vector<std::string> ignored_kinds;
+  std::vector<std::string> suppression_files;
+  bool shows_vendor_races = false;
+  std::string new_suppressions_file;
   /// A program and its arguments, or a source file and nvcc's flags.
   std::vector<std::string> command;
 };

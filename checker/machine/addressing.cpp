@@ -28,8 +28,8 @@ struct request {
   u64 bytes;
   bool writes;
 
-  u32 shared_rank() const { return static_cast<u32>(address) >> shared_offset_bits; }
-  u32 shared_offset() const { return static_cast<u32>(address & low_bits(shared_offset_bits)); }
+  u32 shared_rank() const { return rank_of(address); }
+  u32 shared_offset() const { return shared_offset_of(address); }
   bool may_be(state_space wanted) const { return space == state_space::generic || space == wanted; }
 
   bool is_shared() const {
@@ -77,19 +77,11 @@ region region_of(const request& r) {
   return {memory->address(), memory->size(), nullptr, memory};
 }
 
-std::string describe_shared(const request& r) {
-  if (!r.is_shared())
+std::string describe(const request& r) {
+  if (window::contains(window::shared, r.address) && !r.is_shared()) {
     return fmt::format("at shared address {:#x}, which is not in memory that it can reach",
                        r.address - window::shared);
-  shared_variable dynamic;
-  const shared_variable& near = nearest_shared(r.w.launch, r.shared_offset(), dynamic);
-  const std::string name = &near == &dynamic ? "dynamic shared memory" : "the shared variable " + near.name;
-  return fmt::format("at offset {} of {}, which has {} bytes", s64{r.shared_offset()} - near.place.offset,
-                     name, near.place.size);
-}
-
-std::string describe(const request& r) {
-  if (window::contains(window::shared, r.address)) return describe_shared(r);
+  }
   if (r.is_local()) {
     return fmt::format("at offset {} of the thread's local memory, which has {} bytes",
                        static_cast<s32>(r.address - window::local), r.w.stack(r.lane).memory.size());
@@ -99,11 +91,8 @@ std::string describe(const request& r) {
                        r.address - window::parameter, r.w.launch.parameters.size());
   }
   const allocation* memory = r.w.context.memory.find(r.address);
-  if (memory == nullptr)
-    return fmt::format("at {:#x}, {}", r.address, r.w.context.memory.describe_stray(r.address));
-  std::string text = fmt::format("at {:#x}, offset {} of {}", r.address, r.address - memory->address(),
-                                 memory->description());
-  if (may_use(r, *memory)) return text;
+  std::string text = describe_address(r.w.context, &r.w.launch, r.address);
+  if (memory == nullptr || may_use(r, *memory)) return text;
   if (memory->kind() == memory_kind::constant) return text + ", which is constant memory";
   if (!r.may_be(state_space::global)) return text + ", which is global memory";
   return text + fmt::format(" on device {}, to which device {} has not enabled peer access", memory->device(),
@@ -124,6 +113,20 @@ std::string describe(const request& r) {
 }
 
 }  // namespace
+
+std::string describe_address(context& where, const launch* l, u64 generic) {
+  if (window::contains(window::shared, generic)) {
+    shared_variable dynamic;
+    const shared_variable& near = nearest_shared(*l, shared_offset_of(generic), dynamic);
+    return fmt::format("at offset {} of {} ({} bytes)", s64{shared_offset_of(generic)} - near.place.offset,
+                       &near == &dynamic ? "dynamic shared memory" : "the shared variable " + near.name,
+                       near.place.size);
+  }
+  const allocation* memory = where.memory.find(generic);
+  if (memory == nullptr) return fmt::format("at {:#x}, {}", generic, where.memory.describe_stray(generic));
+  return fmt::format("at offset {} of {} at {:#x}", generic - memory->address(), memory->description(),
+                     memory->address());
+}
 
 u64 window_of(state_space space) {
   if (space == state_space::shared || space == state_space::cluster_shared) return window::shared;

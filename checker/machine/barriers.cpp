@@ -7,10 +7,6 @@ namespace {
 
 constexpr ordering cluster_acquire{memory_order::acquire, memory_scope::cluster};
 
-barrier_mode mode_of(const warp& w, int lane) {
-  return static_cast<const barrier_meeting*>(w.meetings[lane])->mode;
-}
-
 bool is_complete(const block& b, const block::barrier& barrier) {
   if (barrier.arrived == 0) return false;
   if (barrier.expected_warps != 0 &&
@@ -24,6 +20,7 @@ bool is_complete(const block& b, const block::barrier& barrier) {
 }
 
 void release(block& b, u32 id) {
+  if (observer* events = b.launch.context.events) events->barrier_completed(b, id);
   const u32 waiting = std::exchange(b.barriers[id], {}).waiting;
   int voters = 0;
   int votes = 0;
@@ -47,6 +44,7 @@ void release(block& b, u32 id) {
 void settle_cluster_barrier(cluster& c) {
   if (c.unarrived_threads != 0) return;
   c.unarrived_threads = c.live_threads;
+  if (observer* events = c.blocks[0].launch.context.events) events->cluster_barrier_completed(c);
   for (block& b : c.blocks) {
     for (warp& w : b.warps) {
       w.cluster_arrived = 0;
@@ -65,7 +63,7 @@ void arrive_at_barrier(warp& w, lane_mask lanes, u32 threads) {
   block::barrier& barrier = w.block.barriers[id];
   barrier.expected_warps = static_cast<u32>(round_up(threads, warp_size) / warp_size);
   barrier.arrived |= lane_bit(w.index);
-  w.announce(lanes, {sync_kind::barrier_arrive, id});
+  w.announce(lanes, {sync_kind::barrier_arrive, id, {}, threads});
   if (mode_of(w, first_lane(lanes)) == barrier_mode::arrive) {
     w.resume(lanes);
   } else {

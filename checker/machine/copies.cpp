@@ -14,7 +14,7 @@ constexpr u64 most_groups_in_flight = 256;
 
 void pending_copy::release_source() {
   if (source.data == staged.data()) return;
-  staged.assign(source.data, source.data + source_bytes);
+  staged.assign(source.data, source.data + what.source_bytes);
   source = {staged.data(), nullptr};
 }
 
@@ -22,12 +22,10 @@ void pending_copy::land() {
   if (reduce) {
     reduce(destination.data, source.data, what.bytes);
   } else {
-    std::fill(std::copy_n(source.data, source_bytes, destination.data), destination.data + what.bytes,
+    std::fill(std::copy_n(source.data, what.source_bytes, destination.data), destination.data + what.bytes,
               std::byte{0});
   }
-  context& where = what.issuer->context;
-  ++where.changes;
-  if (where.events != nullptr) where.events->copy_landed(what);
+  ++what.issuer->context.changes;
 }
 
 void copy_queue::issue(pending_copy copy) { copies_.push_back(std::move(copy)); }

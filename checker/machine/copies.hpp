@@ -26,8 +26,6 @@ struct pending_copy {
   copy_event what;
   pinned_bytes destination;
   pinned_bytes source;
-  /// The rest of the destination becomes zero.
-  u32 source_bytes;
   /// If set, combines the source into the destination, where a copy would overwrite it.
   std::function<void(std::byte* destination, const std::byte* source, u32 bytes)> reduce = {};
   /// What was read, once the source has been released.

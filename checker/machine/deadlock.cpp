@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "machine/addressing.hpp"
 #include "machine/barriers.hpp"
 #include "machine/stall_watch.hpp"
 
@@ -29,7 +30,14 @@ std::string activity_of(const warp& w, int lane) {
     return fmt::format("waits at the cluster's barrier for {} threads", w.block.cluster.unarrived_threads);
   }
   if (has_lane(w.waiting(wait_reason::dependency), lane)) return "waits for the previous launch to finish";
-  return w.is_polling() ? "polls" : "loops";
+  if (!w.is_polling() || w.polled_mbarrier() == 0) return w.is_polling() ? "polls" : "loops";
+  const u64 address = w.polled_mbarrier();
+  const mbarrier state =
+      mbarrier::read(&w.block.cluster.blocks[rank_of(address)].shared[shared_offset_of(address)]);
+  return fmt::format(
+      "waits for a phase of parity {} on the mbarrier {}, which lacks {} of {} arrivals and {} bytes",
+      u64{state.phase}, describe_address(w.context, &w.launch, address), u64{state.pending},
+      u64{state.expected}, s64{state.bytes_due});
 }
 
 }  // namespace
@@ -58,6 +66,7 @@ void deadlock_report::add_warp(const warp& w) {
 
 report::finding deadlock_report::finish(bool gave_up) {
   finding_.kind = "deadlock";
+  finding_.fatal = true;
   finding_.summary = (gave_up ? fmt::format("nothing changed in {} million instructions of polling: ",
                                             stall_watch::polling_budget / 1'000'000)
                               : "no thread can go on: ") +

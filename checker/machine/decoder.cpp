@@ -21,8 +21,13 @@ instruction decoder::decode() {
       for (const action& step : steps) step(w, lanes);
     };
   }
-  return {std::move(run), source.guard ? predicate_input(*source.guard) : true_predicate, &source,
-          layout.symbol.module};
+  auto flow = std::make_unique<const data_flow>(std::move(flow_));
+  return {std::move(run),
+          source.guard ? predicate_input(*source.guard) : true_predicate,
+          &source,
+          layout.symbol.module,
+          layout.symbol.function->name,
+          std::move(flow)};
 }
 
 void decoder::unsupported(std::string_view why) const {
@@ -119,38 +124,49 @@ bool decoder::is_predicate(const ptx::operand& which) const {
   return which.kind == operand_kind::reg && register_type(which).is_predicate();
 }
 
-reg decoder::output(const ptx::operand& which) const {
+reg decoder::row_of(const ptx::operand& which) const {
   if (which.kind == operand_kind::sink) return sink_register;
-  if (which.kind == operand_kind::vector && which.parts.size() == 1) return output(which.parts[0]);
+  if (which.kind == operand_kind::vector && which.parts.size() == 1) return row_of(which.parts[0]);
   require(!register_type(which).is_predicate());
   return {layout.registers[which.index]};
 }
 
-std::array<reg, 2> decoder::wide_register(const ptx::operand& which) const {
-  if (which.kind == operand_kind::sink) return {sink_register, sink_register};
-  require(register_type(which).bits == 128);
-  return {output(which), reg{output(which).index + 1}};
+reg decoder::output(const ptx::operand& which) { return flow_.outputs.emplace_back(row_of(which)); }
+
+std::array<reg, 2> decoder::wide_register(const ptx::operand& which, bool written) {
+  std::array<reg, 2> rows{sink_register, sink_register};
+  if (which.kind != operand_kind::sink) {
+    require(register_type(which).bits == 128);
+    rows = {row_of(which), reg{row_of(which).index + 1}};
+  }
+  for (const reg each : rows) (written ? flow_.outputs : flow_.inputs).push_back(each);
+  return rows;
 }
 
-predicate decoder::predicate_output(const ptx::operand& which) const {
+predicate decoder::predicate_of(const ptx::operand& which) const {
   if (which.kind == operand_kind::sink) return sink_predicate;
   require(register_type(which).is_predicate());
-  return {layout.registers[which.index]};
+  return {layout.registers[which.index], which.negated ? all_lanes : 0};
 }
 
-predicate decoder::second_output(std::size_t i) const {
+predicate decoder::predicate_output(const ptx::operand& which) {
+  return flow_.predicate_outputs.emplace_back(predicate_of(which));
+}
+
+predicate decoder::second_output(std::size_t i) {
   return parts(i).size() == 2 ? predicate_output(parts(i)[1]) : sink_predicate;
 }
 
-predicate decoder::predicate_input(const ptx::operand& which) const {
-  if (which.kind == operand_kind::integer) return {true_predicate.index, which.value != 0 ? 0 : all_lanes};
-  return {predicate_output(which).index, which.negated ? all_lanes : 0};
+predicate decoder::predicate_input(const ptx::operand& which) {
+  const predicate constant{true_predicate.index, which.value != 0 ? 0 : all_lanes};
+  return flow_.predicate_inputs.emplace_back(which.kind == operand_kind::integer ? constant
+                                                                                 : predicate_of(which));
 }
 
-reg decoder::computed(std::function<u64(warp&, int)> value_of) {
+reg decoder::computed(std::function<u64(warp&, int)> read) {
   const reg row = linker.temporary(preludes_.size());
-  preludes_.emplace_back([row, value_of = std::move(value_of)](warp& w, lane_mask lanes) {
-    for_each_lane(lanes, [&](int lane) { w.values(row)[lane] = value_of(w, lane); });
+  preludes_.emplace_back([row, read = std::move(read)](warp& w, lane_mask lanes) {
+    for_each_lane(lanes, [&](int lane) { w.values(row)[lane] = read(w, lane); });
   });
   return row;
 }
@@ -198,14 +214,18 @@ reg decoder::named_input(const ptx::operand& which) {
 }
 
 reg decoder::input(const ptx::operand& which, ptx::type as) {
+  return flow_.inputs.emplace_back(value_of(which, as));
+}
+
+reg decoder::value_of(const ptx::operand& which, ptx::type as) {
   switch (which.kind) {
     case operand_kind::integer:
     case operand_kind::f32_bits:
     case operand_kind::f64_bits: return linker.literal(ptx::literal_bits(which, as));
     case operand_kind::variable:
     case operand_kind::symbol: return named_input(which);
-    case operand_kind::vector: require(which.parts.size() == 1); return input(which.parts[0], as);
-    default: return with_offset(output(which), which.value);
+    case operand_kind::vector: require(which.parts.size() == 1); return value_of(which.parts[0], as);
+    default: return with_offset(row_of(which), which.value);
   }
 }
 
@@ -228,7 +248,9 @@ address_operand decoder::address(std::size_t i, state_space space) {
   // Only a kernel's parameters have a space of their own.
   if (space == state_space::parameter && !layout.symbol.function->is_kernel) space = state_space::local;
 
-  address_operand result{in_register ? output(inner) : input(inner), in_register ? inner.value : 0, space};
+  address_operand result{in_register ? row_of(inner) : value_of(inner, ptx::b64),
+                         in_register ? inner.value : 0, space};
+  flow_.addresses.push_back(result.base);
   result.window_start = window_of(space);
   if (result.window_start != 0 || (in_register && register_type(inner).bits == 32))
     result.mask = low_bits(32);

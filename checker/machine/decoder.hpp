@@ -45,17 +45,17 @@ class decoder {
   bool is_predicate(const ptx::operand& which) const;
 
   reg input(const ptx::operand& which, ptx::type as = ptx::b64);
-  reg output(const ptx::operand& which) const;
-  predicate predicate_input(const ptx::operand& which) const;
-  predicate predicate_output(const ptx::operand& which) const;
+  reg output(const ptx::operand& which);
+  predicate predicate_input(const ptx::operand& which);
+  predicate predicate_output(const ptx::operand& which);
   reg input(std::size_t i, ptx::type as = ptx::b64) { return input(operand(i), as); }
-  reg output(std::size_t i) const { return output(operand(i)); }
-  predicate predicate_input(std::size_t i) const { return predicate_input(operand(i)); }
-  predicate predicate_output(std::size_t i) const { return predicate_output(operand(i)); }
+  reg output(std::size_t i) { return output(operand(i)); }
+  predicate predicate_input(std::size_t i) { return predicate_input(operand(i)); }
+  predicate predicate_output(std::size_t i) { return predicate_output(operand(i)); }
   /// The `p` of `d|p`, or the sink.
-  predicate second_output(std::size_t i) const;
+  predicate second_output(std::size_t i);
   /// The two rows of a 128-bit register.
-  std::array<reg, 2> wide_register(const ptx::operand& which) const;
+  std::array<reg, 2> wide_register(const ptx::operand& which, bool written);
 
   u64 immediate(std::size_t i) const;
   u32 label(const ptx::operand& which) const;
@@ -72,13 +72,17 @@ class decoder {
  private:
   const ptx::type& register_type(const ptx::operand& which) const;
   const ptx::variable* variable_of(const ptx::operand& which) const;
+  reg row_of(const ptx::operand& which) const;
+  predicate predicate_of(const ptx::operand& which) const;
+  reg value_of(const ptx::operand& which, ptx::type as);
   reg named_input(const ptx::operand& which);
-  reg computed(std::function<u64(warp&, int)> value_of);
+  reg computed(std::function<u64(warp&, int)> read);
   reg with_offset(reg base, u64 offset);
 
   std::vector<std::string_view> modifiers_;
   /// Fill temporary rows with operands that are not registers, such as special registers.
   std::vector<action> preludes_;
+  data_flow flow_;
 };
 
 }  // namespace checker::machine

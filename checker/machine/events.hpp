@@ -2,19 +2,25 @@
 #pragma once
 
 #include "machine/basics.hpp"
+#include "machine/mbarrier.hpp"
 
 namespace checker::machine {
 
 class warp;
 struct block;
+struct cluster;
+struct instruction;
 struct launch;
 
 enum class memory_order { weak, relaxed, acquire, release, acq_rel, seq_cst };
-enum class memory_scope { block, cluster, device, system };
+enum class memory_scope : u8 { block, cluster, device, system };
 
 struct ordering {
   memory_order order = memory_order::weak;
   memory_scope scope = memory_scope::block;
+
+  bool acquires() const { return order == memory_order::acquire || order >= memory_order::acq_rel; }
+  bool releases() const { return order >= memory_order::release; }
 };
 
 enum class access_kind { load, store, atomic, reduction };
@@ -29,28 +35,58 @@ struct memory_access {
   bool non_coherent = false;
 };
 
+/// The `_leave` kinds come when a wait ends.
 enum class sync_kind {
   fence,
+  /// fence.mbarrier_init
+  init_fence,
+  /// `object` is the ptx::state_space.
   proxy_fence,
+  /// A shuffle, a vote or the like has begun. `object` is its mask.
+  collective,
   warp_barrier,
-  /// `object` is the barrier's id.
+  /// `object` is the barrier's id, and `count` its threads, or 0 for the block's.
   barrier_arrive,
   barrier_leave,
   cluster_arrive,
   cluster_leave,
-  /// `object` is the mbarrier's generic address.
-  mbarrier_init,
-  mbarrier_invalidate,
-  mbarrier_arrive,
-  mbarrier_leave,
+  /// `object` is 1 for bulk copies, and `count` the number of groups left pending.
+  copies_commit,
+  copies_wait,
+  copies_wait_for_reads,
   dependency_trigger,
   dependency_leave,
+  exit,
 };
 
 struct sync_event {
   sync_kind kind;
   u64 object = 0;
   machine::ordering ordering = {};
+  u64 count = 0;
+};
+
+enum class mbarrier_action {
+  init,
+  invalidate,
+  arrive,
+  arrive_when_copied,
+  count_bytes,
+  failed_wait,
+  passed_wait
+};
+
+/// What some lanes do to one mbarrier, told before it takes effect.
+struct mbarrier_event {
+  mbarrier_action action;
+  machine::ordering ordering = {};
+  /// Of all the lanes together. For init, the count.
+  s64 arrivals = 0;
+  /// Bytes announced; negative for bytes delivered by hand.
+  s64 bytes = 0;
+  bool may_complete = true;
+  u64 address = 0;
+  mbarrier state = {};
 };
 
 /// An asynchronous copy. Addresses are generic.
@@ -60,27 +96,39 @@ struct copy_event {
   u64 destination;
   u64 source;
   u32 bytes;
+  /// The rest of the destination becomes zero.
+  u32 source_bytes;
   bool is_bulk;
+  /// 0 if it completes in a group.
+  u64 barrier = 0;
+  /// Not 0 for a reduction.
+  int element_bytes = 0;
 };
 
-/// A warp gives its block, its launch, and the source lines of the instruction that a lane is at.
+/// A warp gives its block, its launch, and the instruction that a lane is at.
 class observer {
  public:
   virtual ~observer() = default;
 
-  virtual void launch_started(const launch&) {}
-  virtual void launch_finished(const launch&) {}
   virtual void block_started(const block&) {}
-  virtual void block_finished(const block&) {}
+  virtual void cluster_finished(const cluster&) {}
 
   /// Before it takes effect. Addresses are generic.
-  virtual void accessed(const warp&, lane_mask, const memory_access&, const per_lane<u64>& /*addresses*/) {}
-
-  /// The `_leave` kinds come when a wait ends.
+  virtual void accessed(warp&, lane_mask, const memory_access&, const per_lane<u64>& /*addresses*/) {}
   virtual void synchronised(const warp&, lane_mask, const sync_event&) {}
-
   virtual void copy_issued(const copy_event&) {}
-  virtual void copy_landed(const copy_event&) {}
+  virtual void used_mbarrier(const warp&, lane_mask, const mbarrier_event&) {}
+
+  /// Before anybody leaves.
+  virtual void barrier_completed(const block&, u32 /*id*/) {}
+  virtual void cluster_barrier_completed(const cluster&) {}
+  virtual void phase_completed(const cluster&, u64 /*mbarrier*/) {}
+
+  /// Each lane's source, or -1 if that lane is absent.
+  virtual void shuffled(warp&, lane_mask, const per_lane<int>& /*sources*/) {}
+
+  /// Before each instruction of a warp whose `is_watched` is set. The guard has not been applied.
+  virtual void executing(warp&, const instruction&) {}
 };
 
 }  // namespace checker::machine

@@ -13,7 +13,8 @@ block::block(machine::launch& owner, machine::cluster& group, const extent& bloc
       rank(cluster_rank),
       sm(on_sm),
       shared(owner.program.dynamic_shared_offset + owner.dynamic_shared_bytes) {
-  fill_with_garbage(shared);
+  // Cooperative groups expects its own part to be zero.
+  fill_with_garbage(std::span(shared).subspan(reserved_shared_bytes));
   const auto threads = static_cast<int>(launch.block.volume());
   for (; live_warps * warp_size < threads; ++live_warps) {
     std::vector<u64> registers;
@@ -44,6 +45,7 @@ void trigger_dependents(warp& w, lane_mask lanes) {
 }
 
 void exit_lanes(warp& w, lane_mask lanes) {
+  w.announce(lanes, {sync_kind::exit});
   w.exit(lanes);
   ++w.context.changes;
   w.block.cluster.live_threads -= std::popcount(lanes);
@@ -57,7 +59,8 @@ void exit_lanes(warp& w, lane_mask lanes) {
 
 void raise_fault(const warp& w, int lane, std::string kind, std::string action, std::string summary,
                  std::string remedy) {
-  throw fault({std::move(kind), std::move(summary), {w.site(lane, std::move(action))}, std::move(remedy)});
+  throw fault(
+      {std::move(kind), std::move(summary), {w.site(lane, std::move(action))}, std::move(remedy), true});
 }
 
 }  // namespace checker::machine

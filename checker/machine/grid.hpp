@@ -4,6 +4,7 @@
 #include <deque>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -29,6 +30,7 @@ struct context {
   u64 changes = 0;
   u64 polls = 0;
   u64 clock_reads = 0;
+  u64 blocks_finished = 0;
 };
 
 struct launch_shape {
@@ -61,13 +63,22 @@ struct launch : launch_shape {
   u64 untriggered_blocks;
   bool finished = false;
 
+  /// Set if warps are to give way at each step of a protocol.
+  std::optional<random_stream> preemption;
+
   std::vector<std::vector<u64>> spare_registers;
+  void* observer_data = nullptr;
 };
 
 struct cluster;
 
 /// A shared address holds the rank of its block above these bits.
 inline constexpr int shared_offset_bits = 24;
+
+constexpr u32 rank_of(u64 shared_address) { return static_cast<u32>(shared_address) >> shared_offset_bits; }
+constexpr u32 shared_offset_of(u64 shared_address) {
+  return static_cast<u32>(shared_address & low_bits(shared_offset_bits));
+}
 
 struct block {
   block(machine::launch& owner, machine::cluster& group, const extent& index, int rank, int sm);
@@ -94,6 +105,7 @@ struct block {
   int live_warps = 0;
   bool triggered = false;
   std::array<barrier, 16> barriers{};
+  mutable void* observer_data = nullptr;
 
   u32 shared_base() const { return static_cast<u32>(rank) << shared_offset_bits; }
 };

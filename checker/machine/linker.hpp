@@ -35,9 +35,6 @@ class linker {
   reg temporary(std::size_t which);
   u32 shared_offset(const ptx::variable& variable) const;
 
-  /// Below this, shared memory belongs to the toolkit's own libraries.
-  static constexpr u32 reserved_shared_bytes = 1024;
-
  private:
   void collect(const image::symbol& root, bool only_indirect);
   void scan(const ptx::operand& operand, const function_layout& user);

@@ -23,22 +23,6 @@ struct mbarrier {
   }
 
   void write(std::byte* memory) const { std::memcpy(memory, this, sizeof *this); }
-
-  /// Takes arrivals and bytes off what the phase lacks, and completes it if that is nothing.
-  void settle(s64 arrivals, s64 bytes) {
-    pending -= arrivals;
-    bytes_due -= bytes;
-    if (pending == 0 && bytes_due == 0) {
-      phase ^= 1;
-      pending = expected;
-    }
-  }
-
-  static void settle_at(std::byte* memory, s64 arrivals, s64 bytes) {
-    mbarrier state = read(memory);
-    state.settle(arrivals, bytes);
-    state.write(memory);
-  }
 };
 
 static_assert(sizeof(mbarrier) == 8);

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -34,13 +35,27 @@ inline constexpr predicate carry_predicate{2};
 /// Runs an instruction for some lanes of a warp.
 using action = std::function<void(warp&, lane_mask)>;
 
+/// What an instruction reads and writes, each in the order of its operands.
+struct data_flow {
+  std::vector<reg> inputs;
+  std::vector<reg> addresses;
+  std::vector<reg> outputs;
+  std::vector<predicate> predicate_inputs;
+  std::vector<predicate> predicate_outputs;
+};
+
 struct instruction {
   action run;
   predicate guard;
   /// Null for the return that ends each function.
   const ptx::instruction* source = nullptr;
   const ptx::module* module = nullptr;
+  std::string_view function = {};
+  std::unique_ptr<const data_flow> flow = nullptr;
 };
+
+/// An instruction, then the calls that it is inside, the innermost first.
+using call_path = std::vector<const instruction*>;
 
 /// A variable's place in a stack frame, in shared memory, or among a kernel's parameters.
 struct placement {
@@ -60,6 +75,9 @@ struct routine {
   /// The results, then the parameters.
   std::vector<placement> interface;
 };
+
+/// Below this, shared memory belongs to the toolkit's own libraries.
+inline constexpr u32 reserved_shared_bytes = 1024;
 
 struct shared_variable {
   std::string name;

@@ -13,6 +13,10 @@ namespace {
 constexpr int busy_warps_wanted = 32;
 constexpr int rounds_before_another_block = 64;
 
+constexpr u64 turns_per_pause = 6;
+constexpr int longest_pause = 1000;
+constexpr std::array quiet_rounds_in_pause{8, 128};
+
 constexpr u32 least_quantum = 64;
 constexpr u32 quantum_spread = 1024;
 constexpr u64 instructions_per_nanosecond = 16;
@@ -48,8 +52,12 @@ void scheduler::start(launch& l) {
   const auto footprint =
       context_.model.footprint_of(l.block.volume(), l.program.static_shared_bytes + l.dynamic_shared_bytes);
   runs_.push_back({l, random, footprint, l.grid.volume() / l.cluster.volume()});
+  // Seed 0 is the fastest schedule.
+  run& r = runs_.back();
+  r.pauses = seed_ == 0 ? pause_style::none : static_cast<pause_style>(r.random.below(3));
+  r.patience = quiet_rounds_in_pause[r.random.below(2)];
+  if (r.pauses != pause_style::none) l.preemption.emplace(r.random.next());
   ++context_.changes;
-  if (context_.events != nullptr) context_.events->launch_started(l);
 }
 
 std::optional<int> scheduler::claim_sm(const run& r) {
@@ -120,6 +128,24 @@ void scheduler::admit(run& r) {
   }
 }
 
+bool scheduler::is_paused(run& r, const warp& w) {
+  if (r.pauses == pause_style::none) return false;
+  const void* unit = r.pauses == pause_style::warps ? static_cast<const void*>(&w) : &w.block;
+  if (pause_.unit == nullptr && may_pause_ && r.random.below(turns_per_pause) == 0)
+    pause_ = {unit, longest_pause, r.patience};
+  return pause_.unit == unit;
+}
+
+// A pause ends early once the others have done all that they can without the paused ones.
+void scheduler::count_down_pause(bool others_moved) {
+  pause_.rounds_left -= 1;
+  pause_.quiet_rounds = others_moved ? 0 : pause_.quiet_rounds + 1;
+  if (pause_.rounds_left == 0 || pause_.quiet_rounds == pause_.patience || round_instructions_ == 0) {
+    pause_ = {};
+    may_pause_ = false;
+  }
+}
+
 bool scheduler::run_cluster(run& r, cluster& c) {
   turn_order_.clear();
   for (block& b : c.blocks) {
@@ -133,6 +159,7 @@ bool scheduler::run_cluster(run& r, cluster& c) {
   bool computes = false;
   bool polls = false;
   for (warp* w : turn_order_) {
+    if (is_paused(r, *w)) continue;
     const u32 quantum = least_quantum + static_cast<u32>(r.random.below(quantum_spread));
     const u32 executed = w->run(quantum);
     round_instructions_ += executed;
@@ -146,10 +173,9 @@ bool scheduler::run_cluster(run& r, cluster& c) {
 
 void scheduler::retire(const run& r, cluster& c) {
   land_all_copies(c);
-  for (const block& b : c.blocks) {
-    if (context_.events != nullptr) context_.events->block_finished(b);
-    vacate(r, b.sm);
-  }
+  if (context_.events != nullptr) context_.events->cluster_finished(c);
+  for (const block& b : c.blocks) vacate(r, b.sm);
+  context_.blocks_finished += c.blocks.size();
 }
 
 std::vector<cluster*> scheduler::resident_clusters() {
@@ -183,7 +209,6 @@ scheduler::progress scheduler::run_round() {
       return true;
     });
     r.l.finished = r.started == r.cluster_count && r.resident.empty();
-    if (r.l.finished && context_.events != nullptr) context_.events->launch_finished(r.l);
   }
   runs_.remove_if([](const run& r) { return r.l.finished; });
 
@@ -191,6 +216,11 @@ scheduler::progress scheduler::run_round() {
   round_read_clock_ = context_.clock_reads != clock_reads_before;
   if (context_.changes != changes_before) time_skipped_ = 0;
   clock_is_watched_ = round_read_clock_ || (clock_is_watched_ && context_.changes == changes_before);
+  if (context_.changes != changes_before) may_pause_ = true;
+  if (pause_.unit != nullptr) {
+    count_down_pause(context_.changes != changes_before || round_has_work_);
+    return progress::made;
+  }
   const bool time_matters = round_read_clock_ && time_skipped_ < longest_skip;
   if (watch_.after_round(round_instructions_, round_has_work_ || time_matters,
                          [&] { return resident_clusters(); })) {

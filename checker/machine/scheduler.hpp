@@ -53,6 +53,16 @@ class scheduler {
     u64 shared = 0;
   };
 
+  enum class pause_style { none, warps, blocks };
+
+  /// One warp or block that sits out for long.
+  struct pause {
+    const void* unit = nullptr;
+    int rounds_left = 0;
+    int patience = 0;
+    int quiet_rounds = 0;
+  };
+
   struct run {
     launch& l;
     random_stream random;
@@ -64,12 +74,17 @@ class scheduler {
     std::list<cluster> resident = {};
     int rounds_since_start = 0;
     int busy_warps = 0;
+    pause_style pauses = pause_style::none;
+    /// How many rounds without a change end a pause.
+    int patience = 0;
   };
 
   void admit(run& r);
   bool start_cluster(run& r);
   std::optional<int> claim_sm(const run& r);
   void vacate(const run& r, int sm);
+  bool is_paused(run& r, const warp& w);
+  void count_down_pause(bool others_moved);
   bool run_cluster(run& r, cluster& c);
   void retire(const run& r, cluster& c);
   std::vector<cluster*> resident_clusters();
@@ -79,6 +94,9 @@ class scheduler {
   std::list<run> runs_;
   std::vector<std::vector<sm_load>> loads_;
   stall_watch watch_;
+  pause pause_;
+  /// False from the end of a pause to the next change, so that pauses cannot hide a deadlock.
+  bool may_pause_ = true;
 
   u64 round_instructions_ = 0;
   bool round_has_work_ = false;

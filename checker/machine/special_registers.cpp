@@ -1,7 +1,6 @@
 #include "machine/special_registers.hpp"
 
 #include "machine/grid.hpp"
-#include "machine/linker.hpp"
 
 namespace checker::machine {
 namespace {
@@ -42,7 +41,7 @@ u64 total_shared(warp& w, int) {
   return w.launch.program.static_shared_bytes + w.launch.dynamic_shared_bytes;
 }
 u64 reserved_start(warp& w, int) { return w.block.shared_base(); }
-u64 reserved_end(warp& w, int) { return w.block.shared_base() + linker::reserved_shared_bytes; }
+u64 reserved_end(warp& w, int) { return w.block.shared_base() + reserved_shared_bytes; }
 
 constexpr scalar_register scalar_registers[] = {
     {"%laneid", [](warp&, int lane) -> u64 { return lane; }},

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "machine/grid.hpp"
+#include "machine/image.hpp"
 
 namespace checker::machine {
 namespace {
@@ -28,11 +28,22 @@ void append_lines(const instruction& at, std::vector<report::source_line>& inner
   for (int i = at.source->location; i != ptx::no_location; i = at.module->locations[i].inlined_at) {
     const ptx::location& place = at.module->locations[i];
     const auto file = at.module->files.find(place.file);
-    if (file != at.module->files.end()) innermost_first.push_back({file->second, place.line});
+    if (file == at.module->files.end()) continue;
+    const auto inlined = at.module->strings.find(place.function);
+    innermost_first.push_back(
+        {file->second, place.line,
+         demangle(inlined != at.module->strings.end() ? inlined->second : at.function)});
   }
 }
 
 }  // namespace
+
+std::vector<report::source_line> lines_of(const call_path& path) {
+  std::vector<report::source_line> lines;
+  for (const instruction* each : path) append_lines(*each, lines);
+  std::ranges::reverse(lines);
+  return lines;
+}
 
 warp::warp(machine::block& owner, int index_in_block, lane_mask lanes, std::vector<u64> registers)
     : block(owner),
@@ -87,16 +98,18 @@ u32 warp::run(u32 quantum) {
   const instruction* code = launch.program.code.data();
   const u64 start = executed_;
   quantum_end_ = start + quantum;
-  changes_at_iteration_start_ = context.changes;
+  changes_at_iteration_start_ += context.changes - changes_at_turn_end_;
   yielding_ = false;
   while (!yielding_ && select_lanes()) {
     do {
       current_ = &code[pc_++];
       ++executed_;
+      if (is_watched) context.events->executing(*this, *current_);
       if (const lane_mask lanes = active_ & test(current_->guard); lanes != 0) current_->run(*this, lanes);
     } while (pc_ < stop_at_);
     leave(active_, pc_);
   }
+  changes_at_turn_end_ = context.changes;
   return static_cast<u32>(executed_ - start);
 }
 
@@ -165,7 +178,13 @@ void warp::sleep(u64 nanoseconds) {
   yield(0);
 }
 
-void warp::note_poll() {
+void warp::offer_turn() {
+  if (launch.preemption && launch.preemption->below(2) == 0) yield(0);
+}
+
+void warp::note_poll(u64 mbarrier) {
+  offer_turn();
+  polled_mbarrier_ = mbarrier;
   polled_in_iteration_ = true;
   last_poll_ = current_;
   last_pollers_ = active_;
@@ -203,17 +222,18 @@ report::site warp::site(int lane, std::string action) const {
   result.block = block.index;
   result.thread = launch.block.point(index * warp_size + lane);
   result.instruction = at.source != nullptr ? at.source->name() : "ret";
-  append_lines(at, result.lines);
-  if (!stacks_.empty()) {
-    const std::vector<call_stack::frame>& frames = stacks_[lane].frames;
-    constexpr std::size_t most_lines = 32;
-    for (std::size_t i = frames.size(); i-- > 0;) {
-      if (i == 0 || result.lines.size() < most_lines)
-        append_lines(launch.program.code[frames[i].return_pc - 1], result.lines);
-    }
-  }
-  std::reverse(result.lines.begin(), result.lines.end());
+  result.lines = lines_of(path_of(lane));
   return result;
+}
+
+call_path warp::path_of(int lane) const {
+  constexpr std::size_t longest = 16;
+  call_path path{&instruction_of(lane)};
+  for (std::size_t i = is_in_call(lane) ? stacks_[lane].frames.size() : 0; i-- > 0;) {
+    if (i == 0 || path.size() < longest)
+      path.push_back(&launch.program.code[stacks_[lane].frames[i].return_pc - 1]);
+  }
+  return path;
 }
 
 }  // namespace checker::machine

@@ -35,6 +35,9 @@ struct call_stack {
   std::vector<frame> frames;
 };
 
+/// The outermost line first.
+std::vector<report::source_line> lines_of(const call_path& path);
+
 class warp {
  public:
   /// `registers` may come from an earlier warp of the launch.
@@ -79,7 +82,10 @@ class warp {
   void keep_waiting(lane_mask lanes, wait_reason reason);
 
   /// The instruction looked at something that another thread, or time, may change.
-  void note_poll();
+  void note_poll(u64 mbarrier = 0);
+  /// The instruction was a step in a protocol, after which another warp may come first.
+  void offer_turn();
+  u64 polled_mbarrier() const { return polled_mbarrier_; }
   /// It has polled lately, and has changed nothing since.
   bool is_polling() const;
   u64 wakes_at() const { return wakes_at_; }
@@ -92,6 +98,8 @@ class warp {
   /// Where a lane is, for a report: the instruction that it runs, waits at, or last polled with.
   report::site site(int lane, std::string action) const;
   const instruction& instruction_of(int lane) const;
+  call_path path_of(int lane) const;
+  bool is_in_call(int lane) const { return !stacks_.empty() && !stacks_[lane].frames.empty(); }
 
   /// What each lane that waits in a collective or a barrier asked for; see meeting.hpp.
   per_lane<const meeting*> meetings{};
@@ -99,6 +107,8 @@ class warp {
   /// Lanes that have arrived in the current phase of the cluster's barrier.
   lane_mask cluster_arrived = 0;
   lane_mask triggered = 0;
+  /// The observer wants to see each instruction.
+  bool is_watched = false;
 
  private:
   bool select_lanes();
@@ -132,9 +142,12 @@ class warp {
   u64 wakes_at_ = 0;
 
   bool polled_in_iteration_ = false;
+  /// Moved on by what other warps change between turns.
   u64 changes_at_iteration_start_ = 0;
+  u64 changes_at_turn_end_ = 0;
   const instruction* last_poll_ = nullptr;
   lane_mask last_pollers_ = 0;
+  u64 polled_mbarrier_ = 0;
   u64 executed_at_last_poll_ = 0;
 };
 

@@ -116,6 +116,7 @@ class body_reader {
   void read_location() {
     const position here = read_position();
     int caller = no_location;
+    std::string_view inlined_function;
     while (in_.take_if(",")) {
       if (in_.take_if("inlined_at")) {
         const position call = read_position();
@@ -123,10 +124,11 @@ class body_reader {
         caller = found != latest_at_.end() ? found->second : add_location(call, no_location);
       } else {
         in_.expect("function_name");
-        read_operand(in_, false);
+        inlined_function = read_operand(in_, false).name;
       }
     }
     location_ = add_location(here, caller);
+    locations_.back().function = inlined_function;
   }
 
   int add_location(const position& where, int caller) {

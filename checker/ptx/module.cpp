@@ -35,6 +35,21 @@ void read_file(lexer& in, module& target) {
   while (in.take_if(",")) read_count(in);
 }
 
+/// Only the names of inlined functions are of use: labels, each followed by the bytes of a text.
+void read_section(lexer& in, module& target) {
+  const bool has_strings = in.at(".debug_str");
+  while (!in.take_if("{")) in.take();
+  if (!has_strings) return in.skip_to_closing("{", "}");
+  for (std::string_view label; !in.take_if("}");) {
+    if (!in.at(token_kind::number)) {
+      const token next = in.take();
+      if (next.kind == token_kind::name) label = next.text;
+    } else if (const auto byte = static_cast<char>(read_count(in)); byte != 0) {
+      target.strings[label] += byte;
+    }
+  }
+}
+
 void read_target(lexer& in, module& target) {
   do {
     const std::string_view name = in.expect(token_kind::name, "a target");
@@ -135,8 +150,7 @@ module parse(std::string text) {
     } else if (in.take_if(".file")) {
       read_file(in, result);
     } else if (in.take_if(".section")) {
-      while (!in.take_if("{")) in.take();
-      in.skip_to_closing("{", "}");
+      read_section(in, result);
     } else if (in.at(".pragma") || in.at(".alias") || in.at(";")) {
       in.skip_statement();
     } else {

@@ -53,6 +53,8 @@ struct location {
   int line;
   /// The call that this line was inlined into, as an index in module::locations.
   int inlined_at;
+  /// If it was inlined, the label of its function's name in module::strings.
+  std::string_view function = {};
 };
 
 struct instruction {
@@ -118,6 +120,7 @@ struct module {
   int target = 0;
   std::map<int, std::string> files;
   std::vector<location> locations;
+  std::map<std::string_view, std::string> strings;
   std::vector<variable> variables;
   std::vector<function> functions;
 };

@@ -10,6 +10,7 @@ namespace checker::report {
 struct source_line {
   std::string file;
   int line = 0;
+  std::string function;
   bool operator==(const source_line&) const = default;
 };
 
@@ -33,6 +34,8 @@ struct finding {
   std::string summary;
   std::vector<site> sites;
   std::string remedy;
+  /// The program could not go on after it.
+  bool fatal = false;
   std::uint64_t seed = 0;
   std::uint64_t count = 1;
 };

@@ -4,10 +4,11 @@
 
 namespace checker::report {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(source_line, file, line)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(source_line, file, line, function)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(site, kernel, action, block, thread, thread_count, instruction, lines)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(finding, kind, summary, sites, remedy, seed, count)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(settings, arch, sms, devices, seed, check, host_wait_seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(finding, kind, summary, sites, remedy, fatal, seed, count)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(settings, arch, sms, devices, seed, check, kernel_pattern,
+                                   volatile_is_plain, host_wait_seconds)
 
 namespace {
 
@@ -29,6 +30,7 @@ std::string to_json(const outcome& result) {
                {"schedules", result.schedules},
                {"kernels", result.kernels},
                {"findings", result.findings},
+               {"suppressed", result.suppressed},
                {"refusals", result.refusals},
                {"program_status", result.program_status},
                {"exit_status", result.exit_status()}},

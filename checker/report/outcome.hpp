@@ -14,6 +14,7 @@ struct outcome {
   int schedules = 0;
   std::uint64_t kernels = 0;
   std::vector<finding> findings;
+  std::uint64_t suppressed = 0;
   std::vector<std::string> refusals;
   int program_status = 0;
 

@@ -14,6 +14,7 @@ namespace checker::report {
 struct run_counters {
   std::atomic<std::uint64_t> launched;
   std::atomic<std::uint64_t> finished;
+  std::atomic<std::uint64_t> blocks;
 };
 
 /// One run's settings and results. Throws std::runtime_error if a file cannot be used.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace checker::report {
 
@@ -11,6 +12,9 @@ struct settings {
   int devices = 1;
   std::uint64_t seed = 0;
   bool check = true;
+  /// A regular expression for the kernels to check; empty for all.
+  std::string kernel_pattern;
+  bool volatile_is_plain = false;
   /// How long kernels that are stuck wait for a host thread that may yet help them.
   double host_wait_seconds = 10;
 };

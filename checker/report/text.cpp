@@ -20,6 +20,7 @@ std::string index_text(const std::array<std::uint32_t, 3>& index) {
 }
 
 std::string site_text(const site& at) {
+  if (at.kernel.empty()) return fmt::format("  {} {}\n", at.instruction, at.action);
   std::string text =
       fmt::format("  thread {} of block {} {}", index_text(at.thread), index_text(at.block), at.action);
   if (at.thread_count > 1)
@@ -36,6 +37,7 @@ std::string replay_options(const settings& chosen, std::uint64_t seed) {
   const settings usual;
   std::string text = fmt::format("--arch {} --seed {}", chosen.arch, seed);
   if (chosen.sms != usual.sms) text += fmt::format(" --sms {}", chosen.sms);
+  if (chosen.volatile_is_plain) text += " --volatile-is-plain";
   if (chosen.devices != usual.devices) text += fmt::format(" --devices {}", chosen.devices);
   return text;
 }
@@ -61,6 +63,7 @@ std::string to_text(const outcome& result) {
                       result.settings.arch);
   if (result.schedules > 1) text += fmt::format(", in {} schedules", result.schedules);
   text += result.findings.empty() ? "; no findings" : "; " + counted(result.findings.size(), "finding");
+  if (result.suppressed != 0) text += fmt::format(", {} suppressed", result.suppressed);
   if (result.findings.empty() && result.program_status != 0) {
     text += fmt::format("; the program failed with status {} under {}", result.program_status,
                         replay_options(result.settings, result.settings.seed + result.schedules - 1));

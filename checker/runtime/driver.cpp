@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analysis/analyser.hpp"
 #include "ptx/errors.hpp"
 #include "report/run_files.hpp"
 
@@ -58,13 +59,25 @@ machine::context make_context(const report::settings& chosen) {
 driver::driver(const report::run_folder& folder, const report::settings& chosen)
     : context(make_context(chosen)),
       scheduler(context, chosen.seed),
-      work(context, scheduler, folder.counters()),
+      checks(chosen.check ? std::make_unique<analysis::analyser>(
+                                context, chosen, [this](const report::finding& what) { record(what); })
+                          : nullptr),
+      work(context, scheduler, folder.counters(), checks.get()),
       folder_(folder),
-      settings_(chosen) {}
+      settings_(chosen) {
+  context.events = checks.get();
+}
 
-void driver::stop(report::finding what) const {
+driver::~driver() = default;
+
+void driver::record(report::finding what) const {
   what.seed = settings_.seed;
   folder_.add(what);
+}
+
+void driver::stop(const report::finding& what) const {
+  if (checks) checks->take_last_look(what.kind == "deadlock");
+  record(what);
   end_process(report::exit_findings);
 }
 
@@ -88,6 +101,7 @@ bool driver::host_may_help(bool caller_waits) const {
 
 void driver::run_kernels(bool caller_waits) {
   const progress made = scheduler.run_round();
+  folder_.counters().blocks += std::exchange(context.blocks_finished, 0);
   const clock::time_point now = clock::now();
   const auto elapsed =
       static_cast<machine::u64>(std::chrono::nanoseconds(now - std::exchange(last_round_, now)).count());
@@ -114,8 +128,7 @@ void driver::step(bool caller_waits) try {
   }
   lock.let_others_in();
 } catch (const machine::kernel_abort& abort) {
-  work.sticky_error(abort.device) = abort.assertion ? cudaErrorAssert : cudaErrorLaunchFailure;
-  scheduler.abort(abort.device);
+  work.fail(abort.device, abort.assertion ? cudaErrorAssert : cudaErrorLaunchFailure);
 } catch (const machine::fault& fault) {
   stop(fault.finding);
 } catch (const std::exception& error) {

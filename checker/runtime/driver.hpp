@@ -15,10 +15,13 @@ namespace checker::runtime {
 class driver {
  public:
   driver(const report::run_folder& folder, const report::settings& chosen);
+  ~driver();
 
   fair_lock lock;
   machine::context context;
   machine::scheduler scheduler;
+  /// Null with --no-check.
+  std::unique_ptr<analysis::analyser> checks;
   work_graph work;
 
   /// Other threads may use the runtime meanwhile.
@@ -31,12 +34,13 @@ class driver {
   void leave_call();
 
   /// These end the process.
-  [[noreturn]] void stop(report::finding what) const;
+  [[noreturn]] void stop(const report::finding& what) const;
   [[noreturn]] void refuse(const std::string& message) const;
 
  private:
   using clock = std::chrono::steady_clock;
 
+  void record(report::finding what) const;
   void step(bool caller_waits);
   void run_kernels(bool caller_waits);
   bool host_may_help(bool caller_waits) const;

@@ -73,6 +73,7 @@ operation_ptr state::submit(stream& s, task work) {
 void state::synchronise(const operation_ptr& op) {
   if (!op) return;
   driver.wait([op] { return op->done; });
+  driver.work.tell_host(*op);
   healthy(op->work.device);
 }
 

@@ -7,6 +7,7 @@
 
 #include <driver_types.h>
 
+#include "analysis/host_range.hpp"
 #include "machine/grid.hpp"
 
 namespace checker::runtime {
@@ -23,6 +24,8 @@ struct kernel_call {
 /// A copy, a memset or a free, which happens at once when its turn comes.
 struct memory_call {
   std::function<void()> run;
+  const char* name = "";
+  std::vector<analysis::host_range> ranges = {};
 };
 
 struct host_call {

@@ -5,10 +5,16 @@
 #include <memory>
 #include <vector>
 
+#include "analysis/clock.hpp"
 #include "machine/scheduler.hpp"
 #include "report/run_folder.hpp"
 #include "runtime/errors.hpp"
 #include "runtime/task.hpp"
+
+namespace checker::analysis {
+class analyser;
+struct task;
+}  // namespace checker::analysis
 
 namespace checker::runtime {
 
@@ -19,6 +25,8 @@ struct operation {
   task work;
   /// In the order of submission.
   machine::u64 number = 0;
+  /// It outlasts `work`.
+  bool is_kernel = false;
   bool done = false;
   machine::u64 finished_at = 0;
 
@@ -31,6 +39,12 @@ struct operation {
   /// The kernel that it may run beside, until that is done.
   operation_ptr overlapped;
 
+  /// For the analysis: what is known to have finished when it starts, when it triggers, and when it is done.
+  analysis::clock before;
+  analysis::clock at_trigger;
+  analysis::clock after;
+  analysis::task* checked = nullptr;
+
   bool started = false;
   std::unique_ptr<machine::launch> launch;
   /// Set by the thread that runs a host function.
@@ -39,7 +53,9 @@ struct operation {
 
 class work_graph {
  public:
-  work_graph(machine::context& where, machine::scheduler& kernels, report::run_counters& counters);
+  /// `checks` may be null.
+  work_graph(machine::context& where, machine::scheduler& kernels, report::run_counters& counters,
+             analysis::analyser* checks);
 
   /// `after` may hold nulls. If the task may overlap and `previous` is a kernel, it waits only for its trigger.
   operation_ptr submit(task work, const operation_ptr& previous, std::vector<operation_ptr> after);
@@ -47,11 +63,17 @@ class work_graph {
   /// Starts what can start, and retires what has finished. Returns whether anything was retired.
   bool advance();
 
+  /// A host thread has learnt that the operation is done.
+  void tell_host(const operation& op);
+
+  /// A kernel has stopped itself: drops the device's launches, and its later tasks.
+  void fail(int device, cudaError_t error);
+
   std::size_t pending() const { return pending_; }
   bool has_kernels() const { return kernels_ != 0; }
   bool has_host_calls() const { return host_calls_ != 0; }
 
-  /// Not cudaSuccess once a kernel has stopped itself. The device's later tasks are then dropped.
+  /// Not cudaSuccess once a kernel has stopped itself.
   cudaError_t& sticky_error(int device) { return sticky_errors_[device]; }
 
   /// The process is ending, so what a host function uses may be gone.
@@ -62,11 +84,12 @@ class work_graph {
   void start_kernel(operation& op, kernel_call& call);
   bool is_finished(operation& op);
   void retire(operation& op);
-  void release(std::vector<operation_ptr>& waiting);
+  void release(std::vector<operation_ptr>& waiting, const analysis::clock& known);
 
   machine::context& context_;
   machine::scheduler& scheduler_;
   report::run_counters& counters_;
+  analysis::analyser* checks_;
   /// Those that wait for nothing.
   std::list<operation_ptr> active_;
   std::size_t pending_ = 0;

@@ -108,6 +108,7 @@ action store(decoder& d) {
         offset += sizeof(T);
       }
       if (others_can_see && changed_bits != 0) ++w.context.changes;
+      if (what.ordering.order != memory_order::weak) w.offer_turn();
     };
   });
 }
@@ -142,7 +143,7 @@ value_rows take_values(decoder& d, std::size_t operand, ptx::type type, int leng
   value_rows values{{}, std::min(type.bytes(), 8)};
   for (const ptx::operand& part : d.parts(operand)) {
     if (type.bits == 128) {
-      for (const reg half : d.wide_register(part)) values.rows.push_back(half);
+      for (const reg half : d.wide_register(part, written)) values.rows.push_back(half);
     } else {
       values.rows.push_back(written ? d.output(part) : d.input(part, type));
     }

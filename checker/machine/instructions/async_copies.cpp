@@ -8,7 +8,6 @@
 #include "machine/instructions/access.hpp"
 #include "machine/instructions/combiner.hpp"
 #include "machine/instructions/mbarriers.hpp"
-#include "machine/mbarrier.hpp"
 
 namespace checker::machine {
 namespace {
@@ -21,21 +20,25 @@ constexpr std::string_view on_mbarrier = "mbarrier::complete_tx::bytes";
 u32 value_of(warp& w, reg row, int lane) { return static_cast<u32>(w.values(row)[lane]); }
 
 /// Checks both ranges, and tells the observer.
-pending_copy begin_copy(warp& w, const copy_event& what, state_space to, state_space from, u32 source_bytes,
-                        u32 alignment) {
+pending_copy begin_copy(warp& w, const copy_event& what, state_space to, state_space from, u32 alignment) {
   pending_copy copy{what, locate_range(w, what.lane, to, what.destination, what.bytes, alignment, true),
-                    locate_range(w, what.lane, from, what.source, source_bytes, alignment, false),
-                    source_bytes};
+                    locate_range(w, what.lane, from, what.source, what.source_bytes, alignment, false)};
   if (w.context.events != nullptr) w.context.events->copy_issued(what);
   return copy;
 }
 
-void complete_on(warp& w, pending_copy copy, const address_operand& barrier, u64 address) {
-  std::byte* memory = locate_mbarrier(w, copy.what.lane, barrier, address);
+/// Checks a barrier's address, and returns it.
+u64 checked(warp& w, int lane, const address_operand& barrier, u64 generic) {
+  locate_mbarrier(w, lane, barrier, generic);
+  return generic;
+}
+
+void complete_on_barrier(warp& w, pending_copy copy) {
+  const u64 address = copy.what.barrier;
   w.block.cluster.jobs[address].emplace_back(
-      [memory, copy = std::make_shared<pending_copy>(std::move(copy))] {
+      [&w, address, copy = std::make_shared<pending_copy>(std::move(copy))] {
         copy->land();
-        mbarrier::settle_at(memory, 0, copy->what.bytes);
+        settle_mbarrier(w.block.cluster, address, 0, copy->what.bytes);
       });
 }
 
@@ -68,8 +71,8 @@ action small_copy(decoder& d) {
                     fmt::format("a copy of {} bytes is told to read {}", bytes, source_bytes),
                     "limit the source size to the size of the copy");
       }
-      const copy_event what{&w, lane, to.generic(w, lane), from.generic(w, lane), bytes, false};
-      w.copies(lane).plain.issue(begin_copy(w, what, to.space, from.space, source_bytes, bytes));
+      const copy_event what{&w, lane, to.generic(w, lane), from.generic(w, lane), bytes, source_bytes, false};
+      w.copies(lane).plain.issue(begin_copy(w, what, to.space, from.space, bytes));
     });
   };
 }
@@ -85,25 +88,27 @@ u32 bulk_size(warp& w, reg size, int lane) {
 }
 
 u64 in_block(u64 shared_address, int rank) {
-  return window::shared + (static_cast<u64>(rank) << shared_offset_bits) +
-         (shared_address & low_bits(shared_offset_bits));
+  return window::shared + (static_cast<u64>(rank) << shared_offset_bits) + shared_offset_of(shared_address);
 }
 
 action bulk_copy(decoder& d, bool reduces) {
   skip_cache_hints(d);
   const address_operand to = d.address(0, d.take_space());
   const address_operand from = d.address(1, d.take_space());
-  const auto reduce = reduces ? take_reduction(d, d.take_type(), to.space == state_space::global) : nullptr;
-  const auto begin = [=, size = d.input(2)](warp& w, int lane, u64 destination) {
+  const ptx::type type = reduces ? d.take_type() : ptx::type{};
+  const auto reduce = reduces ? take_reduction(d, type, to.space == state_space::global) : nullptr;
+  const auto begin = [=, size = d.input(2)](warp& w, int lane, u64 destination, u64 barrier) {
     const u32 bytes = bulk_size(w, size, lane);
-    pending_copy copy = begin_copy(w, {&w, lane, destination, from.generic(w, lane), bytes, true}, to.space,
-                                   from.space, bytes, bulk_unit);
+    const copy_event what{&w,    lane, destination, from.generic(w, lane), bytes,
+                          bytes, true, barrier,     type.bytes()};
+    pending_copy copy = begin_copy(w, what, to.space, from.space, bulk_unit);
     copy.reduce = reduce;
     return copy;
   };
   if (d.take("bulk_group")) {
     return [=](warp& w, lane_mask lanes) {
-      for_each_lane(lanes, [&](int lane) { w.copies(lane).bulk.issue(begin(w, lane, to.generic(w, lane))); });
+      for_each_lane(lanes,
+                    [&](int lane) { w.copies(lane).bulk.issue(begin(w, lane, to.generic(w, lane), 0)); });
     };
   }
 
@@ -112,11 +117,12 @@ action bulk_copy(decoder& d, bool reduces) {
   const std::optional<reg> targets = d.take("multicast::cluster") ? std::optional(d.input(4)) : std::nullopt;
   return [=](warp& w, lane_mask lanes) {
     for_each_lane(lanes, [&](int lane) {
-      if (!targets)
-        return complete_on(w, begin(w, lane, to.generic(w, lane)), barrier, barrier.generic(w, lane));
+      const auto send = [&](u64 destination, u64 on) {
+        complete_on_barrier(w, begin(w, lane, destination, checked(w, lane, barrier, on)));
+      };
+      if (!targets) return send(to.generic(w, lane), barrier.generic(w, lane));
       for_each_lane(static_cast<u16>(value_of(w, *targets, lane)), [&](int rank) {
-        complete_on(w, begin(w, lane, in_block(to.generic(w, lane), rank)), barrier,
-                    in_block(barrier.generic(w, lane), rank));
+        send(in_block(to.generic(w, lane), rank), in_block(barrier.generic(w, lane), rank));
       });
     });
   };
@@ -128,38 +134,42 @@ action arrive_when_copied(decoder& d) {
   return [counted = d.take("noinc"), where = d.address(0, d.take_space())](warp& w, lane_mask lanes) {
     for_each_lane(lanes, [&](int lane) {
       const u64 address = where.generic(w, lane);
-      std::byte* memory = locate_mbarrier(w, lane, where, address);
-      if (!counted) mbarrier::settle_at(memory, -1, 0);
-      w.block.cluster.jobs[address].emplace_back([&w, lane, memory, issued = w.copies(lane).plain.issued()] {
+      announce_mbarrier(w, lane_bit(lane), where, address,
+                        {mbarrier_action::arrive_when_copied, {}, counted ? 1 : 0});
+      if (!counted) settle_mbarrier(w.block.cluster, address, -1, 0);
+      w.block.cluster.jobs[address].emplace_back([&w, lane, address, issued = w.copies(lane).plain.issued()] {
         w.copies(lane).plain.land_first(issued);
-        mbarrier::settle_at(memory, 1, 0);
-        ++w.context.changes;
+        settle_mbarrier(w.block.cluster, address, 1, 0);
       });
     });
   };
 }
 
-template <class Operate>
-action on_queue(bool bulk, Operate operate) {
+action on_queue(sync_kind kind, bool bulk, u64 kept = 0) {
   return [=](warp& w, lane_mask lanes) {
-    for_each_lane(lanes, [&](int lane) { operate(bulk ? w.copies(lane).bulk : w.copies(lane).plain); });
+    for_each_lane(lanes, [&](int lane) {
+      copy_queue& queue = bulk ? w.copies(lane).bulk : w.copies(lane).plain;
+      kind == sync_kind::copies_commit ? queue.commit()
+      : kind == sync_kind::copies_wait ? queue.wait(kept)
+                                       : queue.wait_for_reads(kept);
+    });
+    w.announce(lanes, {kind, bulk ? 1U : 0U, {}, kept});
   };
 }
 
 action any_form(decoder& d) {
   d.require(d.take("async"));
   const bool bulk = d.take("bulk");
-  if (d.take("commit_group")) return on_queue(bulk, [](copy_queue& queue) { queue.commit(); });
-  if (d.take("wait_group")) {
-    return on_queue(bulk, [reads = d.take("read"), kept = d.immediate(0)](copy_queue& queue) {
-      reads ? queue.wait_for_reads(kept) : queue.wait(kept);
-    });
-  }
+  if (d.take("commit_group")) return on_queue(sync_kind::copies_commit, bulk);
+  if (d.take("wait_group"))
+    return on_queue(d.take("read") ? sync_kind::copies_wait_for_reads : sync_kind::copies_wait, bulk,
+                    d.immediate(0));
   if (d.take("wait_all")) {
-    return on_queue(bulk, [](copy_queue& queue) {
-      queue.commit();
-      queue.wait(0);
-    });
+    return [commit = on_queue(sync_kind::copies_commit, bulk), wait = on_queue(sync_kind::copies_wait, bulk)](
+               warp& w, lane_mask lanes) {
+      commit(w, lanes);
+      wait(w, lanes);
+    };
   }
   if (d.take("prefetch")) {
     skip_cache_hints(d);
@@ -181,16 +191,18 @@ action from_registers(decoder& d, bool reduces) {
   return [=, to = d.address(0, space), barrier = d.address(2, space)](warp& w, lane_mask lanes) {
     for_each_lane(lanes, [&](int lane) {
       const auto bytes = static_cast<u32>(values.rows.size() * values.bytes);
-      pending_copy copy = begin_copy(w, {&w, lane, to.generic(w, lane), 0, bytes, false},
-                                     state_space::cluster_shared, space, 0, bytes);
+      const u64 on = checked(w, lane, barrier, barrier.generic(w, lane));
+      const copy_event what{&w,    lane, to.generic(w, lane),       0, bytes, 0,
+                            false, on,   reduces ? values.bytes : 0};
+      pending_copy copy = begin_copy(w, what, state_space::cluster_shared, space, bytes);
       copy.staged.resize(bytes);
       for (std::size_t i = 0; i < values.rows.size(); ++i) {
         std::memcpy(&copy.staged[i * values.bytes], &w.values(values.rows[i])[lane], values.bytes);
       }
       copy.source.data = copy.staged.data();
-      copy.source_bytes = bytes;
+      copy.what.source_bytes = bytes;
       copy.reduce = reduce;
-      complete_on(w, std::move(copy), barrier, barrier.generic(w, lane));
+      complete_on_barrier(w, std::move(copy));
     });
   };
 }

@@ -81,7 +81,7 @@ action atomic(decoder& d) {
       changed |= update(w, lane, bytes[lane], !window::contains(window::shared, where.generic(w, lane)));
     });
     if (changed) ++w.context.changes;
-    if (Returns) w.note_poll();
+    Returns ? w.note_poll() : w.offer_turn();
   };
 }
 

@@ -17,6 +17,7 @@ action collective(decoder& d, meeting what, Hold hold) {
   d.require(d.take("sync"));
   what.kind = std::hash<std::string>()(d.source.name());
   what.hold = [hold](warp& w, lane_mask lanes) {
+    w.announce(lanes, {sync_kind::collective, w.meeting_terms[first_lane(lanes)]});
     hold(w, lanes);
     w.resume(lanes);
   };
@@ -65,13 +66,15 @@ action shuffle(decoder& d) {
   return collective(d, with_operands(d, 3), [mode](warp& w, lane_mask lanes) {
     const per_lane<u64> values = first_inputs(w, lanes, 32);
     const lane_mask readable = lanes & static_cast<lane_mask>(w.meeting_terms[first_lane(lanes)]);
+    per_lane<int> sources;
     for_each_lane(lanes, [&](int lane) {
       const std::optional<int> found =
           shuffle_source(mode, lane, meeting_input(w, lane, 1), meeting_input(w, lane, 2));
-      const int source = found.value_or(lane);
-      set_meeting_result(w, lane, has_lane(readable, source) ? values[source] : undefined_value,
+      sources[lane] = has_lane(readable, found.value_or(lane)) ? found.value_or(lane) : -1;
+      set_meeting_result(w, lane, sources[lane] >= 0 ? values[sources[lane]] : undefined_value,
                          found.has_value());
     });
+    if (w.context.events != nullptr) w.context.events->shuffled(w, lanes, sources);
   });
 }
 

@@ -4,89 +4,105 @@
 #include <fmt/core.h>
 
 #include "machine/instructions/lanewise.hpp"
-#include "machine/mbarrier.hpp"
 
 namespace checker::machine {
 namespace {
 
-/// Calls `operate(warp, lane, generic address, state)` for each lane, and stores what it leaves in the state.
+/// Calls `operate(warp, lanes, operand, generic address, value)` for each set of lanes that agree on the last two.
 template <class Operate>
-action on_barrier(decoder& d, std::size_t address_operand, Operate operate) {
+action on_barrier(decoder& d, std::size_t address_operand, reg value, Operate operate) {
   d.take_type();
-  return [operate, where = d.address(address_operand, d.take_space())](warp& w, lane_mask lanes) {
-    for_each_lane(lanes, [&](int lane) {
-      const u64 address = where.generic(w, lane);
-      std::byte* memory = locate_mbarrier(w, lane, where, address);
-      mbarrier state = mbarrier::read(memory);
-      operate(w, lane, address, state);
-      state.write(memory);
-    });
-    ++w.context.changes;
+  return [=, where = d.address(address_operand, d.take_space())](warp& w, lane_mask lanes) {
+    while (lanes != 0) {
+      const auto terms_of = [&](int lane) {
+        return std::pair(where.generic(w, lane), static_cast<u32>(w.values(value)[lane]));
+      };
+      const auto terms = terms_of(first_lane(lanes));
+      lane_mask alike = 0;
+      for_each_lane(lanes, [&](int lane) { alike |= terms_of(lane) == terms ? lane_bit(lane) : 0; });
+      lanes &= ~alike;
+      operate(w, alike, where, terms.first, terms.second);
+    }
   };
 }
 
 action initialise(decoder& d) {
-  return on_barrier(d, 0, [count = d.input(1)](warp& w, int lane, u64 address, mbarrier& state) {
-    const auto expected = static_cast<u32>(w.values(count)[lane]);
-    if (expected == 0 || expected > mbarrier::max_count) {
-      raise_fault(w, lane, "barrier-misuse", "initialises an mbarrier",
-                  fmt::format("an mbarrier cannot count {} arrivals", expected),
-                  fmt::format("give it a count from 1 to {}", mbarrier::max_count));
-    }
-    state = {0, expected, expected, 0};
-    w.announce(lane_bit(lane), {sync_kind::mbarrier_init, address});
-  });
+  return on_barrier(
+      d, 0, d.input(1), [](warp& w, lane_mask lanes, const address_operand& where, u64 address, u32 count) {
+        if (count == 0 || count > mbarrier::max_count) {
+          raise_fault(w, first_lane(lanes), "barrier-misuse", "initialises an mbarrier",
+                      fmt::format("an mbarrier cannot count {} arrivals", count),
+                      fmt::format("give it a count from 1 to {}", mbarrier::max_count));
+        }
+        for_each_lane(lanes, [&](int lane) {
+          announce_mbarrier(w, lane_bit(lane), where, address, {mbarrier_action::init, {}, count});
+        });
+        mbarrier{0, count, count, 0}.write(locate_mbarrier(w, first_lane(lanes), where, address));
+        ++w.context.changes;
+      });
 }
 
 action invalidate(decoder& d) {
-  return on_barrier(d, 0, [](warp& w, int lane, u64 address, mbarrier&) {
-    w.announce(lane_bit(lane), {sync_kind::mbarrier_invalidate, address});
-  });
+  return on_barrier(d, 0, d.linker.literal(0),
+                    [](warp& w, lane_mask lanes, const address_operand& where, u64 address, u32) {
+                      for_each_lane(lanes, [&](int lane) {
+                        announce_mbarrier(w, lane_bit(lane), where, address, {mbarrier_action::invalidate});
+                      });
+                    });
 }
 
 action count_bytes(decoder& d, bool completes) {
   d.take_ordering({});
-  return on_barrier(d, 0, [completes, bytes = d.input(1)](warp& w, int lane, u64, mbarrier& state) {
-    const s64 count = static_cast<u32>(w.values(bytes)[lane]);
-    state.settle(0, completes ? count : -count);
-  });
+  return on_barrier(
+      d, 0, d.input(1),
+      [completes](warp& w, lane_mask lanes, const address_operand& where, u64 address, s64 each) {
+        const s64 announced = (completes ? -each : each) * std::popcount(lanes);
+        announce_mbarrier(w, lanes, where, address, {mbarrier_action::count_bytes, {}, 0, announced});
+        settle_mbarrier(w.block.cluster, address, 0, -announced);
+      });
 }
 
 action arrive(decoder& d, bool drops) {
   const bool expects_bytes = d.take("expect_tx");
-  d.take("noComplete");
+  const bool may_complete = !d.take("noComplete");
   const ordering how = d.take_ordering({memory_order::release, memory_scope::block});
   const reg amount = d.operand_count() > 2 ? d.input(2) : d.linker.literal(1);
-  return on_barrier(d, 1, [=, token = d.output(0)](warp& w, int lane, u64 address, mbarrier& state) {
-    const s64 given = static_cast<u32>(w.values(amount)[lane]);
-    const s64 arrivals = expects_bytes ? 1 : given;
-    w.announce(lane_bit(lane), {sync_kind::mbarrier_arrive, address, how});
-    w.values(token)[lane] = std::bit_cast<u64>(state);
-    if (drops) state.expected -= arrivals;
-    state.settle(arrivals, expects_bytes ? -given : 0);
-  });
+  return on_barrier(d, 1, amount,
+                    [=, token = d.output(0)](warp& w, lane_mask lanes, const address_operand& where,
+                                             u64 address, s64 given) {
+                      const s64 each = expects_bytes ? 1 : given;
+                      const s64 arrivals = each * std::popcount(lanes);
+                      const s64 bytes = expects_bytes ? given * std::popcount(lanes) : 0;
+                      announce_mbarrier(w, lanes, where, address,
+                                        {mbarrier_action::arrive, how, arrivals, bytes, may_complete});
+                      std::byte* memory = locate_mbarrier(w, first_lane(lanes), where, address);
+                      for_each_lane(lanes, [&](int lane) {
+                        mbarrier state = mbarrier::read(memory);
+                        w.values(token)[lane] = std::bit_cast<u64>(state);
+                        if (drops) state.expected -= each;
+                        state.write(memory);
+                        settle_mbarrier(w.block.cluster, address, each, expects_bytes ? -given : 0);
+                      });
+                    });
 }
 
 action test(decoder& d) {
-  d.take_type();
   const ordering how = d.take_ordering({memory_order::acquire, memory_scope::block});
-  return [how, by_parity = d.take("parity"), result = d.predicate_output(0),
-          where = d.address(1, d.take_space()), phase = d.input(2)](warp& w, lane_mask lanes) {
-    lane_mask passed = 0;
-    for_each_lane(lanes, [&](int lane) {
-      const u64 address = where.generic(w, lane);
-      const u64 named = w.values(phase)[lane];
-      const u64 parity = by_parity ? named & 1 : std::bit_cast<mbarrier>(named).phase;
-      if (mbarrier::read(locate_mbarrier(w, lane, where, address)).phase == parity) return;
-      passed |= lane_bit(lane);
-      w.announce(lane_bit(lane), {sync_kind::mbarrier_leave, address, how});
-    });
-    // Only now, so that the first test fails, as it may on a GPU.
-    for_each_lane(lanes & ~passed,
-                  [&](int lane) { land_copies_on(w.block.cluster, where.generic(w, lane)); });
-    if (passed != lanes) w.note_poll();
-    w.set(result, lanes, passed);
-  };
+  return on_barrier(
+      d, 1, d.input(2),
+      [how, result = d.predicate_output(0)](warp& w, lane_mask lanes, const address_operand& where,
+                                            u64 address, u32 named) {
+        // A token's phase is its low bit, like a parity.
+        const bool passes =
+            mbarrier::read(locate_mbarrier(w, first_lane(lanes), where, address)).phase != named % 2;
+        announce_mbarrier(w, lanes, where, address,
+                          {passes ? mbarrier_action::passed_wait : mbarrier_action::failed_wait, how});
+        w.set(result, lanes, passes ? all_lanes : 0);
+        if (passes) return;
+        // Only now, so that the first test fails, as it may on a GPU.
+        land_copies_on(w.block.cluster, address);
+        w.note_poll(address);
+      });
 }
 
 action pending_count(decoder& d) {
@@ -99,7 +115,10 @@ action any_form(decoder& d) {
   if (d.take("inval")) return invalidate(d);
   if (const auto drops = d.take_any({"arrive", "arrive_drop"})) return arrive(d, *drops != 0);
   if (const auto completes = d.take_any({"expect_tx", "complete_tx"})) return count_bytes(d, *completes != 0);
-  if (d.take_any({"test_wait", "try_wait"})) return test(d);
+  if (d.take_any({"test_wait", "try_wait"})) {
+    d.take("parity");
+    return test(d);
+  }
   d.require(d.take("pending_count"));
   return pending_count(d);
 }
@@ -112,6 +131,30 @@ std::byte* locate_mbarrier(warp& w, int lane, const address_operand& where, u64 
   const ptx::state_space space =
       where.space == ptx::state_space::generic ? ptx::state_space::cluster_shared : where.space;
   return locate_range(w, lane, space, generic, sizeof(mbarrier), sizeof(mbarrier), true).data;
+}
+
+void announce_mbarrier(warp& w, lane_mask lanes, const address_operand& where, u64 generic,
+                       mbarrier_event event) {
+  event.address = generic;
+  event.state = mbarrier::read(locate_mbarrier(w, first_lane(lanes), where, generic));
+  if (w.context.events != nullptr) w.context.events->used_mbarrier(w, lanes, event);
+  if (event.action != mbarrier_action::failed_wait) w.offer_turn();
+}
+
+void settle_mbarrier(cluster& c, u64 generic, s64 arrivals, s64 bytes) {
+  block& owner = c.blocks[rank_of(generic)];
+  std::byte* memory = &owner.shared[shared_offset_of(generic)];
+  mbarrier state = mbarrier::read(memory);
+  state.pending -= arrivals;
+  state.bytes_due -= bytes;
+  context& where = owner.launch.context;
+  if (state.pending == 0 && state.bytes_due == 0) {
+    state.phase ^= 1;
+    state.pending = state.expected;
+    if (where.events != nullptr) where.events->phase_completed(c, generic);
+  }
+  state.write(memory);
+  ++where.changes;
 }
 
 family_list mbarrier_families() { return families; }

@@ -11,7 +11,7 @@ using ptx::state_space;
 std::vector<reg> rows_of(decoder& d, std::size_t i, ptx::type type) {
   std::vector<reg> rows;
   if (type.bits == 128 && d.operand(i).kind != operand_kind::vector) {
-    const std::array<reg, 2> halves = d.wide_register(d.operand(i));
+    const std::array<reg, 2> halves = d.wide_register(d.operand(i), i == 0);
     return {halves.begin(), halves.end()};
   }
   for (const ptx::operand& part : d.parts(i)) rows.push_back(i == 0 ? d.output(part) : d.input(part));
@@ -95,7 +95,7 @@ action map_to_block(decoder& d) {
 action rank_of_address(decoder& d) {
   d.take_type();
   d.take_space();
-  return lanewise<u32>(d, [](u32 address) { return address >> shared_offset_bits; });
+  return lanewise<u64>(d, rank_of);
 }
 
 constexpr family families[] = {{"mov", move},

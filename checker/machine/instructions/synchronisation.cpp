@@ -21,7 +21,7 @@ action cluster_barrier(decoder& d) {
 
 action barrier(decoder& d) {
   if (d.take("warp")) return warp_barrier(d);
-  d.take("aligned");
+  const bool aligned = d.take("aligned") || d.source.opcode == "bar";
   if (d.take("cluster")) return cluster_barrier(d);
   d.take("cta");
 
@@ -32,8 +32,9 @@ action barrier(decoder& d) {
                                                  : d.take_one({"arrive", "sync"}));
   what->kind = static_cast<u64>(what->mode);
   const std::size_t id_operand = reduces ? 1 : 0;
-  const bool has_count = d.operand_count() == (reduces ? 4 : 2);
-  what->inputs[0] = has_count ? d.input(id_operand + 1) : d.linker.literal(0);
+  what->aligned = aligned;
+  what->has_count = d.operand_count() == (reduces ? 4 : 2);
+  what->inputs[0] = what->has_count ? d.input(id_operand + 1) : d.linker.literal(0);
   if (reduces) {
     what->input_predicate = d.predicate_input(d.operand_count() - 1);
     if (d.take_type().is_predicate()) {
@@ -71,7 +72,7 @@ action fence(decoder& d) {
     d.take_one({"async", "async::generic"});
     event.object = static_cast<u64>(d.take_space());
   }
-  d.take("mbarrier_init");
+  if (d.take("mbarrier_init")) event.kind = sync_kind::init_fence;
   d.skip_with_prefix("sync_restrict::");
   d.take("gl");
   event.ordering =

@@ -43,6 +43,12 @@ class rows {
     owner_->fill(address_ + i * pitch_, width_, static_cast<std::uint8_t>(value));
   }
 
+  void add_ranges(std::vector<checker::analysis::host_range>& ranges, std::size_t height, bool writes) const {
+    if (is_pageable()) return;
+    if (pitch_ == width_) return ranges.push_back({address_, width_ * height, writes});
+    for (std::size_t i = 0; i < height; ++i) ranges.push_back({address_ + i * pitch_, width_, writes});
+  }
+
   /// From now on reads a copy of what the host's memory holds now.
   void stage(std::size_t height) {
     staged_ = std::make_shared<std::vector<std::byte>>(width_ * height);
@@ -87,10 +93,14 @@ void copy(state& s, const copy_request& request, cudaStream_t handle, host_waits
   const bool blocks = to.is_pageable() ||
                       (waits == host_waits::unless_on_device && !(to.is_on_device() && from.is_on_device()));
   if (from.is_pageable() && !blocks && !on->capturing) from.stage(size.height);
-  const operation_ptr done = s.submit(*on, {on->device, memory_call{[=] {
-                                              for (std::size_t i = 0; i < size.height; ++i)
-                                                std::memmove(to.row(i), from.row(i), size.width);
-                                            }}});
+  memory_call call{[=] {
+                     for (std::size_t i = 0; i < size.height; ++i)
+                       std::memmove(to.row(i), from.row(i), size.width);
+                   },
+                   "cudaMemcpy"};
+  from.add_ranges(call.ranges, size.height, false);
+  to.add_ranges(call.ranges, size.height, true);
+  const operation_ptr done = s.submit(*on, {on->device, std::move(call)});
   if (blocks) s.synchronise(done);
 }
 
@@ -109,10 +119,12 @@ cudaError_t fill(void* start, std::size_t pitch, int value, area size, cudaStrea
     if (size.width == 0 || size.height == 0) return;
     const rows to(s, start, pitch, size);
     require(!to.is_pageable());
-    const operation_ptr done = s.submit(*on, {on->device, memory_call{[=] {
-                                                for (std::size_t i = 0; i < size.height; ++i)
-                                                  to.fill_row(i, value);
-                                              }}});
+    memory_call call{[=] {
+                       for (std::size_t i = 0; i < size.height; ++i) to.fill_row(i, value);
+                     },
+                     "cudaMemset"};
+    to.add_ranges(call.ranges, size.height, true);
+    const operation_ptr done = s.submit(*on, {on->device, std::move(call)});
     if (waits == host_waits::unless_on_device && !to.is_on_device()) s.synchronise(done);
   });
 }

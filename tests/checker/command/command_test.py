@@ -91,7 +91,10 @@ class Command(unittest.TestCase):
         self.assertEqual(
             (content["format_version"], content["exit_status"], finding["kind"]), (1, 66, "out-of-bounds")
         )
-        self.assertEqual(finding["sites"][0]["lines"], [{"file": str(SOURCE), "line": line}])
+        self.assertEqual(
+            finding["sites"][0]["lines"],
+            [{"file": str(SOURCE), "line": line, "function": "(anonymous namespace)::take_tickets(int)"}],
+        )
 
     def test_no_kernel_goes_unrun(self):
         self.expect(check(build(*USUAL), "overflow_unwatched"), 66, "out-of-bounds")

@@ -118,9 +118,10 @@ TEST(launch, attributes_and_occupancy_agree_with_the_device) {
 TEST(launch, a_cooperative_grid_must_fit) {
   const int room = test::device_attribute(cudaDevAttrMultiProcessorCount) *
                    test::device_attribute(cudaDevAttrMaxThreadsPerMultiProcessor) / 1024;
-  EXPECT_OK(cudaLaunchCooperativeKernel(nothing, room, 1024, nullptr));
-  EXPECT_FAILS(cudaLaunchCooperativeKernel(nothing, room + 1, 1024, nullptr),
-               cudaErrorCooperativeLaunchTooLarge);
+  EXPECT_OK(cudaLaunchCooperativeKernel(reinterpret_cast<void*>(nothing), room, 1024, nullptr, 0, nullptr));
+  EXPECT_FAILS(
+      cudaLaunchCooperativeKernel(reinterpret_cast<void*>(nothing), room + 1, 1024, nullptr, 0, nullptr),
+      cudaErrorCooperativeLaunchTooLarge);
 }
 
 TEST(launch, clusters_must_divide_the_grid_and_be_small) {

@@ -10,7 +10,8 @@ namespace {
 __global__ void meet(int* arrived) {
   if (threadIdx.x != 0) return;
   atomicAdd(arrived, 1);
-  while (atomicAdd(arrived, 0) < static_cast<int>(gridDim.x)) continue;  // <- more_blocks_than_fit
+  // SITE more_blocks_than_fit
+  while (atomicAdd(arrived, 0) < static_cast<int>(gridDim.x)) continue;
 }
 
 // vllm#41189
@@ -20,9 +21,11 @@ SCENARIO(more_blocks_than_fit) { meet<<<fixed ? 4 : 5, 1024>>>(zeros(1)); }
 
 __global__ void cross_barriers(bool fixed) {
   if (threadIdx.x < 32 || fixed) {
-    asm volatile("barrier.sync 1, 64;" ::: "memory");  // <- crossed_barriers
+    // SITE crossed_barriers
+    asm volatile("barrier.sync 1, 64;" ::: "memory");
   } else {
-    asm volatile("barrier.sync 2, 64;" ::: "memory");  // <- crossed_barriers
+    // SITE crossed_barriers
+    asm volatile("barrier.sync 2, 64;" ::: "memory");
   }
 }
 
@@ -30,15 +33,18 @@ __global__ void cross_barriers(bool fixed) {
 SCENARIO(crossed_barriers) { cross_barriers<<<1, 64>>>(fixed); }
 
 __global__ void shuffle_past_barrier(int* out, unsigned mask) {
-  if (threadIdx.x < 16) out[threadIdx.x] = __shfl_sync(mask, threadIdx.x, 0);  // <- lanes_that_never_come
-  asm volatile("barrier.sync 0;" ::: "memory");                                // <- lanes_that_never_come
+  // SITE lanes_that_never_come
+  if (threadIdx.x < 16) out[threadIdx.x] = __shfl_sync(mask, threadIdx.x, 0);
+  // SITE lanes_that_never_come
+  asm volatile("barrier.sync 0;" ::: "memory");
 }
 
 // FINDING deadlock: no thread can go on
 SCENARIO(lanes_that_never_come) { shuffle_past_barrier<<<1, 32>>>(zeros(16), fixed ? 0xffffU : ~0U); }
 
 __global__ void await(const volatile int* flag) {
-  while (*flag == 0) __nanosleep(100);  // <- flag_behind_its_waiter
+  // SITE flag_behind_its_waiter
+  while (*flag == 0) __nanosleep(100);
 }
 
 __global__ void raise(volatile int* flag) { *flag = 1; }
@@ -75,5 +81,22 @@ SCENARIO(slow_producer) {
   poll_and_vote<<<1, 32>>>(flag);
   raise_late<<<1, 1, 0, fixed ? scenario::new_stream() : nullptr>>>(flag, work);
 }
+
+/// A counter that is reset by whoever completes it: a waiter that is slow to look misses the full count.
+__global__ void meet_and_reset(int* arrived, bool reset) {
+  const int count = static_cast<int>(gridDim.x);
+  if (atomicAdd(arrived, 1) == count - 1 && reset) {
+#pragma unroll 1
+    for (int i = 0; i < 50; ++i) atomicAdd(arrived + 1, 0);
+    atomicExch(arrived, 0);
+    return;
+  }
+  // SITE lost_wake_up
+  while (atomicAdd(arrived, 0) != count) continue;
+}
+
+// FINDING deadlock: no thread can go on
+// RARE
+SCENARIO(lost_wake_up) { meet_and_reset<<<4, 1>>>(zeros(2), !fixed); }
 
 }  // namespace

@@ -7,8 +7,8 @@ using scenario::zeros;
 namespace {
 
 __global__ void write_at(int* values, int index) {
-  values[index + static_cast<int>(threadIdx.x)] =
-      1;  // <- past_the_end before_the_start after_free host_pointer null_pointer other_device
+  // SITE past_the_end before_the_start after_free host_pointer null_pointer other_device
+  values[index + static_cast<int>(threadIdx.x)] = 1;
 }
 
 // FINDING out-of-bounds: a write of 4 bytes at 0x\w+, 0 bytes past the end of a device allocation of 400 bytes
@@ -46,23 +46,27 @@ SCENARIO(other_device) {
 __global__ void index_shared(int* out, int fixed_index, int dynamic_index) {
   __shared__ int tile[32];
   extern __shared__ int spare[];
-  tile[fixed_index] = 1;     // <- past_shared_variable
-  spare[dynamic_index] = 2;  // <- past_dynamic_shared
+  // SITE past_shared_variable
+  tile[fixed_index] = 1;
+  // SITE past_dynamic_shared
+  spare[dynamic_index] = 2;
   *out = tile[fixed_index + *out] + spare[dynamic_index + *out];
 }
 
-// FINDING out-of-bounds: at offset 128 of the shared variable tile, which has 128 bytes
+// FINDING out-of-bounds: at offset 128 of the shared variable tile \(128 bytes\)
 SCENARIO(past_shared_variable) { index_shared<<<1, 1, 64>>>(zeros(1), fixed ? 31 : 32, 0); }
 
-// FINDING out-of-bounds: at offset 64 of dynamic shared memory, which has 64 bytes
+// FINDING out-of-bounds: at offset 64 of dynamic shared memory \(64 bytes\)
 SCENARIO(past_dynamic_shared) { index_shared<<<1, 1, 64>>>(zeros(1), 0, fixed ? 15 : 16); }
 
 __constant__ int constants[4];
 
 __global__ void index_others(int* out, int local_index, int constant_index) {
   int own[8] = {};
-  own[local_index] = 1;                          // <- past_local_array
-  *out = own[*out] + constants[constant_index];  // <- past_constant
+  // SITE past_local_array
+  own[local_index] = 1;
+  // SITE past_constant
+  *out = own[*out] + constants[constant_index];
 }
 
 // FINDING out-of-bounds: at offset 32 of the thread's local memory, which has 32 bytes
@@ -73,7 +77,8 @@ SCENARIO(past_constant) { index_others<<<1, 1>>>(zeros(1), 0, fixed ? 3 : 4); }
 
 __global__ void store_after_floats(float4* values, int floats) {
   extern __shared__ float packed[];
-  *reinterpret_cast<float4*>(packed + floats) = values[0];  // <- misaligned_shared_store
+  // SITE misaligned_shared_store
+  *reinterpret_cast<float4*>(packed + floats) = values[0];
   values[1].x = packed[floats + static_cast<int>(values[1].y)];
 }
 
@@ -82,14 +87,16 @@ __global__ void store_after_floats(float4* values, int floats) {
 SCENARIO(misaligned_shared_store) { store_after_floats<<<1, 1, 64>>>(zeros<float4>(2), fixed ? 4 : 3); }
 
 __global__ void read_row(int4* out, const int* rows, int stride) {
-  *out = *reinterpret_cast<const int4*>(rows + stride);  // <- misaligned_row
+  // SITE misaligned_row
+  *out = *reinterpret_cast<const int4*>(rows + stride);
 }
 
 // FINDING misaligned: offset 28 of a device allocation.*must be a multiple of 16
 SCENARIO(misaligned_row) { read_row<<<1, 1>>>(zeros<int4>(1), zeros(32), fixed ? 8 : 7); }
 
 __device__ __noinline__ int descend(int depth, int step) {
-  return depth == 0 ? 0 : depth ^ descend(depth - step, step) * 3;  // <- endless_recursion
+  // SITE endless_recursion
+  return depth == 0 ? 0 : depth ^ descend(depth - step, step) * 3;
 }
 
 __global__ void recurse(int* out, int step) { *out = descend(101, step); }
@@ -101,7 +108,8 @@ __device__ int answer() { return 42; }
 
 __global__ void call(int* out, int (*from_host)(), bool fixed) {
   int (*volatile chosen)() = fixed ? answer : from_host;
-  *out = chosen();  // <- host_function_pointer
+  // SITE host_function_pointer
+  *out = chosen();
 }
 
 // FINDING bad-call: where there is no device function

@@ -3,10 +3,11 @@
 usage: findings_test.py CHECKER PROGRAM SOURCE [SCENARIO...]
 
 Comments above `SCENARIO(name)`:
-    // FINDING kind: regex      the wrong form must give this finding on every seed; the regex is for its summary
+    // FINDING kind: regex      the wrong form must give this finding on every seed
     // ALSO kind kind...        other kinds that it may give
+    // RARE                     only some schedules reach it: seed 0 must not, and --schedules must
     // OPTIONS --sms 1          for warpwise-check
-A scenario with no FINDING is only run as `fixed`. A line that ends in `// <- name other...` must be named by the
+A scenario with no FINDING is only run as `fixed`. The line after `// SITE name other...` must be named by the
 finding of each of those scenarios, and each of the finding's sites must be at such a line.
 """
 
@@ -23,11 +24,11 @@ SEEDS = 20
 def scenarios(source):
     text = source.read_text()
     for comments, name in re.findall(r"((?:^//.*\n)*)SCENARIO\((\w+)\)", text, re.M):
-        notes = dict(re.findall(r"^// (FINDING|ALSO|OPTIONS) (.*)", comments, re.M))
+        notes = dict(re.findall(r"^// (FINDING|ALSO|OPTIONS|RARE) ?(.*)", comments, re.M))
         marked = {
-            number
-            for number, line in enumerate(text.splitlines(), 1)
-            if name in line.partition("// <- ")[2].split()
+            text.count("\n", 0, found.end()) + 1
+            for found in re.finditer(r"(?: *// SITE .*\n)+", text)
+            if name in found[0].split()
         }
         yield name, notes, marked
 
@@ -46,7 +47,7 @@ def names_lines(finding, source, marked):
         for site in finding["sites"]
         if site["lines"]
     ]
-    return all(per_site) and set().union(*per_site) == marked
+    return bool(per_site) and all(per_site) and set().union(*per_site) == marked
 
 
 def problem_with(checker, program, source, name, notes, marked):
@@ -57,18 +58,22 @@ def problem_with(checker, program, source, name, notes, marked):
     if "FINDING" not in notes:
         return None
     kind, pattern = notes["FINDING"].split(": ", 1)
-    for seed in range(SEEDS):
-        status, findings, text = check(checker, [*options, f"--seed={seed}"], [program, name, "wrong"])
-        expected = any(
+    allowed = {kind, *notes.get("ALSO", "").split()}
+    runs = [f"--seed={seed}" for seed in range(SEEDS)]
+    if "RARE" in notes:
+        runs = [f"--schedules={SEEDS}"]
+        if check(checker, options, [program, name, "wrong"])[0] != 0:
+            return "the plainest schedule finds it, so it is no test of the others"
+    for run in runs:
+        status, findings, text = check(checker, [*options, run], [program, name, "wrong"])
+        found = any(
             each["kind"] == kind and re.search(pattern, each["summary"]) and names_lines(each, source, marked)
             for each in findings
         )
-        if (
-            status != 66
-            or not expected
-            or {each["kind"] for each in findings} - {kind, *notes.get("ALSO", "").split()}
-        ):
-            return f"seed {seed} should give {kind} /{pattern}/ at lines {sorted(marked)}, but gave status {status}:\n{text}"
+        if status != 66 or not found or {each["kind"] for each in findings} - allowed:
+            return (
+                f"{run} should give {kind} /{pattern}/ at lines {sorted(marked)}, but gave {status}:\n{text}"
+            )
     return None
 
 

@@ -1,0 +1,227 @@
+#include "analysis/access_rules.hpp"
+
+#include <fmt/core.h>
+
+#include "analysis/explanations.hpp"
+#include "machine/addressing.hpp"
+
+namespace checker::analysis {
+namespace {
+
+using machine::access_kind;
+using machine::first_lane;
+using machine::lane_bit;
+
+constexpr std::size_t sightings_kept = 8;
+
+/// Local memory, parameters and constants cannot race.
+bool can_race(u64 address) {
+  return is_shared(address) || address >= machine::window::global || address < machine::window::shared;
+}
+
+traits traits_of(const machine::memory_access& what, bool volatile_is_plain) {
+  traits how;
+  how.writes = what.kind != access_kind::load;
+  how.strong = what.ordering.order != machine::memory_order::weak && !(what.is_volatile && volatile_is_plain);
+  how.non_coherent = what.non_coherent;
+  if (!how.strong) return how;
+  how.observes = what.kind == access_kind::load || what.kind == access_kind::atomic;
+  how.modifies = what.kind == access_kind::atomic || what.kind == access_kind::reduction;
+  how.scope = what.ordering.scope;
+  how.element_bytes = static_cast<u8>(what.element_bytes);
+  return how;
+}
+
+std::string place_of(const block_state& b, u64 address) {
+  return machine::describe_address(b.source.launch.context, &b.source.launch, address);
+}
+
+}  // namespace
+
+access_rules::access_rules(machine::context& where, history& past, findings& out, clock& host,
+                           bool volatile_is_plain)
+    : context_(where),
+      past_(past),
+      out_(out),
+      host_(host),
+      volatile_is_plain_(volatile_is_plain),
+      races_(past, [this](const record& earlier, const current_access& later, relation how, u64 address) {
+        report_race(out_, past_, context_, earlier, later, how, address);
+      }) {}
+
+void access_rules::expect_started(const block_state& owner, const machine::warp& w, const current_access& now,
+                                  u64 address) {
+  if (now.known.order.has_any(key::of_strand(owner.who.block, strand::accesses), key::actor_shift)) return;
+  out_.add(report::kind::absent_block, {}, now.what, [&]() -> wording {
+    return {fmt::format("an access to the block of rank {}, {}, though that block may not have started",
+                        owner.source.rank, place_of(state_of(w.block), address)),
+            "sync the cluster before the first access to another block's shared memory", action_of(now.how)};
+  });
+}
+
+void access_rules::expect_no_barrier(const block_state& owner, const machine::warp& w,
+                                     const current_access& now, u64 address, u64 bytes) {
+  const auto end = owner.mbarriers.lower_bound(address + bytes);
+  for (auto each = owner.mbarriers.upper_bound(address - sizeof(machine::mbarrier)); each != end; ++each) {
+    if (!each->second.is_live) continue;
+    out_.add(report::kind::barrier_misuse, each->second.init, now.what, [&]() -> wording {
+      return {fmt::format("an ordinary access to the mbarrier {}", place_of(state_of(w.block), each->first)),
+              "invalidate the barrier before its bytes are used for anything else",
+              "initialises the mbarrier", action_of(now.how)};
+    });
+  }
+}
+
+shadow_memory& access_rules::shadow_for(const machine::warp& w, const current_access& now, u64 address) {
+  if (now.space == 1) return global_;
+  block_state& owner = owner_of(w.block.cluster, address);
+  if (&owner.source != &w.block) expect_started(owner, w, now, address);
+  owner.has_visitors = owner.has_visitors || &owner.source != &w.block || now.how.is_copy;
+  return owner.shared;
+}
+
+void access_rules::check(const machine::warp& w, const current_access& now, u64 address, u64 bytes) {
+  shadow_memory& memory = shadow_for(w, now, address);
+  if (!now.who.task->is_checked) return;
+  if (now.space == 0 && now.how.barrier == barrier_role::none) {
+    if (const block_state& owner = owner_of(w.block.cluster, address); !owner.mbarriers.empty())
+      expect_no_barrier(owner, w, now, address, bytes);
+  }
+  memory.for_each_cell(address, bytes, now.how.writes && !now.how.strong,
+                       [&](cell& c, u64 at) { races_.check(c, now, at); });
+}
+
+bool access_rules::host_can_see(u64 address) const {
+  const machine::allocation* memory =
+      context_.memory.has_host_visible() ? context_.memory.find(address) : nullptr;
+  return memory != nullptr && memory->is_host_visible();
+}
+
+void access_rules::observe(const machine::warp& w, const record& what, machine::ordering how,
+                           const signal* found, u64 address) {
+  warp_threads& threads = threads_of(w);
+  task& own = *threads.block.who.task;
+  const int lane = first_lane(what.lanes);
+  // The host's accesses are not seen, so it is trusted to have released all that it knows.
+  if (host_can_see(address)) {
+    const bool acquires = how.acquires() && how.scope == memory_scope::system;
+    acquires ? threads.learn(what.lanes, {host_})
+             : threads.observe(what.lanes, memory_scope::system, {host_});
+    own.has_learnt = true;
+  }
+  if (found == nullptr) return;
+  found->read(threads, lane, how);
+  own.has_learnt = own.has_learnt || found->is_foreign_to(own);
+
+  const record& write = found->last_write;
+  std::deque<sighting>& seen = state_of(w.block).sightings;
+  const bool is_own = write.actor == what.actor && write.warp == what.warp && write.lanes == what.lanes;
+  if (is_own || (!seen.empty() && seen.front().write == write && seen.front().read.site == what.site)) return;
+  seen.push_front({what, how, write, found->last_release});
+  if (seen.size() > sightings_kept) seen.pop_back();
+}
+
+void access_rules::on_strong(const machine::warp& w, const record& what, const traits& how,
+                             const machine::memory_access& access, u64 address) {
+  warp_threads& threads = threads_of(w);
+  const int space = is_shared(address) ? 0 : 1;
+  shadow_memory& memory = space == 0 ? owner_of(w.block.cluster, address).shared : global_;
+  for (const u64 end = address + access.bytes; address < end; address += access.element_bytes) {
+    if (how.observes) observe(w, what, access.ordering, memory.find_signal(address), address);
+    const record now = threads.now(what.site, what.lanes);
+    check(w, {now, how, threads.block.who, threads.views.of(first_lane(what.lanes)), &threads, space},
+          address, access.element_bytes);
+    if (!how.writes) continue;
+    signal& flag = memory.signal_at(address);
+    flag.write(threads, now, access.ordering, how.modifies, past_);
+    if (flag.last_release == memory_scope::system && host_can_see(address))
+      host_.join(flag.released_to_system().order);
+  }
+}
+
+void access_rules::on_access(const machine::warp& w, lane_mask lanes, const machine::memory_access& what,
+                             const machine::per_lane<u64>& addresses) {
+  lane_mask racers = 0;
+  machine::for_each_lane(lanes, [&](int lane) { racers |= can_race(addresses[lane]) ? lane_bit(lane) : 0; });
+  if (racers == 0) return;
+  const traits how = traits_of(what, volatile_is_plain_);
+  const u32 site = past_.site_of(w, first_lane(racers), how);
+  warp_threads& threads = threads_of(w);
+  if (how.strong) {
+    return machine::for_each_lane(racers, [&](int lane) {
+      on_strong(w, threads.now(site, lane_bit(lane)), how, what, addresses[lane]);
+    });
+  }
+
+  threads.views.for_each(racers, [&](lane_mask alike, const view& known) {
+    current_access now{threads.now(site, 0), how, threads.block.who, known, &threads, 0};
+    while (alike != 0) {
+      // Neighbours that read the same place go together. Writers race with each other.
+      const u64 address = addresses[first_lane(alike)];
+      now.what.lanes = lane_bit(first_lane(alike));
+      for (lane_mask rest = alike & (alike - 1);
+           !how.writes && rest != 0 && addresses[first_lane(rest)] == address; rest &= rest - 1) {
+        now.what.lanes |= lane_bit(first_lane(rest));
+      }
+      alike &= ~now.what.lanes;
+      now.space = is_shared(address) ? 0 : 1;
+      check(w, now, address, what.bytes);
+    }
+  });
+}
+
+void access_rules::on_range(const machine::warp& w, lane_mask lanes, const traits& how, u64 address,
+                            u64 bytes, const record* as) {
+  if (bytes == 0) return;
+  warp_threads& threads = threads_of(w);
+  record what = threads.now(past_.site_of(w, first_lane(lanes), how), lanes);
+  if (as != nullptr) std::tie(what.actor, what.time) = std::tie(as->actor, as->time);
+  threads.views.for_each(lanes, [&](lane_mask alike, const view& known) {
+    check(w, {what.only(alike), how, threads.block.who, known, &threads, is_shared(address) ? 0 : 1}, address,
+          bytes);
+  });
+}
+
+void access_rules::on_host_range(u32 number, bool writes, u64 address, u64 bytes) {
+  const actor& who = past_.actor_of(number);
+  const traits how{.writes = writes};
+  const view known{who.task->start};
+  const current_access now{{number, 1, past_.site_of_host(how), 0, 1}, how, who, known, nullptr, 1};
+  global_.for_each_cell(address, bytes, writes, [&](cell& c, u64 at) { races_.check(c, now, at); });
+}
+
+void access_rules::on_block_end(block_state& b) {
+  if (!b.has_visitors) return;
+  view known;
+  for (const warp_threads& each : b.warps) known.join(each.known(each.existing()));
+  const current_access end{{}, {}, b.who, known, nullptr, 0};
+  const auto expect_over = [&](const record& what, u64 address) {
+    const traits& how = past_.traits_of(what);
+    if (!what || (what.actor == b.who.block && !how.is_copy)) return;
+    lane_mask lanes = races_.relate(what, end).lanes;
+    if (!how.is_copy)
+      lanes = unknown_lanes(known.order, what.actor, strand::progress, what.warp, lanes, what.time);
+    if (lanes == 0) return;
+    out_.add(how.is_copy ? report::kind::copy_in_flight : report::kind::absent_block, {}, what.only(lanes),
+             [&]() -> wording {
+               if (how.is_copy) {
+                 return {fmt::format("a block may exit while a copy still uses its shared memory {}",
+                                     place_of(b, address)),
+                         "wait for every copy before the block's last thread exits", action_of(how)};
+               }
+               return {fmt::format("an access to the block of rank {}, {}, though that block may have left",
+                                   b.source.rank, place_of(b, address)),
+                       "sync the cluster after the last access to another block's shared memory",
+                       action_of(how)};
+             });
+  };
+  b.shared.for_each_used_cell([&](const cell& c, u64 address) {
+    for (const record* each : {&c.write, &c.read}) expect_over(*each, address);
+    if (!c.others) return;
+    for (const access_group& group : c.others->groups) {
+      for (const access_group::entry& each : group.entries) expect_over(each.what, address);
+    }
+  });
+}
+
+}  // namespace checker::analysis

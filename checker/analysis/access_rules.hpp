@@ -1,0 +1,50 @@
+// Loads, stores, atomics and copies: what they publish and learn, and what they race with.
+#pragma once
+
+#include "analysis/block_state.hpp"
+#include "analysis/findings.hpp"
+#include "analysis/races.hpp"
+
+namespace checker::analysis {
+
+class access_rules {
+ public:
+  access_rules(machine::context& where, history& past, findings& out, clock& host, bool volatile_is_plain);
+
+  void on_access(const machine::warp& w, lane_mask lanes, const machine::memory_access& what,
+                 const machine::per_lane<u64>& addresses);
+
+  /// Any range, by lanes that all name the same one. `as` stands in for their own actor and time.
+  void on_range(const machine::warp& w, lane_mask lanes, const traits& how, u64 address, u64 bytes,
+                const record* as = nullptr);
+
+  void on_host_range(u32 actor, bool writes, u64 address, u64 bytes);
+
+  /// Nothing may still be using a block's shared memory when its last thread has gone.
+  void on_block_end(block_state& b);
+
+  void forget_global_memory() { global_ = {}; }
+
+ private:
+  shadow_memory& shadow_for(const machine::warp& w, const current_access& now, u64 address);
+  void check(const machine::warp& w, const current_access& now, u64 address, u64 bytes);
+  void on_strong(const machine::warp& w, const record& what, const traits& how,
+                 const machine::memory_access& access, u64 address);
+  void observe(const machine::warp& w, const record& what, machine::ordering how, const signal* found,
+               u64 address);
+  void expect_started(const block_state& owner, const machine::warp& w, const current_access& now,
+                      u64 address);
+  void expect_no_barrier(const block_state& owner, const machine::warp& w, const current_access& now,
+                         u64 address, u64 bytes);
+  bool host_can_see(u64 address) const;
+
+  machine::context& context_;
+  history& past_;
+  findings& out_;
+  clock& host_;
+  bool volatile_is_plain_;
+  race_detector races_;
+  shadow_memory global_;
+};
+
+}  // namespace checker::analysis

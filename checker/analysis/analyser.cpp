@@ -1,0 +1,169 @@
+#include "analysis/analyser.hpp"
+
+namespace checker::analysis {
+namespace {
+
+using machine::sync_kind;
+
+/// A longer copy or memset is not checked, so that clearing a huge buffer stays free.
+constexpr u64 longest_host_range = u64{256} << 20;
+
+traits traits_of(const machine::copy_event& copy, bool writes) {
+  traits how{.writes = writes, .is_copy = true, .async_proxy = copy.is_bulk};
+  if (copy.barrier == 0)
+    how.strand = !copy.is_bulk ? strand::small_copies : writes ? strand::bulk_writes : strand::bulk_reads;
+  if (writes && copy.element_bytes != 0) {
+    how.strong = how.modifies = true;
+    how.scope = memory_scope::device;
+    how.element_bytes = static_cast<u8>(copy.element_bytes);
+  }
+  return how;
+}
+
+}  // namespace
+
+analyser::analyser(machine::context& where, const report::settings& chosen, findings::sink out)
+    : out_(past_, std::move(out)), accesses_(where, past_, out_, host, chosen.volatile_is_plain) {
+  if (!chosen.kernel_pattern.empty()) kernel_pattern_.emplace(chosen.kernel_pattern);
+}
+
+task& analyser::start_task(std::string name, int device, const clock& before) {
+  task& fresh = past_.add_task();
+  fresh.name = std::move(name);
+  fresh.device = device;
+  fresh.start = fresh.at_trigger = before;
+  while (fresh.timeline < timelines_.size() &&
+         before.time_of(key::of_timeline(fresh.timeline)) < timelines_[fresh.timeline])
+    ++fresh.timeline;
+  if (fresh.timeline == timelines_.size()) timelines_.push_back(0);
+  fresh.sequence = ++timelines_[fresh.timeline];
+  return fresh;
+}
+
+task& analyser::start_launch(machine::launch& l, const clock& before, bool overlaps) {
+  task& fresh = start_task(l.program.name, l.device, before);
+  fresh.shape = l;
+  fresh.overlaps = overlaps;
+  fresh.is_checked = !kernel_pattern_ || std::regex_search(fresh.name, *kernel_pattern_);
+  l.observer_data = &fresh;
+  return fresh;
+}
+
+clock analyser::finish(task& done) {
+  out_.flush();
+  clock after(key::of_timeline(done.timeline), done.sequence);
+  for (clock* each : {&done.start, &done.prerequisites, &done.learnt}) after.join(std::exchange(*each, {}));
+  return after;
+}
+
+clock analyser::run_host_task(const char* name, int device, const clock& before,
+                              std::span<const host_range> ranges) {
+  task& copy = start_task(name, device, before);
+  const u32 number = past_.add_actor(
+      {.task = &copy, .block = past_.next_actor(), .cluster = past_.next_actor(), .finished = true});
+  for (const host_range& each : ranges) {
+    if (each.bytes <= longest_host_range)
+      accesses_.on_host_range(number, each.writes, each.address, each.bytes);
+  }
+  return finish(copy);
+}
+
+void analyser::forget_if_settled() {
+  clock settled;
+  for (u32 i = 0; i < timelines_.size(); ++i) {
+    if (host.time_of(key::of_timeline(i)) < timelines_[i]) return;
+    settled.join({key::of_timeline(i), timelines_[i]});
+  }
+  host = settled;
+  accesses_.forget_global_memory();
+  past_.forget_tasks();
+}
+
+void analyser::abandon(const task& dropped) {
+  std::erase_if(blocks_, [&](const auto& entry) { return entry.second.who.task == &dropped; });
+}
+
+void analyser::take_last_look(bool is_stuck) {
+  for (auto& [number, b] : blocks_) {
+    if (is_stuck) mbarriers_.on_last_look(b);
+  }
+  out_.flush();
+}
+
+void analyser::block_started(const machine::block& b) {
+  const u32 number = past_.next_actor();
+  past_.add_actor({static_cast<task*>(b.launch.observer_data), b.index, number, number - b.rank});
+  b.observer_data = &blocks_.try_emplace(number, b, past_.actor_of(number)).first->second;
+}
+
+void analyser::cluster_finished(const machine::cluster& c) {
+  for (const machine::block& b : c.blocks) {
+    mbarriers_.on_last_look(state_of(b));
+    accesses_.on_block_end(state_of(b));
+  }
+  for (const machine::block& b : c.blocks) {
+    actor& who = state_of(b).who;
+    who.finished = true;
+    blocks_.erase(who.block);
+  }
+}
+
+void analyser::accessed(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
+                        const machine::per_lane<u64>& addresses) {
+  accesses_.on_access(w, lanes, what, addresses);
+  undefined_.on_access(w, lanes, what, addresses);
+}
+
+void analyser::copy_issued(const machine::copy_event& copy) {
+  const record on_barrier = copy.barrier != 0 ? mbarriers_.on_copy(copy) : record{};
+  const record* as = copy.barrier != 0 ? &on_barrier : nullptr;
+  const lane_mask issuer = machine::lane_bit(copy.lane);
+  accesses_.on_range(*copy.issuer, issuer, traits_of(copy, false), copy.source, copy.source_bytes, as);
+  accesses_.on_range(*copy.issuer, issuer, traits_of(copy, true), copy.destination, copy.bytes, as);
+  undefined_.on_copy(copy);
+}
+
+// The trigger publishes nothing by itself. But what had finished when a thread passed its own wait has finished
+// before the next launch starts, and a fence before the trigger releases to that launch.
+void analyser::on_trigger(warp_threads& threads, lane_mask lanes) {
+  task& own = *threads.block.who.task;
+  lanes &= ~std::exchange(threads.has_triggered, threads.has_triggered | lanes);
+  if ((threads.has_waited & lanes) != 0) own.at_trigger.join(own.prerequisites);
+  const clock released = threads.fenced(lanes, memory_scope::device).order;
+  own.at_trigger.join(released);
+  threads.block.who.has_published = threads.block.who.has_published || !released.empty();
+}
+
+void analyser::synchronised(const machine::warp& w, lane_mask lanes, const machine::sync_event& event) {
+  warp_threads& threads = threads_of(w);
+  task& own = *threads.block.who.task;
+  const auto id = static_cast<u32>(event.object);
+  switch (event.kind) {
+    case sync_kind::fence: return threads.fence(lanes, event.ordering);
+    case sync_kind::init_fence: return threads.fence_inits(lanes);
+    case sync_kind::proxy_fence:
+      if (static_cast<ptx::state_space>(id) != ptx::state_space::global) threads.fence_proxy(lanes, 0);
+      if (static_cast<ptx::state_space>(id) <= ptx::state_space::global) threads.fence_proxy(lanes, 1);
+      return;
+    case sync_kind::collective: return barriers_.on_collective(w, lanes, id);
+    case sync_kind::warp_barrier: return threads.learn(lanes, threads.release(lanes));
+    case sync_kind::barrier_arrive: return barriers_.on_arrive(w, lanes, id, event.count);
+    case sync_kind::barrier_leave: return barrier_rules::on_leave(w, lanes, id);
+    case sync_kind::cluster_arrive: return barriers_.on_cluster_arrive(w, lanes, event.ordering);
+    case sync_kind::cluster_leave: return barriers_.on_cluster_leave(w, lanes);
+    case sync_kind::copies_commit: return threads.commit_copies(lanes, id != 0);
+    case sync_kind::copies_wait:
+    case sync_kind::copies_wait_for_reads:
+      return threads.wait_for_copies(lanes, id != 0, event.count, event.kind != sync_kind::copies_wait);
+    case sync_kind::dependency_trigger: return on_trigger(threads, lanes);
+    case sync_kind::dependency_leave:
+      threads.has_waited |= lanes;
+      return threads.learn(lanes, {own.prerequisites});
+    case sync_kind::exit:
+      if ((threads.has_waited & lanes & ~threads.has_triggered) != 0) own.at_trigger.join(own.prerequisites);
+      if (own.has_learnt) own.learnt.join(threads.known(lanes).order);
+      return;
+  }
+}
+
+}  // namespace checker::analysis

@@ -1,0 +1,74 @@
+// Turns the machine's events, and the order of the runtime's tasks, into findings.
+#pragma once
+
+#include <regex>
+
+#include "analysis/barrier_rules.hpp"
+#include "analysis/host_range.hpp"
+#include "analysis/mbarrier_rules.hpp"
+#include "analysis/undefined_values.hpp"
+#include "report/settings.hpp"
+
+namespace checker::analysis {
+
+class analyser : public machine::observer {
+ public:
+  analyser(machine::context& where, const report::settings& chosen, findings::sink out);
+
+  /// What the host's threads know to have finished, and so does whatever they submit next.
+  clock host;
+
+  /// `before` is what has finished when the task starts.
+  task& start_launch(machine::launch& l, const clock& before, bool overlaps);
+  /// Returns what is known after it.
+  clock finish(task& done);
+  clock run_host_task(const char* name, int device, const clock& before, std::span<const host_range> ranges);
+
+  /// Call it when no task is pending: if the host knows of them all, they can be forgotten.
+  void forget_if_settled();
+
+  /// The launch has been dropped with its blocks unfinished.
+  void abandon(const task& dropped);
+  /// The run is about to end with blocks unfinished.
+  void take_last_look(bool is_stuck);
+
+  void block_started(const machine::block& b) override;
+  void cluster_finished(const machine::cluster& c) override;
+  void accessed(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
+                const machine::per_lane<u64>& addresses) override;
+  void synchronised(const machine::warp& w, lane_mask lanes, const machine::sync_event& event) override;
+  void copy_issued(const machine::copy_event& copy) override;
+  void used_mbarrier(const machine::warp& w, lane_mask lanes, const machine::mbarrier_event& event) override {
+    mbarriers_.on_use(w, lanes, event);
+  }
+  void barrier_completed(const machine::block& b, u32 id) override { barriers_.on_complete(b, id); }
+  void cluster_barrier_completed(const machine::cluster& c) override {
+    barrier_rules::on_cluster_complete(c);
+  }
+  void phase_completed(const machine::cluster& c, u64 address) override { mbarriers_.on_phase(c, address); }
+  void shuffled(machine::warp& w, lane_mask lanes, const machine::per_lane<int>& sources) override {
+    undefined_.on_shuffle(w, lanes, sources);
+  }
+  void executing(machine::warp& w, const machine::instruction& next) override {
+    undefined_.on_instruction(w, next);
+  }
+
+ private:
+  task& start_task(std::string name, int device, const clock& before);
+  static void on_trigger(warp_threads& threads, lane_mask lanes);
+
+  std::optional<std::regex> kernel_pattern_;
+  history past_;
+  findings out_;
+  access_rules accesses_;
+  barrier_rules barriers_{past_, out_};
+  mbarrier_rules mbarriers_{past_, out_, accesses_};
+  undefined_values undefined_{past_, out_};
+
+  /// By actor.
+  std::map<u32, block_state> blocks_;
+  /// The last sequence number on each. A task goes on one whose tasks are all before it.
+  std::vector<u32> timelines_;
+};
+
+}  // namespace checker::analysis

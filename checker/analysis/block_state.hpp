@@ -1,0 +1,119 @@
+// All that the analysis keeps for a resident block.
+#pragma once
+
+#include "analysis/shadow.hpp"
+
+namespace checker::analysis {
+
+/// A strong read that saw another thread's write. The last few explain races that a flag failed to prevent.
+struct sighting {
+  record read;
+  machine::ordering read_ordering;
+  record write;
+  std::optional<memory_scope> released_to;
+};
+
+struct named_barrier {
+  /// What the warps that have arrived know, and which lanes they are.
+  view known;
+  std::vector<record> arrivals;
+  u64 threads = 0;
+  bool reduces = false;
+  bool aligned = false;
+
+  /// What the last round told those who left it.
+  view result;
+  /// If some warp sat the last round out, its number and one who was there.
+  u32 partial_round = 0;
+  record last_arrival;
+  u32 rounds = 0;
+};
+
+struct mbarrier_state {
+  bool is_live = false;
+  /// A rule has been broken, so its counts mean nothing.
+  bool is_broken = false;
+  record init;
+  /// The first use, while there has been no init.
+  record early_use;
+
+  /// The open phase, counted from 0.
+  u32 phase = 0;
+  machine::s64 bytes_announced = 0;
+  machine::s64 bytes_sent = 0;
+  record announcement;
+  record last_copy;
+  record last_arrival;
+  /// Those that waited for the last phase, and have arrived since.
+  u32 warps_arrived = 0;
+  /// The actors for copies that each block ties to it.
+  std::map<u32, u32> copy_actors;
+
+  /// What has been released to its own block, and to the cluster: so far, and when the last phase completed.
+  std::array<view, 2> arriving;
+  std::array<view, 2> completed;
+  /// Everything that those who arrived knew, whatever their scope.
+  clock arrivals_knew;
+  /// The first wait of each warp that the last phase satisfied.
+  std::vector<record> waits;
+  /// For each warp, how many phases had completed at its last successful wait.
+  std::array<u32, 32> phases_seen{};
+  /// A wait that is failing, by a warp that has missed two phases.
+  record overtaken;
+};
+
+/// Kept with the cluster's first block.
+struct cluster_barrier {
+  view arriving;
+  view completed;
+};
+
+/// Values that nothing defined, as they pass through one block.
+struct undefined_state {
+  /// Where such a value came from.
+  struct origin {
+    record what;
+    /// 0 for a shuffle.
+    u64 address = 0;
+  };
+  struct taint {
+    lane_mask lanes = 0;
+    origin from;
+  };
+
+  /// For each warp, by row, or by predicate with the top bit set.
+  std::vector<std::unordered_map<u32, taint>> registers;
+  /// For each byte of shared memory.
+  std::vector<u8> is_defined;
+  /// For bytes to which such a value was stored.
+  std::unordered_map<u32, origin> stored;
+};
+
+struct block_state : block_threads {
+  block_state(const machine::block& b, actor& of) : block_threads(b, of), source(b) {}
+
+  const machine::block& source;
+  shadow_memory shared;
+  /// A copy or another block has touched its shared memory, so its end needs checking.
+  bool has_visitors = false;
+
+  std::map<u32, named_barrier> barriers;
+  std::map<u64, mbarrier_state> mbarriers;
+  analysis::cluster_barrier cluster_barrier;
+  /// For each warp, the lanes that have arrived at the cluster's barrier and have yet to wait.
+  std::array<lane_mask, 32> in_cluster_barrier{};
+  std::deque<sighting> sightings;
+  undefined_state undefined;
+};
+
+inline block_state& state_of(const machine::block& b) { return *static_cast<block_state*>(b.observer_data); }
+inline warp_threads& threads_of(const machine::warp& w) { return state_of(w.block).warps[w.index]; }
+
+/// The block that a shared address belongs to.
+inline block_state& owner_of(const machine::cluster& c, u64 address) {
+  return state_of(c.blocks[machine::rank_of(address)]);
+}
+
+inline bool is_shared(u64 address) { return machine::window::contains(machine::window::shared, address); }
+
+}  // namespace checker::analysis

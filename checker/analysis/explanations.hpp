@@ -1,0 +1,16 @@
+// Puts a pair of unordered accesses into words.
+#pragma once
+
+#include "analysis/block_state.hpp"
+#include "analysis/findings.hpp"
+#include "analysis/races.hpp"
+
+namespace checker::analysis {
+
+/// "writes", "starts a copy from here", "initialises an mbarrier".
+std::string action_of(const traits& how);
+
+void report_race(findings& out, const history& past, machine::context& where, const record& earlier,
+                 const current_access& later, relation how, u64 address);
+
+}  // namespace checker::analysis

@@ -1,0 +1,216 @@
+#include "analysis/races.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+namespace checker::analysis {
+namespace {
+
+constexpr std::size_t least_to_compact = 16;
+
+bool conflict(const traits& a, const traits& b) { return a.writes || b.writes; }
+
+bool may_be_morally_strong(const traits& a, const traits& b) {
+  return a.strong && b.strong && a.element_bytes == b.element_bytes && a.async_proxy == b.async_proxy;
+}
+
+bool same_moment(const record& a, const record& b) { return a.only(0) == b.only(0); }
+
+}  // namespace
+
+verdict race_detector::relate(const record& earlier, const current_access& now) const {
+  const traits& how = past_.traits_of(earlier);
+  const task& its_task = *past_.actor_of(earlier.actor).task;
+  // The non-coherent path sees only what was there when the launch began.
+  const clock& known = now.how.non_coherent && how.writes ? now.who.task->start : now.known.order;
+  if (&its_task != now.who.task && its_task.is_known_to(known)) return {relation::ordered};
+  if (conflict(how, now.how) && (how.non_coherent || now.how.non_coherent))
+    return {relation::unordered, earlier.lanes};
+
+  const int lane = machine::first_lane(now.what.lanes);
+  const bool may_be_own = now.warp != nullptr && earlier.actor == now.who.block &&
+                          earlier.warp == now.what.warp && std::has_single_bit(now.what.lanes);
+  const auto unknown = [&](const clock& in, strand which, lane_mask lanes) {
+    return unknown_lanes(in, earlier.actor, which, earlier.warp, lanes, earlier.time);
+  };
+  const auto without_own = [&](u32 own_time) {
+    return earlier.lanes & ~(earlier.time <= own_time ? now.what.lanes : 0);
+  };
+
+  lane_mask lanes = may_be_own ? without_own(now.warp->own_time(lane, how.strand)) : earlier.lanes;
+  if (lanes != 0) lanes = unknown(known, how.strand, lanes);
+  if (lanes != 0 && how.barrier != barrier_role::none) {
+    lanes =
+        unknown(known, how.barrier == barrier_role::init ? strand::barrier_inits : strand::progress, lanes);
+  }
+  if (lanes != 0) return {relation::unordered, lanes};
+  if (!now.how.async_proxy || how.async_proxy || how.barrier != barrier_role::none)
+    return {relation::ordered};
+
+  lanes = may_be_own ? without_own(now.warp->proxied_time(lane, how.strand, now.space)) : earlier.lanes;
+  lanes = unknown(now.known.proxied[now.space], how.strand, lanes);
+  return {lanes != 0 ? relation::lacks_proxy_fence : relation::ordered, lanes};
+}
+
+bool race_detector::are_morally_strong(const record& earlier, const current_access& now) const {
+  const traits& how = past_.traits_of(earlier);
+  return may_be_morally_strong(how, now.how) &&
+         scope_between(past_.actor_of(earlier.actor), now.who) <= std::min(how.scope, now.how.scope);
+}
+
+// Given that the earlier access happens before this one: whatever would race with it races with this one too.
+bool race_detector::stands_for(const current_access& now, const record& earlier) const {
+  const traits& how = past_.traits_of(earlier);
+  if (!now.how.writes &&
+      (how.writes || how.non_coherent != now.how.non_coherent || how.async_proxy != now.how.async_proxy))
+    return false;
+  return !now.how.strong || (how.scope >= now.how.scope && are_morally_strong(earlier, now));
+}
+
+bool race_detector::check_alone(cell& c, const current_access& now, u64 address) {
+  // A read after a strong write may have observed it, which only a crowd keeps track of.
+  const bool may_be_observed = c.write && c.read && past_.traits_of(c.read).observes;
+  const auto can_forget = [&](const record& earlier) {
+    const traits& how = past_.traits_of(earlier);
+    return !earlier || (relate(earlier, now).relation == relation::ordered && stands_for(now, earlier) &&
+                        (now.how.writes || !how.observes));
+  };
+  if (!may_be_observed && now.how.writes && can_forget(c.write) && can_forget(c.read)) {
+    c = {now.what, {}, nullptr};
+    return true;
+  }
+  if (!may_be_observed && !now.how.writes &&
+      (!c.read || same_moment(c.read, now.what) || can_forget(c.read))) {
+    if (c.write && !are_morally_strong(c.write, now)) {
+      if (const verdict found = relate(c.write, now); found.relation != relation::ordered)
+        on_race_(c.write.only(found.lanes), now, found.relation, address);
+    }
+    c.read = now.what.only(now.what.lanes | (same_moment(c.read, now.what) ? c.read.lanes : 0));
+    return true;
+  }
+  c.others = std::make_unique<crowd>();
+  for (record* each : {&c.write, &c.read}) {
+    if (*each) remember(*c.others, std::exchange(*each, {}), nullptr);
+  }
+  return false;
+}
+
+// A write also precedes whatever follows a read that observed it.
+bool race_detector::was_observed(const crowd& all, u32 write_sequence, const current_access& now) const {
+  if (write_sequence < all.last_store || now.how.non_coherent) return false;
+  for (const access_group& group : all.groups) {
+    if (!group.how.observes) continue;
+    for (auto each = group.entries.rbegin(); each != group.entries.rend() && each->sequence >= write_sequence;
+         ++each) {
+      const verdict found = relate(each->what, now);
+      if (found.relation != relation::unordered || found.lanes != each->what.lanes) return true;
+    }
+  }
+  return false;
+}
+
+bool race_detector::check_group(const crowd& all, access_group& group, const current_access& now,
+                                u64 address) {
+  const record& sample = group.entries.front().what;
+  // Its scope reaches all in the group if it reaches one and is no narrower than theirs.
+  const bool is_harmless =
+      !conflict(group.how, now.how) || (group.how.scope <= now.how.scope && are_morally_strong(sample, now));
+  const bool replaces = stands_for(now, sample) && (!now.how.strong || group.how.scope == now.how.scope);
+  if (group.task != now.who.task && group.task->is_known_to(now.who.task->start)) return replaces;
+  const bool is_plain = !now.how.async_proxy && !now.how.non_coherent && !group.how.non_coherent;
+  if (is_harmless) return false;
+  if (is_plain && !group.covered_by.empty() && group.covered_by == now.known.order) return replaces;
+
+  bool all_known = true;
+  // From the last, as all writes before an observed one are observed too.
+  bool observed = false;
+  for (auto each = group.entries.rbegin(); each != group.entries.rend(); ++each) {
+    if (observed && each->sequence >= all.last_store) continue;
+    const verdict found = relate(each->what, now);
+    if (found.relation == relation::ordered) continue;
+    observed = group.how.strong && group.how.writes && found.relation == relation::unordered &&
+               was_observed(all, each->sequence, now);
+    all_known = all_known && observed;
+    if (observed || are_morally_strong(each->what, now)) continue;
+    on_race_(each->what.only(found.lanes), now, found.relation, address);
+    // One finding for the group keeps a racy kernel from taking quadratic time.
+    return now.how.writes && !now.how.strong;
+  }
+  const bool needs_no_own_knowledge = !std::has_single_bit(now.what.lanes);
+  if (all_known && is_plain && needs_no_own_knowledge) group.covered_by = now.known.order;
+  return all_known && replaces;
+}
+
+void race_detector::check_crowd(crowd& all, const current_access& now, u64 address) {
+  // Nothing is dropped until all are checked, since one group may have observed another.
+  std::vector<std::size_t> needless;
+  for (std::size_t i = 0; i < all.groups.size(); ++i) {
+    if (check_group(all, all.groups[i], now, address)) needless.push_back(i);
+  }
+  for (auto each = needless.rbegin(); each != needless.rend(); ++each)
+    all.groups.erase(all.groups.begin() + static_cast<std::ptrdiff_t>(*each));
+  remember(all, now.what, &now);
+}
+
+void race_detector::remember(crowd& all, const record& what, const current_access* now) const {
+  const traits& how = past_.traits_of(what);
+  const actor& who = past_.actor_of(what.actor);
+  const u32 unit = how.strong ? unit_of(who, how.scope) : 0;
+  auto group = std::ranges::find_if(all.groups, [&](const access_group& each) {
+    return each.task == who.task && each.unit == unit && each.how == how;
+  });
+  if (group == all.groups.end()) group = all.groups.insert(group, {how, who.task, unit, {}});
+
+  std::vector<access_group::entry>& entries = group->entries;
+  const u32 sequence = ++all.next_sequence;
+  const bool follows_on = !entries.empty() && same_moment(entries.back().what, what) &&
+                          (!how.strong || entries.back().what.lanes == what.lanes || !how.writes) &&
+                          (how.writes || entries.back().sequence > all.last_write);
+  if (how.writes) all.last_write = sequence;
+  if (how.writes && !how.modifies) all.last_store = sequence;
+  group->covered_by = {};
+  if (follows_on) {
+    entries.back() = {what.only(what.lanes | entries.back().what.lanes), sequence};
+    return;
+  }
+  if (now != nullptr && entries.size() >= least_to_compact && entries.size() == entries.capacity()) {
+    compact(all, *group, *now);
+    entries.reserve(2 * entries.size());
+  }
+  entries.push_back({what, sequence});
+}
+
+void race_detector::compact(const crowd& all, access_group& group, const current_access& now) const {
+  std::vector<access_group::entry>& entries = group.entries;
+  // A read that has observed the last write is the evidence for it, even after a later read.
+  const auto is_evidence = [&](const access_group::entry& each) {
+    return group.how.observes && each.sequence >= all.last_write;
+  };
+  // The latest of each thread comes first, and makes its earlier ones needless.
+  std::ranges::sort(entries, {}, [](const access_group::entry& each) {
+    return std::tuple(each.what.actor, u32{each.what.warp}, ~each.sequence);
+  });
+  std::vector<u32> sites_of_silent_blocks;
+  record previous;
+  lane_mask later_lanes = 0;
+  std::erase_if(entries, [&](const access_group::entry& each) {
+    const record& what = each.what;
+    const bool same_threads = previous.actor == what.actor && previous.warp == what.warp &&
+                              (previous.time == what.time || !is_evidence(each));
+    const lane_mask covered = same_threads ? later_lanes : 0;
+    previous = what;
+    later_lanes = covered | what.lanes;
+    if ((what.lanes & ~covered) == 0 ||
+        (!is_evidence(each) && relate(what, now).relation == relation::ordered))
+      return true;
+    // Blocks that ended without a word to anyone are known only with their task, so one stands for all.
+    const actor& who = past_.actor_of(what.actor);
+    if (!who.finished || who.has_published) return false;
+    if (std::ranges::count(sites_of_silent_blocks, what.site) != 0) return true;
+    sites_of_silent_blocks.push_back(what.site);
+    return false;
+  });
+  std::ranges::sort(entries, {}, &access_group::entry::sequence);
+}
+
+}  // namespace checker::analysis

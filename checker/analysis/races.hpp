@@ -1,0 +1,64 @@
+// Compares an access with those that a cell remembers, and keeps what later ones will need.
+#pragma once
+
+#include <functional>
+
+#include "analysis/shadow.hpp"
+
+namespace checker::analysis {
+
+/// An access that is being made, by lanes that know the same.
+struct current_access {
+  record what;
+  traits how;
+  const actor& who;
+  const view& known;
+  /// Null for the host.
+  const warp_threads* warp;
+  /// 0 for shared memory, 1 for global.
+  int space;
+};
+
+enum class relation { ordered, unordered, lacks_proxy_fence };
+
+struct verdict {
+  analysis::relation relation;
+  /// The lanes of the earlier access that it is true of.
+  lane_mask lanes = 0;
+};
+
+class race_detector {
+ public:
+  using listener =
+      std::function<void(const record& earlier, const current_access& later, relation, u64 address)>;
+
+  race_detector(const history& past, listener on_race) : past_(past), on_race_(std::move(on_race)) {}
+
+  void check(cell& c, const current_access& now, u64 address) {
+    if (c.is_empty()) {
+      (now.how.writes ? c.write : c.read) = now.what;
+    } else if (c.others || !check_alone(c, now, address)) {
+      check_crowd(*c.others, now, address);
+    }
+  }
+
+  /// Whether an earlier access happens before this one.
+  verdict relate(const record& earlier, const current_access& now) const;
+
+ private:
+  bool check_alone(cell& c, const current_access& now, u64 address);
+  void check_crowd(crowd& all, const current_access& now, u64 address);
+  /// Returns whether the group can be forgotten.
+  bool check_group(const crowd& all, access_group& group, const current_access& now, u64 address);
+
+  bool are_morally_strong(const record& earlier, const current_access& now) const;
+  bool stands_for(const current_access& now, const record& earlier) const;
+  bool was_observed(const crowd& all, u32 write_sequence, const current_access& now) const;
+  void remember(crowd& all, const record& what, const current_access* now) const;
+  void compact(const crowd& all, access_group& group, const current_access& now) const;
+
+  const history& past_;
+  listener on_race_;
+};
+
+}  // namespace checker::analysis

@@ -1,0 +1,117 @@
+// The accesses that each byte of memory remembers. A page's cells are as wide as all its accesses allow.
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+
+#include "analysis/signals.hpp"
+
+namespace checker::analysis {
+
+/// Accesses of one task that are alike, so that most can be passed over together.
+struct access_group {
+  struct entry {
+    record what;
+    /// Its place among the cell's accesses.
+    u32 sequence;
+  };
+
+  traits how;
+  const analysis::task* task;
+  /// For strong accesses, what their scope reaches.
+  u32 unit;
+  std::vector<entry> entries;
+  /// A clock that is known to cover them all, or an empty one.
+  clock covered_by = {};
+};
+
+struct crowd {
+  std::vector<access_group> groups;
+  u32 next_sequence = 0;
+  u32 last_write = 0;
+  /// The last write that was no read-modify-write.
+  u32 last_store = 0;
+};
+
+/// Usually one write and one read after it. Any more, and they are all in `others`.
+struct cell {
+  record write;
+  record read;
+  std::unique_ptr<crowd> others;
+
+  bool is_empty() const { return !write && !read && !others; }
+  cell copy() const { return {write, read, others ? std::make_unique<crowd>(*others) : nullptr}; }
+};
+
+class shadow_memory {
+ public:
+  static constexpr u64 page_bytes = 1024;
+
+  struct page {
+    int cell_shift = std::countr_zero(page_bytes);
+    std::vector<cell> cells = std::vector<cell>(1);
+    /// By address.
+    std::unique_ptr<std::map<u64, signal>> signals;
+  };
+
+  /// Calls `visit(cell, its address)` for cells that cover the range exactly. A write ends the signals in it.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each_cell(u64 address, u64 bytes, bool ends_signals, Visit visit) {
+    for (const u64 end = address + bytes; address < end;) {
+      const u64 stop = std::min(end, (address / page_bytes + 1) * page_bytes);
+      page& p = page_of(address);
+      if (const int needed = std::countr_zero(address | stop); needed < p.cell_shift) split(p, needed);
+      if (ends_signals && p.signals)
+        p.signals->erase(p.signals->lower_bound(address), p.signals->lower_bound(stop));
+      for (const u64 step = u64{1} << p.cell_shift; address < stop; address += step)
+        visit(p.cells[address % page_bytes >> p.cell_shift], address);
+    }
+  }
+
+  template <class Visit>
+  void for_each_used_cell(Visit visit) const {
+    for (const auto& [number, p] : pages_) {
+      for (u64 i = 0; i < p.cells.size(); ++i) {
+        if (!p.cells[i].is_empty()) visit(p.cells[i], number * page_bytes + (i << p.cell_shift));
+      }
+    }
+  }
+
+  /// Null if no strong write has come since the last weak one.
+  signal* find_signal(u64 address) {
+    const auto& signals = page_of(address).signals;
+    if (!signals) return nullptr;
+    const auto found = signals->find(address);
+    return found != signals->end() ? &found->second : nullptr;
+  }
+
+  signal& signal_at(u64 address) {
+    auto& signals = page_of(address).signals;
+    if (!signals) signals = std::make_unique<std::map<u64, signal>>();
+    return (*signals)[address];
+  }
+
+ private:
+  page& page_of(u64 address) {
+    if (address / page_bytes != last_number_) {
+      last_number_ = address / page_bytes;
+      last_page_ = &pages_[last_number_];
+    }
+    return *last_page_;
+  }
+
+  static void split(page& p, int cell_shift) {
+    std::vector<cell> finer(page_bytes >> cell_shift);
+    for (std::size_t i = 0; i < finer.size(); ++i) {
+      if (const cell& old = p.cells[i >> (p.cell_shift - cell_shift)]; !old.is_empty()) finer[i] = old.copy();
+    }
+    p.cells = std::move(finer);
+    p.cell_shift = cell_shift;
+  }
+
+  std::unordered_map<u64, page> pages_;
+  u64 last_number_ = ~u64{0};
+  page* last_page_ = nullptr;
+};
+
+}  // namespace checker::analysis

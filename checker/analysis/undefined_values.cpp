@@ -1,0 +1,216 @@
+#include "analysis/undefined_values.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "machine/addressing.hpp"
+#include "machine/meeting.hpp"
+
+namespace checker::analysis {
+namespace {
+
+using machine::first_lane;
+using machine::lane_bit;
+using taint = undefined_state::taint;
+
+u32 name_of(machine::reg which) { return which.index; }
+u32 name_of(machine::predicate which) { return which.index | u32{1} << 31; }
+
+/// One warp's registers that hold undefined values.
+class registers {
+ public:
+  explicit registers(machine::warp& w) : w_(w), all_(state_of(w.block).undefined.registers) {}
+
+  template <class Register>
+  taint of(Register which, lane_mask lanes) const {
+    if (!w_.is_watched) return {};
+    const auto found = all_[w_.index].find(name_of(which));
+    return found == all_[w_.index].end() ? taint{} : taint{found->second.lanes & lanes, found->second.from};
+  }
+
+  /// The lanes get the value, which is defined in all but `value.lanes`.
+  template <class Register>
+  void set(Register which, lane_mask lanes, const taint& value) {
+    if (!w_.is_watched && value.lanes == 0) return;
+    all_.resize(w_.block.warps.size());
+    auto& own = all_[w_.index];
+    const lane_mask undefined = (of(which, ~lanes).lanes) | value.lanes;
+    if (undefined == 0) {
+      own.erase(name_of(which));
+    } else {
+      taint& kept = own[name_of(which)];
+      kept = {undefined, value.lanes != 0 ? value.from : kept.from};
+    }
+    w_.is_watched = !own.empty();
+  }
+
+ private:
+  machine::warp& w_;
+  std::vector<std::unordered_map<u32, taint>>& all_;
+};
+
+void merge(taint& into, const taint& more) {
+  if (more.lanes != 0) into = {into.lanes | more.lanes, more.from};
+}
+
+/// The lanes in which an operand alone decides an `and` or an `or`.
+lane_mask decided_by(machine::warp& w, const registers& undefined, const machine::data_flow& flow,
+                     bool is_and) {
+  lane_mask decided = 0;
+  for (const machine::predicate each : flow.predicate_inputs)
+    decided |= (is_and ? ~w.test(each) : w.test(each)) & ~undefined.of(each, machine::all_lanes).lanes;
+  for (const machine::reg each : is_and ? flow.inputs : std::vector<machine::reg>()) {
+    machine::for_each_lane(~undefined.of(each, machine::all_lanes).lanes,
+                           [&](int lane) { decided |= w.values(each)[lane] == 0 ? lane_bit(lane) : 0; });
+  }
+  return decided;
+}
+
+taint result_of(machine::warp& w, const registers& undefined, const machine::instruction& next,
+                lane_mask lanes) {
+  const machine::data_flow& flow = *next.flow;
+  const std::string_view opcode = next.source->opcode;
+  taint result;
+  for (const machine::predicate each : flow.predicate_inputs) merge(result, undefined.of(each, lanes));
+  for (std::size_t i = 0; i < flow.inputs.size(); ++i) {
+    const lane_mask chosen = opcode != "selp"
+                                 ? machine::all_lanes
+                                 : w.test(flow.predicate_inputs[0]) ^ (i == 0 ? 0 : machine::all_lanes);
+    merge(result, undefined.of(flow.inputs[i], lanes & chosen));
+  }
+  if (result.lanes != 0 && (opcode == "and" || opcode == "or"))
+    result.lanes &= ~decided_by(w, undefined, flow, opcode == "and");
+  return result;
+}
+
+void define(undefined_state& memory, const block_state& owner, u32 offset, u64 bytes, bool is_defined) {
+  memory.is_defined.resize(owner.source.shared.size());
+  std::fill_n(&memory.is_defined[offset], bytes, is_defined ? 1 : 0);
+}
+
+}  // namespace
+
+void undefined_values::report_use(const machine::warp& w, const taint& value, const char* use) {
+  if (value.lanes == 0) return;
+  const u64 address = value.from.address;
+  out_.add(
+      address != 0 ? report::kind::unwritten_shared : report::kind::absent_lane, value.from.what,
+      here(w, value.lanes), [&]() -> wording {
+        if (address != 0) {
+          return {fmt::format("a value is used that was read {}, where nothing had been written",
+                              machine::describe_address(w.context, &w.launch, address)),
+                  "write every element that is read, tails included, and sync before reading", "reads it",
+                  use};
+        }
+        return {
+            "a value is used that was shuffled from a lane that has exited, does not exist, or is not in the "
+            "mask",
+            "use the result only where the source lane took part, or give the absent lanes a neutral value",
+            "shuffles it", use};
+      });
+}
+
+void undefined_values::on_instruction(machine::warp& w, const machine::instruction& next) {
+  if (!next.flow) return;
+  const machine::data_flow& flow = *next.flow;
+  const std::string_view opcode = next.source->opcode;
+  registers undefined(w);
+  const lane_mask lanes = w.running() & w.test(next.guard);
+  const taint guard = undefined.of(next.guard, w.running());
+  const bool has_result = !flow.outputs.empty() || !flow.predicate_outputs.empty();
+  if (!has_result) report_use(w, guard, "branches on it");
+  for (const machine::reg each : flow.addresses)
+    report_use(w, undefined.of(each, lanes), "makes an address of it");
+  // These have events of their own.
+  if (opcode == "shfl" || opcode == "st" || opcode == "red" || opcode == "atom") return;
+
+  taint result = opcode == "ld" ? taint{} : result_of(w, undefined, next, lanes);
+  if (!has_result) return report_use(w, result, "depends on it");
+  merge(result, guard);
+  for (const machine::reg each : flow.outputs) undefined.set(each, lanes, result);
+  for (const machine::predicate each : flow.predicate_outputs) undefined.set(each, lanes, result);
+}
+
+std::optional<undefined_values::origin> undefined_values::undefined_at(const machine::warp& w, int lane,
+                                                                       u64 address, u64 bytes) {
+  const undefined_state& memory = owner_of(w.block.cluster, address).undefined;
+  const u32 offset = machine::shared_offset_of(address);
+  if (offset < machine::reserved_shared_bytes) return std::nullopt;
+  if (!memory.is_defined.empty() &&
+      std::any_of(&memory.is_defined[offset], &memory.is_defined[offset] + bytes, std::identity()))
+    return std::nullopt;
+  const auto stored = memory.stored.find(offset);
+  return stored != memory.stored.end() ? stored->second : origin{here(w, lane_bit(lane)), address};
+}
+
+void undefined_values::on_access(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
+                                 const machine::per_lane<u64>& addresses) {
+  if (!w.is_watched && !is_shared(addresses[first_lane(lanes)])) return;
+  const machine::data_flow& flow = *w.instruction_of(first_lane(lanes)).flow;
+  const bool reads = what.kind != machine::access_kind::store,
+             writes = what.kind != machine::access_kind::load;
+  const int step = std::min(what.element_bytes, 8);
+  registers undefined(w);
+  for (int i = 0; i * step < what.bytes; ++i) {
+    const auto row = static_cast<std::size_t>(i);
+    const taint operand =
+        writes && row < flow.inputs.size() ? undefined.of(flow.inputs[row], lanes) : taint{};
+    taint loaded;
+    machine::for_each_lane(lanes, [&](int lane) {
+      const u64 address = addresses[lane] + static_cast<u64>(i) * step;
+      const bool is_tainted = machine::has_lane(operand.lanes, lane);
+      if (!is_shared(address)) {
+        if (is_tainted && !machine::window::contains(machine::window::local, address))
+          report_use(w, {lane_bit(lane), operand.from}, "stores it");
+        return;
+      }
+      const std::optional<origin> old = reads ? undefined_at(w, lane, address, step) : std::nullopt;
+      if (old) merge(loaded, {lane_bit(lane), *old});
+      if (!writes) return;
+      // A sum with an undefined value is one too.
+      const auto& modifiers = w.instruction_of(lane).source->modifiers;
+      const std::optional<origin> next = is_tainted                                          ? operand.from
+                                         : old && std::ranges::count(modifiers, "exch") == 0 ? old
+                                                                                             : std::nullopt;
+      block_state& owner = owner_of(w.block.cluster, address);
+      define(owner.undefined, owner, machine::shared_offset_of(address), step, !next);
+      if (next) owner.undefined.stored[machine::shared_offset_of(address)] = *next;
+    });
+    if (reads && row < flow.outputs.size()) undefined.set(flow.outputs[row], lanes, loaded);
+  }
+}
+
+void undefined_values::on_shuffle(machine::warp& w, lane_mask lanes, const machine::per_lane<int>& sources) {
+  lane_mask from_absent = 0;
+  machine::for_each_lane(lanes, [&](int lane) { from_absent |= sources[lane] < 0 ? lane_bit(lane) : 0; });
+  if (from_absent == 0 && !w.is_watched) return;
+  registers undefined(w);
+  taint result;
+  if (from_absent != 0) result = {from_absent, {here(w, from_absent)}};
+  machine::for_each_lane(lanes & ~from_absent, [&](int lane) {
+    const taint source = undefined.of(w.meetings[sources[lane]]->inputs[0], lane_bit(sources[lane]));
+    if (source.lanes != 0) merge(result, {lane_bit(lane), source.from});
+  });
+  machine::for_each_lane(lanes, [&](int lane) {
+    undefined.set(w.meetings[lane]->result, lane_bit(lane), {result.lanes & lane_bit(lane), result.from});
+    undefined.set(w.meetings[lane]->result_predicate, lane_bit(lane), {});
+  });
+}
+
+void undefined_values::on_copy(const machine::copy_event& copy) {
+  const machine::warp& w = *copy.issuer;
+  constexpr u64 word = 4;
+  if (is_shared(copy.destination)) {
+    block_state& owner = owner_of(w.block.cluster, copy.destination);
+    if (copy.bytes != 0)
+      define(owner.undefined, owner, machine::shared_offset_of(copy.destination), copy.bytes, true);
+    return;
+  }
+  for (u64 offset = 0; is_shared(copy.source) && offset < copy.bytes; offset += word) {
+    if (const std::optional<origin> from = undefined_at(w, copy.lane, copy.source + offset, word))
+      return report_use(w, {lane_bit(copy.lane), *from}, "copies it out");
+  }
+}
+
+}  // namespace checker::analysis

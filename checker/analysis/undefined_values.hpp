@@ -1,0 +1,36 @@
+// Follows values that nothing defined: those read from unwritten shared memory, and those shuffled from an absent
+// lane. Correct code reads such values and drops them, so only a use is reported: as an address, in a branch, or
+// stored to global memory.
+#pragma once
+
+#include "analysis/block_state.hpp"
+#include "analysis/findings.hpp"
+
+namespace checker::analysis {
+
+class undefined_values {
+ public:
+  undefined_values(history& past, findings& out) : past_(past), out_(out) {}
+
+  void on_instruction(machine::warp& w, const machine::instruction& next);
+  void on_access(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
+                 const machine::per_lane<u64>& addresses);
+  void on_shuffle(machine::warp& w, lane_mask lanes, const machine::per_lane<int>& sources);
+  void on_copy(const machine::copy_event& copy);
+
+ private:
+  using taint = undefined_state::taint;
+  using origin = undefined_state::origin;
+
+  record here(const machine::warp& w, lane_mask lanes) {
+    return threads_of(w).now(past_.site_of(w, machine::first_lane(lanes)), lanes);
+  }
+  /// Where the bytes' value came from, if none of them is defined.
+  std::optional<origin> undefined_at(const machine::warp& w, int lane, u64 address, u64 bytes);
+  void report_use(const machine::warp& w, const taint& value, const char* use);
+
+  history& past_;
+  findings& out_;
+};
+
+}  // namespace checker::analysis

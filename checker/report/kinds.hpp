@@ -1,0 +1,24 @@
+// The kinds of finding after which a run goes on. Only these can be ignored or suppressed.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+namespace checker::report::kind {
+
+inline constexpr std::string_view data_race = "data-race";
+inline constexpr std::string_view missing_wait = "missing-wait";
+inline constexpr std::string_view missing_proxy_fence = "missing-proxy-fence";
+inline constexpr std::string_view copy_in_flight = "copy-in-flight";
+inline constexpr std::string_view absent_block = "absent-block";
+inline constexpr std::string_view non_coherent_load = "non-coherent-load";
+inline constexpr std::string_view unwritten_shared = "unwritten-shared";
+inline constexpr std::string_view absent_lane = "absent-lane";
+inline constexpr std::string_view barrier_misuse = "barrier-misuse";
+inline constexpr std::string_view warp_misuse = "warp-misuse";
+
+inline constexpr std::array all{data_race,      missing_wait,      missing_proxy_fence, copy_in_flight,
+                                absent_block,   non_coherent_load, unwritten_shared,    absent_lane,
+                                barrier_misuse, warp_misuse};
+
+}  // namespace checker::report::kind

@@ -1,0 +1,125 @@
+#include "report/suppressions.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include <fmt/format.h>
+
+#include "report/kinds.hpp"
+
+namespace checker::report {
+namespace {
+
+constexpr std::string_view blanks = " \t";
+constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+/// Not fnmatch, to which the brackets in a C++ name would mean something.
+bool matches(std::string_view pattern, std::string_view name) {
+  const std::size_t first_star = pattern.find('*');
+  if (first_star == std::string_view::npos) return pattern == name;
+  if (!name.starts_with(pattern.substr(0, first_star))) return false;
+  name.remove_prefix(first_star);
+  pattern.remove_prefix(first_star + 1);
+  for (std::size_t star = 0; (star = pattern.find('*')) != std::string_view::npos;
+       pattern.remove_prefix(star + 1)) {
+    const std::size_t found = name.find(pattern.substr(0, star));
+    if (found == std::string_view::npos) return false;
+    name.remove_prefix(found + star);
+  }
+  return name.ends_with(pattern);
+}
+
+/// "void ns::f<int>(int*)" gives "ns::f", which survives a change of arguments.
+std::string short_name(std::string_view name) {
+  constexpr std::string_view unnamed = "(anonymous namespace)::";
+  std::string result;
+  for (int depth = 0; !name.empty() && (depth != 0 || name[0] != '(' || name.starts_with(unnamed));) {
+    const char next = name[0];
+    const bool is_unnamed = name.starts_with(unnamed);
+    name.remove_prefix(is_unnamed ? unnamed.size() : 1);
+    depth += next == '<' ? 1 : 0;
+    if (depth == 0 && !is_unnamed) result += next;
+    if (depth == 0 && next == ' ') result.clear();
+    depth -= next == '>' && depth > 0 ? 1 : 0;
+  }
+  return result;
+}
+
+std::string read_text(const std::string& file) {
+  std::ifstream in(file, std::ios::binary);
+  if (!in || std::filesystem::is_directory(file)) throw std::runtime_error("cannot read " + file);
+  std::ostringstream text;
+  text << in.rdbuf();
+  return text.str();
+}
+
+}  // namespace
+
+void suppressions::read(const std::string& file) {
+  const std::string whole = read_text(file);
+  if (whole.find('\0') != std::string::npos)
+    throw std::runtime_error(file + ":1: this is not UTF-8 text; save it as UTF-8");
+  std::string_view rest = whole;
+  if (rest.starts_with(byte_order_mark)) rest.remove_prefix(byte_order_mark.size());
+  for (int number = 1; !rest.empty(); ++number) {
+    const std::size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
+    const std::string_view line = trimmed(rest.substr(0, end));
+    rest.remove_prefix(std::min(end + (rest.substr(end).starts_with("\r\n") ? 2 : 1), rest.size()));
+    if (line.empty() || line[0] == '#') continue;
+
+    const std::string_view kind = line.substr(0, line.find_first_of(blanks));
+    const std::string_view function = trimmed(line.substr(kind.size(), line.find(" #") - kind.size()));
+    if (std::ranges::count(kind::all, kind) == 0) {
+      throw std::runtime_error(fmt::format("{}:{}: '{}' is no kind that can be suppressed; those are {}",
+                                           file, number, kind, fmt::join(kind::all, ", ")));
+    }
+    if (function.empty())
+      throw std::runtime_error(
+          fmt::format("{}:{}: a function's name, or *, must follow the kind", file, number));
+    rules_.push_back({std::string(kind), std::string(function)});
+  }
+}
+
+bool suppressions::covers(const finding& what) const {
+  return !what.fatal && std::ranges::any_of(rules_, [&](const rule& each) {
+    const auto is_named = [&](const std::string& name) {
+      return matches(each.function, name) || matches(each.function, short_name(name));
+    };
+    const auto is_inside = [&](const site& at) {
+      return is_named(at.kernel.empty() ? at.instruction : at.kernel) ||
+             std::ranges::any_of(at.lines, is_named, &source_line::function);
+    };
+    return each.kind == what.kind && (each.needs_all_sites ? std::ranges::all_of(what.sites, is_inside)
+                                                           : std::ranges::any_of(what.sites, is_inside));
+  });
+}
+
+void suppressions::add_known_vendor_races() {
+  for (const char* function :
+       {"cooperative_groups::*::multi_warp_collectives_helper", "cub::*::DeviceMergeSort*Kernel"}) {
+    rules_.push_back({std::string(kind::data_race), function, true});
+  }
+}
+
+void add_suppressions(const std::string& file, const std::vector<finding>& findings) {
+  for (const finding& each : findings) {
+    suppressions known;
+    known.read(file);
+    if (each.fatal || known.covers(each)) continue;
+    const std::string old = read_text(file);
+    const site& at = each.sites.back().kernel.empty() ? each.sites.front() : each.sites.back();
+    std::ofstream out(file, std::ios::app);
+    out << (old.empty() || old.ends_with('\n') ? "" : "\n") << each.kind << ' '
+        << (at.kernel.empty() ? at.instruction : short_name(at.kernel)) << '\n';
+    if (!out.flush()) throw std::runtime_error("cannot write " + file);
+  }
+}
+
+}  // namespace checker::report

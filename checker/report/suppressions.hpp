@@ -1,0 +1,36 @@
+// Known findings. Each line of a file is a kind and a function's name, in which * stands for anything.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "report/finding.hpp"
+
+namespace checker::report {
+
+class suppressions {
+ public:
+  /// Throws std::runtime_error, with the line and the cause, if the file is malformed.
+  void read(const std::string& file);
+  void ignore(const std::string& kind) { rules_.push_back({kind, "*"}); }
+
+  /// Races inside the toolkit's own libraries, which no user can mend; docs/findings.md describes them.
+  void add_known_vendor_races();
+
+  bool covers(const finding& what) const;
+
+ private:
+  struct rule {
+    std::string kind;
+    std::string function;
+    /// Otherwise one site in the function is enough.
+    bool needs_all_sites = false;
+  };
+
+  std::vector<rule> rules_;
+};
+
+/// Appends a line for each finding that the file does not cover yet. Throws std::runtime_error.
+void add_suppressions(const std::string& file, const std::vector<finding>& findings);
+
+}  // namespace checker::report

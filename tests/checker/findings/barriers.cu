@@ -1,0 +1,134 @@
+// Barriers that are used against their rules.
+#include "raw.cuh"
+#include "scenario.hpp"
+
+using scenario::zeros;
+
+namespace {
+
+__global__ void init_and_meet(unsigned initialisers, bool sync, int count) {
+  __shared__ raw::barrier bar;
+  // SITE no_sync_after_init all_initialise
+  if (threadIdx.x < initialisers) raw::init(&bar, count);
+  if (sync) __syncthreads();
+  // SITE no_sync_after_init never_initialised count_too_low count_far_too_low
+  raw::arrive(&bar);
+  // SITE count_too_high
+  raw::wait(&bar, 0);
+}
+
+// Fuser#1552
+// FINDING barrier-misuse: the shared variable bar.*(its init is not ordered with this use|it is used before its init)
+// ALSO deadlock
+SCENARIO(no_sync_after_init) { init_and_meet<<<1, 64>>>(1, fixed, 64); }
+
+// FINDING barrier-misuse: two threads initialise it
+SCENARIO(all_initialise) { init_and_meet<<<1, 64>>>(fixed ? 1 : 64, true, 64); }
+
+// FINDING barrier-misuse: it is used, but is not initialised
+// ALSO deadlock
+SCENARIO(never_initialised) { init_and_meet<<<1, 64>>>(fixed ? 1 : 0, true, 64); }
+
+// FINDING barrier-misuse: arrives in phase 1 without knowing that anyone has waited for phase 0
+// ALSO deadlock
+SCENARIO(count_too_low) { init_and_meet<<<1, 64>>>(1, true, fixed ? 64 : 32); }
+
+// FINDING barrier-misuse: 32 more arrive in phase 0, which lacks only 2 of its 2 arrivals
+// ALSO deadlock
+SCENARIO(count_far_too_low) { init_and_meet<<<1, 64>>>(1, true, fixed ? 64 : 2); }
+
+// FINDING deadlock: .
+SCENARIO(count_too_high) { init_and_meet<<<1, 64>>>(1, true, fixed ? 64 : 65); }
+
+__global__ void reuse_bytes(std::uint64_t* out, bool invalidate) {
+  __shared__ raw::barrier bar;
+  // SITE reused_while_live
+  raw::init(&bar, 1);
+  if (invalidate) raw::invalidate(&bar);
+  // SITE reused_while_live
+  static_cast<volatile raw::barrier&>(bar) = *out;
+}
+
+// FINDING barrier-misuse: an ordinary access to the mbarrier
+SCENARIO(reused_while_live) { reuse_bytes<<<1, 1>>>(zeros<std::uint64_t>(1), fixed); }
+
+/// The producer hears nothing from the consumer, so it can run two phases ahead.
+__global__ void run_ahead(bool hear_back) {
+  __shared__ raw::barrier bar;
+  raw::init_for_block(&bar, 1);
+  for (int i = 0; i < 2; ++i) {
+    // SITE waiter_overtaken
+    if (threadIdx.x == 0) raw::arrive(&bar);
+    // SITE waiter_overtaken
+    if (threadIdx.x % 32 == 0) raw::wait(&bar, i);
+    if (hear_back) __syncthreads();
+  }
+}
+
+// FINDING barrier-misuse: phase 1 can complete before this wait
+// ALSO deadlock
+SCENARIO(waiter_overtaken) { run_ahead<<<1, 64>>>(fixed); }
+
+__global__ void meet_in_pairs(int first_id, int second_id, int first_count, int second_count) {
+  const bool is_first = threadIdx.x < 64;
+  if (!is_first && second_id < 0) return;
+  // SITE barrier_16 count_of_48 shared_id unequal_counts others_exited
+  raw::sync_named(is_first ? first_id : second_id, threadIdx.x < 32 ? first_count : second_count);
+}
+
+// TransformerEngine#2554
+// FINDING barrier-misuse: a block has no barrier 16
+SCENARIO(barrier_16) { meet_in_pairs<<<1, 128>>>(1, fixed ? 15 : 16, 64, 64); }
+
+// FINDING barrier-misuse: a count of 48 threads
+SCENARIO(count_of_48) { meet_in_pairs<<<1, 64>>>(1, 2, fixed ? 64 : 48, fixed ? 64 : 48); }
+
+// FINDING barrier-misuse: without knowing that its last round is over
+SCENARIO(shared_id) { meet_in_pairs<<<1, 128>>>(1, fixed ? 2 : 1, 64, 64); }
+
+// FINDING barrier-misuse: counts of (64 and 96|96 and 64) threads in one round
+// ALSO deadlock
+SCENARIO(unequal_counts) { meet_in_pairs<<<1, 64>>>(1, 2, fixed ? 64 : 96, 64); }
+
+// FINDING barrier-misuse: counts 96 threads, but only 2 warps came
+SCENARIO(others_exited) { meet_in_pairs<<<1, 96>>>(1, fixed ? 1 : -1, 96, 96); }
+
+__global__ void sync_in_branches(int* out, unsigned split) {
+  if (threadIdx.x < split) {
+    out[threadIdx.x] = 1;
+    // SITE lanes_diverge warps_diverge
+    __syncthreads();
+    out[64 + threadIdx.x] = 3;
+  } else {
+    // SITE lanes_diverge warps_diverge
+    __syncthreads();
+    atomicAdd(out + 128, 1);
+  }
+}
+
+// FINDING barrier-misuse: from different places
+SCENARIO(lanes_diverge) { sync_in_branches<<<1, 32>>>(zeros(129), fixed ? 32 : 16); }
+
+// FINDING barrier-misuse: from different places
+SCENARIO(warps_diverge) { sync_in_branches<<<1, 64>>>(zeros(129), fixed ? 0 : 32); }
+
+/// Two warps take turns through two barriers, as attention kernels do.
+__global__ void ping_pong(int* value, bool hear_back) {
+  for (int i = 0; i < 4; ++i) {
+    if (threadIdx.x < 32) {
+      // SITE arrive_twice
+      raw::arrive_named(1, 64);
+      if (hear_back) raw::sync_named(2, 64);
+    } else {
+      raw::sync_named(1, 64);
+      if (hear_back) raw::arrive_named(2, 64);
+    }
+  }
+  if (threadIdx.x == 0) *value = 1;
+}
+
+// FINDING barrier-misuse: without knowing that its last round is over
+// ALSO deadlock
+SCENARIO(arrive_twice) { ping_pong<<<1, 64>>>(zeros(1), fixed); }
+
+}  // namespace
