@@ -40,14 +40,17 @@ target_precompile_headers(checker_machine PRIVATE <algorithm> <cmath> <deque> <f
   <set> <string> <unordered_map> <vector>)
 # A product must round where the PTX says that it does.
 target_compile_options(checker_machine PRIVATE -ffp-contract=off -fno-math-errno)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  target_compile_options(checker_machine PRIVATE -mavx2 -mfma -mbmi -mbmi2 -mpopcnt)
-endif()
 
 add_checker_part(checker_analysis analysis)
 target_link_libraries(checker_analysis PUBLIC checker_machine)
 target_precompile_headers(checker_analysis PRIVATE <algorithm> <deque> <functional> <list> <map> <memory> <set>
   <unordered_map> <vector>)
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  foreach(part IN ITEMS checker_machine checker_analysis)
+    target_compile_options(${part} PRIVATE -mavx2 -mfma -mbmi -mbmi2 -mpopcnt)
+  endforeach()
+endif()
 
 include(runtime/generate_lists.cmake)
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp runtime/api/*.cpp)

@@ -80,15 +80,20 @@ shadow_memory& access_rules::shadow_for(const machine::warp& w, const current_ac
   return owner.shared;
 }
 
+[[gnu::always_inline]] inline void access_rules::check_in(shadow_memory& memory, const current_access& now,
+                                                          u64 address, u64 bytes) {
+  if (!now.who.task->is_checked) return;
+  memory.for_each_cell(address, bytes, now.how.writes && !now.how.strong,
+                       [&](cell& c, u64 at) { races_.check(c, now, at); });
+}
+
 void access_rules::check(const machine::warp& w, const current_access& now, u64 address, u64 bytes) {
   shadow_memory& memory = shadow_for(w, now, address);
-  if (!now.who.task->is_checked) return;
   if (now.space == 0 && now.how.barrier == barrier_role::none) {
     if (const block_state& owner = owner_of(w.block.cluster, address); !owner.mbarriers.empty())
       expect_no_barrier(owner, w, now, address, bytes);
   }
-  memory.for_each_cell(address, bytes, now.how.writes && !now.how.strong,
-                       [&](cell& c, u64 at) { races_.check(c, now, at); });
+  check_in(memory, now, address, bytes);
 }
 
 bool access_rules::host_can_see(u64 address) const {
@@ -165,7 +170,7 @@ void access_rules::on_access(const machine::warp& w, lane_mask lanes, const mach
       }
       alike &= ~now.what.lanes;
       now.space = is_shared(address) ? 0 : 1;
-      check(w, now, address, what.bytes);
+      now.space == 1 ? check_in(global_, now, address, what.bytes) : check(w, now, address, what.bytes);
     }
   });
 }
@@ -187,7 +192,7 @@ void access_rules::on_host_range(u32 number, bool writes, u64 address, u64 bytes
   const traits how{.writes = writes};
   const view known{who.task->start};
   const current_access now{{number, 1, past_.site_of_host(how), 0, 1}, how, who, known, nullptr, 1};
-  global_.for_each_cell(address, bytes, writes, [&](cell& c, u64 at) { races_.check(c, now, at); });
+  check_in(global_, now, address, bytes);
 }
 
 void access_rules::on_block_end(block_state& b) {

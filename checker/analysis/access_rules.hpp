@@ -27,6 +27,7 @@ class access_rules {
 
  private:
   shadow_memory& shadow_for(const machine::warp& w, const current_access& now, u64 address);
+  void check_in(shadow_memory& memory, const current_access& now, u64 address, u64 bytes);
   void check(const machine::warp& w, const current_access& now, u64 address, u64 bytes);
   void on_strong(const machine::warp& w, const record& what, const traits& how,
                  const machine::memory_access& access, u64 address);

@@ -126,7 +126,8 @@ void barrier_rules::on_complete(const machine::block& b, u32 id) {
   const bool all_wait = std::popcount(waiting) == b.live_warps;
   barrier.result = std::exchange(barrier.known, {});
   const u32 present = state.tick();
-  if (static_cast<std::size_t>(std::popcount(waiting)) == state.warps.size() && std::ranges::all_of(arrivals, is_whole)) {
+  if (static_cast<std::size_t>(std::popcount(waiting)) == state.warps.size() &&
+      std::ranges::all_of(arrivals, is_whole)) {
     barrier.result.order.join({key::of_actor(state.who.block, strand::accesses), present});
   } else {
     for (const record& each : arrivals)

@@ -116,7 +116,10 @@ bool race_detector::check_group(const crowd& all, access_group& group, const cur
   const bool is_harmless =
       !conflict(group.how, now.how) || (group.how.scope <= now.how.scope && are_morally_strong(sample, now));
   const bool replaces = stands_for(now, sample) && (!now.how.strong || group.how.scope == now.how.scope);
-  if (group.task != now.who.task && group.task->is_known_to(now.who.task->start)) return replaces;
+  if (group.task != now.who.task && group.task->is_known_to(now.who.task->start)) {
+    group.seen_by = now.who.task;
+    return replaces;
+  }
   const bool is_plain = !now.how.async_proxy && !now.how.non_coherent && !group.how.non_coherent;
   if (is_harmless) return false;
   if (is_plain && !group.covered_by.empty() && group.covered_by == now.known.order) return replaces;
@@ -142,6 +145,12 @@ bool race_detector::check_group(const crowd& all, access_group& group, const cur
 }
 
 void race_detector::check_crowd(crowd& all, const current_access& now, u64 address) {
+  // The usual crowd: many read what at most an earlier task wrote.
+  const auto is_settled = [&](const access_group& each) {
+    return each.task == now.who.task ? !each.how.writes : each.how.writes && each.seen_by == now.who.task;
+  };
+  if (!now.how.writes && std::ranges::all_of(all.groups, is_settled)) return remember(all, now.what, &now);
+
   // Nothing is dropped until all are checked, since one group may have observed another.
   std::vector<std::size_t> needless;
   for (std::size_t i = 0; i < all.groups.size(); ++i) {
@@ -157,7 +166,8 @@ void race_detector::remember(crowd& all, const record& what, const current_acces
   const actor& who = past_.actor_of(what.actor);
   const u32 unit = how.strong ? unit_of(who, how.scope) : 0;
   auto group = std::ranges::find_if(all.groups, [&](const access_group& each) {
-    return each.task == who.task && each.unit == unit && each.how == how;
+    return each.task == who.task && each.unit == unit &&
+           (each.entries.back().what.site == what.site || each.how == how);
   });
   if (group == all.groups.end()) group = all.groups.insert(group, {how, who.task, unit, {}});
 
@@ -182,6 +192,17 @@ void race_detector::remember(crowd& all, const record& what, const current_acces
 
 void race_detector::compact(const crowd& all, access_group& group, const current_access& now) const {
   std::vector<access_group::entry>& entries = group.entries;
+  // Blocks that ended without a word to anyone are known only with their task, so one stands for all.
+  std::vector<u32> sites_of_silent_blocks;
+  std::erase_if(entries, [&](const access_group::entry& each) {
+    const actor& who = past_.actor_of(each.what.actor);
+    if (!who.finished || who.has_published) return false;
+    if (std::ranges::count(sites_of_silent_blocks, each.what.site) != 0) return true;
+    sites_of_silent_blocks.push_back(each.what.site);
+    return false;
+  });
+  if (2 * entries.size() <= entries.capacity()) return;
+
   // A read that has observed the last write is the evidence for it, even after a later read.
   const auto is_evidence = [&](const access_group::entry& each) {
     return group.how.observes && each.sequence >= all.last_write;
@@ -190,7 +211,6 @@ void race_detector::compact(const crowd& all, access_group& group, const current
   std::ranges::sort(entries, {}, [](const access_group::entry& each) {
     return std::tuple(each.what.actor, u32{each.what.warp}, ~each.sequence);
   });
-  std::vector<u32> sites_of_silent_blocks;
   record previous;
   lane_mask later_lanes = 0;
   std::erase_if(entries, [&](const access_group::entry& each) {
@@ -200,15 +220,8 @@ void race_detector::compact(const crowd& all, access_group& group, const current
     const lane_mask covered = same_threads ? later_lanes : 0;
     previous = what;
     later_lanes = covered | what.lanes;
-    if ((what.lanes & ~covered) == 0 ||
-        (!is_evidence(each) && relate(what, now).relation == relation::ordered))
-      return true;
-    // Blocks that ended without a word to anyone are known only with their task, so one stands for all.
-    const actor& who = past_.actor_of(what.actor);
-    if (!who.finished || who.has_published) return false;
-    if (std::ranges::count(sites_of_silent_blocks, what.site) != 0) return true;
-    sites_of_silent_blocks.push_back(what.site);
-    return false;
+    return (what.lanes & ~covered) == 0 ||
+           (!is_evidence(each) && relate(what, now).relation == relation::ordered);
   });
   std::ranges::sort(entries, {}, &access_group::entry::sequence);
 }

@@ -23,6 +23,8 @@ struct access_group {
   std::vector<entry> entries;
   /// A clock that is known to cover them all, or an empty one.
   clock covered_by = {};
+  /// A task that is known to start after theirs.
+  const analysis::task* seen_by = nullptr;
 };
 
 struct crowd {
@@ -102,7 +104,8 @@ class shadow_memory {
 
   static void split(page& p, int cell_shift) {
     std::vector<cell> finer(page_bytes >> cell_shift);
-    for (std::size_t i = 0; i < finer.size(); ++i) {
+    const bool is_fresh = p.cells.size() == 1 && p.cells[0].is_empty();
+    for (std::size_t i = 0; !is_fresh && i < finer.size(); ++i) {
       if (const cell& old = p.cells[i >> (p.cell_shift - cell_shift)]; !old.is_empty()) finer[i] = old.copy();
     }
     p.cells = std::move(finer);

@@ -1,6 +1,7 @@
 #include "analysis/undefined_values.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include <fmt/core.h>
 
@@ -84,6 +85,20 @@ taint result_of(machine::warp& w, const registers& undefined, const machine::ins
   return result;
 }
 
+bool is_all_defined(const machine::warp& w, lane_mask lanes, int bytes,
+                    const machine::per_lane<u64>& addresses) {
+  bool all = true;
+  u64 previous = 0;
+  machine::for_each_lane(lanes, [&](int lane) {
+    const u64 address = addresses[lane];
+    if (std::exchange(previous, address) == address || !is_shared(address)) return;
+    const std::vector<u8>& is_defined = owner_of(w.block.cluster, address).undefined.is_defined;
+    all = all && !is_defined.empty() &&
+          std::memchr(&is_defined[machine::shared_offset_of(address)], 0, bytes) == nullptr;
+  });
+  return all;
+}
+
 void define(undefined_state& memory, const block_state& owner, u32 offset, u64 bytes, bool is_defined) {
   memory.is_defined.resize(owner.source.shared.size());
   std::fill_n(&memory.is_defined[offset], bytes, is_defined ? 1 : 0);
@@ -151,6 +166,7 @@ void undefined_values::on_access(machine::warp& w, lane_mask lanes, const machin
   const bool reads = what.kind != machine::access_kind::store,
              writes = what.kind != machine::access_kind::load;
   const int step = std::min(what.element_bytes, 8);
+  if (!w.is_watched && !writes && is_all_defined(w, lanes, what.bytes, addresses)) return;
   registers undefined(w);
   for (int i = 0; i * step < what.bytes; ++i) {
     const auto row = static_cast<std::size_t>(i);

@@ -8,7 +8,11 @@ void attend(warp& w, lane_mask lanes, const meeting& what, const per_lane<u64>& 
     w.meeting_terms[lane] = terms[lane];
   });
   w.suspend(lanes, wait_reason::meeting);
-  settle_meetings(w);
+  u64 differing_bits = 0;
+  for_lanes_in_parallel(
+      lanes, [&, first = terms[first_lane(lanes)]](int lane) { differing_bits |= terms[lane] ^ first; });
+  // Usually the whole warp comes at once.
+  lanes == w.live() && differing_bits == 0 ? what.hold(w, lanes) : settle_meetings(w);
 }
 
 void settle_meetings(warp& w) {

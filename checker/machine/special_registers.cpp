@@ -22,7 +22,11 @@ struct vector_register {
 };
 
 constexpr vector_register vector_registers[] = {
-    {"%tid", [](warp& w, int lane) { return w.launch.block.point(w.index * warp_size + lane); }},
+    {"%tid",
+     [](warp& w, int lane) {
+       const auto rank = static_cast<u32>(w.index * warp_size + lane);
+       return rank < w.launch.block[0] ? extent{{rank, 0, 0}} : w.launch.block.point(rank);
+     }},
     {"%ntid", [](warp& w, int) { return w.launch.block; }},
     {"%ctaid", [](warp& w, int) { return w.block.index; }},
     {"%nctaid", [](warp& w, int) { return w.launch.grid; }},

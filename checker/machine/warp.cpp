@@ -88,7 +88,7 @@ bool warp::select_lanes() {
   pc_ = stop_at_ = ~u32{0};
   for_lanes_in_parallel(candidates, [&](int lane) { pc_ = std::min(pc_, pcs_[lane]); });
   active_ = 0;
-  for_each_lane(runnable_, [&](int lane) { active_ |= pcs_[lane] == pc_ ? lane_bit(lane) : 0; });
+  for (u32 lane = 0; lane < warp_size; ++lane) active_ |= u32{pcs_[lane] == pc_} << lane & runnable_;
   for_each_lane(candidates & ~active_, [&](int lane) { stop_at_ = std::min(stop_at_, pcs_[lane]); });
   deferred_ &= ~active_;
   return true;

@@ -20,6 +20,10 @@ endif()
 
 add_kernel_test(simulation/simulation_test.cu ARCHITECTURES 90 OPTIONS --no-check --devices 4)
 
+add_executable(checker_clocks_test simulation/clocks_test.cpp)
+target_link_libraries(checker_clocks_test PRIVATE checker_analysis GTest::gtest_main)
+add_test(NAME checker/clocks COMMAND checker_clocks_test)
+
 file(GLOB scenario_files CONFIGURE_DEPENDS findings/*.cu)
 warpwise_add_program(scenarios SOURCES findings/main.cpp ${scenario_files} ARCHITECTURES 90-virtual)
 foreach(file IN LISTS scenario_files)

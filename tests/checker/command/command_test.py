@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import pty
 import re
 import subprocess
 import sys
@@ -126,6 +127,50 @@ class Command(unittest.TestCase):
                 damaged.chmod(0o755)
                 self.expect(check(damaged), 69, "cannot load .*take_tickets.*(damaged|PTX)")
 
+    def test_findings_can_be_turned_off(self):
+        self.expect(check(build(*USUAL), "race"), 66, "data-race: .*tickets")
+        self.expect(check("--no-check", build(*USUAL), "race"), 0, "no findings")
+        self.expect(check("--ignore", "data-race", build(*USUAL), "race"), 0, "no findings, . suppressed")
+        self.expect(check("--ignore", "missing-wait", build(*USUAL), "race"), 66, "data-race")
+        self.expect(check("--kernel", "take_", build(*USUAL), "race"), 0, "no findings")
+        self.expect(check("--kernel", "count_t", build(*USUAL), "race"), 66, "data-race")
+
+    def test_suppression_files(self):
+        file = Path(FOLDER.name, "known findings")
+        file.write_bytes(b"# ours\nmissing-wait other")
+        self.expect(check("--write-suppressions", file, build(*USUAL), "race"), 66, "data-race")
+        self.assertEqual(file.read_text(), "# ours\nmissing-wait other\ndata-race count_threads\n")
+        for text, status in {
+            file.read_bytes(): 0,
+            b"\xef\xbb\xbf\tdata-race   add_care* # caf\xe9\r\n\r\n": 0,
+            b"#\rdata-race *::count_threads()\r": 0,
+            b"data-race count": 66,
+            b"": 66,
+        }.items():
+            with self.subTest(text):
+                file.write_bytes(text)
+                self.expect(check("--suppress", file, build(*USUAL), "race"), status, "finding")
+
+    def test_malformed_suppression_files(self):
+        file = Path(FOLDER.name, "malformed")
+        for text, message in {
+            b"\ndata-rice f": "malformed:2: 'data-rice' is no kind",
+            b"deadlock *": "malformed:1: 'deadlock' is no kind that can be suppressed",
+            b"#\r\n#\r\ndata-race # why": "malformed:3: a function's name",
+            "data-race f".encode("utf-16"): "malformed:1: this is not UTF-8",
+        }.items():
+            for option in ("--suppress", "--write-suppressions"):
+                with self.subTest(text):
+                    file.write_bytes(text)
+                    self.expect(check(option, file, "true"), 64, message)
+                    self.assertEqual(file.read_bytes(), text)
+
+    def test_a_long_run_shows_progress_only_on_a_terminal(self):
+        ours, theirs = pty.openpty()
+        with subprocess.Popen([CHECKER, "sleep", "2.7"], stderr=theirs):
+            self.assertNotIn("schedule 1 of 1", check("sleep", "2.7").stderr)
+        self.assertIn(b"2 s, schedule 1 of 1", os.read(ours, 4096))
+
     def test_wrong_usage(self):
         for arguments in (
             [],
@@ -134,6 +179,9 @@ class Command(unittest.TestCase):
             ["--sms", 0, "true"],
             ["--nonsense", "true"],
             ["--seed"],
+            ["--kernel", "(", "true"],
+            ["--ignore", "deadlock", "true"],
+            ["--suppress", "missing", "true"],
             ["no-such-program"],
             ["missing.cu"],
             ["--json", "/no/such/folder/a", "true"],

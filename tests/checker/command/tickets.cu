@@ -22,6 +22,9 @@ __global__ void multiply_matrices(unsigned* x) {
                : "+r"(*x));
 }
 
+__device__ void add_carelessly(int* total) { *total += 1; }
+__global__ void count_threads() { add_carelessly(&tickets); }
+
 __global__ void sample(float* out, cudaTextureObject_t texture) { *out = tex1Dfetch<float>(texture, 0); }
 
 }  // namespace
@@ -31,6 +34,7 @@ extern "C" int run(const char* name) {
   take_tickets<<<16, 128>>>(mode.find("overflow") == 0 ? 2 : 0);
   if (mode == "leave") _exit(0);
   if (mode == "overflow_unwatched") return 0;
+  if (mode == "race") count_threads<<<1, 64>>>();
   if (mode == "mma") multiply_matrices<<<1, 32>>>(nullptr);
   if (mode == "texture") sample<<<1, 32>>>(nullptr, 0);
   if (mode == "ipc") cudaIpcCloseMemHandle(nullptr);
