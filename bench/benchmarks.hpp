@@ -7,5 +7,17 @@ namespace bench {
 
 void gather_rows(results& table);
 void scatter_rows(results& table);
+void stage_rows(results& table);
+
+void warp_max(results& table);
+void warp_arg_max(results& table);
+void warp_sum(results& table);
+void warp_sum8(results& table);
+void warp_scan(results& table);
+void block_sum(results& table);
+void transpose_2x2(results& table);
+
+void barrier(results& table);
+void grid_sync(results& table);
 
 }  // namespace bench

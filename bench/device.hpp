@@ -13,6 +13,12 @@ inline void check(warpwise::status status) {
   if (!status.ok()) throw std::runtime_error(status.message());
 }
 
+inline int sm_count() {
+  int count = 0;
+  check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, 0));
+  return count;
+}
+
 /// An array in device memory.
 template <class T>
 class device_array {

@@ -11,6 +11,7 @@
 
 #include "benchmarks.hpp"
 #include "device.hpp"
+#include "random.cuh"
 #include "timing.hpp"
 
 namespace ww = warpwise;
@@ -21,7 +22,7 @@ namespace {
 using index = std::int64_t;
 
 constexpr std::int64_t pool_bytes = std::int64_t{512} << 20;
-/// Each set has its own pool. Between two uses of a set, over ten times the L2's size goes through it.
+/// Each set has its own pool. Between two uses of a set, 300 MB or more are read and as many written.
 constexpr int pool_count = 4;
 constexpr std::int64_t bytes_per_rotation = std::int64_t{300} << 20;
 
@@ -50,19 +51,6 @@ struct job {
     return first_part(size.rows) + row * size.second_part_bytes;
   }
 };
-
-__global__ void randomise(char* bytes, std::int64_t count, std::uint64_t seed) {
-  for (std::int64_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x) {
-    const std::uint64_t mixed = (i + (seed << 40)) * 0x9e3779b97f4a7c15;
-    bytes[i] = static_cast<char>((mixed ^ mixed >> 31) * 0xbf58476d1ce4e5b9 >> 56);
-  }
-}
-
-void randomise(char* bytes, std::int64_t count) {
-  static std::uint64_t seed = 0;
-  randomise<<<2048, 256>>>(bytes, count, ++seed);
-  check(cudaDeviceSynchronize());
-}
 
 __global__ void count_differences(job work, bool contiguous, unsigned* differences) {
   const std::int64_t row = blockIdx.x;

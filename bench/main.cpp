@@ -16,8 +16,13 @@ struct benchmark {
   void (*run)(bench::results&);
 };
 
-constexpr benchmark benchmarks[] = {{"gather_rows", bench::gather_rows},
-                                    {"scatter_rows", bench::scatter_rows}};
+constexpr benchmark benchmarks[] = {
+    {"gather_rows", bench::gather_rows},   {"scatter_rows", bench::scatter_rows},
+    {"stage_rows", bench::stage_rows},     {"warp_max", bench::warp_max},
+    {"warp_arg_max", bench::warp_arg_max}, {"warp_sum", bench::warp_sum},
+    {"warp_sum8", bench::warp_sum8},       {"warp_scan", bench::warp_scan},
+    {"block_sum", bench::block_sum},       {"transpose_2x2", bench::transpose_2x2},
+    {"barrier", bench::barrier},           {"grid_sync", bench::grid_sync}};
 
 const benchmark& find_benchmark(const std::string& name) {
   std::string known;

@@ -23,7 +23,7 @@ function(add_device_test name program)
     string(REGEX REPLACE "[af]$" "" arch ${arch})
     add_test(NAME ${name}/sm_${arch}
       COMMAND warpwise-check --arch ${arch} ${arg_OPTIONS} $<TARGET_FILE:${program}> ${arg_ARGUMENTS})
-    set_tests_properties(${name}/sm_${arch} PROPERTIES ENVIRONMENT "GTEST_FILTER=-*_soak.*:*_ipc.*")
+    set_tests_properties(${name}/sm_${arch} PROPERTIES ENVIRONMENT "GTEST_FILTER=-*_soak.*")
   endforeach()
 endfunction()
 
@@ -59,9 +59,22 @@ add_kernel_test(group/groups_test.cu)
 add_kernel_test(memory/access_test.cu)
 add_kernel_test(memory/convert_test.cu)
 add_kernel_test(memory/copy_test.cu)
+add_kernel_test(collective/group_verbs_test.cu ARCHITECTURES 75 80 90)
+add_kernel_test(collective/lanes_test.cu ARCHITECTURES 75 90)
+add_kernel_test(collective/reduce_test.cu ARCHITECTURES 75 80 90 100a)
+add_kernel_test(sync/barrier_test.cu ARCHITECTURES 75 80 90 OPTIONS --schedules 3)
+add_kernel_test(sync/ordering_test.cu ARCHITECTURES 75 80 90 OPTIONS --schedules 3)
+add_kernel_test(async/copies_test.cu ARCHITECTURES 75 80 90)
+add_kernel_test(async/pipeline_test.cu ARCHITECTURES 75 80 90 OPTIONS --schedules 3)
+add_kernel_test(host/launch_test.cu ARCHITECTURES 75 80 90)
 add_kernel_test(kernels/gather_scatter_test.cu)
-# Conversions must not flush subnormals, whatever the flags.
+# These must not flush subnormals, whatever the flags.
 target_compile_options(memory_convert_test PRIVATE --use_fast_math)
+target_compile_options(collective_reduce_test PRIVATE --use_fast_math)
+# PTX with no wait in it, on a device that can overlap launches.
+warpwise_add_program(old_launch_test SOURCES host/launch_test.cu ARCHITECTURES 80-virtual)
+target_link_libraries(old_launch_test PRIVATE kernel_test_main)
+add_device_test(host/launch_of_old_ptx old_launch_test ARCHITECTURES 90)
 
 foreach(name IN ITEMS access convert copy groups)
   add_script_test(codegen/${name} support/check_codegen.py codegen/${name}.cu)
@@ -71,5 +84,10 @@ add_script_test(compile_fail/misuse support/check_errors.py compile_fail/misuse.
 add_script_test(headers headers/headers_test.py)
 
 add_device_test(examples/demo warpwise-demo ARCHITECTURES 90)
+
+add_device_test(examples/moe warpwise-moe ARCHITECTURES 75 90 OPTIONS --devices 4)
+if(NOT WARPWISE_SIMULATE)
+  add_test(NAME examples/moe_ipc COMMAND warpwise-moe --processes)
+endif()
 
 add_subdirectory(checker)

@@ -1,4 +1,6 @@
-// Memory operations that go on while the thread does.
 #pragma once
 
-#include <warpwise/async/prefetch.cuh>
+#include <warpwise/async/bulk.cuh>
+#include <warpwise/async/copy_async.cuh>
+#include <warpwise/async/pipeline.cuh>
+#include <warpwise/async/ring.cuh>

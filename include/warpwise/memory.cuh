@@ -1,10 +1,11 @@
-// Loads, stores, conversions and copies.
 #pragma once
 
 #include <warpwise/memory/access.cuh>
+#include <warpwise/memory/atomic.cuh>
 #include <warpwise/memory/byteswap.cuh>
 #include <warpwise/memory/convert.cuh>
 #include <warpwise/memory/copy.cuh>
 #include <warpwise/memory/fill.cuh>
 #include <warpwise/memory/fragment.cuh>
+#include <warpwise/memory/operations.cuh>
 #include <warpwise/memory/shared.cuh>

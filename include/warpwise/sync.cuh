@@ -1,4 +1,7 @@
-// Waiting for other threads and launches.
 #pragma once
 
+#include <warpwise/sync/barrier.cuh>
 #include <warpwise/sync/dependency.cuh>
+#include <warpwise/sync/flags.cuh>
+#include <warpwise/sync/grid.cuh>
+#include <warpwise/sync/wait_limits.cuh>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <warpwise/async.cuh>
+#include <warpwise/collective.cuh>
 #include <warpwise/core.cuh>
 #include <warpwise/group.cuh>
 #include <warpwise/memory.cuh>

@@ -4,6 +4,8 @@
 #include <warpwise/core/traits.cuh>
 
 // Declared here so that their traits need not include the toolkit's heavy headers.
+struct __half;          // NOLINT(bugprone-reserved-identifier)
+struct __nv_bfloat16;   // NOLINT(bugprone-reserved-identifier)
 struct __half2;         // NOLINT(bugprone-reserved-identifier)
 struct __nv_bfloat162;  // NOLINT(bugprone-reserved-identifier)
 

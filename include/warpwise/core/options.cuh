@@ -8,6 +8,7 @@ namespace detail {
 
 // Each enum is a kind of option, of which a call takes at most one. Zero means that none was given.
 enum class address_space { generic, global, shared };
+enum class run_time_space { no, yes };
 enum class cache_policy { none, all, l2, streaming, last_use, write_back, write_through };
 enum class coherence { coherent, read_only };
 enum class l1_policy { none, no_allocate, evict_first, evict_last };
@@ -67,6 +68,8 @@ struct destination_options {};
 namespace space {
 WARPWISE_TAG detail::option_of<detail::address_space::global> global{};
 WARPWISE_TAG detail::option_of<detail::address_space::shared> shared{};
+/// For `copy_async`: the pointers may be in any spaces, which are examined at run time.
+WARPWISE_TAG detail::option_of<detail::run_time_space::yes> any{};
 }  // namespace space
 
 /// PTX's cache operators.

@@ -27,6 +27,26 @@
 #define WARPWISE_DETAIL_TOOLKIT 0
 #endif
 
+// The "C" constraint, which pastes a constant string into an asm statement.
+#if defined(__NVCC__) && WARPWISE_DETAIL_TOOLKIT >= 12060
+#define WARPWISE_HAS_STRING_OPERANDS 1
+#else
+#define WARPWISE_HAS_STRING_OPERANDS 0
+#endif
+
+#if defined(__CUDA_ARCH_FAMILY_SPECIFIC__) || defined(__CUDA_ARCH_FEAT_SM100_ALL)
+#define WARPWISE_DETAIL_FAMILY_TARGET 1
+#else
+#define WARPWISE_DETAIL_FAMILY_TARGET 0
+#endif
+
+// Before a host-and-device template that may be given something for one side only.
+#if defined(__NVCC__)
+#define WARPWISE_CALLS_EITHER_SIDE _Pragma("nv_exec_check_disable")
+#else
+#define WARPWISE_CALLS_EITHER_SIDE
+#endif
+
 #if defined(__CUDACC__)
 #define WARPWISE_DEVICE __device__ __forceinline__
 #define WARPWISE_HOST_DEVICE __host__ __device__ __forceinline__
@@ -64,11 +84,17 @@ inline constexpr bool has_l2_prefetch = sm >= 75;
 inline constexpr bool has_l2_prefetch_256 = sm >= 80;
 inline constexpr bool has_l2_eviction = sm >= 80;
 inline constexpr bool has_async_copy = sm >= 80;
+inline constexpr bool has_mbarrier = sm >= 80;
+inline constexpr bool has_redux = sm >= 80;
+inline constexpr bool has_nan_extremes = sm >= 80;
 inline constexpr bool has_bf16 = sm >= 80;
 inline constexpr bool has_fp8 = sm >= 89 && WARPWISE_DETAIL_TOOLKIT >= 12010;
 inline constexpr bool has_cluster = sm >= 90;
 inline constexpr bool has_bulk_copy = sm >= 90;
 inline constexpr bool has_dependent_launch = sm >= 90;
+inline constexpr bool has_elect = sm >= 90;
+inline constexpr bool has_one_way_fence = sm >= 90 && WARPWISE_DETAIL_TOOLKIT >= 12080;
+inline constexpr bool has_float_redux = sm / 10 == 10 && WARPWISE_DETAIL_FAMILY_TARGET;
 inline constexpr bool has_256_bit_access = sm >= 100 && WARPWISE_DETAIL_TOOLKIT >= 12090;
 
 }  // namespace target

@@ -25,6 +25,10 @@ inline constexpr bool is_integer = is_one_of<T, char, signed char, unsigned char
                                              unsigned, long, unsigned long, long long, unsigned long long>;
 
 template <class T>
+inline constexpr bool is_signed =
+    is_one_of<T, signed char, short, int, long, long long> || (is_same<T, char> && static_cast<char>(-1) < 0);
+
+template <class T>
 inline constexpr bool is_const = is_same<T, const T>;
 template <class T>
 inline constexpr bool is_volatile = is_same<T, volatile T>;
@@ -48,6 +52,13 @@ template <class T>
 struct without_cv<const volatile T> : type_is<T> {};
 template <class T>
 using remove_cv = typename without_cv<T>::type;
+
+template <class T>
+struct without_reference : type_is<T> {};
+template <class T>
+struct without_reference<T&> : type_is<T> {};
+template <class T>
+using remove_reference = typename without_reference<T>::type;
 
 template <bool Condition, class Then, class Else>
 struct choice : type_is<Then> {};

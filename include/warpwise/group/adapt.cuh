@@ -33,7 +33,9 @@ struct adapted_group : group_base<cooperative_group_size<Group>> {
 /// `group` with this library's interface. The result may refer to `group`.
 template <class Group>
 WARPWISE_DEVICE auto adapt(const Group& group) {
-  if constexpr (is_group<Group>) {
+  if constexpr (has_scratch<Group>) {
+    return static_cast<const typename Group::plain_group&>(group);
+  } else if constexpr (is_group<Group>) {
     return group;
   } else {
     return adapted_group<Group>{{}, group};

@@ -9,6 +9,13 @@ namespace warpwise {
 namespace detail {
 
 inline constexpr int max_block_size = 1024;
+inline constexpr int max_cluster_blocks = 16;
+
+/// Whether it is `warps` or `block`.
+template <class Group, class = void>
+inline constexpr bool is_made_of_warps = false;
+template <class Group>
+inline constexpr bool is_made_of_warps<Group, void_t<decltype(Group::barrier_choices)>> = true;
 
 template <int Id>
 struct named_barrier {
@@ -29,6 +36,9 @@ class warps : public detail::group_base<Count * warp_size> {
                 "warpwise: warps<N> counts warps, not threads, and a block has at most 1024 threads");
 
  public:
+  static constexpr bool has_whole_warps = true;
+  static constexpr int barrier_choices = isa::barriers_per_block;
+
   template <int Id>
   WARPWISE_HOST_DEVICE constexpr warps(int first, detail::named_barrier<Id>) : first_(first), id_(Id) {
     static_assert(Count != dynamic_size, "warpwise: write warps<N>{first, id} or warps<>{first, count, id}");
@@ -56,6 +66,20 @@ class warps : public detail::group_base<Count * warp_size> {
     isa::sync_named(id_, size());
   }
 
+  WARPWISE_DEVICE bool sync_any(bool vote) const {
+    assert_valid();
+    return isa::sync_named_any(id_, size(), vote);
+  }
+
+  /// Takes the place of `sync` in warps that need not wait: it publishes their writes to those that do. They must hear
+  /// from one of those before they arrive again.
+  WARPWISE_DEVICE void arrive() const {
+    assert_valid();
+    isa::arrive_named(id_, size());
+  }
+
+  WARPWISE_HOST_DEVICE constexpr int barrier() const { return id_; }
+
  private:
   WARPWISE_DEVICE void assert_valid() const {
     const int begin = first_ * warp_size;
@@ -79,6 +103,9 @@ template <int Size = dynamic_size>
 struct block : detail::group_base<Size> {
   static_assert(Size >= 0 && Size <= detail::max_block_size, "warpwise: a block has at most 1024 threads");
 
+  static constexpr bool has_whole_warps = Size != dynamic_size && Size % warp_size == 0;
+  static constexpr int barrier_choices = 1;
+
   WARPWISE_DEVICE static int rank() {
     assert_valid();
     return isa::thread_in_block();
@@ -96,6 +123,13 @@ struct block : detail::group_base<Size> {
     assert_valid();
     isa::sync_block();
   }
+
+  WARPWISE_DEVICE static bool sync_any(bool vote) {
+    assert_valid();
+    return isa::sync_block_any(vote);
+  }
+
+  WARPWISE_HOST_DEVICE static constexpr int barrier() { return 0; }
 
  private:
   WARPWISE_DEVICE static void assert_valid() {

@@ -15,12 +15,20 @@ struct group_base {
   /// The number of threads, or `dynamic_size`.
   static constexpr int static_size = Size;
   using warpwise_group = void;
+  /// It is made of full warps of one block.
+  static constexpr bool has_whole_warps = false;
 };
 
 template <class Group, class = void>
 inline constexpr bool is_group = false;
 template <class Group>
 inline constexpr bool is_group<Group, typename Group::warpwise_group> = true;
+
+/// Whether it comes from `with_scratch`.
+template <class Group, class = void>
+inline constexpr bool has_scratch = false;
+template <class Group>
+inline constexpr bool has_scratch<Group, void_t<typename Group::plain_group>> = true;
 
 }  // namespace detail
 

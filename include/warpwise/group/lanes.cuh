@@ -69,10 +69,13 @@ class lanes : public detail::group_base<Size> {
     return first_group << (lane_id() & ~((Size - 1) * Stride) & (warp_size - 1));
   }
 
-  WARPWISE_DEVICE void sync() const {
+  /// The lanes that make each call together.
+  WARPWISE_DEVICE lane_mask callers() const {
     detail::assert_lanes_exist(mask());
-    isa::sync_lanes(whole_warp_ ? detail::all_lanes : mask());
+    return whole_warp_ || Size == warp_size ? detail::all_lanes : mask();
   }
+
+  WARPWISE_DEVICE void sync() const { isa::sync_lanes(callers()); }
 
  private:
   bool whole_warp_ = false;
@@ -93,6 +96,7 @@ class masked_lanes : public detail::group_base<dynamic_size> {
     return mask_;
   }
 
+  WARPWISE_DEVICE lane_mask callers() const { return mask(); }
   WARPWISE_DEVICE void sync() const { isa::sync_lanes(mask()); }
 
  private:
@@ -101,16 +105,20 @@ class masked_lanes : public detail::group_base<dynamic_size> {
 
 /// The caller's warp, which has all `warp_size` lanes.
 struct warp : detail::group_base<warp_size> {
+  static constexpr int stride = 1;
+
   WARPWISE_DEVICE static int rank() {
     detail::assert_lanes_exist(mask());
     return lane_id();
   }
   WARPWISE_HOST_DEVICE static constexpr int size() { return warp_size; }
   WARPWISE_HOST_DEVICE static constexpr lane_mask mask() { return detail::all_lanes; }
-  WARPWISE_DEVICE static void sync() {
+  WARPWISE_DEVICE static lane_mask callers() {
     detail::assert_lanes_exist(mask());
-    isa::sync_lanes(mask());
+    return mask();
   }
+
+  WARPWISE_DEVICE static void sync() { isa::sync_lanes(callers()); }
 };
 
 }  // namespace warpwise

@@ -11,27 +11,124 @@ namespace warpwise {
 struct launch_config {
   dim3 grid;
   dim3 block;
+  /// Any amount that the device has; past 48 KiB the kernel's limit is raised.
   std::size_t shared_bytes = 0;
   cudaStream_t stream = nullptr;
   /// The kernel calls `dependency_wait`, so it may start before the previous one in the stream has finished.
   bool dependent = false;
+  /// Blocks in a cluster, at most 16. It divides the grid, and more than one needs sm_90.
+  dim3 cluster = {1, 1, 1};
+  /// All blocks are resident together, as `grid` needs. A grid that cannot be is refused.
+  bool cooperative = false;
 };
+
+namespace detail {
+
+constexpr unsigned long long volume(const dim3& size) { return 1ULL * size.x * size.y * size.z; }
+
+/// A `launch_config` in the runtime's terms.
+class native_launch {
+ public:
+  native_launch(const launch_config& config, const void* kernel)
+      : config_(config),
+        kernel_(kernel),
+        native_{config.grid, config.block, config.shared_bytes, config.stream, attributes_, 0} {}
+  native_launch(const native_launch&) = delete;
+  native_launch& operator=(const native_launch&) = delete;
+
+  const cudaLaunchConfig_t* get() const { return &native_; }
+
+  /// Raises the kernel's limits where it must.
+  status prepare() {
+    if (!config_.dependent && !has_clusters() && config_.shared_bytes == 0) return {};
+    cudaFuncAttributes compiled{};
+    status result = cudaFuncGetAttributes(&compiled, kernel_);
+    if (result.ok() && config_.shared_bytes > static_cast<std::size_t>(compiled.maxDynamicSharedSizeBytes))
+      result = allow_shared_bytes();
+    if (!result.ok()) return result;
+
+    // What counts is the target that the kernel was compiled for: older PTX run on sm_90 has no wait in it.
+    if (config_.dependent && compiled.ptxVersion >= 90)
+      add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed = 1;
+    if (!has_clusters()) return {};
+    if (compiled.ptxVersion < 90)
+      return {cudaErrorNotSupported, "clusters need a kernel built for sm_90 or later"};
+    add(cudaLaunchAttributeClusterDimension).clusterDim = {config_.cluster.x, config_.cluster.y,
+                                                           config_.cluster.z};
+    constexpr int portable_cluster_size = 8;
+    return volume(config_.cluster) > portable_cluster_size
+               ? cudaFuncSetAttribute(kernel_, cudaFuncAttributeNonPortableClusterSizeAllowed, 1)
+               : cudaSuccess;
+  }
+
+  status count_resident(int& blocks) const {
+    if (has_clusters()) {
+      const status result = cudaOccupancyMaxActiveClusters(&blocks, kernel_, &native_);
+      blocks *= static_cast<int>(volume(config_.cluster));
+      return result;
+    }
+    int device = 0, sms = 0;
+    status result = cudaGetDevice(&device);
+    if (result.ok()) result = cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, device);
+    if (result.ok())
+      result = cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+          &blocks, kernel_, static_cast<int>(volume(config_.block)), config_.shared_bytes);
+    blocks *= sms;
+    return result;
+  }
+
+  status make_cooperative() {
+    int room = 0;
+    if (const status result = count_resident(room); !result.ok()) return result;
+    if (volume(config_.grid) > static_cast<unsigned>(room)) {
+      return {cudaErrorCooperativeLaunchTooLarge,
+              "the grid's blocks cannot all be resident together; resident_blocks says how many can"};
+    }
+    add(cudaLaunchAttributeCooperative).cooperative = 1;
+    return {};
+  }
+
+ private:
+  bool has_clusters() const { return volume(config_.cluster) != 1; }
+
+  cudaLaunchAttributeValue& add(cudaLaunchAttributeID id) {
+    attributes_[native_.numAttrs].id = id;
+    return attributes_[native_.numAttrs++].val;
+  }
+
+  status allow_shared_bytes() const {
+    const int wanted = config_.shared_bytes < (1U << 30) ? static_cast<int>(config_.shared_bytes) : 1 << 30;
+    const cudaError_t error =
+        cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, wanted);
+    return error == cudaErrorInvalidValue
+               ? invalid_argument("a block cannot have that much shared memory on this device")
+               : status(error);
+  }
+
+  const launch_config& config_;
+  const void* kernel_;
+  cudaLaunchAttribute attributes_[3] = {};
+  cudaLaunchConfig_t native_;
+};
+
+}  // namespace detail
 
 /// Launches `kernel`. Allocates nothing, never synchronises, and works in graph capture.
 template <class... Parameters, class... Arguments>
 status launch(const launch_config& config, void (*kernel)(Parameters...), const Arguments&... arguments) {
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  cudaLaunchConfig_t native{config.grid, config.block, config.shared_bytes, config.stream, &overlap, 0};
+  detail::native_launch native(config, reinterpret_cast<const void*>(kernel));
+  status result = native.prepare();
+  if (result.ok() && config.cooperative) result = native.make_cooperative();
+  return result.ok() ? status(cudaLaunchKernelEx(native.get(), kernel, arguments...)) : result;
+}
 
-  if (config.dependent) {
-    // What counts is the target that the kernel was compiled for: older PTX run on sm_90 has no wait in it.
-    cudaFuncAttributes compiled{};
-    if (const status result = cudaFuncGetAttributes(&compiled, kernel); !result.ok()) return result;
-    if (compiled.ptxVersion >= 90) native.numAttrs = 1;
-  }
-  return cudaLaunchKernelEx(&native, kernel, arguments...);
+/// Sets `blocks` to how many of this shape the current device can hold at once. The grid is ignored.
+template <class... Parameters>
+status resident_blocks(int& blocks, launch_config config, void (*kernel)(Parameters...)) {
+  config.grid = config.cluster;
+  detail::native_launch native(config, reinterpret_cast<const void*>(kernel));
+  const status result = native.prepare();
+  return result.ok() ? native.count_resident(blocks) : result;
 }
 
 }  // namespace warpwise

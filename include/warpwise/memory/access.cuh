@@ -1,4 +1,4 @@
-// Loads and stores by one thread. They order nothing. With no option they are plain C++, and the compiler
+// Loads and stores by one thread. Unless given an order, such as `acquire<scope::device>`, they order nothing. With no option they are plain C++, and the compiler
 // finds the address space.
 //
 // Scalars are taken by value: a host constant is undefined in device code once a reference binds to it.
@@ -8,6 +8,7 @@
 #include <warpwise/core/vec.cuh>
 #include <warpwise/isa.cuh>
 #include <warpwise/memory/access_options.cuh>
+#include <warpwise/memory/ordered.cuh>
 
 namespace warpwise {
 namespace detail {
@@ -105,16 +106,26 @@ WARPWISE_HOST_DEVICE constexpr void require_accessible() {
 template <class Value, class... Options, class Condition, class T>
 WARPWISE_DEVICE void load_into(Condition enabled, Value& value, T* pointer) {
   require_accessible<Value, T>();
-  read<load_options<Options...>, option_value_or<alignment, alignof(Value), Options...>>(enabled, value,
-                                                                                         untyped(pointer));
+  if constexpr (has_ordering<Options...>) {
+    static_assert(!is_vec<Value> || is_same<Value, remove_cv<T>>,
+                  "warpwise: a load with an order reads one value, not a vec");
+    if (enabled) value = ordered_load<ordered_options<Options...>>(pointer);
+  } else {
+    read<load_options<Options...>, option_value_or<alignment, alignof(Value), Options...>>(enabled, value,
+                                                                                           untyped(pointer));
+  }
 }
 
 template <class... Options, class Condition, class T, class Value>
 WARPWISE_DEVICE void store_from(Condition enabled, T* pointer, const Value& value) {
   require_accessible<Value, T>();
   static_assert(!is_const<T>, "warpwise: cannot store through a pointer to const");
-  write<store_options<Options...>, option_value_or<alignment, alignof(Value), Options...>>(
-      enabled, untyped(pointer), value);
+  if constexpr (has_ordering<Options...>) {
+    if (enabled) ordered_store<ordered_options<Options...>>(pointer, value);
+  } else {
+    write<store_options<Options...>, option_value_or<alignment, alignof(Value), Options...>>(
+        enabled, untyped(pointer), value);
+  }
 }
 
 }  // namespace detail

@@ -104,7 +104,7 @@ struct fp8_codec {
     const auto bits = bit_cast<uint32_t>(value);
     const uint32_t magnitude = bits & f32_magnitude;
     const uint32_t subnormal =
-        bit_cast<uint32_t>(isa::add_f32(bit_cast<float>(magnitude), bit_cast<float>(+subnormal_scale))) -
+        bit_cast<uint32_t>(isa::add(bit_cast<float>(magnitude), bit_cast<float>(+subnormal_scale))) -
         subnormal_scale;
     const uint32_t normal = round_shift<dropped_bits>(magnitude) - ((127 - bias) << mantissa_bits);
     const uint32_t finite = min(magnitude < smallest_normal ? subnormal : normal, +largest);
@@ -155,7 +155,7 @@ WARPWISE_DEVICE typename Sum::pair accumulate_pair(typename Sum::pair sums, type
     if constexpr (is_same<Sum, f32_codec>) {
       return {a[0] + b[0], a[1] + b[1]};  // Plain C++, so that a product on the right can fuse.
     } else {
-      return Sum::encode(isa::add_f32(a[0], b[0]), isa::add_f32(a[1], b[1]));
+      return Sum::encode(isa::add(a[0], b[0]), isa::add(a[1], b[1]));
     }
   }
 }

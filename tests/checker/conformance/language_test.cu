@@ -85,7 +85,7 @@ BOTH long branches_and_local_arrays(int i) {
       case 2: value = -value; break;
       case 3: value <<= k % 5; break;
       case 5: value %= 7 + k; break;
-      case 6: value = static_cast<signed char>(value); break;
+      case 6: value = static_cast<short>(value << 9); break;
       default: break;
     }
     int place = k;

@@ -9,7 +9,7 @@ namespace {
 __device__ int table[4] = {1, 2, 3, 4};
 __device__ int* second_entry = &table[1];
 __constant__ float weights[3] = {0.5F, 1.5F, 2.5F};
-__managed__ int managed_total = 5;
+__device__ __managed__ int managed_total = 5;
 
 __global__ void add_one(int* values) { ++values[threadIdx.x]; }
 

@@ -73,7 +73,12 @@ __global__ void wide_atomics([[maybe_unused]] ulonglong2* cell) {
   ulonglong2 seen{0, 0};
   for (bool done = false; !done;) {
     const ulonglong2 expected = seen;
-    seen = atomicCAS(cell, expected, ulonglong2{expected.x + 1, expected.y + 2});
+    asm volatile(
+        "{ .reg .b128 a, b; mov.b128 a, {%0, %1}; mov.b128 b, {%3, %4}; atom.cas.b128 a, [%2], a, b; "
+        "mov.b128 {%0, %1}, a; }"
+        : "+l"(seen.x), "+l"(seen.y)
+        : "l"(cell), "l"(expected.x + 1), "l"(expected.y + 2)
+        : "memory");
     done = seen.x == expected.x && seen.y == expected.y;
   }
 #endif

@@ -62,12 +62,44 @@ WARPWISE_DEVICE detail::uint32_t fp8x2_to_f16x2(detail::uint16_t pair) {
   return bits;
 }
 
-/// add.rn.f32
-WARPWISE_DEVICE float add_f32(float a, float b) {
+/// add.rn.f32, which is never fused with a product, and keeps subnormals under fast math.
+WARPWISE_DEVICE float add(float a, float b) {
   float sum;
   asm("add.rn.f32 %0, %1, %2;" : "=f"(sum) : "f"(a), "f"(b));
   return sum;
 }
+
+/// add.rn.f64
+WARPWISE_DEVICE double add(double a, double b) { return __dadd_rn(a, b); }
+
+/// setp.nan
+template <class Float>
+WARPWISE_DEVICE bool is_nan(Float value) {
+  return value != value;
+}  // NOLINT(misc-redundant-expression)
+
+// clang-format off
+#define WARPWISE_EXTREME(type, constraint) { \
+  if constexpr (Operation == detail::operation::min) asm("min." type " %0, %0, %1;" : "+" constraint(a) : constraint(b)); \
+  if constexpr (Operation == detail::operation::max) asm("max." type " %0, %0, %1;" : "+" constraint(a) : constraint(b)); \
+  if constexpr (Operation == detail::operation::min_nan) asm("min.NaN." type " %0, %0, %1;" : "+" constraint(a) : constraint(b)); \
+  if constexpr (Operation == detail::operation::max_nan) asm("max.NaN." type " %0, %0, %1;" : "+" constraint(a) : constraint(b)); }
+
+/// min or max of floats or doubles. The .NaN forms take floats, and need sm_80.
+template <detail::operation Operation, class Float>
+WARPWISE_DEVICE Float extreme(Float a, Float b) {
+  if constexpr (sizeof(Float) == 4) WARPWISE_EXTREME("f32", "f") else WARPWISE_EXTREME("f64", "d")
+  return a;
+}
+
+/// The same for f16x2 or bf16x2 (sm_80).
+template <detail::operation Operation, bool F16>
+WARPWISE_DEVICE detail::uint32_t extreme_of_pairs(detail::uint32_t a, detail::uint32_t b) {
+  if constexpr (F16) WARPWISE_EXTREME("f16x2", "r") else WARPWISE_EXTREME("bf16x2", "r")
+  return a;
+}
+#undef WARPWISE_EXTREME
+// clang-format on
 
 /// add.rn.f16x2
 WARPWISE_DEVICE detail::uint32_t add_f16x2(detail::uint32_t a, detail::uint32_t b) {

@@ -1,4 +1,4 @@
-// Order between launches.
+// Order between launches, and ending one.
 #pragma once
 
 #include <warpwise/core/target.cuh>
@@ -10,5 +10,8 @@ WARPWISE_DEVICE void wait_for_prerequisites() { asm volatile("griddepcontrol.wai
 
 /// griddepcontrol.launch_dependents (sm_90). It publishes nothing, so it needs no clobber.
 WARPWISE_DEVICE void launch_dependents() { asm volatile("griddepcontrol.launch_dependents;"); }
+
+/// trap
+WARPWISE_DEVICE void trap() { __trap(); }
 
 }  // namespace warpwise::isa

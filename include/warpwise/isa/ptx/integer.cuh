@@ -25,4 +25,11 @@ WARPWISE_DEVICE void split_halves(detail::uint32_t joined, detail::uint16_t& low
   asm("mov.b32 {%0, %1}, %2;" : "=h"(low), "=h"(high) : "r"(joined));
 }
 
+/// -1 for an empty mask.
+WARPWISE_DEVICE int first_lane(lane_mask mask) { return __ffs(static_cast<int>(mask)) - 1; }
+WARPWISE_DEVICE int last_lane(lane_mask mask) { return warp_size - 1 - __clz(static_cast<int>(mask)); }
+
+/// fns: the lane with n lanes of the mask below it.
+WARPWISE_DEVICE int nth_lane(lane_mask mask, int n) { return static_cast<int>(__fns(mask, 0, n + 1)); }
+
 }  // namespace warpwise::isa

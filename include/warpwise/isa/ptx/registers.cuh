@@ -41,4 +41,17 @@ WARPWISE_DEVICE unsigned dynamic_shared_bytes() {
   return size;
 }
 
+/// %ctaid and %nctaid, flattened.
+WARPWISE_DEVICE int block_in_grid() {
+  return static_cast<int>((blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x);
+}
+WARPWISE_DEVICE int blocks_in_grid() { return static_cast<int>(gridDim.x * gridDim.y * gridDim.z); }
+
+/// %globaltimer
+WARPWISE_DEVICE detail::uint64_t now_ns() {
+  detail::uint64_t time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+
 }  // namespace warpwise::isa

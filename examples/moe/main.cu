@@ -1,0 +1,197 @@
+// Runs the exchange and checks every value: two steps with all ranks, then one in which the last rank never answers.
+//
+//   warpwise-moe              four ranks in one process, spread over the devices
+//   warpwise-moe --processes  two processes that share their inboxes through CUDA IPC
+#include <cmath>
+#include <cstdio>
+#include <cstring>
+#include <deque>
+#include <random>
+#include <stdexcept>
+#include <vector>
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "exchange.cuh"
+
+namespace {
+
+using namespace moe;
+
+constexpr int full_steps = 2;
+/// The counters wrap in the second step.
+constexpr unsigned first_count = 0U - tokens - 5;
+
+void check(ww::status status) {
+  if (!status.ok()) throw std::runtime_error(status.message());
+}
+
+template <class T>
+T* allocate_zeros(std::size_t count = 1) {
+  T* memory = nullptr;
+  check(cudaMalloc(&memory, count * sizeof(T)));
+  check(cudaMemset(memory, 0, count * sizeof(T)));
+  return memory;
+}
+
+class rank {
+ public:
+  rank(int number, int ranks, int device) : device_(device), random_(number) {
+    check(cudaSetDevice(device));
+    check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
+    peers = {{}, ranks, number, allocate_zeros<progress>(), 300'000'000};
+    inbox* own = peers.inboxes[number] = allocate_zeros<inbox>();
+    for (unsigned* counter : counters(own))
+      check(cudaMemcpy(counter, &first_count, sizeof first_count, cudaMemcpyHostToDevice));
+    input_ = allocate_zeros<row>(tokens);
+    output_ = allocate_zeros<row>(tokens);
+    routes_ = allocate_zeros<route>(tokens);
+    check(cudaDeviceSynchronize());
+  }
+
+  team peers{};
+
+  /// Once `peers` has every inbox.
+  void capture() {
+    cudaGraph_t graph = nullptr;
+    check(cudaSetDevice(device_));
+    check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal));
+    check(step(peers, output_, input_, routes_, stream_));
+    check(cudaStreamEndCapture(stream_, &graph));
+    check(cudaGraphInstantiate(&replay_, graph, 0));
+  }
+
+  void choose_inputs() {
+    for (element& each : values_) each = __float2bfloat16(static_cast<float>(random_() % 512) / 256 - 1);
+    for (route& r : chosen_) {
+      for (int k = 0; k < top_k; ++k) {
+        r.experts[k] = static_cast<int>(random_() % (peers.ranks * experts_per_rank));
+        r.weights[k] = static_cast<float>(random_() % 16 + 1) / 64;
+      }
+    }
+    check(cudaMemcpyAsync(input_, values_.data(), tokens * sizeof(row), cudaMemcpyHostToDevice, stream_));
+    check(cudaMemcpyAsync(routes_, chosen_.data(), tokens * sizeof(route), cudaMemcpyHostToDevice, stream_));
+    check(cudaStreamSynchronize(stream_));
+  }
+
+  void start() const {
+    check(cudaSetDevice(device_));
+    check(cudaGraphLaunch(replay_, stream_));
+  }
+
+  /// Throws unless the output is whole for the first `answering` ranks, and the others are reported.
+  void verify(int answering) const {
+    std::vector<element> results(values_.size());
+    progress state{};
+    check(cudaMemcpyAsync(results.data(), output_, tokens * sizeof(row), cudaMemcpyDeviceToHost, stream_));
+    check(cudaMemcpyAsync(&state, peers.state, sizeof state, cudaMemcpyDeviceToHost, stream_));
+    check(cudaStreamSynchronize(stream_));
+    if (state.missing_ranks != (1U << peers.ranks) - (1U << answering))
+      throw std::runtime_error("the wrong ranks were reported missing");
+    for (int token = 0; token < tokens; ++token) {
+      const route& r = chosen_[token];
+      float gain = 0;
+      for (int k = 0; k < top_k; ++k)
+        gain += r.experts[k] / experts_per_rank < answering ? r.weights[k] * expert_gain(r.experts[k]) : 0;
+      for (int i = token * hidden; i < (token + 1) * hidden; ++i) {
+        const float expected = gain * __bfloat162float(values_[i]);
+        if (!(std::fabs(__bfloat162float(results[i]) - expected) <= std::fabs(expected) / 100))
+          throw std::runtime_error("a result is wrong");
+      }
+    }
+    std::printf("rank %d: %d tokens verified; missing ranks %#x\n", peers.own_rank, tokens,
+                state.missing_ranks);
+  }
+
+ private:
+  std::vector<unsigned*> counters(inbox* own) const {
+    std::vector<unsigned*> all{&peers.state->tokens_done};
+    for (inbox::from_rank& each : own->from) all.insert(all.end(), {&each.dispatched, &each.returned});
+    return all;
+  }
+
+  int device_;
+  std::mt19937 random_;
+  cudaStream_t stream_ = nullptr;
+  cudaGraphExec_t replay_ = nullptr;
+  row* input_;
+  row* output_;
+  route* routes_;
+  std::vector<element> values_ = std::vector<element>(tokens * hidden);
+  std::vector<route> chosen_ = std::vector<route>(tokens);
+};
+
+/// `meet` returns once every process has called it.
+template <class Meet>
+void run_steps(std::deque<rank>& own, int ranks, Meet meet) {
+  for (rank& each : own) each.capture();
+  for (int i = 0; i <= full_steps; ++i) {
+    const int answering = i < full_steps ? ranks : ranks - 1;
+    if (own.back().peers.own_rank >= answering) own.pop_back();
+    for (rank& each : own) each.choose_inputs();
+    meet();
+    for (const rank& each : own) each.start();
+    for (const rank& each : own) each.verify(answering);
+  }
+  meet();
+}
+
+void run_in_one_process() {
+  constexpr int ranks = 4;
+  int devices = 0;
+  check(cudaGetDeviceCount(&devices));
+  devices = std::min(devices, ranks);
+  std::deque<rank> all;
+  for (int i = 0; i < ranks; ++i) all.emplace_back(i, ranks, i % devices);
+  for (int i = 0; i < devices * devices; ++i) {
+    check(cudaSetDevice(i / devices));
+    if (i / devices != i % devices) check(cudaDeviceEnablePeerAccess(i % devices, 0));
+  }
+  for (rank& each : all) {
+    for (int i = 0; i < ranks; ++i) each.peers.inboxes[i] = all[i].peers.inboxes[i];
+  }
+  run_steps(all, ranks, [] {});
+}
+
+template <class T>
+T swap_with_other(int socket, T own) {
+  if (send(socket, &own, sizeof own, MSG_NOSIGNAL) != sizeof own ||
+      recv(socket, &own, sizeof own, MSG_WAITALL) != sizeof own) {
+    throw std::runtime_error("the other process has gone");
+  }
+  return own;
+}
+
+void run_in_two_processes() {
+  int sockets[2];
+  const pid_t child = socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0 ? fork() : -1;
+  if (child < 0) throw std::runtime_error(std::strerror(errno));
+  const int number = child == 0 ? 1 : 0;
+  close(sockets[1 - number]);
+  int devices = 0;
+  check(cudaGetDeviceCount(&devices));
+  std::deque<rank> own;
+  team& peers = own.emplace_back(number, 2, number % devices).peers;
+  cudaIpcMemHandle_t handle{};
+  check(cudaIpcGetMemHandle(&handle, peers.inboxes[number]));
+  check(cudaIpcOpenMemHandle(reinterpret_cast<void**>(&peers.inboxes[1 - number]),
+                             swap_with_other(sockets[number], handle), cudaIpcMemLazyEnablePeerAccess));
+  run_steps(own, 2, [&] { swap_with_other(sockets[number], 'm'); });
+  int status = 0;
+  if (child != 0 && (waitpid(child, &status, 0) < 0 || status != 0))
+    throw std::runtime_error("the other process failed");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  if (argc > 2 || (argc == 2 && std::strcmp(argv[1], "--processes") != 0))
+    throw std::runtime_error("usage: warpwise-moe [--processes]");
+  argc == 2 ? run_in_two_processes() : run_in_one_process();
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "warpwise-moe: %s\n", error.what());
+  return 1;
+}

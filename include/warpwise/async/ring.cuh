@@ -1,0 +1,94 @@
+// A group that loads ahead of itself, through a ring of stages in shared memory.
+#pragma once
+
+#include <warpwise/async/copy_async.cuh>
+
+namespace warpwise {
+
+/// Stages tiles, each aligned to at least 16 bytes. Declare it `__shared__`; it needs no initialising.
+template <class Tile, int Stages>
+class ring {
+  static_assert(Stages >= 1, "warpwise: a ring or a pipeline needs at least one stage");
+
+ public:
+  static constexpr int stages = Stages;
+  WARPWISE_DEVICE Tile& stage(int i) { return *reinterpret_cast<Tile*>(stages_[i].bytes); }
+  WARPWISE_DEVICE const Tile& filled_stage(int i) { return stage(i); }
+
+ private:
+  struct alignas(detail::max(16, static_cast<int>(alignof(Tile)))) room {
+    unsigned char bytes[sizeof(Tile)];
+  };
+  room stages_[Stages];
+};
+
+/// The same for stages whose size is known at run time. It refers to `bytes_for(stage_bytes)` of shared memory that is
+/// aligned to 16, and a stage is a `T*`.
+template <class T, int Stages>
+class dynamic_ring {
+  static_assert(Stages >= 1, "warpwise: a ring or a pipeline needs at least one stage");
+
+ public:
+  static constexpr int stages = Stages;
+  WARPWISE_HOST_DEVICE static constexpr int bytes_for(int stage_bytes) {
+    return Stages * stride_for(stage_bytes);
+  }
+
+  WARPWISE_DEVICE dynamic_ring(void* shared, int stage_bytes)
+      : start_(static_cast<char*>(shared)), stride_(stride_for(stage_bytes)) {
+    detail::assert_accessible<detail::load_options<detail::option_of<detail::address_space::shared>>, 16>(
+        true, shared);
+  }
+
+  WARPWISE_DEVICE T* stage(int i) const { return reinterpret_cast<T*>(start_ + i * stride_); }
+  WARPWISE_DEVICE const T* filled_stage(int i) const { return stage(i); }
+
+ private:
+  WARPWISE_HOST_DEVICE static constexpr int stride_for(int stage_bytes) {
+    return (stage_bytes + 15) / 16 * 16;
+  }
+
+  char* start_;
+  int stride_;
+};
+
+namespace detail {
+
+template <int Stages>
+WARPWISE_DEVICE int next_stage(int stage) {
+  return is_power_of_two(Stages) ? (stage + 1) & (Stages - 1) : stage + 1 == Stages ? 0 : stage + 1;
+}
+
+template <int Stages, class Group, class Ring, class Load, class Use>
+WARPWISE_DEVICE void run_ring(const Group& group, Ring& stages, int count, Load& load, Use& use) {
+  constexpr int ahead = Stages - 1;
+  WARPWISE_UNROLL
+  for (int i = 0; i < ahead; ++i) {
+    if (i < count) load(i, stages.stage(i));
+    commit_async();
+  }
+  for (int i = 0, used = 0, freed = ahead; i < count; ++i, freed = used, used = next_stage<Stages>(used)) {
+    // This one sync both shows stage `used` to all, and proves that all have finished with the one before.
+    if constexpr (Stages > 1) wait_async<ahead - 1>(group);
+    if (i < count - ahead) load(i + ahead, stages.stage(freed));
+    commit_async();
+    if constexpr (Stages == 1) wait_async<0>(group);
+    use(i, stages.filled_stage(used));
+    if constexpr (Stages == 1) warpwise::sync(adapt(group));
+  }
+  if constexpr (Stages > 1) warpwise::sync(adapt(group));
+}
+
+}  // namespace detail
+
+/// Calls `use(i, stage)` for each i below `count`, once `load(i, stage)` has filled the stage, with up to Stages - 1
+/// later loads in flight. Every thread of the group runs both. `load` uses `copy_async` or plain stores, and neither
+/// commits or waits. One sync for each item; afterwards the ring is free.
+template <class Group, class Ring, class Load, class Use,
+          detail::require<detail::is_adaptable_group<Group>> = 0>
+WARPWISE_DEVICE void pipelined(const Group& group, Ring&& stages, int count, Load load, Use use) {
+  detail::run_ring<detail::remove_cv<detail::remove_reference<Ring>>::stages>(group, stages, count, load,
+                                                                              use);
+}
+
+}  // namespace warpwise
