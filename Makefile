@@ -12,7 +12,7 @@ SHELL := /bin/bash
 SIMULATE ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo OFF || echo ON)
 simulating := $(filter ON,$(SIMULATE))
 
-.PHONY: checker demo test bench bench-checker lint format clean
+.PHONY: checker demo test bench bench-checker mutation-test lint format clean
 .NOTPARALLEL:
 
 checker:
@@ -25,6 +25,10 @@ demo: $(if $(simulating),checker)
 	@cmake --preset programs --log-level=WARNING >/dev/null
 	@cmake --build --preset demo
 	@$(if $(simulating),build/bin/warpwise-check) build/bin/warpwise-demo
+	@if $(MAKE) checker >/dev/null 2>&1; then \
+	  printf '\nNow a kernel with a planted race, under warpwise-check:\n\n'; \
+	  build/bin/warpwise-check build/bin/warpwise-race; test $$? = 66; \
+	else echo "warpwise-check cannot be built here, so the demo ends without its planted race; see make checker."; fi
 
 test:
 	@scripts/setup programs tests $(if $(simulating),checker fuzzers)
@@ -42,6 +46,10 @@ bench-checker: checker
 	@cmake --preset programs --log-level=WARNING >/dev/null
 	@cmake --build build --target warpwise-simulator-bench
 	@python3 bench/simulator.py build/bin/warpwise-check build/bin/warpwise-simulator-bench bench/results/simulator.csv
+
+mutation-test: checker
+	@scripts/setup tests
+	PYTHONPATH=tests/support python3 tests/mutation/mutation_test.py build/bin/warpwise-check
 
 lint:
 	@scripts/setup programs tests checker lint

@@ -1,5 +1,7 @@
 # How this project builds its own CUDA programs.
 
+# Device code is always optimised. Optimising the tests' host code would take longer than they run.
+set(CMAKE_CUDA_FLAGS_RELEASE "-DNDEBUG" CACHE STRING "")
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
 

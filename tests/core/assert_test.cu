@@ -1,4 +1,5 @@
 #define WARPWISE_DEBUG
+#define WARPWISE_DEBUG_TIMEOUT_NS 50'000'000
 
 #include <cstdio>
 #include <cstdlib>
@@ -30,6 +31,10 @@ enum class mistake {
   outside_warps,
   too_many_warps,
   barrier_16,
+  absent_rank,
+  empty_barrier,
+  endless_flag_wait,
+  endless_barrier_wait,
 };
 
 constexpr int threads = 72;
@@ -51,6 +56,14 @@ __global__ void make(mistake chosen, float* global) {
     ww::copy(ww::thread{}, global, global + 4, is(mistake::negative_size) ? -1 : 0);
     ww::fill(ww::thread{}, global, 0, is(mistake::partial_fill) ? 6 : 8);
     ww::prefetch_bulk(global, is(mistake::partial_prefetch) ? 24 : 32);
+  }
+  if (rank == 1) {
+    __shared__ ww::barrier<ww::scope::block> bar;
+    ww::shuffle(ww::lanes<1>{}, rank, is(mistake::absent_rank) ? 1 : 0);
+    bar.init(is(mistake::empty_barrier) ? 0 : is(mistake::endless_barrier_wait) ? 2 : 1);
+    bar.arrive_and_wait();
+    ww::wait_until(
+        global + 15, [&](float) { return !is(mistake::endless_flag_wait); }, ww::acquire<ww::scope::device>);
   }
   if (is(mistake::wrong_block_size)) ww::sync(ww::block<64>{});
   ww::sync(ww::block<threads>{});
@@ -100,7 +113,15 @@ TEST(assertions, check_sizes) {
   expect_stop(mistake::shared_offset_too_far, "needs 4 bytes at offset 64, but the launch has 64");
 }
 
+TEST(assertions, end_a_wait_that_lasts_too_long) {
+  expect_stop(mistake::endless_flag_wait, R"(gave up waiting on the flag at 0x\w+, which holds 0xa5a5a5a5)");
+  expect_stop(mistake::endless_barrier_wait,
+              R"(gave up waiting on the barrier at 0x\w+ for the phase named)");
+}
+
 TEST(assertions, check_groups) {
+  expect_stop(mistake::absent_rank, "a group of 1 threads has no rank or distance 1");
+  expect_stop(mistake::empty_barrier, "a barrier cannot count 0 arrivals");
   expect_stop(mistake::wrong_block_size, "block<64> in a launch of 72 threads");
   expect_stop(mistake::short_warp, "last warp has only 8");
   expect_stop(mistake::outside_mask, "lane 2 is not in its masked_lanes");

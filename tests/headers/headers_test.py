@@ -42,11 +42,11 @@ class Headers(unittest.TestCase):
                 with self.subTest(header=header, includes=included):
                     self.assertLessEqual(LAYERS.index(layer(included)), LAYERS.index(layer(header)))
 
-    def test_the_primitives_include_nothing_else_but_printf_for_assertions(self):
+    def test_the_primitives_include_nothing_else_but_printf_and_the_hosts_clock(self):
         foreign = [
             header for header in headers_with(r"#include (?!<warpwise/)") if layer(header) in PRIMITIVES
         ]
-        self.assertEqual(foreign, ["core/assert.cuh"])
+        self.assertEqual(foreign, ["core/assert.cuh", "isa/host.cuh"])
 
     def test_macros_have_the_prefix(self):
         self.assertEqual(headers_with(r"#define (?!WARPWISE_)"), [])

@@ -7,7 +7,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-INCLUDE = Path(__file__).resolve().parents[2] / "include"
+INCLUDE = Path(os.environ.get("WARPWISE_INCLUDE", Path(__file__).resolve().parents[2] / "include"))
 NVCC = os.environ.get("NVCC", "nvcc")
 
 

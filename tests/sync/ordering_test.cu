@@ -126,6 +126,33 @@ TEST(flags, pass_data_at_each_scope) {
   expect_turns<scope::system, unsigned>();
 }
 
+__global__ void send(int* value, int* flag, bool with_fence) {
+  *value = 7;
+  if (!with_fence) return ww::store(flag, 1, ww::release<scope::system>);
+  ww::fence(ww::acq_rel<scope::system>);
+  ww::store(flag, 1, ww::relaxed<scope::system>);
+}
+
+__global__ void receive(int* value, const int* flag) {
+  ww::wait_until(flag, [](int x) { return x != 0; }, ww::acquire<scope::system>);
+  *value *= 2;
+}
+
+TEST(flags, pass_data_between_devices) {
+  int can = 0;
+  if (cudaDeviceCanAccessPeer(&can, 1, 0) != cudaSuccess || can == 0)
+    GTEST_SKIP() << cudaGetErrorString(cudaGetLastError());
+  for (const bool with_fence : {false, true}) {
+    const test::device_buffer<int> words(std::vector{0, 0});
+    EXPECT_OK(cudaSetDevice(1));
+    if (!with_fence) EXPECT_OK(cudaDeviceEnablePeerAccess(0, 0));
+    send<<<1, 1>>>(words.data(), words.data() + 1, with_fence);
+    EXPECT_OK(cudaSetDevice(0));
+    receive<<<1, 1>>>(words.data(), words.data() + 1);
+    EXPECT_EQ(words.read()[0], 14);
+  }
+}
+
 /// Producers fill a part each, and all threads of the last block check every part. flashinfer#5251.
 template <class MakeGroup>
 __global__ void gather_parts(MakeGroup make_group, int* parts, int* flags, int* sums) {

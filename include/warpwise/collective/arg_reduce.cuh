@@ -35,7 +35,7 @@ struct with_index {
   template <class T, class Index>
   WARPWISE_DEVICE indexed<T, Index> operator()(const indexed<T, Index>& a, const indexed<T, Index>& b) const {
     const auto x = key(a.value), y = key(b.value);
-    return (x == y ? b.index < a.index : (x < y) == Op::is_max) ? b : a;
+    return choose(((x == y) & (b.index < a.index)) | (Op::is_max ? x < y : y < x), b, a);
   }
 
   template <class Group, class T, class Index>

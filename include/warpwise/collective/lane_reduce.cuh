@@ -89,7 +89,7 @@ WARPWISE_DEVICE T combine_in_order(const Op& op, const T& own, const T& other, b
   if constexpr (commutes<T, Op>) {
     return combine(op, own, other);
   } else {
-    return combine(op, other_is_lower ? other : own, other_is_lower ? own : other);
+    return combine(op, choose(other_is_lower, other, own), choose(other_is_lower, own, other));
   }
 }
 
@@ -121,7 +121,11 @@ WARPWISE_DEVICE T scan_lanes(const Group& group, T value, const Op& op) {
     WARPWISE_UNROLL
     for (int distance = 1; distance < Group::static_size; distance *= 2) {
       const T earlier = shuffle_up(group, value, distance);
-      if (group.rank() >= distance) value = combine(op, earlier, value);
+      if constexpr (is_known_operation<T, Op> && sizeof(T) <= 8) {
+        if (group.rank() >= distance) value = combine(op, earlier, value);
+      } else {
+        value = choose(group.rank() >= distance, combine(op, earlier, value), value);
+      }
     }
   }
   return value;

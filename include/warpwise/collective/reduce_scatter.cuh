@@ -16,8 +16,8 @@ WARPWISE_DEVICE T scatter_lanes(const Group& group, const vec<T, N>& values, con
     WARPWISE_UNROLL
     for (int i = 0; i < N / 2; ++i) {
       const T even = values[2 * i], odd = values[2 * i + 1];
-      kept.value[i] =
-          combine_in_order(op, upper ? odd : even, shuffle_xor(group, upper ? even : odd, Bit), upper);
+      kept.value[i] = combine_in_order(op, choose(upper, odd, even),
+                                       shuffle_xor(group, choose(upper, even, odd), Bit), upper);
     }
     return scatter_lanes<2 * Bit>(group, kept.value, op);
   }

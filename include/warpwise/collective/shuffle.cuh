@@ -37,6 +37,17 @@ WARPWISE_DEVICE T move_words(const T& value, Move move) {
   return extract_bytes<T, 0>(words);
 }
 
+/// `first ? a : b`. Given that on both sides of a shuffle, the compiler branches, and puts a copy of the shuffle in each
+/// arm, which is twenty times slower.
+template <class T>
+WARPWISE_DEVICE T choose(bool first, const T& a, const T& b) {
+  words_of<T> words = to_words(a);
+  const words_of<T> others = to_words(b);
+  WARPWISE_UNROLL
+  for (int i = 0; i < words.size(); ++i) words[i] = isa::select(first, words[i], others[i]);
+  return extract_bytes<T, 0>(words);
+}
+
 template <class T>
 WARPWISE_DEVICE T from_lane(lane_mask callers, const T& value, int lane) {
   return move_words(value, [&](uint32_t word) { return isa::shuffle_index(callers, word, lane, 0); });

@@ -23,18 +23,18 @@ class grid : public detail::group_base<dynamic_size> {
   WARPWISE_DEVICE static int size() { return block_count() * isa::threads_in_block(); }
 
   /// Two block barriers, and one atomic for each block.
-  template <class Caller = void>
   WARPWISE_DEVICE void sync() const {
     // The blocks add up to exactly the top bit, so the others are zero again afterwards, and nothing is ever reset.
     constexpr unsigned top_bit = 1U << 31;
-    auto* counter = &static_cast<detail::conditional<true, grid_state, Caller>*>(state_)->counter;
+    unsigned* counter = &state_->counter;
     isa::sync_block();
     if (isa::thread_in_block() == 0) {
       const unsigned share = block_rank() == 0 ? top_bit - (block_count() - 1) : 1;
-      const unsigned before = fetch_add(counter, share, release<scope::device>, space::global);
-      wait_until(
-          counter, [&](unsigned now) { return ((now ^ before) & top_bit) != 0; }, acquire<scope::device>,
-          space::global);
+      const unsigned before = fetch_add(counter, share, acq_rel<scope::device>, space::global);
+      const auto has_flipped = [&](unsigned now) { return ((now ^ before) & top_bit) != 0; };
+      // The last block to arrive sees that in its own sum, and saves a trip to memory.
+      if (!has_flipped(before + share))
+        wait_until(counter, has_flipped, acquire<scope::device>, space::global);
     }
     isa::sync_block();
   }

@@ -5,6 +5,9 @@
 
 namespace warpwise::isa {
 
+/// Before CUDA 13.4, ptxas can make an illegal instruction of a cp.async that has a cache policy.
+inline constexpr bool copies_take_policies = WARPWISE_DETAIL_TOOLKIT >= 13040;
+
 /// Starts a copy of 4, 8 or 16 bytes. With MayZero, it reads nothing and writes zeros unless `reads`.
 template <class Access, int Bytes, bool MayZero>
 WARPWISE_DEVICE void copy_async([[maybe_unused]] void* to, [[maybe_unused]] const void* from,
@@ -18,7 +21,7 @@ WARPWISE_DEVICE void copy_async([[maybe_unused]] void* to, [[maybe_unused]] cons
 #define WARPWISE_PREFETCH(text, ...) \
   { if constexpr (prefetch_bytes<Access> != 0) WARPWISE_SIZE(text ".L2::%4B", __VA_ARGS__) else WARPWISE_SIZE(text, __VA_ARGS__) }
 #define WARPWISE_POLICY(text) { \
-  if constexpr (uses_policy<Access>) WARPWISE_PREFETCH(text ".L2::cache_hint", ", %5", "l"(eviction_policy<Access::eviction>())) \
+  if constexpr (uses_policy<Access> && copies_take_policies) WARPWISE_PREFETCH(text ".L2::cache_hint", ", %5", "l"(eviction_policy<Access::eviction>())) \
   else WARPWISE_PREFETCH(text, "", "n"(0)) }
   // Only 16 bytes can pass L1 by.
   if constexpr (Bytes == 16 && Access::cache != detail::cache_policy::all) WARPWISE_POLICY("cp.async.cg.shared.global")

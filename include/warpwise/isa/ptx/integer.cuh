@@ -8,6 +8,14 @@ namespace warpwise::isa {
 /// popc
 WARPWISE_DEVICE int count_lanes(lane_mask mask) { return __popc(mask); }
 
+/// selp
+WARPWISE_DEVICE unsigned select(bool first, unsigned a, unsigned b) {
+  asm("{ .reg .pred p; setp.ne.b32 p, %2, 0; selp.b32 %0, %0, %1, p; }"
+      : "+r"(a)
+      : "r"(b), "r"(static_cast<int>(first)));
+  return a;
+}
+
 /// prmt: each hex digit of `selector` picks one byte of high:low.
 WARPWISE_DEVICE unsigned permute_bytes(unsigned low, unsigned high, unsigned selector) {
   return __byte_perm(low, high, selector);
