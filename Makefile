@@ -12,7 +12,7 @@ SHELL := /bin/bash
 SIMULATE ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo OFF || echo ON)
 simulating := $(filter ON,$(SIMULATE))
 
-.PHONY: checker demo test bench bench-checker mutation-test lint format clean
+.PHONY: checker demo test bench bench-kernels bench-checker mutation-test lint format clean
 .NOTPARALLEL:
 
 checker:
@@ -41,6 +41,10 @@ bench:
 	@cmake --preset programs --log-level=WARNING >/dev/null
 	@cmake --build --preset bench
 	@build/bin/warpwise-bench bench/results $(ONLY)
+
+bench-kernels:
+	python3 bench/kernels.py bench/results $(ONLY)
+	python3 bench/plot.py
 
 bench-checker: checker
 	@cmake --preset programs --log-level=WARNING >/dev/null

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include <warpwise/kernels.cuh>
+#include <warpwise/kernels/gather_scatter.cuh>
 
 #include "benchmarks.hpp"
 #include "device.hpp"

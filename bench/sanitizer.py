@@ -11,9 +11,9 @@ from pathlib import Path
 
 TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
 SCENARIOS = """missing_block_barrier scratch_reused shuffle_is_no_barrier plain_read_of_atomic relaxed_write
-narrow_release release_without_barrier two_streams read_before_wait stale_load barrier_before_wait source_rewritten
-refill_without_fence fence_in_empty_loop rewritten_under_store unwritten_tail shuffle_from_absent_lane other_halfs_mask
-all_initialise shared_id block_has_left past_the_end"""
+narrow_release release_without_barrier two_streams read_before_wait stale_load barrier_before_wait
+source_rewritten refill_without_fence fence_in_empty_loop rewritten_under_store unwritten_tail
+shuffle_from_absent_lane other_halfs_mask all_initialise shared_id block_has_left past_the_end"""
 
 
 def reports(program: str, scenario: str, tool: str) -> bool:

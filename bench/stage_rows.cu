@@ -33,7 +33,7 @@ using row = ww::vec<int4, Bytes / 16>;
 template <int Bytes>
 struct work {
   const char* pool;
-  int indices[2];
+  ww::vec<int, 2> indices;
   unsigned sum = 0;
 
   __device__ work(const char* rows, const int* all)

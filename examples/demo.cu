@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include <warpwise/kernels.cuh>
+#include <warpwise/kernels/gather_scatter.cuh>
 
 namespace ww = warpwise;
 

@@ -121,7 +121,12 @@ class explainer {
     const auto from_its_task = [&](const sighting& each) {
       return past_.actor_of(each.write.actor).task == who_.task && past_.traits_of(each.write).modifies;
     };
+    const auto released_too_soon = [&](const sighting& each) {
+      return each.write.actor == who_.block && each.released_to.has_value();
+    };
     auto found = std::ranges::find_if(seen, from_its_block);
+    if (found == seen.end() && needed_ != memory_scope::block)
+      found = std::ranges::find_if(seen, released_too_soon);
     if (found == seen.end() && needed_ != memory_scope::block)
       found = std::ranges::find_if(seen, from_its_task);
     return found == seen.end() ? std::nullopt : std::optional(of_sighting(*found));

@@ -1,6 +1,7 @@
 #include "analysis/races.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <tuple>
 
 namespace checker::analysis {
@@ -156,8 +157,8 @@ void race_detector::check_crowd(crowd& all, const current_access& now, u64 addre
   for (std::size_t i = 0; i < all.groups.size(); ++i) {
     if (check_group(all, all.groups[i], now, address)) needless.push_back(i);
   }
-  for (auto each = needless.rbegin(); each != needless.rend(); ++each)
-    all.groups.erase(all.groups.begin() + static_cast<std::ptrdiff_t>(*each));
+  for (const std::size_t each : std::views::reverse(needless))
+    all.groups.erase(all.groups.begin() + static_cast<std::ptrdiff_t>(each));
   remember(all, now.what, &now);
 }
 

@@ -28,9 +28,14 @@ class signal {
   std::optional<memory_scope> last_release;
 
  private:
+  view& released_to(memory_scope scope, const actor& who);
+
   /// What is released to the threads of one block, cluster or device.
   std::map<std::pair<memory_scope, u32>, view> released_;
   view to_system_;
+  /// If other threads released here before the last writer, what that one released itself, by scope.
+  bool follows_others_ = false;
+  std::vector<view> own_news_;
   std::size_t size_after_pruning_ = 0;
   /// The one task that all releases came from, if there is one.
   const task* source_ = nullptr;

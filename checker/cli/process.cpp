@@ -33,7 +33,7 @@ std::optional<std::filesystem::path> find_program(const std::string& name) {
   const char* path = std::getenv("PATH");
   std::istringstream folders(path != nullptr ? path : "/usr/bin:/bin");
   for (std::string folder; std::getline(folders, folder, ':');) {
-    if (const auto file = std::filesystem::path(folder) / name; is_program(file)) return file;
+    if (auto file = std::filesystem::path(folder) / name; is_program(file)) return file;
   }
   return std::nullopt;
 }

@@ -27,7 +27,15 @@ std::string demangle(std::string_view name) {
   if (!name.starts_with("_Z")) return mangled;
   const std::unique_ptr<char, void (*)(void*)> plain(
       abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr), std::free);
-  return plain ? plain.get() : mangled;
+  if (!plain) return mangled;
+  // nvcc puts what has internal linkage in a namespace that is named after a hash of the file.
+  std::string result = plain.get();
+  for (std::size_t at = 0; (at = result.find("_INTERNAL_", at)) != std::string::npos;) {
+    const std::size_t end = result.find("::", at);
+    if (end == std::string::npos || (at != 0 && std::strchr(" <(", result[at - 1]) == nullptr)) break;
+    result.erase(at, end + 2 - at);
+  }
+  return result;
 }
 
 image::image(context& where, std::vector<ptx::module> modules)

@@ -78,7 +78,7 @@ struct state {
 template <class Body>
 cudaError_t api_call(Body body) noexcept {
   state& s = state::instance();
-  const std::lock_guard held(s.driver.lock);
+  const std::scoped_lock held(s.driver.lock);
   cudaError_t result = cudaSuccess;
   try {
     if constexpr (std::is_void_v<decltype(body(s))>) {
@@ -118,11 +118,14 @@ struct with_per_thread_default<Function> {
 #define RUNTIME_ENTRY extern "C" [[gnu::visibility("default")]]
 
 /// Exports `function` under another name.
+// NOLINTBEGIN(bugprone-macro-parentheses): `name` is being declared
 #define RUNTIME_ALIAS(name, function)                                                   \
   extern "C" {                                                                          \
   [[gnu::used]] static auto* resolve_##name() { return &(function); }                   \
   [[gnu::visibility("default"), gnu::ifunc("resolve_" #name)]] decltype(function) name; \
   }
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// Exports the form of an entry point in which stream 0 is the calling thread's own.
 #define RUNTIME_PER_THREAD_FORM(name, suffix) \

@@ -120,8 +120,8 @@ void stream_set::launch(graph_instance& instance, stream& s) {
     std::vector<operation_ptr> after;
     after.reserve(node.after.size());
     for (const std::size_t each : node.after) after.push_back(operations[each]);
-    operations.push_back(
-        work_.submit(node.work, node.previous ? operations[*node.previous] : start, std::move(after)));
+    const auto previous = node.previous;
+    operations.push_back(work_.submit(node.work, previous ? operations[*previous] : start, std::move(after)));
   }
   instance.last = submit(s, {s.device}, std::move(operations));
 }

@@ -2,4 +2,10 @@
 #pragma once
 
 #include <warpwise/kernels/gather_scatter.cuh>
+#include <warpwise/kernels/matrix.cuh>
+#include <warpwise/kernels/quantize_fp8.cuh>
+#include <warpwise/kernels/rms_norm.cuh>
 #include <warpwise/kernels/rows.cuh>
+#include <warpwise/kernels/softmax.cuh>
+#include <warpwise/kernels/topk_softmax.cuh>
+#include <warpwise/kernels/transpose.cuh>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <warpwise/memory/access.cuh>
+#include <warpwise/memory/approximate.cuh>
 #include <warpwise/memory/atomic.cuh>
 #include <warpwise/memory/byteswap.cuh>
 #include <warpwise/memory/convert.cuh>

@@ -44,6 +44,18 @@ extern "C" __global__ void a_wait_makes_the_compiler_read_again(int* out) {
   *out = word - before;
 }
 
+// Only its own block waits on it, but an arrival of narrower scope would not be atomic with those from other blocks.
+// CHECK ptx sm>=90 x3: mbarrier\.arrive\S*\.release\.cluster
+extern "C" __global__ void a_cluster_barrier_keeps_its_scope() {
+  if constexpr (ww::target::has_cluster) {
+    __shared__ ww::barrier<scope::cluster> bar;
+    ww::init(ww::cluster{}, bar, 3);
+    bar.arrive();
+    bar.arrive_expecting_bytes(16);
+    bar.arrive_and_drop();
+  }
+}
+
 // llama.cpp#24030
 // CHECK sass sm>=90: ACQBULK[\s\S]*LDG
 // CHECK sass sm>=90 x0: LDG[\s\S]*ACQBULK
@@ -81,18 +93,18 @@ extern "C" __global__ void bulk_copies_fence_unless_told(int4* values) {
 // CHECK sass sm>=80: LDGSTS
 // CHECK sass x0: desc\[UR\d*[13579]\]
 extern "C" __global__ void a_ring_with_an_eviction_hint(const int4* in, int* out, int count) {
-  using row = ww::vec<int4, 72>;
+  using row = ww::vec<int4, 36>;
   __shared__ ww::ring<row, 4> ring;
   const int index = out[threadIdx.x];
   int sum = 0;
   ww::pipelined(
       ww::warp{}, ring, count,
       [&](int i, row& stage) {
-        ww::copy_async(ww::warp{}, &stage, in + __shfl_sync(~0U, index, i) * 72, ww::bytes<sizeof(row)>,
+        ww::copy_async(ww::warp{}, &stage, in + __shfl_sync(~0U, index, i) * 36, ww::bytes<sizeof(row)>,
                        ww::l2::evict_first);
       },
       [&](int, const row& stage) {
-        for (int i = ww::lane_id(); i < 72; i += 32) sum += stage[i].x;
+        for (int i = ww::lane_id(); i < 36; i += 32) sum += stage[i].x;
       });
   out[threadIdx.x] = sum;
 }

@@ -70,6 +70,7 @@ struct found {
   ww::indexed<short, long long> least;
   ww::tuple<float, unsigned> together;
   unsigned scattered;
+  unsigned plain_total;
   int elected;
 };
 
@@ -79,8 +80,15 @@ struct find {
                              found* out) {
     const float x = values[index];
     const auto own = static_cast<unsigned>(index);
-    const auto team = ww::with_scratch(group, storage);
     found result;
+    if constexpr (Group::static_size != 1) {
+      // What follows reuses the scratch at once.
+      result.plain_total = ww::reduce_scatter(group, ww::vec<unsigned, scattered_count>{own, own, own, own},
+                                              ww::op::sum, storage);
+    } else {
+      result.plain_total = own;
+    }
+    const auto team = ww::with_scratch(group, storage);
     // The indices fall as the ranks rise, so the lowest index is not simply the first.
     result.largest = ww::arg_max(team, x, -index);
     result.least = ww::arg_min(team, static_cast<short>(own * 7 % 5 - 2), -(1LL << 40) - index);
@@ -130,6 +138,7 @@ TYPED_TEST(every_group, finds_extremes_and_reduces_several_values) {
           << thread;
       ASSERT_TRUE(same(result.together.first, smallest) && result.together.second == sum) << thread;
       ASSERT_EQ(result.scattered, sum * (rank++ % scattered_count + 1)) << thread;
+      ASSERT_EQ(result.plain_total, sum) << thread;
       ASSERT_EQ(result.elected, 1) << thread;
     }
   }

@@ -1,4 +1,4 @@
-#include <warpwise/kernels.cuh>
+#include <warpwise/kernels/gather_scatter.cuh>
 
 namespace ww = warpwise;
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <warpwise/kernels.cuh>
+#include <warpwise/kernels/gather_scatter.cuh>
 
 #include "support/device_buffer.hpp"
 

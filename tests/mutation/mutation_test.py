@@ -1,4 +1,4 @@
-"""Removes or weakens each barrier, fence, wait, order and scope in the primitives, and expects a test to fail.
+"""Removes or weakens each barrier, fence, wait, order and scope in the primitives; a test must fail.
 
 usage: mutation_test.py CHECKER [PATTERN]      PATTERN picks mutants by their description
 """
@@ -18,7 +18,7 @@ TESTS = Path(__file__).resolve().parents[1]
 ARGUMENTS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 CALLS = (
     r"(?:warpwise::|cluster::)?sync(?:<T>)?|round\.finish|commit_async|wait_async<[^>]*>|fence_async_proxy"
-    r"|barriers\[claimed\]\.wait|wait_until|isa::(?:sync_lanes|sync_block|sync_named|sync_cluster|arrive_named"
+    r"|barriers\[claimed\]\.wait|wait_until|isa::(?:sync_lanes|sync_block|sync_named|arrive_\w+(?:<true>)?"
     r"|fence<[^>]*>|fence_async_proxy<.*>|commit_\w+|wait_for_\w+(?:<[^>]*>)?|tie_copies_to|invalidate_mbarrier)"
 )
 IN_PRIMITIVES = [
@@ -97,7 +97,7 @@ def verdict(checker, main_object, name, text):
             ]
             if subprocess.run(["timeout", "60", *command], capture_output=True).returncode != 0:
                 return suite
-        # The simulator's runs are all sequentially consistent, so only the generated code shows a missing fence.sc.
+        # Simulated runs are sequentially consistent, so only the generated code shows a missing fence.sc.
         check = [sys.executable, TESTS / "support/check_codegen.py", TESTS / "codegen/sync.cu"]
         failed = subprocess.run(
             check, capture_output=True, env={**os.environ, "WARPWISE_INCLUDE": str(include)}

@@ -13,7 +13,7 @@ constexpr u64 undefined_value = 0x7ffd'7efd;
 
 /// The mask is the last operand. `hold` writes the results of the lanes that met.
 template <class Hold>
-action collective(decoder& d, meeting what, Hold hold) {
+action collective(decoder& d, meeting what, const Hold& hold) {
   d.require(d.take("sync"));
   what.kind = std::hash<std::string>()(d.source.name());
   what.hold = [hold](warp& w, lane_mask lanes) {

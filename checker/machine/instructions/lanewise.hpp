@@ -38,10 +38,10 @@ inline constexpr ptx::type literal_type = std::is_same_v<T, float>    ? ptx::f32
                                                                       : ptx::b64;
 
 template <class... In, class Function>
-action lanewise(reg output, std::array<reg, sizeof...(In)> inputs, Function function) {
+action lanewise(reg output, std::array<reg, sizeof...(In)> inputs, const Function& function) {
   return [=](warp& w, lane_mask lanes) {
     // A copy, which no store to a register can change.
-    const Function compute = function;
+    const Function compute = function;  // NOLINT(performance-unnecessary-copy-initialization)
     u64* results = w.values(output);
     std::apply(
         [&](auto... input) {
@@ -56,7 +56,7 @@ action lanewise(reg output, std::array<reg, sizeof...(In)> inputs, Function func
 
 /// For `d, a, b, ...`, where the inputs have the types `In`.
 template <class... In, class Function>
-action lanewise(decoder& d, Function function) {
+action lanewise(decoder& d, const Function& function) {
   d.require(d.operand_count() == sizeof...(In) + 1);
   std::size_t next = 1;
   return lanewise<In...>(d.output(0), {d.input(next++, literal_type<In>)...}, function);

@@ -15,7 +15,7 @@ struct configuration_stack {
   std::size_t size = 0;
 };
 
-thread_local configuration_stack configurations;
+constinit thread_local configuration_stack configurations{};
 
 void launch(state& s, const cudaLaunchConfig_t& config, const void* function, void** arguments) {
   const stream_ptr on = s.stream_of(config.stream);

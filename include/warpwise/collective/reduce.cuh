@@ -15,10 +15,6 @@ namespace detail {
 /// Up to this many slots, each thread reading them all is faster than shuffles.
 inline constexpr int few_slots = 8;
 
-WARPWISE_HOST_DEVICE constexpr int next_power_of_two(int n) {
-  return n <= 1 ? 1 : 2 * next_power_of_two((n + 1) / 2);
-}
-
 template <class T>
 WARPWISE_DEVICE void put(T* slot, const T& value) {
   write<store_options<>, alignof(T)>(always{}, slot, value);

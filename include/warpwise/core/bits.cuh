@@ -42,6 +42,12 @@ WARPWISE_HOST_DEVICE constexpr T max(T a, T b) {
 
 WARPWISE_HOST_DEVICE constexpr bool is_power_of_two(int64_t n) { return n > 0 && (n & (n - 1)) == 0; }
 
+WARPWISE_HOST_DEVICE constexpr int next_power_of_two(int n) {
+  int power = 1;
+  while (power < n) power *= 2;
+  return power;
+}
+
 /// The largest power of two that divides n, up to `limit`.
 WARPWISE_HOST_DEVICE constexpr int power_of_two_factor(uint64_t n, int limit) {
   const uint64_t capped = n | static_cast<uint64_t>(limit);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <warpwise/core/ordering.cuh>
 #include <warpwise/group/block.cuh>
 
 namespace warpwise {
@@ -41,8 +42,28 @@ struct cluster : detail::group_base<dynamic_size> {
 
   template <class Caller = void>
   WARPWISE_DEVICE static void sync() {
+    arrive<Caller>();
+    wait<Caller>();
+  }
+
+  /// The two halves of `sync`, between which a thread may do other work. Each thread calls them in turn.
+  template <class Caller = void>
+  WARPWISE_DEVICE static void arrive() {
     detail::require_clusters<Caller>();
-    isa::sync_cluster();
+    isa::arrive_in_cluster<true>();
+  }
+
+  template <class Caller = void>
+  WARPWISE_DEVICE static void wait() {
+    detail::require_clusters<Caller>();
+    isa::wait_for_cluster();
+  }
+
+  /// With `relaxed<scope::cluster>` it publishes nothing and costs no fence, which is enough to say that the block has started.
+  template <class Caller = void>
+  WARPWISE_DEVICE static void arrive(detail::ordering_option<detail::order::relaxed, scope::cluster>) {
+    detail::require_clusters<Caller>();
+    isa::arrive_in_cluster<false>();
   }
 
   /// The same place in the shared memory of block `rank`. Sync the cluster before the first access, so that the block

@@ -37,6 +37,30 @@ struct operation_traits {
   static constexpr operation on_integers = is_min ? operation::min : is_max ? operation::max : Operation;
 };
 
+/// A vec of 16-bit floats that packed instructions can take two at a time.
+template <class T>
+inline constexpr bool is_vec_of_pairs = false;
+template <class T, int N>
+inline constexpr bool is_vec_of_pairs<vec<T, N>> = float_layout<T>::bits == 16 && sizeof(vec<T, N>) % 4 == 0;
+
+template <operation Operation, class T>
+WARPWISE_DEVICE T combine_floats(T a, T b);
+
+template <operation Operation, class Layout>
+WARPWISE_DEVICE uint32_t combine_pairs(uint32_t a, uint32_t b) {
+  static_assert(!operation_traits<Operation>::is_bitwise, "warpwise: bit operations take integers");
+  using codec = typename Layout::codec;
+  if constexpr (Operation == operation::sum) {
+    return accumulate_pair<codec, codec>(a, b);
+  } else if constexpr (target::has_nan_extremes) {
+    return isa::extreme_of_pairs<Operation, Layout::is_f16>(a, b);
+  } else {
+    const vec<float, 2> left = codec::decode(a), right = codec::decode(b);
+    return codec::encode(combine_floats<Operation>(left[0], right[0]),
+                         combine_floats<Operation>(left[1], right[1]));
+  }
+}
+
 template <operation Operation, class T>
 WARPWISE_DEVICE T combine_floats(T a, T b) {
   using traits = operation_traits<Operation>;
@@ -45,16 +69,7 @@ WARPWISE_DEVICE T combine_floats(T a, T b) {
     uint32_t x = 0, y = 0;
     insert_bytes<0>(x, a);
     insert_bytes<0>(y, b);
-    using codec = typename layout::codec;
-    if constexpr (Operation == operation::sum) {
-      return extract_bytes<T, 0>(accumulate_pair<codec, codec>(x, y));
-    } else if constexpr (target::has_nan_extremes) {
-      return extract_bytes<T, 0>(isa::extreme_of_pairs<Operation, layout::is_f16>(x, y));
-    } else {
-      const vec<float, 2> left = codec::decode(x), right = codec::decode(y);
-      return extract_bytes<T, 0>(codec::encode(combine_floats<Operation>(left[0], right[0]),
-                                               combine_floats<Operation>(left[1], right[1])));
-    }
+    return extract_bytes<T, 0>(combine_pairs<Operation, layout>(x, y));
   } else if constexpr (Operation == operation::sum) {
     return isa::add(a, b);
   } else if constexpr (traits::nan_wins && !(layout::bits == 32 && target::has_nan_extremes)) {
@@ -74,7 +89,14 @@ struct builtin : operation_traits<Operation> {
   template <class T>
   WARPWISE_DEVICE T operator()(T a, T b) const {
     static_assert(!traits::is_bitwise || !is_float<T>, "warpwise: bit operations take integers");
-    if constexpr (is_vec<T>) {
+    if constexpr (is_vec_of_pairs<T>) {
+      auto left = bit_cast<vec<uint32_t, sizeof(T) / 4>>(a);
+      const auto right = bit_cast<decltype(left)>(b);
+      WARPWISE_UNROLL
+      for (int i = 0; i < left.size(); ++i)
+        left[i] = combine_pairs<Operation, float_layout<typename T::value_type>>(left[i], right[i]);
+      return bit_cast<T>(left);
+    } else if constexpr (is_vec<T>) {
       WARPWISE_UNROLL
       for (int i = 0; i < T::size(); ++i) a[i] = (*this)(a[i], b[i]);
       return a;

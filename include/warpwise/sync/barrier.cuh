@@ -202,9 +202,16 @@ class barrier : detail::stored_function<Completion> {
     static_assert((detail::is_limit<Limits> && ...),
                   "warpwise: a barrier's wait takes only timeout_ns and cancel_if");
     const auto give_up = [&] {
-      WARPWISE_DETAIL_ASSERT(
-          false, "gave up waiting on the barrier at %p for the phase named %#llx; its bits are %#llx",
-          static_cast<void*>(&word_), detail::uint64_t{name}, word_);
+      if constexpr (is_native) {
+        // The hardware's count cannot be read.
+        WARPWISE_DETAIL_ASSERT(
+            false, "gave up waiting on the barrier at %p for the phase named %#llx, which is not over",
+            static_cast<void*>(&word_), detail::uint64_t{name});
+      } else {
+        WARPWISE_DETAIL_ASSERT(
+            false, "gave up waiting on the barrier at %p for the phase named %#llx, which lacks %u arrivals",
+            static_cast<void*>(&word_), detail::uint64_t{name}, word::lacking(&word_));
+      }
     };
     return detail::poll(look<Name, sizeof...(Limits) == 0>{&word_, name}, give_up, limits...);
   }

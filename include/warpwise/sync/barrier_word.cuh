@@ -51,6 +51,8 @@ struct software_barrier {
     return look(word) >> parity_shift != (sizeof(Name) == 8 ? uint64_t{phase} >> parity_shift : phase);
   }
 
+  WARPWISE_HOST_DEVICE static uint32_t lacking(uint64_t* word) { return static_cast<uint32_t>(look(word)); }
+
  private:
   WARPWISE_HOST_DEVICE static constexpr uint64_t fresh_phase(uint64_t parity, uint64_t count) {
     return parity << parity_shift | count << expected_shift | count;

@@ -134,6 +134,31 @@ __global__ void relay(message* m, bool by_adding) {
 // FINDING data-race: .
 SCENARIO(store_ends_the_chain) { relay<<<3, 1>>>(zeros<message>(1), fixed); }
 
+/// The last to arrive resets the counter, as a barrier does. Its own data is still released; the other's only if it acquired that.
+__global__ void arrive_and_reset(message* m, int* own, bool acquires) {
+  if (blockIdx.x == 0) {
+    // SITE own_store_ends_the_chain
+    m->payload = 1;
+    RAW_STORE("release.gpu", &m->flag, 1);
+  } else if (blockIdx.x == 1) {
+    RAW_AWAIT("relaxed.gpu", &m->flag, 1);
+    *own = 1;
+    if (acquires) __threadfence();
+    asm volatile("red.release.gpu.add.s32 [%0], 1;" ::"l"(&m->flag) : "memory");
+    RAW_STORE("relaxed.gpu", &m->flag, 3);
+  } else {
+    // Only after the store, so that it never sees the sum.
+    RAW_AWAIT("relaxed.gpu", own + 1, 1);
+    RAW_AWAIT("acquire.gpu", &m->flag, 3);
+    // SITE own_store_ends_the_chain
+    m->received = m->payload + *own;
+  }
+  if (blockIdx.x == 1) atomicAdd(own + 1, 1);
+}
+
+// FINDING data-race: .
+SCENARIO(own_store_ends_the_chain) { arrive_and_reset<<<3, 1>>>(zeros<message>(1), zeros(2), fixed); }
+
 __global__ void count(int* total, bool block_scope) {
   if (block_scope) {
     // SITE narrow_atomics

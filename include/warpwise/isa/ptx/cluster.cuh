@@ -19,10 +19,18 @@ WARPWISE_DEVICE int blocks_in_cluster() {
   return count;
 }
 
-/// barrier.cluster.arrive and wait. They are not .aligned, so the lanes of a warp may come apart.
-WARPWISE_DEVICE void sync_cluster() {
-  asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" : : : "memory");
+/// barrier.cluster.arrive. It is not .aligned, so the lanes of a warp may come apart.
+template <bool Releases>
+WARPWISE_DEVICE void arrive_in_cluster() {
+  if constexpr (Releases) {
+    asm volatile("barrier.cluster.arrive.release;" : : : "memory");
+  } else {
+    asm volatile("barrier.cluster.arrive.relaxed;" : : : "memory");
+  }
 }
+
+/// barrier.cluster.wait
+WARPWISE_DEVICE void wait_for_cluster() { asm volatile("barrier.cluster.wait.acquire;" : : : "memory"); }
 
 /// mapa
 WARPWISE_DEVICE void* in_block(const void* pointer, int rank) {

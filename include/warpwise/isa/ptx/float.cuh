@@ -2,7 +2,7 @@
 // All round to nearest even, and none flushes subnormals, whatever the compiler's flags.
 #pragma once
 
-#include <warpwise/core/traits.cuh>
+#include <warpwise/core/ordering.cuh>
 
 namespace warpwise::isa {
 
@@ -72,11 +72,17 @@ WARPWISE_DEVICE float add(float a, float b) {
 /// add.rn.f64
 WARPWISE_DEVICE double add(double a, double b) { return __dadd_rn(a, b); }
 
+/// ex2.approx.ftz.f32, the one exception to the rule above.
+WARPWISE_DEVICE float exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 /// setp.nan
 template <class Float>
 WARPWISE_DEVICE bool is_nan(Float value) {
-  return value != value;
-}  // NOLINT(misc-redundant-expression)
+  return value != value;  // NOLINT(misc-redundant-expression)
+}
 
 // clang-format off
 #define WARPWISE_EXTREME(type, constraint) { \

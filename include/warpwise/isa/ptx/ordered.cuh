@@ -3,6 +3,7 @@
 // Values of 32 bits also pass in 64, so that one statement serves both sizes; ptxas drops the conversions.
 #pragma once
 
+#include <warpwise/core/ordering.cuh>
 #include <warpwise/isa/ptx/address.cuh>
 
 namespace warpwise::isa {

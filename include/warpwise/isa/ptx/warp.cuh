@@ -1,6 +1,7 @@
 // Instructions that exchange values between the lanes of a warp. None of them orders memory.
 #pragma once
 
+#include <warpwise/core/ordering.cuh>
 #include <warpwise/isa/ptx/registers.cuh>
 
 namespace warpwise::isa {

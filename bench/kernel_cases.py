@@ -1,0 +1,131 @@
+"""What bench/kernels.py times: each kernel's inputs, the same job in PyTorch, and the shapes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+ops = torch.ops.warpwise
+EPSILON = 1e-6
+
+
+def rms_norm(x: Tensor, weight: Tensor) -> Tensor:
+    return functional.rms_norm(x, weight.shape, weight, EPSILON)
+
+
+def add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor) -> Tensor:
+    return rms_norm(residual.add_(x), weight)
+
+
+def top_k_of(x: Tensor) -> int:
+    return 8 if x.shape[-1] >= 64 else 2
+
+
+def topk_softmax(x: Tensor) -> tuple[Tensor, ...]:
+    return tuple(torch.topk(torch.softmax(x, -1, dtype=torch.float32), top_k_of(x)))
+
+
+def quantize_fp8(x: Tensor) -> tuple[Tensor, Tensor]:
+    columns = x.shape[-1]
+    groups = (functional.pad(x, (0, -columns % 128)) if columns % 128 else x).unflatten(-1, (-1, 128)).float()
+    scales = groups.abs().amax(-1).clamp(min=1e-10) / 448
+    values = (groups / scales.unsqueeze(-1)).flatten(-2)[..., :columns]
+    return values.to(torch.float8_e4m3fn), scales
+
+
+def agree(actual: Tensor, expected: Tensor, relative: float = 0.02, absolute: float = 1e-12) -> bool:
+    # In parts, since the largest cases would not fit in f32.
+    parts = zip(actual.flatten().split(1 << 26), expected.flatten().split(1 << 26), strict=True)
+    return all(torch.allclose(a.float(), e.float(), rtol=relative, atol=absolute) for a, e in parts)
+
+
+def is_routed(outputs: list[Tensor], x: Tensor) -> bool:
+    weights, experts = outputs
+    return agree(weights, topk_softmax(x)[0]) and agree(
+        weights, torch.softmax(x, -1).gather(-1, experts.long())
+    )
+
+
+def is_quantized(outputs: list[Tensor], x: Tensor) -> bool:
+    values, scales = quantize_fp8(x)
+    return agree(outputs[0], values, 0.13, 2**-9) and agree(outputs[1], scales)
+
+
+@dataclass
+class Kernel:
+    ours: Callable[..., Any]
+    pytorch: Callable[..., Any]
+    # Takes the stacked outputs of all input sets, then the inputs as they are afterwards.
+    is_right: Callable[..., bool]
+    matrices: int = 1
+    has_weight: bool = False
+
+
+KERNELS = {
+    "rms_norm": Kernel(
+        lambda x, weight: ops.rms_norm(x, weight, EPSILON),
+        rms_norm,
+        lambda outputs, x, weight: agree(outputs[0], rms_norm(x, weight)),
+        has_weight=True,
+    ),
+    "add_rms_norm": Kernel(
+        lambda x, residual, weight: ops.add_rms_norm(x, residual, weight, EPSILON),
+        add_rms_norm,
+        lambda outputs, x, residual, weight: agree(outputs[0], rms_norm(residual, weight), 0.03),
+        matrices=2,
+        has_weight=True,
+    ),
+    "softmax": Kernel(
+        lambda x: ops.softmax(x, 1.0),
+        lambda x: torch.softmax(x, -1),
+        lambda outputs, x: agree(outputs[0], torch.softmax(x, -1)),
+    ),
+    "topk_softmax": Kernel(lambda x: ops.topk_softmax(x, top_k_of(x), False), topk_softmax, is_routed),
+    "quantize_fp8": Kernel(lambda x: ops.quantize_fp8(x), quantize_fp8, is_quantized),
+    "transpose": Kernel(
+        lambda x: ops.transpose(x),
+        lambda x: x.t().clone(memory_format=torch.contiguous_format),
+        lambda outputs, x: bool(torch.equal(outputs[0], x.mT)),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    kernel: str
+    rows: int
+    columns: int
+    dtype: torch.dtype = torch.bfloat16
+
+
+HEADLINES = [
+    Case("rms_norm", 16384, 7168),
+    Case("rms_norm", 524288, 128),
+    Case("rms_norm", 64, 7168),
+    Case("add_rms_norm", 16384, 7168),
+    Case("quantize_fp8", 16384, 7168),
+    Case("softmax", 32768, 4096),
+    Case("softmax", 1024, 131072),
+    Case("softmax", 256, 151936, torch.float32),
+    Case("softmax", 8, 151936, torch.float32),
+    Case("topk_softmax", 16384, 256, torch.float32),
+    Case("transpose", 8192, 8192),
+    Case("rms_norm", 16384, 4097),
+    Case("quantize_fp8", 16384, 4097),
+    Case("transpose", 8191, 8191),
+]
+
+
+def sweep() -> Iterator[Case]:
+    """The sizes of real models."""
+    for rows in (1, 16, 256, 2048, 16384):
+        for kernel in ("rms_norm", "add_rms_norm", "quantize_fp8", "transpose"):
+            yield from (Case(kernel, rows, hidden) for hidden in (2048, 2880, 4096, 5120, 8192))
+        yield from (Case("softmax", rows, vocabulary) for vocabulary in (32000, 50257, 128256))
+        yield from (Case("topk_softmax", rows, experts, torch.float32) for experts in (8, 64, 256, 384))
+
+
+CASES = list(dict.fromkeys([*HEADLINES, *sweep()]))

@@ -1,0 +1,146 @@
+"""Times the ready kernels beside eager PyTorch, torch.compile and a device copy, in CUDA graphs.
+
+usage: kernels.py RESULTS_FOLDER [BENCHMARK...]
+
+Compiling takes far longer than timing, so several processes compile at once, and take turns on the GPU.
+"""
+
+import multiprocessing
+import os
+import re
+import statistics
+import sys
+from collections.abc import Callable
+from multiprocessing.synchronize import Lock
+from pathlib import Path
+from typing import Any
+
+import torch
+from kernel_cases import CASES, KERNELS, Case
+from torch import Tensor
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples/pytorch"))
+import native
+import warpwise_ops  # noqa: F401
+
+ROTATION_BYTES = 200 << 20
+MOST_SETS = 128
+LEAST_CALLS = 8
+turn_on_gpu: Lock
+
+
+def as_list(outputs: Any) -> list[Tensor]:
+    return [outputs] if isinstance(outputs, Tensor) else list(outputs)
+
+
+def time_calls(function: Callable[..., Any], sets: list[list[Tensor]]) -> tuple[float, list[Tensor]]:
+    """The median nanoseconds of a call, and the stacked outputs. They are kept, so that they rotate too."""
+    function(*sets[0])
+    graph = torch.cuda.CUDAGraph()
+    rounds = -(-LEAST_CALLS // len(sets))
+    outputs: list[list[Tensor]] = [[] for _ in sets]
+    graph.capture_begin()
+    for i in list(range(len(sets))) * rounds:
+        outputs[i] = []
+        outputs[i] = as_list(function(*sets[i]))
+    graph.capture_end()
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(12)]
+    for event in events:
+        graph.replay()
+        event.record()
+    torch.cuda.synchronize()
+    milliseconds = statistics.median(a.elapsed_time(b) for a, b in zip(events[2:], events[3:], strict=False))
+    return milliseconds * 1e6 / (rounds * len(sets)), [
+        torch.stack(each) for each in zip(*outputs, strict=True)
+    ]
+
+
+def time_copy(traffic: int, count: int) -> float:
+    """A copy that reads and writes `traffic` bytes in all."""
+    buffers = torch.randint(256, (count, 2, -(-traffic // 1024) * 512), dtype=torch.uint8, device="cuda")
+    return time_calls(lambda to, source: [to.copy_(source)[:0]], [list(pair) for pair in buffers])[0]
+
+
+def compile_then_take_turn(graph: Any, inputs: list[Any]) -> Any:
+    """The default backend. What follows it, autotuning included, has the GPU to itself."""
+    compiled = torch._dynamo.lookup_backend("inductor")(graph, inputs)
+    turn_on_gpu.acquire()
+    return compiled
+
+
+def time_case(case: Case, compiled: Callable[..., Any]) -> dict[str, float]:
+    kernel = KERNELS[case.kernel]
+    matrix_bytes = case.rows * case.columns * case.dtype.itemsize
+    count = min(ROTATION_BYTES // matrix_bytes + 1, MOST_SETS)
+    shape = (case.rows, case.columns)
+    weights = [torch.randn(case.columns, dtype=case.dtype, device="cuda")] * kernel.has_weight
+    matrices = [
+        [torch.randn(shape, dtype=case.dtype, device="cuda") for _ in range(kernel.matrices)]
+        for _ in range(count)
+    ]
+    sets = [[*each, *weights] for each in matrices]
+    times = {}
+    for name, function in {
+        "warpwise": kernel.ours,
+        "pytorch": kernel.pytorch,
+        "torch.compile": compiled,
+    }.items():
+        times[name], outputs = time_calls(function, sets)
+        if not kernel.is_right(outputs, *map(torch.stack, zip(*matrices, strict=True)), *weights):
+            if name == "warpwise":
+                raise RuntimeError(f"{name} is wrong in {case}")
+            print(f"{name} is wrong in {case}, and is left out")
+            del times[name]
+        del outputs
+    # A second matrix is a residual, which is read and written.
+    traffic = (2 * kernel.matrices - 1) * matrix_bytes + sum(
+        each.nbytes for each in as_list(kernel.ours(*sets[0]))
+    )
+    return {"copy": time_copy(traffic, count), **times}
+
+
+def measure(case: Case) -> list[str]:
+    kernel = KERNELS[case.kernel]
+    shapes = [(case.rows, case.columns)] * kernel.matrices + [(case.columns,)] * kernel.has_weight
+    torch.compiler.reset()
+    compiled = torch.compile(kernel.pytorch, backend=compile_then_take_turn, dynamic=False, fullgraph=True)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        compiled(*(torch.empty(shape, dtype=case.dtype, device="cuda") for shape in shapes))
+        try:
+            times = time_case(case, compiled)
+            torch.cuda.synchronize()
+            torch.cuda.empty_cache()
+        finally:
+            turn_on_gpu.release()
+    name = f"{case.rows}x{case.columns}"
+    print(
+        f"{case.kernel:13} {name:13}", *(f"{who} {ns / 1000:8.2f}" for who, ns in times.items()), flush=True
+    )
+    return [f"{case.kernel},{name},{who},{ns:.1f}" for who, ns in times.items()]
+
+
+def start_worker(lock: Lock) -> None:
+    global turn_on_gpu
+    turn_on_gpu = lock
+    torch._dynamo.config.error_on_recompile = True
+    native.library()
+
+
+def main(folder: str, *chosen: str) -> None:
+    cases = [case for case in CASES if not chosen or case.kernel in chosen]
+    if unknown := set(chosen) - set(KERNELS):
+        sys.exit(f"no kernel is called {', '.join(unknown)}; there are: {' '.join(KERNELS)}")
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    native.library()
+    context = multiprocessing.get_context("spawn")
+    with context.Pool(min(os.cpu_count() or 1, 12), start_worker, [context.Lock()]) as pool:
+        measured = [line for lines in pool.imap(measure, cases) for line in lines]
+    file = Path(folder, re.sub("[^a-z0-9]", "-", torch.cuda.get_device_name().lower()) + ".csv")
+    old = file.read_text().splitlines()[1:] if file.exists() else []
+    kept = [line for line in old if line.partition(",")[0] not in {case.kernel for case in cases}]
+    file.write_text("\n".join(["benchmark,case,implementation,nanoseconds", *kept, *measured]) + "\n")
+    print(f"Wrote {file}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,81 @@
+#include <warpwise/kernels/quantize_fp8.cuh>
+
+#include "kernels/device_matrix.hpp"
+
+namespace ww = warpwise;
+using test::device_matrix;
+using test::doubles;
+
+namespace {
+
+int groups_of(int columns) { return (columns + 127) / 128; }
+
+/// The toolkit's host conversion is the reference, and every bit must agree.
+template <class Fp8, class T>
+void expect_quantized(const test::shape& s, const doubles& x) {
+  SCOPED_TRACE(s);
+  const device_matrix<T> in(s.rows, s.columns, s.in, x);
+  const device_matrix<Fp8> out(s.rows, s.columns, s.out);
+  const device_matrix<float> scales(s.rows, groups_of(s.columns), s.out);
+  test::check(ww::quantize_fp8(out.view(), scales.view(), in.view(), nullptr));
+
+  doubles expected, expected_scales;
+  for (std::size_t start = 0; start < x.size(); start = expected.size()) {
+    const std::size_t end = std::min(start + 128, (start / s.columns + 1) * s.columns);
+    float magnitude = 1e-10F;
+    for (std::size_t i = start; i < end; ++i)
+      magnitude = std::fmax(magnitude, static_cast<float>(std::abs(x[i])));
+    const float scale = magnitude * (1.0F / (std::is_same_v<Fp8, __nv_fp8_e4m3> ? 448 : 57344));
+    expected_scales.push_back(scale);
+    for (std::size_t i = start; i < end; ++i)
+      expected.push_back(test::to_double(Fp8(static_cast<float>(x[i]) * (1 / scale))));
+  }
+  EXPECT_TRUE(test::same(scales.read(), expected_scales));
+  EXPECT_TRUE(test::close<float>(out.read(), expected));
+}
+
+const test::shape shapes[] = {{1, 1},    {3, 128},          {37, 256, {0, 16}, {16, 32}}, {5, 2880},
+                              {70, 131}, {3, 1024, {1, 0}}, {3, 1024, {}, {1, 1}}};
+
+template <class T>
+class quantizing : public testing::Test {};
+TYPED_TEST_SUITE(quantizing, test::float_types);
+
+TYPED_TEST(quantizing, any_shape) {
+  for (const test::shape& s : shapes)
+    expect_quantized<__nv_fp8_e4m3, TypeParam>(s, test::random_values<TypeParam>(s.size(), 1, 30));
+}
+
+TYPED_TEST(quantizing, zeros_and_nan) {
+  doubles x = test::random_values<TypeParam>(3 * 128, 1);
+  std::fill_n(x.begin(), 128, 0);
+  x[130] = test::nan;
+  expect_quantized<__nv_fp8_e4m3, TypeParam>({1, 3 * 128}, x);
+}
+
+TEST(quantize_fp8, into_e5m2) {
+  for (const test::shape& s : shapes)
+    expect_quantized<__nv_fp8_e5m2, float>(s, test::random_values<float>(s.size(), 1));
+}
+
+TEST(quantize_fp8, past_two_to_the_31_elements) {
+  const test::distant_rows<__half> in(2, {1, -2, 8, 2});
+  const test::distant_rows<__nv_fp8_e4m3> out(2, {});
+  const device_matrix<float> scales(2, 1);
+  test::check(ww::quantize_fp8(out.view(), scales.view(), in.view(), nullptr));
+  EXPECT_EQ(out.read(), (doubles{224, -448, 448, 112}));
+}
+
+TEST(quantize_fp8, refuses_bad_arguments_and_writes_nothing) {
+  const device_matrix<float> in(2, 129), scales(2, 2);
+  const device_matrix<__nv_fp8_e4m3> out(2, 129);
+  EXPECT_TRUE(test::refused(ww::quantize_fp8(out.view(), {scales.view().data, 2, 1}, in.view(), nullptr),
+                            "one scale"));
+  EXPECT_TRUE(test::refused(ww::quantize_fp8(out.view(), {nullptr, 2, 2}, in.view(), nullptr), "null"));
+  EXPECT_TRUE(
+      test::refused(ww::quantize_fp8(out.view(), scales.view(), ww::matrix{in.view().data, 2, 130}, nullptr),
+                    "differ in shape"));
+  EXPECT_TRUE(out.is_untouched() && scales.is_untouched());
+}
+
+}  // namespace

@@ -1,0 +1,101 @@
+#include <warpwise/kernels/rms_norm.cuh>
+
+#include "kernels/device_matrix.hpp"
+#include "support/runtime.hpp"
+
+namespace ww = warpwise;
+using test::device_matrix;
+using test::doubles;
+
+namespace {
+
+constexpr float epsilon = 1e-3F;
+
+doubles normalised(doubles values, const doubles& weights) {
+  for (std::size_t start = 0; start < values.size(); start += weights.size()) {
+    double squares = 0;
+    for (std::size_t i = 0; i < weights.size(); ++i) squares += values[start + i] * values[start + i];
+    for (std::size_t i = 0; i < weights.size(); ++i)
+      values[start + i] *= weights[i] / std::sqrt(squares / static_cast<double>(weights.size()) + epsilon);
+  }
+  return values;
+}
+
+template <class T>
+void expect_norm(const test::shape& s) {
+  SCOPED_TRACE(s);
+  const doubles x = test::random_values<T>(s.size(), 1), w = test::random_values<T>(s.columns, 2);
+  const device_matrix<T> in(s.rows, s.columns, s.in, x), out(s.rows, s.columns, s.out),
+      weights(1, s.columns, s.in, w);
+  test::check(ww::rms_norm(out.view(), in.view(), weights.view().data, epsilon, nullptr));
+  EXPECT_TRUE(test::close<T>(out.read(), normalised(x, w)));
+}
+
+/// In place, as serving engines call it.
+template <class T>
+void expect_sum_and_norm(const test::shape& s) {
+  SCOPED_TRACE(s);
+  const doubles x = test::random_values<T>(s.size(), 1), w = test::random_values<T>(s.columns, 2);
+  doubles sums = test::random_values<T>(s.size(), 3);
+  const device_matrix<T> in(s.rows, s.columns, s.out, x), residual(s.rows, s.columns, s.in, sums),
+      weights(1, s.columns, {}, w);
+  test::check(ww::add_rms_norm(in.view(), residual.view(), in.view(), weights.view().data, epsilon, nullptr));
+  for (std::size_t i = 0; i < sums.size(); ++i)
+    sums[i] = test::to_double(test::from_double<T>(sums[i] + x[i]));
+  EXPECT_TRUE(test::same(residual.read(), sums));
+  EXPECT_TRUE(test::close<T>(in.read(), normalised(sums, w)));
+}
+
+template <class T>
+class norm : public testing::Test {};
+TYPED_TEST_SUITE(norm, test::float_types);
+
+TYPED_TEST(norm, of_any_shape) {
+  for (const test::shape& each : test::row_shapes()) expect_norm<TypeParam>(each);
+}
+
+TYPED_TEST(norm, after_adding_to_a_residual) {
+  for (const test::shape& each : test::row_shapes()) expect_sum_and_norm<TypeParam>(each);
+}
+
+TEST(rms_norm, of_a_row_that_no_cluster_holds) { expect_sum_and_norm<float>({1, 1'200'003}); }
+
+TEST(rms_norm, keeps_a_row_of_zeros_and_confines_nan_to_its_row) {
+  const doubles x{0, 0, 1, test::nan, 3, 4}, w{1, 2};
+  const device_matrix<float> values(3, 2, {}, x), weights(1, 2, {}, w);
+  test::check(ww::rms_norm(values.view(), values.view(), weights.view().data, epsilon, nullptr));
+  EXPECT_TRUE(test::close<float>(values.read(), normalised(x, w)));
+}
+
+TEST(rms_norm, past_two_to_the_31_elements) {
+  const doubles x = test::random_values<__half>(128, 1), w = test::random_values<__half>(64, 2);
+  const test::distant_rows<__half> values(64, x);
+  const device_matrix<__half> weights(1, 64, {}, w);
+  test::check(ww::rms_norm(values.view(), values.view(), weights.view().data, epsilon, nullptr));
+  EXPECT_TRUE(test::close<__half>(values.read(), normalised(x, w)));
+}
+
+TEST(rms_norm, refuses_bad_arguments_and_writes_nothing) {
+  const device_matrix<float> output(4, 8), input(4, 8);
+  const ww::matrix<float> out = output.view(), in = input.view();
+  const float* weights = in.data;
+  const auto run = [&](ww::matrix<float> to, ww::matrix<float> from) {
+    return ww::rms_norm(to, from, weights, epsilon, nullptr);
+  };
+  EXPECT_TRUE(test::refused(run(out, {in.data, 3, 8}), "differ in shape"));
+  EXPECT_TRUE(test::refused(run(out, {nullptr, 4, 8}), "null"));
+  EXPECT_TRUE(test::refused(run({out.data, 4, 8, 7}, in), "overlap"));
+  EXPECT_TRUE(test::refused(run(out, {in.data, 4, 8, -8}), "negative"));
+  EXPECT_TRUE(test::refused(run(out, {in.data, 4, 8, INT64_MAX}), "address space"));
+  EXPECT_TRUE(test::refused(run({out.data, 1, 1LL << 31}, {in.data, 1, 1LL << 31}), "2^30"));
+  EXPECT_TRUE(test::refused(run(out, {reinterpret_cast<float*>(reinterpret_cast<char*>(in.data) + 2), 4, 8}),
+                            "not aligned"));
+  EXPECT_TRUE(test::refused(ww::rms_norm(out, in, nullptr, epsilon, nullptr), "null"));
+  EXPECT_TRUE(test::refused(ww::rms_norm(out, in, weights, -1, nullptr), "epsilon"));
+  EXPECT_TRUE(test::refused(ww::add_rms_norm(out, out, in, weights, epsilon, nullptr), "same memory"));
+  EXPECT_TRUE(run({nullptr, 0, 8}, {nullptr, 0, 8}).ok());
+  EXPECT_TRUE(run({nullptr, 4, 0}, {nullptr, 4, 0}).ok());
+  EXPECT_TRUE(output.is_untouched());
+}
+
+}  // namespace
