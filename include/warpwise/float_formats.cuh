@@ -2,21 +2,29 @@
 // headers for these types take longer to compile than the whole library.
 #pragma once
 
+#include <warpwise/memory/convert.cuh>
+
+// On AMD the user includes HIP's headers for the types, which differ between its releases.
+#if !WARPWISE_DETAIL_AMD
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_fp8.h>
-
-#include <warpwise/memory/convert.cuh>
+#endif
 
 namespace warpwise::detail {
 
 template <>
 struct codec_of<__half> : type_is<f16_codec> {};
+#if WARPWISE_DETAIL_AMD
+template <>
+struct codec_of<hip_bfloat16> : type_is<bf16_codec> {};
+#else
 template <>
 struct codec_of<__nv_bfloat16> : type_is<bf16_codec> {};
 template <>
-struct codec_of<__nv_fp8_e4m3> : type_is<fp8_codec<4>> {};
+struct codec_of<__nv_fp8_e4m3> : type_is<fp8_codec<4> > {};
 template <>
-struct codec_of<__nv_fp8_e5m2> : type_is<fp8_codec<5>> {};
+struct codec_of<__nv_fp8_e5m2> : type_is<fp8_codec<5> > {};
+#endif
 
 }  // namespace warpwise::detail

@@ -2,6 +2,15 @@
 #pragma once
 
 #include <warpwise/isa/host.cuh>
+#include <warpwise/isa/operands.cuh>
+
+#if WARPWISE_DETAIL_AMD
+#include <warpwise/isa/amdgpu/absent.cuh>
+#include <warpwise/isa/amdgpu/access.cuh>
+#include <warpwise/isa/amdgpu/arithmetic.cuh>
+#include <warpwise/isa/amdgpu/hardware.cuh>
+#include <warpwise/isa/amdgpu/wave.cuh>
+#else
 #include <warpwise/isa/ptx/access.cuh>
 #include <warpwise/isa/ptx/address.cuh>
 #include <warpwise/isa/ptx/async_copy.cuh>
@@ -15,3 +24,4 @@
 #include <warpwise/isa/ptx/ordered.cuh>
 #include <warpwise/isa/ptx/registers.cuh>
 #include <warpwise/isa/ptx/warp.cuh>
+#endif

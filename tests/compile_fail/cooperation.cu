@@ -1,4 +1,6 @@
 // Compiled for sm_75, which has no clusters.
+#include <warpwise/compat/deepspeed.cuh>
+#include <warpwise/compat/sglang.cuh>
 #include <warpwise/warpwise.cuh>
 
 namespace ww = warpwise;
@@ -75,4 +77,10 @@ __global__ void copies(const int4* global) {
   completing.native_handle();
   // ERROR: copy_async takes aligned<N>
   ww::copy_async(ww::warp{}, tile, global, 16, ww::read_only);
+  // ERROR: mem_access moves 4, 8 or 16 bytes
+  mem_access::load_global<12>(tile, global);
+  // ERROR: mem_access moves 4, 8 or 16 bytes
+  mem_access::memcpy_async<2>(tile, global);
+  // ERROR: copy_bytes takes a multiple of 4
+  device::warp::copy_bytes<6>(global, tile);
 }

@@ -41,7 +41,7 @@ template <class... In, class Function>
 action lanewise(reg output, std::array<reg, sizeof...(In)> inputs, const Function& function) {
   return [=](warp& w, lane_mask lanes) {
     // A copy, which no store to a register can change.
-    const Function compute = function;  // NOLINT(performance-unnecessary-copy-initialization)
+    const auto compute = function;  // NOLINT(performance-unnecessary-copy-initialization)
     u64* results = w.values(output);
     std::apply(
         [&](auto... input) {

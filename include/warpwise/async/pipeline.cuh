@@ -97,9 +97,9 @@ class pipeline_producer : detail::immovable {
       : group_(group), ring_(ring), barriers_(barriers) {}
 
   /// Waits for the next empty stage.
-  [[nodiscard]] WARPWISE_DEVICE auto acquire() {
+  [[nodiscard]] WARPWISE_DEVICE producer_stage<Group, decltype(detail::declval<Ring>().stage(0))> acquire() {
     const int i = position_.claim(barriers_.empty);
-    return producer_stage<Group, decltype(ring_.stage(i))>(group_, ring_.stage(i), barriers_.full[i]);
+    return {group_, ring_.stage(i), barriers_.full[i]};
   }
 
  private:
@@ -117,9 +117,9 @@ class pipeline_consumer : detail::immovable {
       : ring_(ring), barriers_(barriers) {}
 
   /// Waits for the next full stage.
-  [[nodiscard]] WARPWISE_DEVICE auto acquire() {
+  [[nodiscard]] WARPWISE_DEVICE consumer_stage<decltype(detail::declval<Ring>().filled_stage(0))> acquire() {
     const int i = position_.claim(barriers_.full);
-    return consumer_stage<decltype(ring_.filled_stage(i))>(ring_.filled_stage(i), barriers_.empty[i]);
+    return {ring_.filled_stage(i), barriers_.empty[i]};
   }
 
  private:

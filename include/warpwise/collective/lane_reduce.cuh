@@ -158,10 +158,19 @@ WARPWISE_DEVICE T reduce_by_shuffles(const Group& group, const T& value, const O
 }
 
 template <class Group, class T, class Op>
+WARPWISE_DEVICE T reduce_lanes(const Group& group, T value, const Op& op);
+
+struct lane_reducer {
+  template <class Group, class T, class Op>
+  WARPWISE_DEVICE T operator()(const Group& group, const T& value, const Op& op) const {
+    return reduce_lanes(group, value, op);
+  }
+};
+
+template <class Group, class T, class Op>
 WARPWISE_DEVICE T reduce_lanes(const Group& group, T value, const Op& op) {
   if constexpr (is_tuple<T> && (is_tuple<Op> || is_builtin<Op>)) {
-    return per_member<T>(
-        [&](const auto& each, const auto& its_op) { return reduce_lanes(group, each, its_op); }, value, op);
+    return per_member<T>(lane_reducer{}, group, value, op);
   } else if constexpr (has_own_route<Op>) {
     return op.reduce(group, value);
   } else if constexpr (uses_redux<Group, T, Op>()) {

@@ -74,7 +74,7 @@ WARPWISE_DEVICE T fold_warps(const Group& group, const T* slots, const Op& op) {
 template <class Group, class Round, class T, class Op>
 WARPWISE_DEVICE T reduce_warps(const Round& round, T value, const Op& op) {
   const auto local = round.local();
-  value = in_own_warp(local, [&](const auto& lanes) { return reduce_lanes(lanes, value, op); });
+  value = in_own_warp(local, lane_reducer{}, value, op);
   if (lane_id() == 0) put(round.slots() + local.rank() / warp_size, value);
   sync(local);
   value = fold_warps(local, round.slots(), op);

@@ -65,6 +65,14 @@ WARPWISE_DEVICE lane_scan<T> scan_in_warp(const Group& group, const T& value, co
   return result;
 }
 
+template <bool Exclusive>
+struct lane_scanner {
+  template <class Group, class T, class Op>
+  WARPWISE_DEVICE lane_scan<T> operator()(const Group& group, const T& value, const Op& op) const {
+    return scan_in_warp<Exclusive, false>(group, value, op);
+  }
+};
+
 /// Adds the slots before `own` to `earlier`, and returns the total of all if it is wanted.
 template <bool WantsTotal, class T, class Slot, class Op>
 WARPWISE_DEVICE T scan_slots(int own, int count, Slot slot, const Op& op, prefix<T>& earlier) {
@@ -94,8 +102,7 @@ WARPWISE_DEVICE auto scan(const Group& group, const T& value, const Op& op, Opti
   } else {
     const auto round = begin_round<T>(group, options...);
     const auto local = round.local();
-    own = in_own_warp(local,
-                      [&](const auto& lanes) { return scan_in_warp<Exclusive, false>(lanes, value, op); });
+    own = in_own_warp(local, lane_scanner<Exclusive>{}, value, op);
     const int own_warp = local.rank() / warp_size;
     if (lane_id() == warp_size - 1 || local.rank() == local.size() - 1)
       put(round.slots() + own_warp, own.inclusive);

@@ -132,13 +132,13 @@ WARPWISE_DEVICE auto begin_round(const Group&) {
 }
 
 /// Calls `action` with the caller's warp, or with the lanes that exist of a block's short last warp.
-template <class Group, class Action>
-WARPWISE_DEVICE auto in_own_warp(const Group& group, Action action) {
+template <class Group, class Action, class... Arguments>
+WARPWISE_DEVICE auto in_own_warp(const Group& group, Action action, const Arguments&... arguments) {
   if constexpr (!Group::has_whole_warps) {
     const int lanes = group.size() - group.rank() / warp_size * warp_size;
-    if (lanes < warp_size) return action(masked_lanes{(lane_mask{1} << lanes) - 1});
+    if (lanes < warp_size) return action(masked_lanes{(lane_mask{1} << lanes) - 1}, arguments...);
   }
-  return action(warp{});
+  return action(warp{}, arguments...);
 }
 
 /// Whether a collective can do without scratch.

@@ -20,9 +20,11 @@ namespace warpwise::detail {
 
 // Out of line, so that a check costs a kernel one comparison and not a call to printf.
 template <class... Values>
-__device__ __noinline__ void fail(const char* format, Values... values) {
-  printf(format, blockIdx.x, blockIdx.y, blockIdx.z, threadIdx.x, threadIdx.y, threadIdx.z, values...);
-  __trap();
+__device__ __attribute__((noinline)) void fail(const char* format, Values... values) {
+  // HIP's coordinates are not numbers until they are converted.
+  const unsigned at[] = {blockIdx.x, blockIdx.y, blockIdx.z, threadIdx.x, threadIdx.y, threadIdx.z};
+  printf(format, at[0], at[1], at[2], at[3], at[4], at[5], values...);
+  WARPWISE_DETAIL_TRAP();
 }
 
 }  // namespace warpwise::detail

@@ -8,6 +8,7 @@ struct __half;          // NOLINT(bugprone-reserved-identifier)
 struct __nv_bfloat16;   // NOLINT(bugprone-reserved-identifier)
 struct __half2;         // NOLINT(bugprone-reserved-identifier)
 struct __nv_bfloat162;  // NOLINT(bugprone-reserved-identifier)
+struct hip_bfloat16;
 
 namespace warpwise {
 
@@ -68,7 +69,8 @@ template <class To, int Offset, class From>
 WARPWISE_HOST_DEVICE To extract_bytes(const From& from) {
   static_assert(Offset + sizeof(To) <= sizeof(From));
   uninitialized<To> result;
-  memcpy(static_cast<void*>(&result.value), reinterpret_cast<const char*>(&from) + Offset, sizeof(To));
+  WARPWISE_DETAIL_MEMCPY(static_cast<void*>(&result.value), reinterpret_cast<const char*>(&from) + Offset,
+                         sizeof(To));
   return result.value;
 }
 
@@ -76,7 +78,8 @@ WARPWISE_HOST_DEVICE To extract_bytes(const From& from) {
 template <int Offset, class To, class From>
 WARPWISE_HOST_DEVICE void insert_bytes(To& to, const From& from) {
   static_assert(Offset + sizeof(From) <= sizeof(To));
-  memcpy(reinterpret_cast<char*>(&to) + Offset, static_cast<const void*>(&from), sizeof(From));
+  WARPWISE_DETAIL_MEMCPY(reinterpret_cast<char*>(&to) + Offset, static_cast<const void*>(&from),
+                         sizeof(From));
 }
 
 template <class To, class From>

@@ -5,12 +5,45 @@
 #error "warpwise needs C++17 or later: pass -std=c++17"
 #endif
 
-#if defined(__CUDA_ARCH__)
+// The tests also set it, to run the AMD code on a host.
+#ifndef WARPWISE_DETAIL_AMD
+#if defined(__HIP__) && !defined(__CUDACC__)
+#define WARPWISE_DETAIL_AMD 1
+#include <hip/hip_runtime.h>
+#else
+#define WARPWISE_DETAIL_AMD 0
+#endif
+#endif
+
+#if defined(__AMDGCN__) && !defined(__GFX9__)
+#error "warpwise supports only AMD GPUs with 64-lane waves, such as gfx90a and gfx942"
+#endif
+
+// The real-time counter runs at 25 MHz before gfx942, and at 100 MHz from it.
+#if defined(__gfx900__) || defined(__gfx906__) || defined(__gfx908__) || defined(__gfx90a__)
+#define WARPWISE_DETAIL_NS_PER_TICK 40
+#else
+#define WARPWISE_DETAIL_NS_PER_TICK 10
+#endif
+
+#if defined(__CUDA_ARCH__) && !WARPWISE_DETAIL_AMD
 #define WARPWISE_DEVICE_PASS 1
 #define WARPWISE_DETAIL_SM (__CUDA_ARCH__ / 10)
+#elif defined(__HIP_DEVICE_COMPILE__)
+#define WARPWISE_DEVICE_PASS 1
+#define WARPWISE_DETAIL_SM 0
 #else
 #define WARPWISE_DEVICE_PASS 0
 #define WARPWISE_DETAIL_SM 0
+#endif
+
+// HIP's device memcpy is a loop over bytes, and NVRTC has no built-in one.
+#if defined(__clang__) && !defined(__NVCC__)
+#define WARPWISE_DETAIL_MEMCPY __builtin_memcpy
+#define WARPWISE_DETAIL_TRAP __builtin_trap
+#else
+#define WARPWISE_DETAIL_MEMCPY memcpy
+#define WARPWISE_DETAIL_TRAP __trap
 #endif
 
 #if defined(__CUDACC_RTC__)
@@ -47,7 +80,7 @@
 #define WARPWISE_CALLS_EITHER_SIDE
 #endif
 
-#if defined(__CUDACC__)
+#if defined(__CUDACC__) || defined(__HIP__)
 #define WARPWISE_DEVICE __device__ __forceinline__
 #define WARPWISE_HOST_DEVICE __host__ __device__ __forceinline__
 #else
@@ -68,13 +101,16 @@
 
 namespace warpwise {
 
-/// Lanes in a warp.
+/// Lanes in a warp, and a type with one bit for each.
+#if WARPWISE_DETAIL_AMD
+inline constexpr int warp_size = 64;
+using lane_mask = unsigned long long;
+#else
 inline constexpr int warp_size = 32;
-
-/// One bit per lane of a warp.
 using lane_mask = unsigned;
+#endif
 
-/// Facts about the device code being compiled, for `if constexpr`. All are false or 0 in the host pass.
+/// Facts about the device code being compiled, for `if constexpr`. All are false or 0 in the host pass, and on AMD.
 namespace target {
 
 /// 90 for sm_90, and so on.

@@ -98,6 +98,14 @@ class warps : public detail::group_base<Count * warp_size> {
   int id_;
 };
 
+/// Waits on a named barrier with any whole warps, `threads` in all, that do the same, and orders memory as `sync` does. It is for
+/// warps that are not adjacent, and so are no `warps` group.
+WARPWISE_DEVICE void sync_on_barrier(int id, int threads) {
+  WARPWISE_DETAIL_ASSERT(id >= 0 && id < isa::barriers_per_block && threads > 0 && threads % warp_size == 0,
+                         "barrier %d is not from 0 to 15, or %d threads are not whole warps", id, threads);
+  isa::sync_named(id, threads);
+}
+
 /// The caller's block, of any shape. Give Size when it is known: loops over the group then unroll.
 template <int Size = dynamic_size>
 struct block : detail::group_base<Size> {

@@ -31,7 +31,7 @@ WARPWISE_DEVICE void assert_lanes_exist([[maybe_unused]] lane_mask mask) {
 #if WARPWISE_DETAIL_DEBUG
   const int lanes_in_warp = isa::threads_in_block() - (isa::thread_in_block() - lane_id());
   WARPWISE_DETAIL_ASSERT(lanes_in_warp >= warp_size || mask >> lanes_in_warp == 0,
-                         "the group has lanes %08x, but the block's last warp has only %d", mask,
+                         "the group has lanes %08llx, but the block's last warp has only %d", uint64_t{mask},
                          lanes_in_warp);
 #endif
 }
@@ -90,8 +90,8 @@ class masked_lanes : public detail::group_base<dynamic_size> {
   WARPWISE_DEVICE int size() const { return isa::count_lanes(mask_); }
 
   WARPWISE_DEVICE lane_mask mask() const {
-    WARPWISE_DETAIL_ASSERT((mask_ >> lane_id() & 1) != 0, "lane %d is not in its masked_lanes{%08x}",
-                           lane_id(), mask_);
+    WARPWISE_DETAIL_ASSERT((mask_ >> lane_id() & 1) != 0, "lane %d is not in its masked_lanes{%08llx}",
+                           lane_id(), detail::uint64_t{mask_});
     detail::assert_lanes_exist(mask_);
     return mask_;
   }

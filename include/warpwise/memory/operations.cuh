@@ -11,10 +11,10 @@ namespace detail {
 template <class T>
 struct float_layout {
   static constexpr bool is_f16 = is_one_of<T, __half, __half2>;
-  static constexpr int bits = is_same<T, double>                                      ? 64
-                              : is_same<T, float>                                     ? 32
-                              : is_f16 || is_one_of<T, __nv_bfloat16, __nv_bfloat162> ? 16
-                                                                                      : 0;
+  static constexpr int bits = is_same<T, double>                                                    ? 64
+                              : is_same<T, float>                                                   ? 32
+                              : is_f16 || is_one_of<T, __nv_bfloat16, __nv_bfloat162, hip_bfloat16> ? 16
+                                                                                                    : 0;
   static constexpr bool is_pair = is_one_of<T, __half2, __nv_bfloat162>;
   static constexpr uint64_t sign = uint64_t{1} << (bits != 0 ? bits - 1 : 0);
   static constexpr uint64_t infinity = bits == 64   ? 0x7ff0'0000'0000'0000
@@ -137,11 +137,21 @@ inline constexpr bool is_known_operation<tuple<Members...>, tuple<Ops...>> =
 
 /// `op(a, b)`, where `op` may be a tuple of operations.
 template <class Op, class T>
+WARPWISE_DEVICE T combine(const Op& op, const T& a, const T& b);
+
+// Here and elsewhere a struct does the job of a generic lambda, which NVRTC takes for a host function.
+struct combiner {
+  template <class Op, class T>
+  WARPWISE_DEVICE T operator()(const Op& op, const T& a, const T& b) const {
+    return combine(op, a, b);
+  }
+};
+
+template <class Op, class T>
 WARPWISE_DEVICE T combine(const Op& op, const T& a, const T& b) {
   if constexpr (is_tuple<Op>) {
     static_assert(is_tuple<T>, "warpwise: a tuple of operations needs a tuple of values");
-    return per_member<T>([](const auto& each, const auto& x, const auto& y) { return combine(each, x, y); },
-                         op, a, b);
+    return per_member<T>(combiner{}, op, a, b);
   } else {
     return op(a, b);
   }
@@ -190,14 +200,24 @@ struct neutral_of;
 
 /// With Exact, it leaves even NaN and -0 as they are.
 template <class T, bool Exact, class Op>
+WARPWISE_DEVICE T neutral(const Op& op);
+
+template <bool Exact>
+struct neutral_like {
+  template <class T, class Op>
+  WARPWISE_DEVICE T operator()(const T&, const Op& op) const {
+    return neutral<T, Exact>(op);
+  }
+};
+
+template <class T, bool Exact, class Op>
 WARPWISE_DEVICE T neutral(const Op& op) {
   static_assert(is_known_operation<T, Op>,
                 "warpwise: only built-in operations on numbers have an identity; pass initial(value)");
   if constexpr (is_vec<T>) {
     return repeat<T::size()>(neutral<typename T::value_type, Exact>(op));
   } else if constexpr (is_tuple<T>) {
-    return per_member<T>([](auto like, const auto& each) { return neutral<decltype(like), Exact>(each); },
-                         T{}, op);
+    return per_member<T>(neutral_like<Exact>{}, T{}, op);
   } else if constexpr (!is_builtin<Op>) {
     return neutral_of<T, Op>::get();
   } else {

@@ -78,37 +78,33 @@ WARPWISE_DEVICE int64_t byte_count(Size size) {
 template <int Width, int Count, int Threads>
 struct pieces {
   static constexpr int rounds = (Count + Threads - 1) / Threads;
+  /// Only the last round can be short, so only it is predicated.
+  static constexpr int full_rounds = Count / Threads;
+  static constexpr int step = Threads * Width;
 
   isa::word<Width> held[rounds > 0 ? rounds : 1];
 
   template <class Access>
   WARPWISE_DEVICE void load(int rank, const char* source) {
     const char* first = source + static_cast<unsigned>(rank) * Width;
-    for_each(rank, [&](auto enabled, int round, int offset) {
-      held[round] = {};
-      read<Access, Width>(enabled, held[round], first + offset);
-    });
+    WARPWISE_UNROLL
+    for (int round = 0; round < full_rounds; ++round)
+      read<Access, Width>(always{}, held[round], first + round * step);
+    if constexpr (rounds > full_rounds) {
+      held[full_rounds] = {};
+      read<Access, Width>(rank < Count % Threads, held[full_rounds], first + full_rounds * step);
+    }
   }
 
   template <class Access, int Alignment = Width>
   WARPWISE_DEVICE void store(int rank, char* destination) const {
+    constexpr int alignment = min(Alignment, Width);
     char* first = destination + static_cast<unsigned>(rank) * Width;
-    for_each(rank, [&](auto enabled, int round, int offset) {
-      write<Access, min(Alignment, Width)>(enabled, first + offset, held[round]);
-    });
-  }
-
- private:
-  // Only the last round can be short, so only it is predicated.
-  template <class Action>
-  WARPWISE_DEVICE static void for_each(int rank, Action action) {
-    constexpr int full_rounds = Count / Threads;
-    if constexpr (full_rounds > 0) {
-      WARPWISE_UNROLL
-      for (int round = 0; round < full_rounds; ++round) action(always{}, round, round * Threads * Width);
-    }
-    if constexpr (Count % Threads != 0)
-      action(rank < Count % Threads, full_rounds, full_rounds * Threads * Width);
+    WARPWISE_UNROLL
+    for (int round = 0; round < full_rounds; ++round)
+      write<Access, alignment>(always{}, first + round * step, held[round]);
+    if constexpr (rounds > full_rounds)
+      write<Access, alignment>(rank < Count % Threads, first + full_rounds * step, held[full_rounds]);
   }
 };
 

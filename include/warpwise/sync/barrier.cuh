@@ -83,7 +83,7 @@ class barrier : detail::stored_function<Completion> {
     if constexpr (Scope == scope::cluster && is_shared) detail::require_clusters<Completion>();
     assert_count(count);
     if constexpr (!__is_empty(Completion))
-      memcpy(this->place(), static_cast<void*>(&completion), sizeof completion);
+      WARPWISE_DETAIL_MEMCPY(this->place(), static_cast<void*>(&completion), sizeof completion);
     word::init(&word_, count);
   }
 

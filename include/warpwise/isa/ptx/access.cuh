@@ -3,25 +3,15 @@
 // An asm template must be a string literal, so each macro below appends one qualifier to its first argument
 // inside an `if constexpr` and hands the rest on. "n" operands paste the digits of widths and prefetch sizes.
 // `Access` is a type with the members of detail::access_options.
+//
+// A global address is the same number as its generic one, and is passed as the pointer that it is: through a
+// conversion, the compiler no longer simplifies the arithmetic of a run of addresses.
 #pragma once
 
 #include <warpwise/core/options.cuh>
 #include <warpwise/isa/ptx/address.cuh>
 
 namespace warpwise::isa {
-
-/// For sm_100 and later the compiler passes eight bytes as one integer, and before as two. Given the other
-/// form, it rebuilds the value byte by byte.
-template <int Bytes>
-using register_of = detail::unsigned_of_size<(Bytes == 8 && target::sm >= 100 ? 8 : 4)>;
-
-/// The operand of one access, of 1, 2, 4, 8, 16 or 32 bytes. It may overlay memory of any type.
-template <int Bytes>
-struct __attribute__((may_alias, aligned(Bytes))) word {
-  using part = detail::conditional<(Bytes < 4), detail::unsigned_of_size<Bytes>, register_of<Bytes>>;
-  static constexpr int part_count = Bytes / static_cast<int>(sizeof(part));
-  part parts[part_count];
-};
 
 /// The most bytes that one instruction moves in a space.
 template <detail::address_space Space>
@@ -81,8 +71,8 @@ inline constexpr int prefetch_bytes =
 #define WARPWISE_LD_POLICY(text, clobber, operands, end, size, policy, outputs, ...)                   \
   if constexpr (uses_policy<Access>) {                                                                 \
     WARPWISE_LD_PREFETCH(text ".L2::cache_hint", clobber, operands ", " policy end, size, outputs,     \
-                         "l"(address), __VA_ARGS__, "l"(eviction_policy<Access::eviction>()))          \
-  } else { WARPWISE_LD_PREFETCH(text, clobber, operands end, size, outputs, "l"(address), __VA_ARGS__) }
+                         "l"(pointer), __VA_ARGS__, "l"(eviction_policy<Access::eviction>()))          \
+  } else { WARPWISE_LD_PREFETCH(text, clobber, operands end, size, outputs, "l"(pointer), __VA_ARGS__) }
 // Read-only data cannot change, so its loads need no clobber. They stay volatile, so that they are neither
 // speculated nor moved above a wait for the launch that wrote the data.
 #define WARPWISE_LD_GLOBAL(text, ...)                                                                  \
@@ -99,7 +89,6 @@ inline constexpr int prefetch_bytes =
     asm volatile(text ".shared" operands end                                                           \
                  : WARPWISE_LIST outputs : "r"(shared_address(pointer)), __VA_ARGS__ : "memory");      \
   } else {                                                                                             \
-    const detail::uint64_t address = global_address(pointer);                                          \
     WARPWISE_LD_GLOBAL(text ".global", operands, end, size, policy, outputs, __VA_ARGS__)              \
   }
 // The inputs follow the outputs, so each shape passes their numbers.
@@ -114,13 +103,12 @@ inline constexpr int prefetch_bytes =
 #define WARPWISE_ST_POLICY(text, operands, end, policy, ...)                                           \
   if constexpr (uses_policy<Access>) {                                                                 \
     asm volatile(text ".L2::cache_hint" operands ", " policy end                                       \
-                 : : "l"(address), __VA_ARGS__, "l"(eviction_policy<Access::eviction>()) : "memory");  \
-  } else { asm volatile(text operands end : : "l"(address), __VA_ARGS__ : "memory"); }
+                 : : "l"(pointer), __VA_ARGS__, "l"(eviction_policy<Access::eviction>()) : "memory");  \
+  } else { asm volatile(text operands end : : "l"(pointer), __VA_ARGS__ : "memory"); }
 #define WARPWISE_ST_SPACE(text, operands, end, policy, ...)                                            \
   if constexpr (Access::space == detail::address_space::shared) {                                      \
     asm volatile(text ".shared" operands end : : "r"(shared_address(pointer)), __VA_ARGS__ : "memory"); \
   } else {                                                                                             \
-    const detail::uint64_t address = global_address(pointer);                                          \
     WARPWISE_CACHE_CASE(write_back, ".wb", WARPWISE_ST_POLICY, text ".global", operands, end, policy, __VA_ARGS__)    \
     WARPWISE_CACHE_CASE(write_through, ".wt", WARPWISE_ST_POLICY, text ".global", operands, end, policy, __VA_ARGS__) \
     WARPWISE_CACHE(WARPWISE_ST_POLICY, text ".global", operands, end, policy, __VA_ARGS__)             \

@@ -1,7 +1,7 @@
 // Address spaces.
 #pragma once
 
-#include <warpwise/core/traits.cuh>
+#include <warpwise/isa/operands.cuh>
 
 namespace warpwise::isa {
 
@@ -20,8 +20,6 @@ WARPWISE_DEVICE detail::uint64_t global_address(const void* pointer) {
 WARPWISE_DEVICE detail::uint32_t shared_address(const void* pointer) {
   return static_cast<detail::uint32_t>(__cvta_generic_to_shared(pointer));
 }
-
-inline constexpr int dynamic_shared_alignment = 128;
 
 /// The start of dynamic shared memory.
 WARPWISE_DEVICE char* dynamic_shared() {

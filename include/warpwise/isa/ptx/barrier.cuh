@@ -5,8 +5,6 @@
 
 namespace warpwise::isa {
 
-inline constexpr int barriers_per_block = 16;
-
 /// bar.warp.sync
 WARPWISE_DEVICE void sync_lanes(lane_mask lanes) { __syncwarp(lanes); }
 

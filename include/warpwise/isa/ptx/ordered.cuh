@@ -49,16 +49,14 @@ WARPWISE_TEXT(detail::address_space::global, ".global") WARPWISE_TEXT(detail::ad
 #define WARPWISE_MODIFY(condition, form) \
   if constexpr (condition) { \
     if constexpr (Returns) WARPWISE_ORDERED("atom", form "%4 x, [%1], x;") else WARPWISE_ORDERED("red", form "%4 [%1], x;") }
-    // clang-format on
 
-    template <detail::address_space Space>
-    WARPWISE_DEVICE detail::uint64_t address_in(const void* pointer) {
+template <detail::address_space Space>
+WARPWISE_DEVICE detail::uint64_t address_in(const void* pointer) {
   if constexpr (Space == detail::address_space::global) return global_address(pointer);
   if constexpr (Space == detail::address_space::shared) return shared_address(pointer);
   return reinterpret_cast<detail::uint64_t>(pointer);
 }
-
-enum class ordered_access { load, store, exchange, compare_exchange };
+// clang-format on
 
 /// ld; st of `a`; atom.exch with `a`; or atom.cas from `a` to `b`.
 template <ordered_access Kind, class Access, detail::order Order, int Bytes>

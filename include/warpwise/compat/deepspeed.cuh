@@ -1,0 +1,173 @@
+// The names of DeepSpeed's memory_access_utils.h. It stands in for that header, never beside it.
+// NOLINTBEGIN(readability-identifier-naming)
+#pragma once
+
+#include <cstdint>
+
+#include <warpwise/warpwise.cuh>
+
+namespace mem_access {
+
+enum class LoadPolicy { CacheAll, CacheGlobal, CacheStreaming };
+enum class StorePolicy { Writeback, CacheGlobal, CacheStreaming };
+
+namespace detail {
+
+namespace ww = ::warpwise;
+
+template <int Size, int Least>
+struct checked_bytes {
+  static_assert(Size >= Least && (Size == 2 || Size == 4 || Size == 8 || Size == 16),
+                "warpwise: mem_access moves 4, 8 or 16 bytes, and in load_global and store_global also 2");
+  using type = ww::detail::conditional<Size == 2, std::uint16_t, ww::vec<std::uint32_t, (Size + 3) / 4>>;
+};
+
+template <auto Policy, class Default>
+WARPWISE_DEVICE auto option_for(Default otherwise) {
+  if constexpr (Policy == decltype(Policy)::CacheGlobal) {
+    return ww::cache::l2;
+  } else if constexpr (Policy == decltype(Policy)::CacheStreaming) {
+    return ww::cache::streaming;
+  } else {
+    return otherwise;
+  }
+}
+
+// The register side is often an array of narrower elements, so it is copied as bytes, which promises no alignment.
+template <int Size, int Least, class Option, class... Condition>
+WARPWISE_DEVICE void load(void* dst, const void* src, Option option, Condition... do_access) {
+  using bytes = typename checked_bytes<Size, Least>::type;
+  bytes value;
+  if constexpr (sizeof...(Condition) == 0) {
+    value = ww::load(static_cast<const bytes*>(src), option);
+  } else {
+    value = ww::load_or(do_access..., static_cast<const bytes*>(src), bytes{}, option);
+  }
+  WARPWISE_DETAIL_MEMCPY(dst, &value, Size);
+}
+
+template <int Size, int Least, class Option>
+WARPWISE_DEVICE void store(void* dst, const void* src, Option option) {
+  typename checked_bytes<Size, Least>::type value;
+  WARPWISE_DETAIL_MEMCPY(&value, src, Size);
+  ww::store(static_cast<decltype(value)*>(dst), value, option);
+}
+
+template <int Size, class Option>
+WARPWISE_DEVICE void copy(bool enabled, void* shr, const void* gbl, Option option) {
+  static_assert(sizeof(checked_bytes<Size, 4>) != 0);
+  ww::copy_async_if(enabled, ww::thread{}, shr, gbl, ww::bytes<Size>, ww::aligned<Size>, option);
+}
+
+template <int Size, class Option>
+WARPWISE_DEVICE void copy_or_zero(bool enabled, bool reads, void* shr, const void* gbl, Option option) {
+  static_assert(sizeof(checked_bytes<Size, 4>) != 0);
+  if (enabled)
+    ww::copy_async_or_zero(reads, ww::thread{}, shr, gbl, ww::bytes<Size>, ww::aligned<Size>, option);
+}
+
+}  // namespace detail
+
+template <int Size, LoadPolicy Policy = LoadPolicy::CacheAll>
+WARPWISE_DEVICE void load_global(void* dst, const void* src) {
+  detail::load<Size, 2>(dst, src, detail::option_for<Policy>(::warpwise::cache::all));
+}
+
+/// Zeroes `dst` unless `do_access`.
+template <int Size, LoadPolicy Policy = LoadPolicy::CacheAll>
+WARPWISE_DEVICE void load_global(void* dst, const void* src, bool do_access) {
+  // With no cache operator, as in the original: it caches alike, and leaves ptxas free to reorder.
+  detail::load<Size, 2>(dst, src, detail::option_for<Policy>(::warpwise::space::global), do_access);
+}
+
+template <int Size, StorePolicy Policy = StorePolicy::Writeback>
+WARPWISE_DEVICE void store_global(void* dst, const void* src) {
+  detail::store<Size, 2>(dst, src, detail::option_for<Policy>(::warpwise::cache::write_back));
+}
+
+template <int Size>
+WARPWISE_DEVICE void load_shared(void* dst, const void* src) {
+  detail::load<Size, 4>(dst, src, ::warpwise::space::shared);
+}
+
+template <int Size>
+WARPWISE_DEVICE void load_shared(void* dst, const void* src, bool do_access) {
+  detail::load<Size, 4>(dst, src, ::warpwise::space::shared, do_access);
+}
+
+template <int Size>
+WARPWISE_DEVICE void store_shared(void* dst, const void* src) {
+  detail::store<Size, 4>(dst, src, ::warpwise::space::shared);
+}
+
+/// Does nothing unless `predicate`.
+template <int Size>
+WARPWISE_DEVICE void memcpy_async_nop(void* shr, const void* gbl, bool predicate) {
+  detail::copy<Size>(predicate, shr, gbl, ::warpwise::cache::all);
+}
+
+template <int Size>
+WARPWISE_DEVICE void memcpy_async(void* shr, const void* gbl) {
+  memcpy_async_nop<Size>(shr, gbl, true);
+}
+
+/// Does nothing unless `nop_predicate`; then it copies if `zero_predicate`, and otherwise writes zeros.
+template <int Size>
+WARPWISE_DEVICE void memcpy_async_zero_nop(void* shr, const void* gbl, bool zero_predicate,
+                                           bool nop_predicate) {
+  detail::copy_or_zero<Size>(nop_predicate, zero_predicate, shr, gbl, ::warpwise::cache::all);
+}
+
+template <int Size>
+WARPWISE_DEVICE void memcpy_async_zero(void* shr, const void* gbl, bool predicate) {
+  memcpy_async_zero_nop<Size>(shr, gbl, predicate, true);
+}
+
+// The same for 16 bytes that pass L1 by.
+WARPWISE_DEVICE void memcpy_async_nop_cg(void* shr, const void* gbl, bool predicate) {
+  detail::copy<16>(predicate, shr, gbl, ::warpwise::cache::l2);
+}
+
+WARPWISE_DEVICE void memcpy_async_cg(void* shr, const void* gbl) { memcpy_async_nop_cg(shr, gbl, true); }
+
+WARPWISE_DEVICE void memcpy_async_zero_nop_cg(void* shr, const void* gbl, bool zero_predicate,
+                                              bool nop_predicate) {
+  detail::copy_or_zero<16>(nop_predicate, zero_predicate, shr, gbl, ::warpwise::cache::l2);
+}
+
+WARPWISE_DEVICE void memcpy_async_zero_cg(void* shr, const void* gbl, bool predicate) {
+  memcpy_async_zero_nop_cg(shr, gbl, predicate, true);
+}
+
+WARPWISE_DEVICE void memcpy_async_fence() { ::warpwise::commit_async(); }
+
+/// Waits for the caller's own copies, and syncs nobody.
+template <int Pending>
+WARPWISE_DEVICE void memcpy_async_wait() {
+  ::warpwise::wait_async<Pending>(::warpwise::thread{});
+}
+
+/// Leaves `remaining` groups pending if that is below Stages, and otherwise does not wait.
+template <int Stages>
+WARPWISE_DEVICE void tail_complete_wait([[maybe_unused]] int remaining) {
+  if constexpr (Stages > 0)
+    remaining == Stages - 1 ? memcpy_async_wait<Stages - 1>() : tail_complete_wait<Stages - 1>(remaining);
+}
+
+/// `get` goes round from 0 to Max - 1.
+template <int Max>
+class BufferTracker {
+ public:
+  int current_state = 0;
+
+  WARPWISE_DEVICE int get() {
+    const int now = current_state;
+    current_state = now + 1 == Max ? 0 : now + 1;
+    return now;
+  }
+};
+
+WARPWISE_DEVICE std::uint32_t lane_id() { return ::warpwise::lane_id(); }
+
+}  // namespace mem_access
+// NOLINTEND(readability-identifier-naming)

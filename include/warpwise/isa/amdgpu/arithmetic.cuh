@@ -1,0 +1,44 @@
+// Arithmetic that the compiler needs no help with. In a pair, the first value is the low half.
+#pragma once
+
+#include <warpwise/core/bits.cuh>
+
+namespace warpwise::isa {
+
+WARPWISE_DEVICE float f16_to_f32(detail::uint16_t bits) {
+  return static_cast<float>(detail::bit_cast<_Float16>(bits));
+}
+WARPWISE_DEVICE detail::uint16_t f32_to_f16(float value) {
+  return detail::bit_cast<detail::uint16_t>(static_cast<_Float16>(value));
+}
+
+/// Never fused with a product.
+template <class Float>
+WARPWISE_DEVICE Float add(Float a, Float b) {
+#pragma clang fp contract(off)
+  return a + b;
+}
+
+/// v_pk_add_f16
+WARPWISE_DEVICE detail::uint32_t add_f16x2(detail::uint32_t a, detail::uint32_t b) {
+  using pair __attribute__((ext_vector_type(2))) = _Float16;
+  return detail::bit_cast<detail::uint32_t>(add(detail::bit_cast<pair>(a), detail::bit_cast<pair>(b)));
+}
+
+template <class Float>
+WARPWISE_DEVICE bool is_nan(Float value) {
+  return __builtin_isnan(value);
+}
+
+WARPWISE_DEVICE unsigned select(bool first, unsigned a, unsigned b) { return first ? a : b; }
+
+WARPWISE_DEVICE detail::uint32_t join_halves(detail::uint16_t low, detail::uint16_t high) {
+  return detail::uint32_t{high} << 16 | low;
+}
+
+WARPWISE_DEVICE void split_halves(detail::uint32_t joined, detail::uint16_t& low, detail::uint16_t& high) {
+  low = static_cast<detail::uint16_t>(joined);
+  high = static_cast<detail::uint16_t>(joined >> 16);
+}
+
+}  // namespace warpwise::isa
