@@ -3,7 +3,8 @@ project(warpwise VERSION 0.1.0 DESCRIPTION "Data movement and synchronisation in
 
 add_library(warpwise INTERFACE)
 add_library(warpwise::warpwise ALIAS warpwise)
-target_include_directories(warpwise INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(warpwise INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_features(warpwise INTERFACE cxx_std_17)
 # CMake rejects a CUDA feature in a project that has not enabled the language.
 target_compile_features(warpwise INTERFACE $<$<BOOL:$<CUDA_COMPILER_ID>>:cuda_std_17>)
@@ -12,13 +13,20 @@ option(WARPWISE_BUILD_CHECKER "Build warpwise-check" OFF)
 option(WARPWISE_BUILD_PROGRAMS "Build the demo and the benchmarks" OFF)
 option(WARPWISE_BUILD_TESTS "Build the tests" OFF)
 option(WARPWISE_SIMULATE "Run the tests' kernels in warpwise-check, not on a GPU" OFF)
+option(WARPWISE_INSTALL "Install the headers, the CMake package and any checker" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endif()
 
+include(cmake/warpwise_add_test.cmake)
+
 if(WARPWISE_BUILD_CHECKER OR WARPWISE_SIMULATE)
   add_subdirectory(checker)
+endif()
+
+if(WARPWISE_INSTALL)
+  include(cmake/install.cmake)
 endif()
 
 if(WARPWISE_BUILD_PROGRAMS OR WARPWISE_BUILD_TESTS)

@@ -11,8 +11,9 @@ SHELL := /bin/bash
 # Kernels run in warpwise-check where there is no GPU, or with SIMULATE=ON.
 SIMULATE ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo OFF || echo ON)
 simulating := $(filter ON,$(SIMULATE))
+python_test := PYTHONPATH=tests/support PYTHONDONTWRITEBYTECODE=1 python3
 
-.PHONY: checker demo test bench bench-kernels bench-checker mutation-test lint format clean
+.PHONY: checker demo test test-adoption bench bench-kernels bench-checker mutation-test lint format clean
 .NOTPARALLEL:
 
 checker:
@@ -36,6 +37,12 @@ test:
 	cmake --build --preset test
 	ctest --preset test
 
+test-adoption: checker
+	@scripts/setup tests compilers packages
+	$(python_test) tests/amd/amd_test.py
+	$(python_test) tests/compilers/compilers_test.py build/bin/warpwise-check build/tools/cuda-12.4/bin/nvcc
+	$(python_test) tests/packages/packages_test.py build
+
 bench:
 	@scripts/setup programs
 	@cmake --preset programs --log-level=WARNING >/dev/null
@@ -53,7 +60,7 @@ bench-checker: checker
 
 mutation-test: checker
 	@scripts/setup tests
-	PYTHONPATH=tests/support python3 tests/mutation/mutation_test.py build/bin/warpwise-check
+	$(python_test) tests/mutation/mutation_test.py build/bin/warpwise-check
 
 lint:
 	@scripts/setup programs tests checker lint

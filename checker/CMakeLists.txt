@@ -1,5 +1,12 @@
 # warpwise-check: a command, the loader that it gives to the dynamic linker, and the runtime that the loader finds.
 
+include(${PROJECT_SOURCE_DIR}/cmake/checker_libraries.cmake)
+_warpwise_missing_checker_libraries(missing)
+if(missing)
+  message(FATAL_ERROR "${missing} For the headers alone, set WARPWISE_BUILD_CHECKER to OFF "
+    "(with pip: -C cmake.define.WARPWISE_BUILD_CHECKER=OFF).")
+endif()
+
 find_package(CUDAToolkit REQUIRED)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
@@ -11,7 +18,16 @@ find_library(LZ4_LIBRARY NAMES liblz4.a lz4 REQUIRED)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/warpwise)
+# The build folder is laid out like an installation. The expression stops CMake adding a folder for each configuration.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/bin>)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/lib/warpwise>)
+if(NOT PROJECT_BINARY_DIR STREQUAL PROJECT_SOURCE_DIR)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include SYMBOLIC)
+endif()
+# Unoptimised, the simulator is too slow to use.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
 add_compile_options(-Wall -Wextra)
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 add_compile_definitions(
@@ -72,3 +88,5 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(warpwise-check ${cli_sources})
 target_link_libraries(warpwise-check PRIVATE checker_report CLI11::CLI11 Threads::Threads)
 add_dependencies(warpwise-check warpwise-runtime warpwise-loader)
+add_executable(warpwise::check ALIAS warpwise-check)
+set_property(TARGET warpwise-check PROPERTY EXPORT_NAME check)

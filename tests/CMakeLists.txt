@@ -90,6 +90,7 @@ foreach(name IN ITEMS cooperation misuse)
   add_script_test(compile_fail/${name} support/check_errors.py compile_fail/${name}.cu)
 endforeach()
 add_script_test(headers headers/headers_test.py)
+add_script_test(docs docs/docs_test.py)
 
 add_device_test(examples/demo warpwise-demo ARCHITECTURES 90)
 

@@ -14,6 +14,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
+fs::path beside_this_program(const fs::path& relative) {
+  return (fs::read_symlink("/proc/self/exe").parent_path() / relative).lexically_normal();
+}
+
 fs::path find_nvcc() {
   const char* chosen = std::getenv("CUDACXX");
   for (const char* name : {chosen != nullptr ? chosen : "nvcc", "/usr/local/cuda/bin/nvcc"}) {
@@ -49,6 +53,9 @@ void build_source(const std::vector<std::string>& source_and_flags, int arch, co
     command.push_back(fmt::format("-arch=compute_{}", arch));
   if (std::ranges::count(source_and_flags, "-G") == 0) command.emplace_back("-lineinfo");
   command.insert(command.end(), source_and_flags.begin(), source_and_flags.end());
+  // Last, so that a copy that the flags name comes first.
+  if (const fs::path headers = beside_this_program("../include"); fs::exists(headers / "warpwise"))
+    command.push_back("-I" + headers.string());
   if (run_process(command) != 0) throw refusal("nvcc could not build " + source_and_flags[0]);
 }
 
@@ -65,8 +72,7 @@ void expect_dynamic(const fs::path& program) {
 
 void divert_runtime() {
   expect_capable_processor();
-  const fs::path loader =
-      (fs::read_symlink("/proc/self/exe").parent_path() / WARPWISE_LOADER_FILE).lexically_normal();
+  const fs::path loader = beside_this_program(WARPWISE_LOADER_FILE);
   for (const fs::path& each : {loader, loader.parent_path() / WARPWISE_RUNTIME_FILE}) {
     if (!fs::exists(each))
       throw refusal(each.string() + " is missing. Build or install warpwise-check again");

@@ -100,6 +100,10 @@ class Amd(unittest.TestCase):
         self.assembly("gfx942", source + narrow)
         self.assembly("gfx942", '#include "../codegen/compat.cu"', "--cuda-device-only", f"-I{HERE}")
 
+    def test_each_header_compiles_alone(self):
+        for header in INCLUDE.glob("warpwise/isa/amdgpu/*.cuh"):
+            self.assembly("gfx942", f'#include "{header}"')
+
     def test_what_is_missing_says_so(self):
         for target, body, message in [
             ("gfx942", "ww::sync(ww::warps<2>{0, ww::barrier_id<1>});", "AMD GPUs have no named barriers"),

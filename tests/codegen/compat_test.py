@@ -181,14 +181,11 @@ def sglang(sm):
 
 
 def cute():
-    for distance in (1, 4):
-        shuffles = (
-            f"unsigned x = __shfl_xor_sync(~0U, r.x, {distance}), y = __shfl_xor_sync(~0U, r.y, {distance});"
-        )
-        yield (
-            f"cute::SM50_Shuffle_U32_2x2Trans_XOR{distance}::copy(r.x, r.y, r.x, r.y);",
-            f"{shuffles} if (threadIdx.x & {distance}) r.x = y; else r.y = x;",
-        )
+    call = "cute::SM50_Shuffle_U32_2x2Trans_XOR%d::copy(r.x, r.y, r.x, r.y);"
+    both = "unsigned x = __shfl_xor_sync(~0U, r.x, 1), y = __shfl_xor_sync(~0U, r.y, 1);"
+    yield call % 1, f"{both} if (threadIdx.x & 1) r.x = y; else r.y = x;"
+    one = "unsigned x = __shfl_xor_sync(~0U, threadIdx.x & 4 ? r.x : r.y, 4);"
+    yield call % 4, f"{one} if (threadIdx.x & 4) r.x = x; else r.y = x;"
 
 
 def opcodes(kernel):

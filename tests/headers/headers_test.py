@@ -25,7 +25,8 @@ def headers_with(pattern):
 
 class Headers(unittest.TestCase):
     def test_each_compiles_alone(self):
-        for header in HEADERS:
+        # ../amd has the others.
+        for header in [each for each in HEADERS if not each.startswith("isa/amdgpu/")]:
             with self.subTest(header):
                 result = try_compile(f"#include <warpwise/{header}>\n", "-ptx", "-Werror=all-warnings")
                 self.assertEqual(result.returncode, 0, result.stdout)
@@ -42,11 +43,11 @@ class Headers(unittest.TestCase):
                 with self.subTest(header=header, includes=included):
                     self.assertLessEqual(LAYERS.index(layer(included)), LAYERS.index(layer(header)))
 
-    def test_the_primitives_include_nothing_else_but_printf_and_the_hosts_clock(self):
+    def test_the_primitives_include_nothing_else_but_printf_hip_and_the_hosts_clock(self):
         foreign = [
             header for header in headers_with(r"#include (?!<warpwise/)") if layer(header) in PRIMITIVES
         ]
-        self.assertEqual(foreign, ["core/assert.cuh", "isa/host.cuh"])
+        self.assertEqual(foreign, ["core/assert.cuh", "core/target.cuh", "isa/host.cuh"])
 
     def test_macros_have_the_prefix(self):
         self.assertEqual(headers_with(r"#define (?!WARPWISE_)"), [])

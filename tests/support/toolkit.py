@@ -49,7 +49,9 @@ def _by_kernel(heading: str, text: str) -> dict[str, str]:
 
 
 def _ptx_instructions(body: str) -> str:
-    lines = (" ".join(line.split()) for line in body.split("\n}")[0].splitlines())
+    # Inline asm may also have a brace at the start of a line, but no empty line follows that.
+    body = re.split(r"^}\n(?:\n|\t// \.globl|\.)", body, flags=re.M)[0]
+    lines = (" ".join(line.split()) for line in body.splitlines())
     return "\n".join(line for line in lines if ";" in line and not line.startswith(("ld.param", ".reg")))
 
 

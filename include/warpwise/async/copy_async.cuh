@@ -26,7 +26,7 @@ struct async_source<load_options<Kept...>, First, Rest...>
                                load_options<Kept..., First>, load_options<Kept...>>,
                    Rest...> {};
 
-template <bool MayZero, class... Options>
+template <class Condition, class... Options>
 struct async_copier {
   using source = typename async_source<load_options<>, Options...>::type;
   static_assert((is_any_kind<Options, alignment, cache_policy, l2_eviction, l2_prefetch, run_time_space> &&
@@ -36,15 +36,14 @@ struct async_copier {
 
   int rank;
   int threads;
-  /// If false, the destination gets zeros.
-  bool reads;
+  Condition when;
 
   template <int Width>
   WARPWISE_DEVICE void piece(char* to, const char* from) const {
     if constexpr (Width >= least_async_bytes) {
-      isa::copy_async<source, Width, MayZero>(to, from, reads);
-    } else {
-      *to = reads ? *from : 0;
+      isa::copy_async<source, Width>(to, from, when);
+    } else if (when.enabled) {
+      *to = when.reads ? *from : 0;
     }
   }
 
@@ -93,9 +92,10 @@ struct async_copier {
   }
 };
 
-template <bool MayZero, bool Asynchronous, class... Options, class Group, class To, class From, class Size>
-WARPWISE_DEVICE void start_copy(bool reads, const Group& group, To* destination, From* source, Size size) {
-  using copier = async_copier<MayZero, Options...>;
+template <bool Asynchronous, class... Options, class Condition, class Group, class To, class From, class Size>
+WARPWISE_DEVICE void start_copy(Condition when, const Group& group, To* destination, From* source,
+                                Size size) {
+  using copier = async_copier<Condition, Options...>;
   constexpr int known =
       option_value_or<alignment, min(pointee_alignment<To>, pointee_alignment<From>), Options...>;
   constexpr int widest =
@@ -106,23 +106,25 @@ WARPWISE_DEVICE void start_copy(bool reads, const Group& group, To* destination,
   const char* from = source_bytes(source);
   const int64_t count = byte_count(size);
   if constexpr (!any_space) {
-    assert_accessible<load_options<option_of<address_space::global>>, known>(reads && count > 0, from);
-    assert_accessible<store_options<option_of<address_space::shared>>, known>(count > 0, to);
+    assert_accessible<load_options<option_of<address_space::global>>, known>(
+        when.enabled && when.reads && count > 0, from);
+    assert_accessible<store_options<option_of<address_space::shared>>, known>(when.enabled && count > 0, to);
   }
 
   if constexpr (Asynchronous) {
     if (!any_space || (isa::is_shared(to) && isa::is_global(from))) {
       const auto team = adapt(group);
-      const copier each{team.rank(), team.size(), reads};
+      const copier each{team.rank(), team.size(), when};
       if constexpr (is_constant_size<Size> && decltype(team)::static_size != dynamic_size &&
                     known >= widest) {
         return each.template constant<widest, Size::value, decltype(team)::static_size>(to, from);
-      } else {
+      } else if (when.enabled) {
         return each.template any_size<min(known, widest), widest>(to, from, static_cast<int>(count));
       }
     }
   }
-  if (!reads) return warpwise::fill(group, to, 0, size, aligned<known>);
+  if (!when.enabled) return;
+  if (!when.reads) return warpwise::fill(group, to, 0, size, aligned<known>);
   if constexpr (known >= widest) {
     warpwise::copy(group, to, from, size, aligned<known>);
   } else {
@@ -130,21 +132,23 @@ WARPWISE_DEVICE void start_copy(bool reads, const Group& group, To* destination,
   }
 }
 
-template <bool MayZero, class Group, class To, class From, class Size, class... Options,
+template <class Condition, class Group, class To, class From, class Size, class... Options,
           require<(__is_empty(Options) && ...)> = 0>
-WARPWISE_DEVICE void copy_async(bool reads, const Group& group, To* to, From* from, Size size,
+WARPWISE_DEVICE void copy_async(Condition when, const Group& group, To* to, From* from, Size size,
                                 const Options&...) {
-  start_copy<MayZero, target::has_async_copy, Options...>(reads, group, to, from, size);
+  start_copy<target::has_async_copy, Options...>(when, group, to, from, size);
 }
 
 /// Only an mbarrier can wait for a copy. For any other barrier, it is done before the caller arrives.
-template <bool MayZero, class Group, class To, class From, class Size, scope Scope, class Completion,
+template <class Condition, class Group, class To, class From, class Size, scope Scope, class Completion,
           barrier_memory Memory, class... Options>
-WARPWISE_DEVICE void copy_async(bool reads, const Group& group, To* to, From* from, Size size,
+WARPWISE_DEVICE void copy_async(Condition when, const Group& group, To* to, From* from, Size size,
                                 barrier<Scope, Completion, Memory>& bar, const Options&...) {
   constexpr bool is_native = barrier<Scope, Completion, Memory>::is_native;
-  start_copy<MayZero, is_native, Options...>(reads, group, to, from, size);
-  if constexpr (is_native) isa::tie_copies_to(bar.native_handle());
+  start_copy<is_native, Options...>(when, group, to, from, size);
+  if constexpr (is_native) {
+    if (when.enabled) isa::tie_copies_to(bar.native_handle());
+  }
 }
 
 template <int Low, int High>
@@ -166,7 +170,7 @@ template <class Group, class To, class From, class Size, class... Options,
           detail::require<detail::is_adaptable_group<Group>> = 0>
 WARPWISE_DEVICE void copy_async(const Group& group, To* shared, From* global, Size size,
                                 Options&&... options) {
-  detail::copy_async<false>(true, group, shared, global, size, options...);
+  detail::copy_async(isa::copy_condition<false, false>{}, group, shared, global, size, options...);
 }
 
 /// `copy_async` if `enabled`, else nothing is touched.
@@ -174,7 +178,7 @@ template <class Group, class To, class From, class Size, class... Options,
           detail::require<detail::is_adaptable_group<Group>> = 0>
 WARPWISE_DEVICE void copy_async_if(bool enabled, const Group& group, To* shared, From* global, Size size,
                                    Options&&... options) {
-  if (enabled) detail::copy_async<false>(true, group, shared, global, size, options...);
+  detail::copy_async(isa::copy_condition<true, false>{enabled}, group, shared, global, size, options...);
 }
 
 /// `copy_async` if `enabled`, else the destination gets zeros, and the source is not read.
@@ -182,7 +186,8 @@ template <class Group, class To, class From, class Size, class... Options,
           detail::require<detail::is_adaptable_group<Group>> = 0>
 WARPWISE_DEVICE void copy_async_or_zero(bool enabled, const Group& group, To* shared, From* global, Size size,
                                         Options&&... options) {
-  detail::copy_async<true>(enabled, group, shared, global, size, options...);
+  detail::copy_async(isa::copy_condition<false, true>{true, enabled}, group, shared, global, size,
+                     options...);
 }
 
 /// Closes a batch of the caller's copies, which may be empty. Every thread that will wait calls it.

@@ -40,7 +40,7 @@ WARPWISE_DEVICE T move_words(const T& value, Move move) {
 /// `first ? a : b`. Given that on both sides of a shuffle, the compiler branches, and puts a copy of the shuffle in each
 /// arm, which is twenty times slower.
 template <class T>
-WARPWISE_DEVICE T choose(bool first, const T& a, const T& b) {
+WARPWISE_DEVICE T choose(unsigned first, const T& a, const T& b) {
   words_of<T> words = to_words(a);
   const words_of<T> others = to_words(b);
   WARPWISE_UNROLL

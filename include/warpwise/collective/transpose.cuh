@@ -12,7 +12,7 @@ WARPWISE_DEVICE vec<T, K> transpose(const Group& group, vec<T, K> values) {
                 "warpwise: transpose takes a vec<T, K> and a group of K lanes");
   WARPWISE_UNROLL
   for (int bit = 1; bit < K; bit *= 2) {
-    const bool upper = (lane_id() & bit * Group::stride) != 0;
+    const unsigned upper = lane_id() & bit * Group::stride;
     WARPWISE_UNROLL
     for (int i = 0; i < K; ++i) {
       if ((i & bit) != 0) continue;

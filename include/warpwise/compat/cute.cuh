@@ -4,7 +4,13 @@
 
 #include <cstdint>
 
-#include <warpwise/collective/transpose.cuh>
+// The project's files count on getting these with the original.
+#if __has_include(<cute/arch/copy.hpp>)
+#include <cute/arch/copy.hpp>
+#endif
+
+#include <warpwise/collective/shuffle.cuh>
+#include <warpwise/compat/lane_from_index.cuh>
 
 namespace cute {
 namespace warpwise_detail {
@@ -20,10 +26,16 @@ struct shuffle_transpose {
                                         [[maybe_unused]] std::uint32_t& dst0,
                                         [[maybe_unused]] std::uint32_t& dst1) {
 #if WARPWISE_DEVICE_PASS
-    const auto result = ::warpwise::transpose(::warpwise::lanes<2, Distance>{::warpwise::whole_warp},
-                                              ::warpwise::vec<std::uint32_t, 2>{src0, src1});
-    dst0 = result[0];
-    dst1 = result[1];
+    const bool lower = (::warpwise::detail::lane_from_index<2 * Distance>() & Distance) == 0;
+    const std::uint32_t low = src0, high = src1;
+    const auto exchange = [](std::uint32_t x) {
+      return ::warpwise::shuffle_xor(::warpwise::warp{}, x, Distance);
+    };
+    // As many shuffles as the original has: two are quicker, and one is shorter.
+    const std::uint32_t for_lower = exchange(Distance == 4 && lower ? high : low);
+    const std::uint32_t for_upper = Distance == 4 ? for_lower : exchange(high);
+    dst0 = lower ? low : for_upper;
+    dst1 = lower ? for_lower : high;
 #else
     // CuTe's templates need a host form, but the host has no lanes.
     __builtin_trap();

@@ -4,6 +4,11 @@
 
 #include <cstdint>
 
+// The project's files count on getting these with the original.
+#if __has_include(<ds_kernel_utils.h>)
+#include <ds_kernel_utils.h>
+#endif
+
 #include <warpwise/warpwise.cuh>
 
 namespace mem_access {
@@ -53,17 +58,12 @@ WARPWISE_DEVICE void store(void* dst, const void* src, Option option) {
   ww::store(static_cast<decltype(value)*>(dst), value, option);
 }
 
-template <int Size, class Option>
-WARPWISE_DEVICE void copy(bool enabled, void* shr, const void* gbl, Option option) {
+// No public call both skips and zeroes, so this uses what they are made of.
+template <int Size, bool MaySkip, bool MayZero, class Option>
+WARPWISE_DEVICE void copy(void* shr, const void* gbl, Option option, bool enabled, bool reads) {
   static_assert(sizeof(checked_bytes<Size, 4>) != 0);
-  ww::copy_async_if(enabled, ww::thread{}, shr, gbl, ww::bytes<Size>, ww::aligned<Size>, option);
-}
-
-template <int Size, class Option>
-WARPWISE_DEVICE void copy_or_zero(bool enabled, bool reads, void* shr, const void* gbl, Option option) {
-  static_assert(sizeof(checked_bytes<Size, 4>) != 0);
-  if (enabled)
-    ww::copy_async_or_zero(reads, ww::thread{}, shr, gbl, ww::bytes<Size>, ww::aligned<Size>, option);
+  ww::detail::copy_async(ww::isa::copy_condition<MaySkip, MayZero>{enabled, reads}, ww::thread{}, shr, gbl,
+                         ww::bytes<Size>, ww::aligned<Size>, option);
 }
 
 }  // namespace detail
@@ -100,43 +100,46 @@ WARPWISE_DEVICE void store_shared(void* dst, const void* src) {
   detail::store<Size, 4>(dst, src, ::warpwise::space::shared);
 }
 
+template <int Size>
+WARPWISE_DEVICE void memcpy_async(void* shr, const void* gbl) {
+  detail::copy<Size, false, false>(shr, gbl, ::warpwise::cache::all, true, true);
+}
+
 /// Does nothing unless `predicate`.
 template <int Size>
 WARPWISE_DEVICE void memcpy_async_nop(void* shr, const void* gbl, bool predicate) {
-  detail::copy<Size>(predicate, shr, gbl, ::warpwise::cache::all);
+  detail::copy<Size, true, false>(shr, gbl, ::warpwise::cache::all, predicate, true);
 }
 
+/// Writes zeros unless `predicate`.
 template <int Size>
-WARPWISE_DEVICE void memcpy_async(void* shr, const void* gbl) {
-  memcpy_async_nop<Size>(shr, gbl, true);
+WARPWISE_DEVICE void memcpy_async_zero(void* shr, const void* gbl, bool predicate) {
+  detail::copy<Size, false, true>(shr, gbl, ::warpwise::cache::all, true, predicate);
 }
 
 /// Does nothing unless `nop_predicate`; then it copies if `zero_predicate`, and otherwise writes zeros.
 template <int Size>
 WARPWISE_DEVICE void memcpy_async_zero_nop(void* shr, const void* gbl, bool zero_predicate,
                                            bool nop_predicate) {
-  detail::copy_or_zero<Size>(nop_predicate, zero_predicate, shr, gbl, ::warpwise::cache::all);
-}
-
-template <int Size>
-WARPWISE_DEVICE void memcpy_async_zero(void* shr, const void* gbl, bool predicate) {
-  memcpy_async_zero_nop<Size>(shr, gbl, predicate, true);
+  detail::copy<Size, true, true>(shr, gbl, ::warpwise::cache::all, nop_predicate, zero_predicate);
 }
 
 // The same for 16 bytes that pass L1 by.
-WARPWISE_DEVICE void memcpy_async_nop_cg(void* shr, const void* gbl, bool predicate) {
-  detail::copy<16>(predicate, shr, gbl, ::warpwise::cache::l2);
+WARPWISE_DEVICE void memcpy_async_cg(void* shr, const void* gbl) {
+  detail::copy<16, false, false>(shr, gbl, ::warpwise::cache::l2, true, true);
 }
 
-WARPWISE_DEVICE void memcpy_async_cg(void* shr, const void* gbl) { memcpy_async_nop_cg(shr, gbl, true); }
-
-WARPWISE_DEVICE void memcpy_async_zero_nop_cg(void* shr, const void* gbl, bool zero_predicate,
-                                              bool nop_predicate) {
-  detail::copy_or_zero<16>(nop_predicate, zero_predicate, shr, gbl, ::warpwise::cache::l2);
+WARPWISE_DEVICE void memcpy_async_nop_cg(void* shr, const void* gbl, bool predicate) {
+  detail::copy<16, true, false>(shr, gbl, ::warpwise::cache::l2, predicate, true);
 }
 
 WARPWISE_DEVICE void memcpy_async_zero_cg(void* shr, const void* gbl, bool predicate) {
-  memcpy_async_zero_nop_cg(shr, gbl, predicate, true);
+  detail::copy<16, false, true>(shr, gbl, ::warpwise::cache::l2, true, predicate);
+}
+
+WARPWISE_DEVICE void memcpy_async_zero_nop_cg(void* shr, const void* gbl, bool zero_predicate,
+                                              bool nop_predicate) {
+  detail::copy<16, true, true>(shr, gbl, ::warpwise::cache::l2, nop_predicate, zero_predicate);
 }
 
 WARPWISE_DEVICE void memcpy_async_fence() { ::warpwise::commit_async(); }

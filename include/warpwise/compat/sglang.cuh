@@ -4,7 +4,16 @@
 
 #include <cstdint>
 
+// The project's files count on getting these with the original.
+#if __has_include(<sgl_kernel/tile.cuh>)
+#include <sgl_kernel/math.cuh>
+#include <sgl_kernel/tile.cuh>
+#include <sgl_kernel/utils.cuh>
+#include <sgl_kernel/vec.cuh>
+#endif
+
 #include <warpwise/collective.cuh>
+#include <warpwise/compat/lane_from_index.cuh>
 #include <warpwise/memory.cuh>
 
 namespace device::warp {
@@ -95,10 +104,16 @@ template <std::int64_t kBytes>
 WARPWISE_DEVICE void copy_bytes(const void* src, void* dst) {
   static_assert(kBytes >= 0 && kBytes % 4 == 0, "warpwise: copy_bytes takes a multiple of 4 bytes");
   constexpr int alignment = kBytes % 512 == 0 ? 16 : kBytes % 256 == 0 ? 8 : 4;
-  // One batch, so that the compiler orders the loads and stores as it did.
-  constexpr int batch = kBytes / alignment / warpwise_detail::width + 1;
-  ::warpwise::copy(warpwise_detail::logical_warp{}, dst, src, ::warpwise::bytes<kBytes>,
-                   ::warpwise::aligned<alignment>, ::warpwise::unroll<(batch < 16 ? batch : 16)>);
+  using piece = ::warpwise::vec<std::uint32_t, alignment / 4>;
+  constexpr unsigned count = kBytes / alignment, width = warpwise_detail::width;
+  // Not `copy`, whose batches would take more registers than the original does.
+  const unsigned lane = ::warpwise::detail::lane_from_index<width>();
+  WARPWISE_UNROLL
+  for (unsigned first = 0; first < count; first += width) {
+    if (first + width <= count || first + lane < count)
+      ::warpwise::store(static_cast<piece*>(dst) + first + lane,
+                        ::warpwise::load(static_cast<const piece*>(src) + first + lane));
+  }
 }
 
 WARPWISE_DEVICE std::uint32_t inclusive_sum(std::uint32_t lane, std::uint32_t value) {

@@ -15,7 +15,7 @@
 #endif
 #endif
 
-#if defined(__AMDGCN__) && !defined(__GFX9__)
+#if defined(__HIP_DEVICE_COMPILE__) && defined(__AMDGCN__) && !defined(__GFX9__)
 #error "warpwise supports only AMD GPUs with 64-lane waves, such as gfx90a and gfx942"
 #endif
 

@@ -18,6 +18,13 @@ struct __attribute__((may_alias, aligned(Bytes))) word {
   part parts[part_count];
 };
 
+/// With MaySkip, a copy does nothing unless `enabled`. With MayZero, it writes zeros unless it `reads`.
+template <bool MaySkip, bool MayZero>
+struct copy_condition {
+  bool enabled = true;
+  bool reads = true;
+};
+
 enum class ordered_access { load, store, exchange, compare_exchange };
 
 inline constexpr int barriers_per_block = 16;

@@ -7,16 +7,15 @@
 
 #include <warpwise/host.cuh>
 #include <warpwise/kernels/gather_scatter_kernel.cuh>
+#include <warpwise/kernels/options.cuh>
 #include <warpwise/kernels/row_checks.cuh>
 #include <warpwise/kernels/rows.cuh>
 
 namespace warpwise {
 
-struct gather_scatter_options {
+struct gather_scatter_options : kernel_options {
   /// Rows with this index are skipped. For unsigned indices, -1 means all ones.
   std::int64_t padding_index = -1;
-  /// Lets the kernel start, on sm_90, while the previous one in the stream finishes. Results are the same.
-  bool dependent_launch = true;
 };
 
 namespace detail {
@@ -121,11 +120,9 @@ status gather_or_scatter(const split_rows& destination, const const_split_rows& 
       options.padding_index == -1 ? static_cast<std::int64_t>(static_cast<Index>(-1)) : options.padding_index;
   move.pool_rows = gather ? source.first.count : destination.first.count;
 
-  launch_config config;
-  config.stream = stream;
-  config.dependent = options.dependent_launch;
   return launch_row_move<Direction>(move, index_count, row_bytes,
-                                    alignment_bits(destination) | alignment_bits(source), config);
+                                    alignment_bits(destination) | alignment_bits(source),
+                                    config_for(1, stream, options));
 }
 
 }  // namespace detail

@@ -32,9 +32,4 @@ struct matrix {
   WARPWISE_HOST_DEVICE constexpr T* row(std::int64_t i) const { return data + i * stride; }
 };
 
-struct kernel_options {
-  /// Lets the kernel start, on sm_90, while the previous one in the stream finishes. Results are the same.
-  bool dependent_launch = true;
-};
-
 }  // namespace warpwise

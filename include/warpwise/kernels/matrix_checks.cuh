@@ -8,6 +8,7 @@
 #include <warpwise/float_formats.cuh>
 #include <warpwise/host/launch.cuh>
 #include <warpwise/kernels/matrix.cuh>
+#include <warpwise/kernels/options.cuh>
 #include <warpwise/kernels/row_checks.cuh>
 
 namespace warpwise::detail {
@@ -77,10 +78,6 @@ status launch_blocks(std::int64_t blocks, launch_config config, Kernel kernel,
     return invalid_argument("the matrix is too large for one launch");
   config.grid.x = static_cast<unsigned>(blocks);
   return launch(config, kernel, arguments...);
-}
-
-inline launch_config config_for(dim3 block, cudaStream_t stream, const kernel_options& options) {
-  return {1, block, 0, stream, options.dependent_launch};
 }
 
 }  // namespace warpwise::detail

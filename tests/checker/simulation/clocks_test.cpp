@@ -85,6 +85,8 @@ class dense_clocks : public observer {
   struct flag {
     int last_writer = -1;
     std::vector<release> releases;
+    /// How many of the releases a store by the last writer would end.
+    std::ptrdiff_t from_earlier_writers = 0;
   };
   struct past_access {
     int thread;
@@ -123,7 +125,9 @@ class dense_clocks : public observer {
       if (what.ordering.acquires()) acquire(id, at.releases, what.ordering.scope);
     }
     if (what.kind == access_kind::load) return;
-    if (what.kind == access_kind::store && at.last_writer != id) at.releases.clear();
+    if (at.last_writer != id) at.from_earlier_writers = std::ssize(at.releases);
+    if (what.kind == access_kind::store)
+      at.releases.erase(at.releases.begin(), at.releases.begin() + std::exchange(at.from_earlier_writers, 0));
     at.last_writer = id;
     at.releases.insert(at.releases.end(), self.fences.begin(), self.fences.end());
     if (what.ordering.releases()) at.releases.push_back({id, what.ordering.scope, publish(id)});

@@ -44,8 +44,8 @@ WARPWISE_ABSENT(detail::uint16_t, f32_to_fp8x2)
 WARPWISE_ABSENT(detail::uint16_t, f16x2_to_fp8x2)
 #undef WARPWISE_ABSENT
 
-template <class Access, int Bytes, bool MayZero>
-WARPWISE_DEVICE void copy_async(void* to, const void* from, bool reads);
+template <class Access, int Bytes, class Condition>
+WARPWISE_DEVICE void copy_async(void* to, const void* from, Condition when);
 
 // These have no slower route, so a call that is left in a kernel is an error.
 #define WARPWISE_NAMED_BARRIER \

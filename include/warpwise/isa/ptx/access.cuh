@@ -45,6 +45,7 @@ inline constexpr int prefetch_bytes =
 
 // clang-format off
 #define WARPWISE_LIST(...) __VA_ARGS__
+#define WARPWISE_PARTS_16(mode) mode "h"(static_cast<detail::uint16_t>(r[0]))
 #define WARPWISE_PARTS_1(mode) mode "r"(r[0])
 #define WARPWISE_PARTS_2(mode) mode "r"(r[0]), mode "r"(r[1])
 #define WARPWISE_PARTS_64(mode) mode "l"(r[0])
@@ -161,7 +162,9 @@ WARPWISE_DEVICE void store([[maybe_unused]] void* pointer, [[maybe_unused]] cons
   register_of<Bytes> r[count];
   WARPWISE_UNROLL
   for (int i = 0; i < count; ++i) r[i] = value.parts[i];
-  if constexpr (Bytes <= 4) {
+  if constexpr (Bytes == 2) {  // A wider register would cost an instruction to clear its top.
+    WARPWISE_ST(WARPWISE_PARTS_16, ".b16 [%0], %3", "%4")
+  } else if constexpr (Bytes <= 4) {
     WARPWISE_ST(WARPWISE_PARTS_1, ".b%1 [%0], %3", "%4")
   } else if constexpr (Bytes == 8) {
 #if WARPWISE_DETAIL_SM >= 100
@@ -178,6 +181,7 @@ WARPWISE_DEVICE void store([[maybe_unused]] void* pointer, [[maybe_unused]] cons
 }
 
 #undef WARPWISE_LIST
+#undef WARPWISE_PARTS_16
 #undef WARPWISE_PARTS_1
 #undef WARPWISE_PARTS_2
 #undef WARPWISE_PARTS_64

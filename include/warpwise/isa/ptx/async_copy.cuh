@@ -8,14 +8,17 @@ namespace warpwise::isa {
 /// Before CUDA 13.4, ptxas can make an illegal instruction of a cp.async that has a cache policy.
 inline constexpr bool copies_take_policies = WARPWISE_DETAIL_TOOLKIT >= 13040;
 
-/// Starts a copy of 4, 8 or 16 bytes. With MayZero, it reads nothing and writes zeros unless `reads`.
-template <class Access, int Bytes, bool MayZero>
+/// Starts a copy of 4, 8 or 16 bytes.
+template <class Access, int Bytes, bool MaySkip, bool MayZero>
 WARPWISE_DEVICE void copy_async([[maybe_unused]] void* to, [[maybe_unused]] const void* from,
-                                [[maybe_unused]] bool reads) {
+                                [[maybe_unused]] copy_condition<MaySkip, MayZero> when) {
 #if WARPWISE_DEVICE_PASS
   // clang-format off
-#define WARPWISE_EMIT(text, ...) asm volatile(text ";" : : "r"(shared_address(to)), "l"(global_address(from)), "n"(Bytes), \
-  "r"(reads ? Bytes : 0), "n"(prefetch_bytes<Access>), __VA_ARGS__ : "memory");
+#define WARPWISE_ASM(text, ...) asm volatile(text : : "r"(shared_address(to)), "l"(global_address(from)), "n"(Bytes), \
+  "r"(when.reads ? Bytes : 0), "n"(prefetch_bytes<Access>), __VA_ARGS__ : "memory");
+#define WARPWISE_EMIT(text, policy) { \
+  if constexpr (MaySkip) WARPWISE_ASM("{ .reg .pred p; setp.ne.b32 p, %6, 0; @p " text "; }", policy, "r"(static_cast<int>(when.enabled))) \
+  else WARPWISE_ASM(text ";", policy) }
 #define WARPWISE_SIZE(text, end, ...) \
   { if constexpr (MayZero) WARPWISE_EMIT(text " [%0], [%1], %2, %3" end, __VA_ARGS__) else WARPWISE_EMIT(text " [%0], [%1], %2" end, __VA_ARGS__) }
 #define WARPWISE_PREFETCH(text, ...) \
@@ -26,6 +29,7 @@ WARPWISE_DEVICE void copy_async([[maybe_unused]] void* to, [[maybe_unused]] cons
   // Only 16 bytes can pass L1 by.
   if constexpr (Bytes == 16 && Access::cache != detail::cache_policy::all) WARPWISE_POLICY("cp.async.cg.shared.global")
   else WARPWISE_POLICY("cp.async.ca.shared.global")
+#undef WARPWISE_ASM
 #undef WARPWISE_EMIT
 #undef WARPWISE_SIZE
 #undef WARPWISE_PREFETCH

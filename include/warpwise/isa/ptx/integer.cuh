@@ -8,11 +8,9 @@ namespace warpwise::isa {
 /// popc
 WARPWISE_DEVICE int count_lanes(lane_mask mask) { return __popc(mask); }
 
-/// selp
-WARPWISE_DEVICE unsigned select(bool first, unsigned a, unsigned b) {
-  asm("{ .reg .pred p; setp.ne.b32 p, %2, 0; selp.b32 %0, %0, %1, p; }"
-      : "+r"(a)
-      : "r"(b), "r"(static_cast<int>(first)));
+/// selp. `first` is any value but 0 for true, because making a bool of a bit takes an instruction.
+WARPWISE_DEVICE unsigned select(unsigned first, unsigned a, unsigned b) {
+  asm("{ .reg .pred p; setp.ne.b32 p, %2, 0; selp.b32 %0, %0, %1, p; }" : "+r"(a) : "r"(b), "r"(first));
   return a;
 }
 

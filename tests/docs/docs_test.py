@@ -1,0 +1,68 @@
+"""Compiles the code in the manual, and follows its links.
+
+A `cuda` block with a kernel in it is a whole file. Any other is the body of a device function, and a `cpp`
+block that of a host function, in which the names of context.cuh are known. ../packages runs the first kernel.
+"""
+
+import re
+import unittest
+from pathlib import Path
+
+from manual import PAGES, PROJECT, blocks
+from toolkit import try_compile
+
+CONTEXT = f'#include "{Path(__file__).resolve().with_name("context.cuh")}"\n'
+DEVICE = """struct device_{0} : device_context {{
+  template <class... Options> __device__ void run(Options... options) {{\n{1}}}
+}};
+__global__ void kernel_{0}(device_{0}* fragment) {{ fragment->run(); }}
+"""
+HOST = "struct host_{0} : host_context {{ void run(); }};\nvoid host_{0}::run() {{\n{1}}}\n"
+INCLUDE_LINE = re.compile(r"^#include .*\n", re.M)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
+class Manual(unittest.TestCase):
+    def compiles(self, source):
+        result = try_compile(source, "-arch=sm_90", "-ptx")
+        self.assertEqual(result.returncode, 0, result.stdout)
+
+    def test_whole_files_compile(self):
+        files = [each for page in PAGES for each in blocks(page, "cuda") if "__global__" in each]
+        self.assertGreaterEqual(len(files), 2)
+        for source in files:
+            self.compiles(source)
+
+    def test_fragments_compile(self):
+        fragments = [
+            (form, each)
+            for language, form in (("cuda", DEVICE), ("cpp", HOST))
+            for page in PAGES
+            for each in blocks(page, language)
+            if "__global__" not in each
+        ]
+        self.assertGreaterEqual(len(fragments), 15)
+        includes = "".join(line for _, each in fragments for line in INCLUDE_LINE.findall(each))
+        bodies = (form.format(i, INCLUDE_LINE.sub("", each)) for i, (form, each) in enumerate(fragments))
+        self.compiles(includes + CONTEXT + "".join(bodies))
+
+    def test_links_lead_somewhere(self):
+        for page in PAGES:
+            prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
+            for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
+                with self.subTest(page=page.name, link=file, anchor=anchor):
+                    target = page.parent / file if file else page
+                    self.assertTrue(target.exists())
+                    self.assertTrue(not anchor or anchor in anchors(target))
+
+    def test_the_readme_lists_every_page(self):
+        listed = set(re.findall(r"docs/[\w-]+\.md", (PROJECT / "README.md").read_text()))
+        self.assertEqual(listed, {f"docs/{page.name}" for page in PAGES[1:]})
+
+
+if __name__ == "__main__":
+    unittest.main()
