@@ -153,6 +153,7 @@ void access_rules::on_access(const machine::warp& w, lane_mask lanes, const mach
   const u32 site = past_.site_of(w, first_lane(racers), how);
   warp_threads& threads = threads_of(w);
   if (how.strong) {
+    if (w.instruction_of(first_lane(racers)).only_steers_prefetch) return;
     return machine::for_each_lane(racers, [&](int lane) {
       on_strong(w, threads.now(site, lane_bit(lane)), how, what, addresses[lane]);
     });

@@ -5,6 +5,7 @@
 #include "machine/decoder.hpp"
 #include "machine/instructions/control.hpp"
 #include "ptx/errors.hpp"
+#include "ptx/prefetch_loads.hpp"
 
 namespace checker::machine {
 namespace {
@@ -135,11 +136,13 @@ void linker::decode(const function_layout& layout) {
       throw refusal("cannot run " + w.launch.program.name + ": " + reason);
     };
   };
+  const std::set<const ptx::instruction*> steering = ptx::loads_that_only_steer_prefetches(function);
   u32 pc = result.routines[layout.routine].entry;
   for (const ptx::instruction& source : function.instructions) {
     instruction& decoded = result.code[pc++];
     try {
       decoded = decoder(*this, layout, source).decode();
+      decoded.only_steers_prefetch = steering.contains(&source);
     } catch (const refusal& error) {
       decoded = {refuse(error.what()), true_predicate, &source, layout.symbol.module};
     }

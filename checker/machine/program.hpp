@@ -52,6 +52,7 @@ struct instruction {
   const ptx::module* module = nullptr;
   std::string_view function = {};
   std::unique_ptr<const data_flow> flow = nullptr;
+  bool only_steers_prefetch = false;
 };
 
 /// An instruction, then the calls that it is inside, the innermost first.

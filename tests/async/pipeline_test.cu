@@ -22,16 +22,17 @@ __device__ const unsigned* words_of(const unsigned* stage) { return stage; }
 __device__ unsigned* words_of(tile& stage) { return stage.data(); }
 __device__ unsigned* words_of(unsigned* stage) { return stage; }
 
-template <class Ring>
-__device__ void digest_through(Ring&& stages, const unsigned* in, unsigned* out, int count) {
+template <class Group, class Ring>
+__device__ void digest_through(const Group& team, Ring&& stages, const unsigned* in, unsigned* out,
+                               int count) {
   const ww::block<words> all;
   unsigned digest = 0;
   // Twice, since the ring must be free again afterwards.
   for (int pass = 0; pass < 2; ++pass) {
     ww::pipelined(
-        all, stages, count,
+        team, stages, count,
         [&](int i, auto&& stage) {
-          ww::copy_async(all, words_of(stage), in + i % period * words, ww::bytes<sizeof(tile)>,
+          ww::copy_async(team, words_of(stage), in + i % period * words, ww::bytes<sizeof(tile)>,
                          ww::aligned<16>);
         },
         [&](int, const auto& stage) { digest = fold(digest, words_of(stage)[words - 1 - all.rank()]); });
@@ -42,11 +43,18 @@ __device__ void digest_through(Ring&& stages, const unsigned* in, unsigned* out,
 template <int Stages>
 __global__ void with_ring(const unsigned* in, unsigned* out, int count) {
   __shared__ ww::ring<tile, Stages> stages;
-  digest_through(stages, in, out, count);
+  digest_through(ww::block<words>{}, stages, in, out, count);
+}
+
+template <int Stages>
+__global__ void with_ring_for_each_warp(const unsigned* in, unsigned* out, int count) {
+  __shared__ ww::ring<tile, Stages> stages[words / ww::warp_size];
+  digest_through(ww::warp{}, stages[ww::warp_id()], in, out, count);
 }
 
 __global__ void with_dynamic_ring(const unsigned* in, unsigned* out, int count) {
-  digest_through(ww::dynamic_ring<unsigned, 3>(&ww::shared_at<char>(), sizeof(tile)), in, out, count);
+  digest_through(ww::block<words>{}, ww::dynamic_ring<unsigned, 3>(&ww::shared_at<char>(), sizeof(tile)), in,
+                 out, count);
 }
 
 /// Warp 0 produces, in each of three ways in turn; the other two consume. DeepEP#621.
@@ -116,6 +124,8 @@ TEST(ring, of_any_depth_and_count) {
   expect_digests(with_ring<1>, words);
   expect_digests(with_ring<2>, words);
   expect_digests(with_ring<4>, words);
+  expect_digests(with_ring_for_each_warp<2>, words);
+  expect_digests(with_ring_for_each_warp<5>, words);
   expect_digests(with_dynamic_ring, words, ww::dynamic_ring<unsigned, 3>::bytes_for(sizeof(tile)));
 }
 
@@ -128,6 +138,7 @@ TEST(pipeline, of_any_depth_and_count) {
 
 TEST(pipeline_soak, a_hundred_million_stages_of_each_kind) {
   expect_digests(with_ring<4>, words, 0, {25'000}, 2000);
+  expect_digests(with_ring_for_each_warp<4>, words, 0, {25'000}, 2000);
   expect_digests(with_pipeline<4>, words + 32, 0, {25'000}, 2000);
 }
 

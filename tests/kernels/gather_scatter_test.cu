@@ -108,12 +108,12 @@ TEST(gather_scatter, rows_in_two_parts_on_either_side) {
 }
 
 TEST(gather_scatter, more_rows_than_the_prefetch_runs_ahead) {
-  std::vector<int> slots = distinct_slots(1100, 1200);
-  slots[1000] = -1;
-  slots[1001] = std::numeric_limits<int>::max();
-  expect_both_ways({1024, 128}, {1152}, 1200, slots);
-  expect_both_ways({1152}, {1024, 128}, 1200, slots);
-  expect_both_ways<int>({9 << 17}, {9 << 17}, 2, {1});
+  std::vector<int> slots = distinct_slots(5500, 5600);
+  slots[5000] = -1;
+  slots[5001] = std::numeric_limits<int>::max();
+  expect_both_ways({1024, 128}, {1152}, 5600, slots);
+  expect_both_ways({1152}, {1024, 128}, 5600, slots);
+  expect_both_ways<int>({25 << 17}, {25 << 17}, 2, {1});
 }
 
 TEST(gather_scatter, padding_is_skipped_and_bad_indices_stay_inside) {
@@ -187,10 +187,55 @@ TEST(gather_scatter, a_captured_chain_replays_with_each_launch_seeing_the_last) 
   test::check(cudaStreamDestroy(stream));
 }
 
-// One-byte pieces, so that 1 GiB already takes two launches.
+__global__ void reverse_after_trigger(int* indices) {
+  ww::dependency_trigger();
+  indices[threadIdx.x] = static_cast<int>(blockDim.x - 1 - threadIdx.x);
+}
+
+// The gather looks at its indices before they are written, but only to prefetch.
+TEST(gather_scatter, indices_may_come_from_the_kernel_that_is_finishing) {
+  constexpr int count = 64, bytes = 576;
+  const test::bytes rows = test::random_bytes(count * bytes, 6);
+  const test::device_buffer<uint8_t> in(rows), out(rows.size());
+  const test::device_buffer<int> indices(count);
+  reverse_after_trigger<<<1, count>>>(indices.data());
+  test::check(ww::gather_rows(ww::rows{out.data(), count, bytes}, ww::rows{in.data(), count, bytes},
+                              indices.data(), count, nullptr));
+  test::bytes expected(rows.size());
+  for (int row = 0; row < count; ++row)
+    std::copy_n(&rows[(count - 1 - row) * bytes], bytes, &expected[row * bytes]);
+  EXPECT_TRUE(test::same(out.read(), expected));
+}
+
+/// A block for each row, which holds the pattern of its slot. With `wrong`, it counts the bytes that do not.
+__global__ void pattern(uint8_t* rows, int bytes, int first_column, const int* slots, bool in_pool,
+                        int* wrong) {
+  const unsigned slot = slots[blockIdx.x];
+  rows += int64_t{in_pool ? slot : blockIdx.x} * bytes;
+  for (unsigned i = threadIdx.x; i < static_cast<unsigned>(bytes); i += blockDim.x) {
+    const auto expected = static_cast<uint8_t>((slot * 0x85ebca6b + (first_column + i) * 0x9e3779b1) >> 24);
+    if (wrong == nullptr)
+      rows[i] = expected;
+    else if (rows[i] != expected)
+      atomicAdd(wrong, 1);
+  }
+}
+
+// One-byte pieces, so that 1 GiB already takes two launches. It is checked on the device, where that is quick.
 TEST(gather_scatter_soak, more_pieces_than_one_launch_counts) {
-  constexpr int bytes = (1 << 22) + 1;
-  expect_both_ways({bytes - 6, 6}, {bytes}, 259, distinct_slots(258, 259));
+  constexpr int bytes = (1 << 22) + 1, head = bytes - 6, count = 258;
+  const test::device_buffer<int> slots(distinct_slots(count, count + 1)), wrong(std::vector{0});
+  const test::device_buffer<uint8_t> from(int64_t{count + 1} * bytes), to(int64_t{count + 1} * bytes);
+  const test::device_buffer<uint8_t> heads(int64_t{count} * head), tails(count * 6);
+  const ww::split_rows dense{{heads.data(), count, head}, {tails.data(), count, 6}};
+  pattern<<<count, 1024>>>(from.data(), bytes, 0, slots.data(), true, nullptr);
+  test::check(ww::gather_rows(dense, ww::rows{from.data(), count + 1, bytes}, slots.data(), count, nullptr));
+  pattern<<<count, 1024>>>(heads.data(), head, 0, slots.data(), false, wrong.data());
+  pattern<<<count, 1024>>>(tails.data(), 6, head, slots.data(), false, wrong.data());
+  test::check(ww::scatter_rows(ww::rows{to.data(), count + 1, bytes}, dense, slots.data(), count, nullptr));
+  pattern<<<count, 1024>>>(to.data(), bytes, 0, slots.data(), true, wrong.data());
+  EXPECT_EQ(wrong.read()[0], 0);
+  tails.read();
 }
 
 TEST(divisor, is_exact_below_2_to_the_31) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <warpwise/async/copy_async.cuh>
+#include <warpwise/collective/shuffle.cuh>
 
 namespace warpwise {
 
@@ -62,28 +63,33 @@ WARPWISE_DEVICE int next_stage(int stage) {
 template <int Stages, class Group, class Ring, class Load, class Use>
 WARPWISE_DEVICE void run_ring(const Group& group, Ring& stages, int count, Load& load, Use& use) {
   constexpr int ahead = Stages - 1;
-  WARPWISE_UNROLL
+  // With a second sync for each item, the next load starts before the wait, so one more stage is in flight. Lanes sync for
+  // almost nothing.
+  constexpr bool loads_first = Stages == 1 || is_lane_group<Group>;
+  // Unrolled, the loops lose more to cold instruction fetches than they gain.
+  WARPWISE_NO_UNROLL
   for (int i = 0; i < ahead; ++i) {
     if (i < count) load(i, stages.stage(i));
     commit_async();
   }
+  WARPWISE_NO_UNROLL
   for (int i = 0, used = 0, freed = ahead; i < count; ++i, freed = used, used = next_stage<Stages>(used)) {
     // This one sync both shows stage `used` to all, and proves that all have finished with the one before.
-    if constexpr (Stages > 1) wait_async<ahead - 1>(group);
+    if constexpr (!loads_first) wait_async<ahead - 1>(group);
     if (i < count - ahead) load(i + ahead, stages.stage(freed));
     commit_async();
-    if constexpr (Stages == 1) wait_async<0>(group);
+    if constexpr (loads_first) wait_async<ahead>(group);
     use(i, stages.filled_stage(used));
-    if constexpr (Stages == 1) warpwise::sync(adapt(group));
+    if constexpr (loads_first) warpwise::sync(adapt(group));
   }
-  if constexpr (Stages > 1) warpwise::sync(adapt(group));
+  if constexpr (!loads_first) warpwise::sync(adapt(group));
 }
 
 }  // namespace detail
 
 /// Calls `use(i, stage)` for each i below `count`, once `load(i, stage)` has filled the stage, with up to Stages - 1
 /// later loads in flight. Every thread of the group runs both. `load` uses `copy_async` or plain stores, and neither
-/// commits or waits. One sync for each item; afterwards the ring is free.
+/// commits or waits. A block syncs once for each item; afterwards the ring is free.
 template <class Group, class Ring, class Load, class Use,
           detail::require<detail::is_adaptable_group<Group>> = 0>
 WARPWISE_DEVICE void pipelined(const Group& group, Ring&& stages, int count, Load load, Use use) {

@@ -60,6 +60,12 @@
 #define WARPWISE_DETAIL_TOOLKIT 0
 #endif
 
+#if defined(__CUDACC_DEBUG__) || (defined(__clang__) && !defined(__NVCC__) && !defined(__OPTIMIZE__))
+#define WARPWISE_DETAIL_OPTIMISED 0
+#else
+#define WARPWISE_DETAIL_OPTIMISED 1
+#endif
+
 // The "C" constraint, which pastes a constant string into an asm statement.
 #if defined(__NVCC__) && WARPWISE_DETAIL_TOOLKIT >= 12060
 #define WARPWISE_HAS_STRING_OPERANDS 1

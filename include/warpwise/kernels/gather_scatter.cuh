@@ -63,10 +63,13 @@ status launch_row_move(row_move<Index> move, std::int64_t count, std::int64_t ro
     if (alignment % Width != 0)
       return launch_row_move<Direction, Width / 2>(move, count, row_bytes, alignment, config);
   }
-  constexpr std::int64_t pieces_per_block = std::int64_t{row_move_threads} * row_move_pieces<Width>;
+  const int threads = count > early_prefetch_bytes / row_bytes ? large_row_block<Width> : small_row_block;
+  const std::int64_t pieces_per_block = std::int64_t{threads} * row_move_pieces<Width>;
   const std::int64_t pieces_per_row = row_bytes / Width;
   move.pieces_per_row = divisor(static_cast<std::uint32_t>(pieces_per_row));
-  config.block = row_move_threads;
+  config.block = threads;
+  if (config.dependent && move.pool_rows > 0)
+    move.early_blocks = early_prefetch_bytes / (threads * row_move_pieces<Width> * Width);
 
   for (std::int64_t left = count; left > 0; left -= move.dense_rows) {
     move.dense_rows = static_cast<std::uint32_t>(std::min(left, max_pieces_per_launch / pieces_per_row));

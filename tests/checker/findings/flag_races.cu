@@ -238,7 +238,7 @@ SCENARIO(flag_then_stream) {
 
 __global__ void produce_after_trigger(int* values) {
   cudaTriggerProgrammaticLaunchCompletion();
-  // SITE read_before_wait one_warp_waits stale_load_after_wait
+  // SITE read_before_wait one_warp_waits stale_load_after_wait early_index_kept early_index_tested
   values[threadIdx.x] = 1;
 }
 
@@ -253,14 +253,44 @@ __global__ void consume_dependent(int* values, unsigned waiting_threads, bool no
   }
 }
 
-void launch_dependent(unsigned waiting_threads, bool non_coherent) {
+template <class... Arguments>
+void launch_after_producer(void (*kernel)(int*, Arguments...), Arguments... arguments) {
   int* values = zeros(128);
   produce_after_trigger<<<1, 64>>>(values);
   cudaLaunchAttribute overlap{};
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   overlap.val.programmaticStreamSerializationAllowed = 1;
   const cudaLaunchConfig_t config{1, 64, 0, nullptr, &overlap, 1};
-  check(cudaLaunchKernelEx(&config, consume_dependent, values, waiting_threads, non_coherent));
+  check(cudaLaunchKernelEx(&config, kernel, values, arguments...));
+}
+
+void launch_dependent(unsigned waiting_threads, bool non_coherent) {
+  launch_after_producer(consume_dependent, waiting_threads, non_coherent);
+}
+
+enum class early_index { prefetched, kept, tested };
+
+template <early_index Use>
+__global__ void prefetch_before_wait(int* values) {
+  int index = 0;
+  // SITE early_index_kept early_index_tested
+  asm volatile("ld.relaxed.gpu.b32 %0, [%1];" : "=r"(index) : "l"(values + threadIdx.x));
+  asm volatile("prefetch.L2 [%0];" ::"l"(values + (index & 63)));
+  cudaGridDependencySynchronize();
+  if (Use != early_index::tested || index == 1)
+    values[64 + threadIdx.x] = Use == early_index::kept ? index + 1 : 1;
+}
+
+// FINDING data-race: the launches may overlap
+SCENARIO(early_index_kept) {
+  launch_after_producer(fixed ? prefetch_before_wait<early_index::prefetched>
+                              : prefetch_before_wait<early_index::kept>);
+}
+
+// FINDING data-race: the launches may overlap
+SCENARIO(early_index_tested) {
+  launch_after_producer(fixed ? prefetch_before_wait<early_index::prefetched>
+                              : prefetch_before_wait<early_index::tested>);
 }
 
 // llama.cpp#24030
