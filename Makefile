@@ -13,7 +13,7 @@ SIMULATE ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo OFF || ec
 simulating := $(filter ON,$(SIMULATE))
 python_test := PYTHONPATH=tests/support PYTHONDONTWRITEBYTECODE=1 python3
 
-.PHONY: checker demo test test-adoption bench bench-kernels bench-checker mutation-test lint format clean
+.PHONY: checker demo test test-adoption bench bench-kernels bench-checker plot mutation-test lint format clean
 .NOTPARALLEL:
 
 checker:
@@ -51,7 +51,10 @@ bench:
 
 bench-kernels:
 	python3 bench/kernels.py bench/results $(ONLY)
-	python3 bench/plot.py
+
+plot:
+	@scripts/setup plot
+	build/tools/bin/python bench/plot.py bench/results/nvidia-h100-80gb-hbm3.csv docs/performance.svg
 
 bench-checker: checker
 	@cmake --preset programs --log-level=WARNING >/dev/null

@@ -32,8 +32,9 @@ def quantize_fp8(x: Tensor) -> tuple[Tensor, Tensor]:
     columns = x.shape[-1]
     groups = (functional.pad(x, (0, -columns % 128)) if columns % 128 else x).unflatten(-1, (-1, 128)).float()
     scales = groups.abs().amax(-1).clamp(min=1e-10) / 448
-    values = (groups / scales.unsqueeze(-1)).flatten(-2)[..., :columns]
-    return values.to(torch.float8_e4m3fn), scales
+    # Narrowed while still in groups, so that torch.compile can make one kernel of it.
+    values = (groups / scales.unsqueeze(-1)).to(torch.float8_e4m3fn)
+    return values.flatten(-2)[..., :columns], scales
 
 
 def agree(actual: Tensor, expected: Tensor, relative: float = 0.02, absolute: float = 1e-12) -> bool:

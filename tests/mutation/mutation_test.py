@@ -27,6 +27,7 @@ IN_PRIMITIVES = [
     (r"\bacq_rel<", "release<"),
     (r"(?:(?<=acquire<)|(?<=release<)|(?<=acq_rel<))(?:scope::device|Scope)>", "scope::block>"),
     (r"wait_async<ahead - 1>", "wait_async<ahead>"),
+    (r"wait_async<ahead>", "wait_async<ahead + 1>"),
     (r"wait_for_bulk<Pending, false>", "wait_for_bulk<Pending, true>"),
     (r"spans_cluster = [^;]*", "spans_cluster = false"),
 ]

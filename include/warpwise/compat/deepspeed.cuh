@@ -11,6 +11,10 @@
 
 #include <warpwise/warpwise.cuh>
 
+#if !WARPWISE_DETAIL_AMD
+#include <warpwise/isa/ptx/load_or_zero.cuh>
+#endif
+
 namespace mem_access {
 
 enum class LoadPolicy { CacheAll, CacheGlobal, CacheStreaming };
@@ -46,7 +50,13 @@ WARPWISE_DEVICE void load(void* dst, const void* src, Option option, Condition..
   if constexpr (sizeof...(Condition) == 0) {
     value = ww::load(static_cast<const bytes*>(src), option);
   } else {
+#if WARPWISE_DETAIL_AMD
     value = ww::load_or(do_access..., static_cast<const bytes*>(src), bytes{}, option);
+#else
+    using access = ww::detail::load_options<Option>;
+    ww::detail::assert_accessible<access, Size>(do_access..., src);
+    ww::isa::load_or_zero<access, Size>(&value, src, do_access...);
+#endif
   }
   WARPWISE_DETAIL_MEMCPY(dst, &value, Size);
 }
