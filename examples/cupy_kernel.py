@@ -1,7 +1,6 @@
 """Compiles a warpwise kernel at run time, with NVRTC, and runs it on CuPy's arrays."""
 
 import cupy
-
 import warpwise
 
 THREADS = 256

@@ -17,4 +17,4 @@ def main() -> None:
     # Python ignores these, and the checked program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execv(checker, [checker, *sys.argv[1:]])
+    os.execv(checker, [str(checker), *sys.argv[1:]])

@@ -69,7 +69,9 @@ def compile_for(target, source, *flags):
 
 
 def kernel(body):
-    return f"#include <warpwise/warpwise.cuh>\nnamespace ww = warpwise;\n__global__ void k({PARAMETERS}) {{ (void)p, (void)q, (void)n; {body} }}"
+    return f"""#include <warpwise/warpwise.cuh>
+    namespace ww = warpwise;
+    __global__ void k({PARAMETERS}) {{ (void)p, (void)q, (void)n; {body} }}"""
 
 
 class Amd(unittest.TestCase):
@@ -96,7 +98,9 @@ class Amd(unittest.TestCase):
             self.assertIn(".wavefront_size: 64", self.assembly(target, source))
         self.assembly("gfx942", source, "--cuda-device-only", "-DWARPWISE_DEBUG")
         self.assembly("gfx942", source, "--cuda-host-only")
-        narrow = "__global__ void f(hip_bfloat16* x) { *x = ww::convert<hip_bfloat16>(ww::convert<float>(*x) + 1); }"
+        narrow = """__global__ void f(hip_bfloat16* x) {
+          *x = ww::convert<hip_bfloat16>(ww::convert<float>(*x) + 1);
+        }"""
         self.assembly("gfx942", source + narrow)
         self.assembly("gfx942", '#include "../codegen/compat.cu"', "--cuda-device-only", f"-I{HERE}")
 

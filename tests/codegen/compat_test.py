@@ -18,7 +18,7 @@ using namespace mooncake::device;
 using namespace device::warp;
 enum class choice { SUM, MAX, MIN };
 """
-# Each body works on r, which comes from memory and goes back there. g is global, s is shared, and a is its address.
+# Each body works on r, which comes from memory and goes back. g is global, and s is shared, at address a.
 KERNEL = """extern "C" __global__ void %s(uint4* g, uint4* out, int n, bool p, bool q) {
   __shared__ uint4 tile[64];
   [[maybe_unused]] uint4* s = tile + threadIdx.x;

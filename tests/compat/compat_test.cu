@@ -173,7 +173,7 @@ __global__ void reductions(int* failed, const byte*, byte*) {
   CHECK(lane == threadIdx.x % 32);
   CHECK(reduce_sum(lane) == 496 && reduce_sum(x) == 496 && reduce_max(-x) == 0 &&
         reduce_min(1LL * -lane) == -31);
-  CHECK((reduce<choice::SUM, 8>(x) == lane / 8 * 64 + 28 &&
+  CHECK((reduce<choice::SUM, 8>(x) == (lane & ~7) * 8 + 28 &&
          reduce<choice::MAX, 8, false>(lane) == 24 + lane % 8));
   CHECK((reduce<choice::MIN, 1>(x) == x && reduce_sum<32, false>(x) == x && reduce_sum<1, false>(1) == 32));
   CHECK(__high2float(reduce_max(__floats2half2_rn(x, -x - 1))) == -1);

@@ -1,4 +1,4 @@
-"""Builds everything.cu with each supported compiler and set of flags, assembles it, and runs it in the simulator.
+"""Builds everything.cu with each compiler and set of flags, assembles it, and runs it in the simulator.
 
 usage: compilers_test.py CHECKER OLD_NVCC
 """

@@ -1,4 +1,4 @@
-"""Installs warpwise each way that the manual offers, outside the checkout, and runs the manual's first kernel.
+"""Installs warpwise each way that the manual offers, outside the checkout, and runs its first kernel.
 
 usage: packages_test.py BUILD_FOLDER
 """

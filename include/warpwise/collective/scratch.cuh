@@ -61,7 +61,7 @@ inline constexpr bool is_cluster = __is_base_of(cluster, Group);
 template <class Group>
 inline constexpr int static_warps = (Group::static_size + warp_size - 1) / warp_size;
 
-/// One use of a scratch: the threads write slots, call `publish`, read slots, and call `finish`.
+/// One use of a scratch: the threads write slots, sync, read slots, and call `finish`.
 template <class T, class Group, class Scratch, bool Alternates>
 class exchange_round {
   static_assert(is_made_of_warps<Group> || is_cluster<Group>,
