@@ -10,6 +10,7 @@ from torch.nn import functional
 
 ops = torch.ops.warpwise
 EPSILON = 1e-6
+POOL_BYTES = 512 << 20
 
 
 def rms_norm(x: Tensor, weight: Tensor) -> Tensor:
@@ -55,14 +56,42 @@ def is_quantized(outputs: list[Tensor], x: Tensor) -> bool:
     return agree(outputs[0], values, 0.13, 2**-9) and agree(outputs[1], scales)
 
 
+def scatter_rows(pool: Tensor, indices: Tensor, rows: Tensor) -> tuple[()]:
+    pool.index_copy_(0, indices, rows)
+    return ()
+
+
+def holds_rows(pools: Tensor, indices: Tensor, rows: Tensor) -> bool:
+    return all(torch.equal(pool[slots], each) for pool, slots, each in zip(pools, indices, rows, strict=True))
+
+
+@dataclass(frozen=True)
+class Case:
+    kernel: str
+    rows: int
+    columns: int
+    dtype: torch.dtype = torch.bfloat16
+
+
 @dataclass
 class Kernel:
     ours: Callable[..., Any]
     pytorch: Callable[..., Any]
     # Takes the stacked outputs of all input sets, then the inputs as they are afterwards.
     is_right: Callable[..., bool]
-    matrices: int = 1
+    # Each a "matrix" of the case's shape, a "pool" of such rows, or "indices" into that.
+    inputs: tuple[str, ...] = ("matrix",)
     has_weight: bool = False
+    # How often a matrix's bytes are read or written, apart from the outputs.
+    passes: int = 1
+
+
+def make_input(kind: str, case: Case, fill: Callable[..., Tensor]) -> Tensor:
+    pool_rows = POOL_BYTES // (case.columns * case.dtype.itemsize)
+    if kind == "indices":
+        return torch.randperm(pool_rows)[: case.rows].to("cuda")
+    rows = {"matrix": [case.rows], "pool": [pool_rows], "weight": []}[kind]
+    return fill((*rows, case.columns), dtype=case.dtype, device="cuda")
 
 
 KERNELS = {
@@ -76,8 +105,9 @@ KERNELS = {
         lambda x, residual, weight: ops.add_rms_norm(x, residual, weight, EPSILON),
         add_rms_norm,
         lambda outputs, x, residual, weight: agree(outputs[0], rms_norm(residual, weight), 0.03),
-        matrices=2,
+        inputs=("matrix", "matrix"),
         has_weight=True,
+        passes=3,
     ),
     "softmax": Kernel(
         lambda x: ops.softmax(x, 1.0),
@@ -91,16 +121,21 @@ KERNELS = {
         lambda x: x.t().clone(memory_format=torch.contiguous_format),
         lambda outputs, x: bool(torch.equal(outputs[0], x.mT)),
     ),
+    # warpwise-bench has the plain names, and counts a row in bytes.
+    "gather_rows_operator": Kernel(
+        lambda pool, indices: ops.gather_rows(pool, indices),
+        lambda pool, indices: pool.index_select(0, indices),
+        lambda outputs, pool, indices: holds_rows(pool, indices, outputs[0]),
+        inputs=("pool", "indices"),
+    ),
+    "scatter_rows_operator": Kernel(
+        lambda pool, indices, rows: ops.scatter_rows(pool, indices, rows) or (),
+        scatter_rows,
+        lambda outputs, pool, indices, rows: holds_rows(pool, indices, rows),
+        inputs=("pool", "indices", "matrix"),
+        passes=2,
+    ),
 }
-
-
-@dataclass(frozen=True)
-class Case:
-    kernel: str
-    rows: int
-    columns: int
-    dtype: torch.dtype = torch.bfloat16
-
 
 HEADLINES = [
     Case("rms_norm", 16384, 7168),
@@ -117,6 +152,11 @@ HEADLINES = [
     Case("rms_norm", 16384, 4097),
     Case("quantize_fp8", 16384, 4097),
     Case("transpose", 8191, 8191),
+    *(
+        Case(f"{way}_rows_operator", 135168, columns)
+        for way in ("gather", "scatter")
+        for columns in (576, 288)
+    ),
 ]
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from kernel_cases import CASES, KERNELS, Case
+from kernel_cases import CASES, KERNELS, Case, make_input
 from torch import Tensor
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples/pytorch"))
@@ -72,40 +72,34 @@ def time_case(case: Case, compiled: Callable[..., Any]) -> dict[str, float]:
     kernel = KERNELS[case.kernel]
     matrix_bytes = case.rows * case.columns * case.dtype.itemsize
     count = min(ROTATION_BYTES // matrix_bytes + 1, MOST_SETS)
-    shape = (case.rows, case.columns)
-    weights = [torch.randn(case.columns, dtype=case.dtype, device="cuda")] * kernel.has_weight
-    matrices = [
-        [torch.randn(shape, dtype=case.dtype, device="cuda") for _ in range(kernel.matrices)]
-        for _ in range(count)
-    ]
-    sets = [[*each, *weights] for each in matrices]
+    weights = [make_input("weight", case, torch.randn)] * kernel.has_weight
     times = {}
     for name, function in {
         "warpwise": kernel.ours,
         "pytorch": kernel.pytorch,
         "torch.compile": compiled,
     }.items():
+        # Fresh for each, since some calls write their inputs.
+        inputs = [[make_input(kind, case, torch.randn) for kind in kernel.inputs] for _ in range(count)]
+        sets = [[*each, *weights] for each in inputs]
         times[name], outputs = time_calls(function, sets)
-        if not kernel.is_right(outputs, *map(torch.stack, zip(*matrices, strict=True)), *weights):
+        if not kernel.is_right(outputs, *map(torch.stack, zip(*inputs, strict=True)), *weights):
             if name == "warpwise":
                 raise RuntimeError(f"{name} is wrong in {case}")
             print(f"{name} is wrong in {case}, and is left out")
             del times[name]
         del outputs
-    # A second matrix is a residual, which is read and written.
-    traffic = (2 * kernel.matrices - 1) * matrix_bytes + sum(
-        each.nbytes for each in as_list(kernel.ours(*sets[0]))
-    )
+    traffic = kernel.passes * matrix_bytes + sum(each.nbytes for each in as_list(kernel.ours(*sets[0])))
     return {"copy": time_copy(traffic, count), **times}
 
 
 def measure(case: Case) -> list[str]:
     kernel = KERNELS[case.kernel]
-    shapes = [(case.rows, case.columns)] * kernel.matrices + [(case.columns,)] * kernel.has_weight
+    kinds = [*kernel.inputs, *["weight"] * kernel.has_weight]
     torch.compiler.reset()
     compiled = torch.compile(kernel.pytorch, backend=compile_then_take_turn, dynamic=False, fullgraph=True)
     with torch.cuda.stream(torch.cuda.Stream()):
-        compiled(*(torch.empty(shape, dtype=case.dtype, device="cuda") for shape in shapes))
+        compiled(*(make_input(kind, case, torch.empty) for kind in kinds))
         try:
             times = time_case(case, compiled)
             torch.cuda.synchronize()
@@ -114,7 +108,7 @@ def measure(case: Case) -> list[str]:
             turn_on_gpu.release()
     name = f"{case.rows}x{case.columns}"
     print(
-        f"{case.kernel:13} {name:13}", *(f"{who} {ns / 1000:8.2f}" for who, ns in times.items()), flush=True
+        f"{case.kernel:21} {name:13}", *(f"{who} {ns / 1000:8.2f}" for who, ns in times.items()), flush=True
     )
     return [f"{case.kernel},{name},{who},{ns:.1f}" for who, ns in times.items()]
 

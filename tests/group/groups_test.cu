@@ -137,6 +137,22 @@ TEST(groups, blocks_with_a_short_last_warp) {
   expect_teams(plain<ww::block<45>>{}, {9, 5, 1}, [](int) { return 0; });
 }
 
+/// Warps 0 and 2 swap values, and so do 1 and 3.
+__global__ void swap_with_a_distant_warp(int* out) {
+  __shared__ int posted[128];
+  posted[threadIdx.x] = static_cast<int>(threadIdx.x);
+  ww::sync_on_barrier(1 + ww::warp_id() % 2, 64);
+  out[threadIdx.x] = posted[threadIdx.x ^ 64];
+}
+
+TEST(groups, a_bare_barrier_joins_warps_that_are_not_adjacent) {
+  const test::device_buffer<int> out(128);
+  swap_with_a_distant_warp<<<1, 128>>>(out.data());
+  std::vector<int> expected(128);
+  for (int t = 0; t < 128; ++t) expected[t] = t ^ 64;
+  EXPECT_TRUE(test::same(out.read(), expected));
+}
+
 __global__ void write_ids(int* ids) {
   const int me = flat_thread();
   if (me % 3 == 0) {

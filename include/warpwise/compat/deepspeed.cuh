@@ -12,7 +12,7 @@
 #include <warpwise/warpwise.cuh>
 
 #if !WARPWISE_DETAIL_AMD
-#include <warpwise/isa/ptx/load_or_zero.cuh>
+#include <warpwise/isa/ptx/bare_access.cuh>
 #endif
 
 namespace mem_access {
@@ -25,11 +25,10 @@ namespace detail {
 namespace ww = ::warpwise;
 
 template <int Size, int Least>
-struct checked_bytes {
+WARPWISE_DEVICE constexpr void require_size() {
   static_assert(Size >= Least && (Size == 2 || Size == 4 || Size == 8 || Size == 16),
                 "warpwise: mem_access moves 4, 8 or 16 bytes, and in load_global and store_global also 2");
-  using type = ww::detail::conditional<Size == 2, std::uint16_t, ww::vec<std::uint32_t, (Size + 3) / 4>>;
-};
+}
 
 template <auto Policy, class Default>
 WARPWISE_DEVICE auto option_for(Default otherwise) {
@@ -44,34 +43,25 @@ WARPWISE_DEVICE auto option_for(Default otherwise) {
 
 // The register side is often an array of narrower elements, so it is copied as bytes, which promises no alignment.
 template <int Size, int Least, class Option, class... Condition>
-WARPWISE_DEVICE void load(void* dst, const void* src, Option option, Condition... do_access) {
-  using bytes = typename checked_bytes<Size, Least>::type;
-  bytes value;
-  if constexpr (sizeof...(Condition) == 0) {
-    value = ww::load(static_cast<const bytes*>(src), option);
-  } else {
-#if WARPWISE_DETAIL_AMD
-    value = ww::load_or(do_access..., static_cast<const bytes*>(src), bytes{}, option);
-#else
-    using access = ww::detail::load_options<Option>;
-    ww::detail::assert_accessible<access, Size>(do_access..., src);
-    ww::isa::load_or_zero<access, Size>(&value, src, do_access...);
-#endif
-  }
-  WARPWISE_DETAIL_MEMCPY(dst, &value, Size);
+WARPWISE_DEVICE void load(void* dst, const void* src, Option, Condition... do_access) {
+  require_size<Size, Least>();
+  using access = ww::detail::load_options<Option>;
+  ww::detail::assert_accessible<access, Size>((do_access && ...), src);
+  ww::isa::load_bare<access, sizeof...(Condition) != 0, Size>(dst, src, (do_access && ...));
 }
 
 template <int Size, int Least, class Option>
-WARPWISE_DEVICE void store(void* dst, const void* src, Option option) {
-  typename checked_bytes<Size, Least>::type value;
-  WARPWISE_DETAIL_MEMCPY(&value, src, Size);
-  ww::store(static_cast<decltype(value)*>(dst), value, option);
+WARPWISE_DEVICE void store(void* dst, const void* src, Option) {
+  require_size<Size, Least>();
+  using access = ww::detail::store_options<Option>;
+  ww::detail::assert_accessible<access, Size>(true, dst);
+  ww::isa::store_bare<access, Size>(dst, src);
 }
 
 // No public call both skips and zeroes, so this uses what they are made of.
 template <int Size, bool MaySkip, bool MayZero, class Option>
 WARPWISE_DEVICE void copy(void* shr, const void* gbl, Option option, bool enabled, bool reads) {
-  static_assert(sizeof(checked_bytes<Size, 4>) != 0);
+  require_size<Size, 4>();
   ww::detail::copy_async(ww::isa::copy_condition<MaySkip, MayZero>{enabled, reads}, ww::thread{}, shr, gbl,
                          ww::bytes<Size>, ww::aligned<Size>, option);
 }

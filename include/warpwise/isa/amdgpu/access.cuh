@@ -47,6 +47,21 @@ WARPWISE_DEVICE void store(void* pointer, const word<Bytes>& value, bool enabled
   }
 }
 
+/// The same for a value at any alignment. If Guarded, it gives zeros unless `enabled`.
+template <class Access, bool Guarded, int Bytes>
+WARPWISE_DEVICE void load_bare(void* value, const void* pointer, bool enabled) {
+  word<Bytes> bits{};
+  load<Access, Guarded>(bits, pointer, enabled);
+  __builtin_memcpy(value, &bits, Bytes);
+}
+
+template <class Access, int Bytes>
+WARPWISE_DEVICE void store_bare(void* pointer, const void* value) {
+  word<Bytes> bits;
+  __builtin_memcpy(&bits, value, Bytes);
+  store<Access, false>(pointer, bits, true);
+}
+
 /// The compiler's __HIP_MEMORY_SCOPE_WORKGROUP, _AGENT and _SYSTEM.
 template <class Access>
 inline constexpr int scope_number = Access::reach <= scope::block    ? 3
