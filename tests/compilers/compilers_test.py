@@ -4,7 +4,7 @@ usage: compilers_test.py CHECKER OLD_NVCC
 """
 
 import ctypes
-import shutil
+import re
 import sys
 import tempfile
 import unittest
@@ -15,7 +15,8 @@ from toolkit import INCLUDE, NVCC, output_of
 CHECKER, OLD_NVCC = (Path(each).absolute() for each in sys.argv[1:3])
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE / "everything.cu"
-TOOLKIT = Path(shutil.which(NVCC)).resolve().parents[1]
+# What is on the PATH may be a script that calls nvcc.
+TOOLKIT = Path(re.search(r"TOP=(.*)", output_of(NVCC, "--dryrun", "-E", SOURCE))[1])
 FOLDER = tempfile.TemporaryDirectory()
 PTX, OBJECT, RUNNER = (Path(FOLDER.name, name) for name in ("everything.ptx", "everything.o", "run_ptx"))
 STRICT = ["-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra,-Werror"]
