@@ -138,7 +138,7 @@ void access_rules::on_strong(const machine::warp& w, const record& what, const t
           address, access.element_bytes);
     if (!how.writes) continue;
     signal& flag = memory.signal_at(address);
-    flag.write(threads, now, access.ordering, how.modifies, past_);
+    flag.write(threads, address, now, access.ordering, how.modifies, past_);
     if (flag.last_release == memory_scope::system && host_can_see(address))
       host_.join(flag.released_to_system().order);
   }

@@ -6,37 +6,25 @@ view& signal::released_to(memory_scope scope, const actor& who) {
   return scope == memory_scope::system ? to_system_ : released_[{scope, unit_of(who, scope)}];
 }
 
-void signal::write(warp_threads& w, const record& what, machine::ordering how, bool modifies,
+void signal::write(warp_threads& w, u64 address, const record& what, machine::ordering how, bool modifies,
                    const history& past) {
-  const bool same_thread =
-      last_write.actor == what.actor && last_write.warp == what.warp && last_write.lanes == what.lanes;
-  actor& who = w.block.who;
-  if (!same_thread) {
-    follows_others_ = source_ != nullptr;
-    own_news_.clear();
-  }
-  // A store ends the releases of other threads, but is still part of its own thread's.
-  if (!modifies && (!same_thread || follows_others_)) {
-    const std::vector<view> own = std::move(own_news_);
-    *this = {};
-    for (std::size_t i = 0; i < own.size(); ++i) released_to(all_scopes[i], who) = own[i];
-    if (!own.empty()) source_ = who.task;
-  }
+  if (!modifies) *this = {};
   last_write = what;
   last_release.reset();
-  if (!how.releases() && !w.has_fenced()) return;
+  const int lane = machine::first_lane(what.lanes);
+  if (how.releases()) w.release_on(address, lane, how.scope);
+  const by_scope<view>* own = w.released_on(address, lane);
+  if (own == nullptr && !w.has_fenced()) return;
 
-  const view present = how.releases() ? w.release(what.lanes) : view{};
+  actor& who = w.block.who;
   for (const memory_scope scope : all_scopes) {
-    const view news = how.releases() && scope <= how.scope ? present : w.fenced(what.lanes, scope);
+    const bool releases_now = how.releases() && scope <= how.scope;
+    view news = releases_now ? view{} : w.fenced(what.lanes, scope);
+    if (releases_now || !news.order.empty()) last_release = scope;
+    if (own != nullptr) news.join((*own)[scope]);
     if (news.order.empty()) break;
-    last_release = scope;
     who.has_published = who.has_published || scope != memory_scope::block;
     released_to(scope, who).join(news);
-    if (!follows_others_) continue;
-    const auto index = static_cast<std::size_t>(scope);
-    own_news_.resize(std::max(own_news_.size(), index + 1));
-    own_news_[index].join(news);
   }
   has_many_sources_ = has_many_sources_ || (source_ != nullptr && source_ != who.task);
   source_ = who.task;

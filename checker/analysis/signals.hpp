@@ -12,7 +12,7 @@ namespace checker::analysis {
 class signal {
  public:
   /// A strong write by one lane.
-  void write(warp_threads& w, const record& what, machine::ordering how, bool modifies, const history& past);
+  void write(warp_threads& w, u64 address, const record& what, machine::ordering how, bool modifies, const history& past);
 
   /// A strong read by one lane.
   void read(warp_threads& w, int lane, machine::ordering how) const;
@@ -33,9 +33,6 @@ class signal {
   /// What is released to the threads of one block, cluster or device.
   std::map<std::pair<memory_scope, u32>, view> released_;
   view to_system_;
-  /// If other threads released here before the last writer, what that one released itself, by scope.
-  bool follows_others_ = false;
-  std::vector<view> own_news_;
   std::size_t size_after_pruning_ = 0;
   /// The one task that all releases came from, if there is one.
   const task* source_ = nullptr;

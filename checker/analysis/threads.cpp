@@ -1,5 +1,7 @@
 #include "analysis/threads.hpp"
 
+#include <algorithm>
+
 #include "ptx/errors.hpp"
 
 namespace checker::analysis {
@@ -108,6 +110,16 @@ view warp_threads::fenced(lane_mask lanes, memory_scope scope) const {
     });
   }
   return result;
+}
+
+void warp_threads::release_on(u64 address, int lane, memory_scope scope) {
+  std::fill_n(more().released[{address, lane}].begin(), static_cast<int>(scope) + 1, release(machine::lane_bit(lane)));
+}
+
+const by_scope<view>* warp_threads::released_on(u64 address, int lane) const {
+  if (!extras_) return nullptr;
+  const auto found = extras_->released.find({address, lane});
+  return found != extras_->released.end() ? &found->second : nullptr;
 }
 
 void warp_threads::observe(lane_mask lanes, memory_scope scope, const view& seen) {

@@ -2,6 +2,7 @@
 // "Memory Consistency Model".
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "analysis/history.hpp"
@@ -62,6 +63,10 @@ class warp_threads {
 
   /// What a strong write or a relaxed arrival passes on to a scope, thanks to earlier fences.
   view fenced(lane_mask lanes, memory_scope scope) const;
+  /// A release on a location. The lane's later strong writes there pass it on too, whoever wrote in between.
+  void release_on(u64 address, int lane, memory_scope scope);
+  /// What the lane has released there so far, or null.
+  const by_scope<view>* released_on(u64 address, int lane) const;
   /// What a strong read or a relaxed wait has seen from a scope, which a later fence acquires.
   void observe(lane_mask lanes, memory_scope scope, const view& seen);
   bool has_fenced() const { return extras_ && extras_->has_fenced; }
@@ -93,6 +98,7 @@ class warp_threads {
     bool has_fenced = false;
     by_scope<lane_values<snapshot>> fenced;
     by_scope<lane_values<view>> observed;
+    std::map<std::pair<u64, int>, by_scope<view>> released;
     lane_values<u32> init_times;
     std::array<lane_values<own_marks>, 2> proxy_marks;
     /// For small and bulk copies, when each group that may be pending was committed.

@@ -159,6 +159,33 @@ __global__ void arrive_and_reset(message* m, int* own, bool acquires) {
 // FINDING data-race: .
 SCENARIO(own_store_ends_the_chain) { arrive_and_reset<<<3, 1>>>(zeros<message>(1), zeros(2), fixed); }
 
+/// Block 0 releases a flag, block 1 overwrites that, and block 0 writes it again, relaxed. Only then does block 2 look.
+__global__ void write_again(message* m, int* other_flag, bool by_adding, bool released_this_flag) {
+  if (blockIdx.x == 0) {
+    // SITE release_of_other_flag release_of_other_flag_then_add
+    m->payload = 1;
+    RAW_STORE("release.gpu", released_this_flag ? &m->flag : other_flag + 1, 1);
+    RAW_STORE("relaxed.gpu", other_flag, 1);
+    RAW_AWAIT("relaxed.gpu", &m->flag, 2);
+    by_adding ? atomicAdd(&m->flag, 1) : static_cast<volatile int&>(m->flag) = 3;
+    RAW_STORE("relaxed.gpu", other_flag, 2);
+  } else if (blockIdx.x == 1) {
+    RAW_AWAIT("relaxed.gpu", other_flag, 1);
+    RAW_STORE("relaxed.gpu", &m->flag, 2);
+  } else {
+    RAW_AWAIT("relaxed.gpu", other_flag, 2);
+    RAW_AWAIT("acquire.gpu", &m->flag, 3);
+    // SITE release_of_other_flag release_of_other_flag_then_add
+    m->received = m->payload;
+  }
+}
+
+// FINDING data-race: .
+SCENARIO(release_of_other_flag) { write_again<<<3, 1>>>(zeros<message>(1), zeros(2), false, fixed); }
+
+// FINDING data-race: .
+SCENARIO(release_of_other_flag_then_add) { write_again<<<3, 1>>>(zeros<message>(1), zeros(2), true, fixed); }
+
 __global__ void count(int* total, bool block_scope) {
   if (block_scope) {
     // SITE narrow_atomics

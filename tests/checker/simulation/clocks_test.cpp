@@ -81,12 +81,8 @@ class dense_clocks : public observer {
     dense_clock now{};
     std::vector<release> fences;
     std::vector<release> observed;
-  };
-  struct flag {
-    int last_writer = -1;
-    std::vector<release> releases;
-    /// How many of the releases a store by the last writer would end.
-    std::ptrdiff_t from_earlier_writers = 0;
+    /// By flag. Each later strong write of that flag by the thread completes a release pattern.
+    std::map<u64, std::vector<release>> released;
   };
   struct past_access {
     int thread;
@@ -118,19 +114,18 @@ class dense_clocks : public observer {
   }
 
   void use_flag(int id, const memory_access& what, u64 address) {
-    flag& at = flags_[address];
+    std::vector<release>& carried = flags_[address];
     thread& self = threads_[id];
     if (what.kind == access_kind::load || what.kind == access_kind::atomic) {
-      self.observed.insert(self.observed.end(), at.releases.begin(), at.releases.end());
-      if (what.ordering.acquires()) acquire(id, at.releases, what.ordering.scope);
+      self.observed.insert(self.observed.end(), carried.begin(), carried.end());
+      if (what.ordering.acquires()) acquire(id, carried, what.ordering.scope);
     }
     if (what.kind == access_kind::load) return;
-    if (at.last_writer != id) at.from_earlier_writers = std::ssize(at.releases);
-    if (what.kind == access_kind::store)
-      at.releases.erase(at.releases.begin(), at.releases.begin() + std::exchange(at.from_earlier_writers, 0));
-    at.last_writer = id;
-    at.releases.insert(at.releases.end(), self.fences.begin(), self.fences.end());
-    if (what.ordering.releases()) at.releases.push_back({id, what.ordering.scope, publish(id)});
+    if (what.kind == access_kind::store) carried.clear();
+    std::vector<release>& own = self.released[address];
+    if (what.ordering.releases()) own.push_back({id, what.ordering.scope, publish(id)});
+    carried.insert(carried.end(), own.begin(), own.end());
+    carried.insert(carried.end(), self.fences.begin(), self.fences.end());
   }
 
   void use_data(int id, const memory_access& what, u64 start) {
@@ -145,7 +140,7 @@ class dense_clocks : public observer {
 
   std::vector<thread> threads_ = std::vector<thread>(threads);
   std::map<std::pair<int, u64>, dense_clock> arrived_, passed_;
-  std::map<u64, flag> flags_;
+  std::map<u64, std::vector<release>> flags_;
   std::map<u64, std::vector<past_access>> data_;
 };
 
