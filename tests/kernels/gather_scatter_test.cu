@@ -97,9 +97,44 @@ TEST(gather_scatter, strides_and_bases_of_any_alignment) {
   }
 }
 
+// With an odd stride on both sides, these slots pair each alignment of the source with each of the destination.
+TEST(gather_scatter, long_rows_at_every_pair_of_alignments) {
+  std::vector<int> slots(256);
+  for (int row = 0; row < 256; ++row) slots[row] = row % 16 * 16 + row / 16;
+  for (const int bytes : {128, 143, 543, 1023, 1024, 1025, 1055, 2049}) {
+    const layout odd_stride{bytes, 0, 1 - bytes % 2};
+    expect_both_ways(odd_stride, odd_stride, 256, slots);
+  }
+}
+
+__global__ void write_gaps(uint8_t* rows, int row_bytes, int stride) {
+  rows[blockIdx.x * stride + row_bytes + threadIdx.x] = 0;
+}
+
+// warpwise-check reports a race if a wide load reaches past either end of a row.
+TEST(gather_scatter, the_bytes_between_rows_may_be_written_meanwhile) {
+  constexpr int count = 48, bytes = 575, gap = 2;
+  const std::vector<int> slots = distinct_slots(count, count);
+  const test::bytes rows = test::random_bytes(count * (bytes + gap), 7);
+  const test::device_buffer<int> indices(slots);
+  const test::device_buffer<uint8_t> in(rows), out(count * bytes);
+  cudaStream_t streams[2] = {};
+  for (cudaStream_t& each : streams) test::check(cudaStreamCreate(&each));
+  write_gaps<<<count, gap, 0, streams[0]>>>(in.data(), bytes, bytes + gap);
+  test::check(ww::gather_rows(ww::rows{out.data(), count, bytes},
+                              ww::rows{in.data(), count, bytes, bytes + gap}, indices.data(), count,
+                              streams[1]));
+  test::bytes expected(count * bytes);
+  for (int row = 0; row < count; ++row)
+    std::copy_n(&rows[slots[row] * (bytes + gap)], bytes, &expected[row * bytes]);
+  EXPECT_TRUE(test::same(out.read(), expected));
+  for (cudaStream_t each : streams) test::check(cudaStreamDestroy(each));
+}
+
 TEST(gather_scatter, rows_in_two_parts_on_either_side) {
   for (const layout split :
-       {layout{1024, 128}, layout{512, 64}, layout{512, 64, 32}, layout{13, 3}, layout{0, 64}}) {
+       {layout{1024, 128}, layout{512, 64}, layout{512, 64, 32}, layout{13, 3}, layout{0, 64},
+        layout{1025, 1}, layout{3, 2050}, layout{576, 8}, layout{0, 575}}) {
     const layout whole{split.row_bytes()};
     expect_both_ways(split, whole, 40, distinct_slots(33, 40));
     expect_both_ways(whole, split, 40, distinct_slots<int64_t>(33, 40));
@@ -118,7 +153,7 @@ TEST(gather_scatter, more_rows_than_the_prefetch_runs_ahead) {
 
 TEST(gather_scatter, padding_is_skipped_and_bad_indices_stay_inside) {
   constexpr int64_t huge = std::numeric_limits<int64_t>::max();
-  for (const layout rows : {layout{576}, layout{7}}) {
+  for (const layout rows : {layout{576}, layout{575}, layout{7}}) {
     expect_both_ways<int>(rows, rows, 4, {3, -1, 0, -1, 4, -2, std::numeric_limits<int>::min()});
     expect_both_ways<int64_t>(rows, rows, 4, {3, -1, 0, 4, huge, -huge - 1, (int64_t{1} << 32) + 1});
     expect_both_ways<int>(rows, rows, 4, {3, 0, -1, 0, 1}, 0);
@@ -221,22 +256,27 @@ __global__ void pattern(uint8_t* rows, int bytes, int first_column, const int* s
   }
 }
 
-// One-byte pieces, so that 1 GiB already takes two launches. It is checked on the device, where that is quick.
-TEST(gather_scatter_soak, more_pieces_than_one_launch_counts) {
-  constexpr int bytes = (1 << 22) + 1, head = bytes - 6, count = 258;
+/// Checked on the device, where that is quick.
+void expect_round_trip(int count, int bytes) {
+  const int head = bytes - 6;
   const test::device_buffer<int> slots(distinct_slots(count, count + 1)), wrong(std::vector{0});
   const test::device_buffer<uint8_t> from(int64_t{count + 1} * bytes), to(int64_t{count + 1} * bytes);
   const test::device_buffer<uint8_t> heads(int64_t{count} * head), tails(count * 6);
   const ww::split_rows dense{{heads.data(), count, head}, {tails.data(), count, 6}};
-  pattern<<<count, 1024>>>(from.data(), bytes, 0, slots.data(), true, nullptr);
+  pattern<<<count, 128>>>(from.data(), bytes, 0, slots.data(), true, nullptr);
   test::check(ww::gather_rows(dense, ww::rows{from.data(), count + 1, bytes}, slots.data(), count, nullptr));
-  pattern<<<count, 1024>>>(heads.data(), head, 0, slots.data(), false, wrong.data());
-  pattern<<<count, 1024>>>(tails.data(), 6, head, slots.data(), false, wrong.data());
+  pattern<<<count, 128>>>(heads.data(), head, 0, slots.data(), false, wrong.data());
+  pattern<<<count, 128>>>(tails.data(), 6, head, slots.data(), false, wrong.data());
   test::check(ww::scatter_rows(ww::rows{to.data(), count + 1, bytes}, dense, slots.data(), count, nullptr));
-  pattern<<<count, 1024>>>(to.data(), bytes, 0, slots.data(), true, wrong.data());
+  pattern<<<count, 128>>>(to.data(), bytes, 0, slots.data(), true, wrong.data());
   EXPECT_EQ(wrong.read()[0], 0);
   tails.read();
 }
+
+// One-byte pieces, so that 1 GiB already takes two launches.
+TEST(gather_scatter_soak, more_pieces_than_one_launch_counts) { expect_round_trip((1 << 30) / 127 + 2, 127); }
+
+TEST(gather_scatter_soak, unaligned_rows_past_4_gib) { expect_round_trip(1026, (1 << 22) + 1); }
 
 TEST(divisor, is_exact_below_2_to_the_31) {
   constexpr std::uint32_t largest = 0x7fffffff;

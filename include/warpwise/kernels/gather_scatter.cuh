@@ -10,6 +10,7 @@
 #include <warpwise/kernels/options.cuh>
 #include <warpwise/kernels/row_checks.cuh>
 #include <warpwise/kernels/rows.cuh>
+#include <warpwise/kernels/shifted_rows_kernel.cuh>
 
 namespace warpwise {
 
@@ -56,27 +57,17 @@ void skip_rows(row_locator<Byte>& dense, std::uint64_t count) {
   dense.second += count * dense.second_stride;
 }
 
-template <row_direction Direction, int Width = 16, class Index>
-status launch_row_move(row_move<Index> move, std::int64_t count, std::int64_t row_bytes,
-                       std::uint64_t alignment, launch_config config) {
-  if constexpr (Width > 1) {
-    if (alignment % Width != 0)
-      return launch_row_move<Direction, Width / 2>(move, count, row_bytes, alignment, config);
-  }
-  const int threads = count > early_prefetch_bytes / row_bytes ? large_row_block<Width> : small_row_block;
-  const std::int64_t pieces_per_block = std::int64_t{threads} * row_move_pieces<Width>;
-  const std::int64_t pieces_per_row = row_bytes / Width;
-  move.pieces_per_row = divisor(static_cast<std::uint32_t>(pieces_per_row));
-  config.block = threads;
-  if (config.dependent && move.pool_rows > 0)
-    move.early_blocks = early_prefetch_bytes / (threads * row_move_pieces<Width> * Width);
-
+/// Moves `count` rows, in as many launches as 32-bit positions need.
+template <row_direction Direction, class Index, class... More>
+status launch_in_parts(void (*kernel)(row_move<Index>, More...), launch_config config,
+                       std::int64_t pieces_per_block, std::int64_t count, row_move<Index> move,
+                       More... more) {
+  const std::int64_t pieces_per_row = move.pieces_per_row.value();
   for (std::int64_t left = count; left > 0; left -= move.dense_rows) {
     move.dense_rows = static_cast<std::uint32_t>(std::min(left, max_pieces_per_launch / pieces_per_row));
     config.grid =
         static_cast<unsigned>((move.dense_rows * pieces_per_row + pieces_per_block - 1) / pieces_per_block);
-    if (const status result = launch(config, move_rows<Direction, Width, Index>, move); !result.ok())
-      return result;
+    if (const status result = launch(config, kernel, move, more...); !result.ok()) return result;
     move.indices += move.dense_rows;
     if constexpr (Direction == row_direction::gather) {
       skip_rows(move.destination, move.dense_rows);
@@ -85,6 +76,43 @@ status launch_row_move(row_move<Index> move, std::int64_t count, std::int64_t ro
     }
   }
   return {};
+}
+
+template <row_direction Direction, int Width = 16, class Index>
+status launch_row_move(row_move<Index> move, std::int64_t count, std::int64_t row_bytes,
+                       std::uint64_t alignment, launch_config config) {
+  if constexpr (Width > 1) {
+    if (alignment % Width != 0)
+      return launch_row_move<Direction, Width / 2>(move, count, row_bytes, alignment, config);
+  }
+  const int threads = count > early_prefetch_bytes / row_bytes ? large_row_block<Width> : small_row_block;
+  const int pieces_per_block = threads * row_move_pieces<Width>;
+  move.pieces_per_row = divisor(static_cast<std::uint32_t>(row_bytes / Width));
+  config.block = threads;
+  if (config.dependent && move.pool_rows > 0)
+    move.early_blocks = early_prefetch_bytes / (pieces_per_block * Width);
+  return launch_in_parts<Direction>(move_rows<Direction, Width, Index>, config, pieces_per_block, count,
+                                    move);
+}
+
+template <row_direction Direction, class Index>
+status launch_shifted_rows(row_move<Index> move, std::int64_t count, const row_segments& segments,
+                           launch_config config) {
+  move.pieces_per_row = divisor(segments.count());
+  config.block = shifted_row_block;
+  return launch_in_parts<Direction>(move_shifted_rows<Direction, Index>, config,
+                                    shifted_row_block / warp_size, count, move, segments);
+}
+
+/// Whether a warp for each segment beats pieces as narrow as the alignment. It does so sooner in a scatter, where the
+/// pieces would split more of the pool's memory sectors between warps.
+inline bool gains_by_shifting(row_direction direction, std::uint64_t alignment,
+                              const row_segments& segments) {
+  if (alignment % 16 == 0) return false;
+  const std::uint64_t width = alignment & (0 - alignment);
+  const std::uint64_t least_bytes =
+      128 * std::min<std::uint64_t>(width, direction == row_direction::gather ? 4 : 2);
+  return segments.row_bytes >= least_bytes * segments.count();
 }
 
 template <row_direction Direction, class Index>
@@ -123,9 +151,13 @@ status gather_or_scatter(const split_rows& destination, const const_split_rows& 
       options.padding_index == -1 ? static_cast<std::int64_t>(static_cast<Index>(-1)) : options.padding_index;
   move.pool_rows = gather ? source.first.count : destination.first.count;
 
-  return launch_row_move<Direction>(move, index_count, row_bytes,
-                                    alignment_bits(destination) | alignment_bits(source),
-                                    config_for(1, stream, options));
+  const std::uint64_t alignment = alignment_bits(destination) | alignment_bits(source);
+  const row_segments segments{has_two_parts(source) ? move.source.split : move.destination.split,
+                              static_cast<std::uint32_t>(row_bytes)};
+  const launch_config config = config_for(1, stream, options);
+  return gains_by_shifting(Direction, alignment, segments)
+             ? launch_shifted_rows<Direction>(move, index_count, segments, config)
+             : launch_row_move<Direction>(move, index_count, row_bytes, alignment, config);
 }
 
 }  // namespace detail

@@ -1,4 +1,4 @@
-// The kernel behind gather_rows and scatter_rows.
+// The kernel behind gather_rows and scatter_rows for rows that are aligned to 16 bytes, or short.
 //
 // It treats the dense rows as one flat array of pieces, so that every lane has work and a warp's accesses
 // are contiguous, whatever the row size. A thread lives for only two memory latencies, so even its address
@@ -7,66 +7,15 @@
 
 #include <cstdint>
 
-#include <warpwise/kernels/divisor.cuh>
-#include <warpwise/warpwise.cuh>
+#include <warpwise/kernels/row_move.cuh>
 
 namespace warpwise::detail {
-
-enum class row_direction { gather, scatter };
-
-struct row_position {
-  std::uint32_t row;
-  std::uint32_t column;
-};
-
-/// Finds a byte of a row that may be in two parts.
-template <class Byte>
-struct row_locator {
-  Byte* first;
-  Byte* second;
-  std::uint64_t first_stride;
-  std::uint64_t second_stride;
-  std::uint32_t split;
-
-  // Unsigned, because the address of a bad row is computed too, though never used.
-  WARPWISE_DEVICE Byte* at(std::uint64_t row, std::uint32_t column) const {
-    const bool in_first = column < split;
-    return (in_first ? first : second) + (in_first ? column : column - split) +
-           row * (in_first ? first_stride : second_stride);
-  }
-};
-
-template <class Index>
-struct row_move {
-  row_locator<char> destination;
-  row_locator<const char> source;
-  const Index* indices;
-  std::uint32_t dense_rows;
-  divisor pieces_per_row;
-  std::uint64_t pool_rows;
-  std::int64_t padding_index;
-  /// How many blocks prefetch their own rows while the previous kernel finishes.
-  std::uint32_t early_blocks;
-
-  template <int Width>
-  WARPWISE_DEVICE row_position position(std::uint32_t piece) const {
-    const std::uint32_t row = pieces_per_row.divide(piece);
-    return {row, (piece - row * pieces_per_row.value()) * Width};
-  }
-
-  WARPWISE_DEVICE bool is_padding(Index index) const {
-    return static_cast<std::int64_t>(index) == padding_index;
-  }
-  WARPWISE_DEVICE bool is_moved(Index index) const {
-    return !is_padding(index) && static_cast<std::uint64_t>(index) < pool_rows;
-  }
-};
 
 /// DRAM is fastest with just enough requests in flight, in address order. For 16-byte pieces that is one per
 /// thread and a prefetch this far ahead; narrower ones, which cannot be prefetched, go several to a thread.
 inline constexpr int row_prefetch_bytes = 3 << 20;
 template <int Width>
-inline constexpr int row_move_pieces = Width == 16 ? 1 : (Width == 8 ? 4 : 8);
+inline constexpr int row_move_pieces = Width == 16 ? 1 : (Width == 8 ? 2 : 4);
 
 /// Large blocks keep a long stream of 16-byte pieces in order, and small ones spread a short launch over more SMs.
 inline constexpr int small_row_block = 256;
