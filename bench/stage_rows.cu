@@ -25,6 +25,8 @@ constexpr int warps_per_sm = 16;
 constexpr int depth = 8;
 constexpr std::int64_t pool_bytes = std::int64_t{512} << 20;
 constexpr int pool_count = 4;
+constexpr int readers_per_block = 256;
+constexpr int vectors_per_reader = 4;
 
 template <int Bytes>
 using row = ww::vec<int4, Bytes / 16>;
@@ -261,6 +263,17 @@ struct in_place : one_warp {
   }
 };
 
+/// The limit: as many bytes from the start of the pool, in order, and with no stage.
+__global__ void read_in_order(const uint4* pool, unsigned* sums) {
+  unsigned sum = 0;
+  for (int i = 0; i < vectors_per_reader; ++i) {
+    const uint4 x = pool[(blockIdx.x * vectors_per_reader + i) * readers_per_block + threadIdx.x];
+    sum += x.x + x.y + x.z + x.w;
+  }
+  sum = ww::reduce(ww::warp{}, sum, ww::op::sum);
+  if (ww::lane_id() == 0) sums[blockIdx.x * (readers_per_block / 32) + ww::warp_id()] = sum;
+}
+
 template <int Bytes>
 class comparison {
  public:
@@ -274,6 +287,22 @@ class comparison {
     const auto [nanoseconds, sums] = run<Route>();
     if (sums != expected_) throw std::runtime_error(std::string("stage_rows is wrong in ") + implementation);
     return {"stage_rows", std::to_string(Bytes), implementation, nanoseconds};
+  }
+
+  measurement time_limit() const {
+    const int bytes = blocks_ * rows_per_warp * Bytes;
+    const int readers = bytes / (16 * vectors_per_reader);
+    const device_array<unsigned> sums(readers / 32);
+    const double time = nanoseconds_per_call(pool_count, [&](int set, cudaStream_t stream) {
+      read_in_order<<<readers / readers_per_block, readers_per_block, 0, stream>>>(
+          reinterpret_cast<const uint4*>(pools_[set].data()), sums.data());
+    });
+    std::vector<unsigned> words(bytes / 4);
+    check(cudaMemcpy(words.data(), pools_.back().data(), bytes, cudaMemcpyDeviceToHost));
+    const std::vector<unsigned> parts = sums.to_host();
+    if (std::accumulate(parts.begin(), parts.end(), 0U) != std::accumulate(words.begin(), words.end(), 0U))
+      throw std::runtime_error("stage_rows is wrong in read_in_order");
+    return {"stage_rows", std::to_string(Bytes), "read_in_order", time};
   }
 
  private:
@@ -316,7 +345,8 @@ void compare(const std::vector<device_array<char>>& pools, results& table) {
                                 on.template time<their_barrier>("cuda::barrier"),
                                 on.template time<their_pipeline<4>>("cuda::pipeline_4"),
                                 on.template time<their_pipeline<8>>("cuda::pipeline_8"),
-                                on.template time<our_pipeline>("warpwise_pipeline")};
+                                on.template time<our_pipeline>("warpwise_pipeline"),
+                                on.time_limit()};
   cudaFuncAttributes compiled{};
   check(cudaFuncGetAttributes(&compiled, stage<raw_pipeline, Bytes>));
   if (compiled.ptxVersion >= 90) rows.push_back(on.template time<raw_pipeline>("raw_pipeline"));

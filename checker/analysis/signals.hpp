@@ -12,7 +12,8 @@ namespace checker::analysis {
 class signal {
  public:
   /// A strong write by one lane.
-  void write(warp_threads& w, u64 address, const record& what, machine::ordering how, bool modifies, const history& past);
+  void write(warp_threads& w, u64 address, const record& what, machine::ordering how, bool modifies,
+             const history& past);
 
   /// A strong read by one lane.
   void read(warp_threads& w, int lane, machine::ordering how) const;

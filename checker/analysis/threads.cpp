@@ -113,7 +113,8 @@ view warp_threads::fenced(lane_mask lanes, memory_scope scope) const {
 }
 
 void warp_threads::release_on(u64 address, int lane, memory_scope scope) {
-  std::fill_n(more().released[{address, lane}].begin(), static_cast<int>(scope) + 1, release(machine::lane_bit(lane)));
+  std::fill_n(more().released[{address, lane}].begin(), static_cast<int>(scope) + 1,
+              release(machine::lane_bit(lane)));
 }
 
 const by_scope<view>* warp_threads::released_on(u64 address, int lane) const {
