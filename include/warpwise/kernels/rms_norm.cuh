@@ -88,11 +88,9 @@ status normalise(const matrix<T>& out, const matrix<T>& residual, const matrix<c
                                 "the output and the residual are the same memory")});
   if (!checked.ok() || is_empty) return checked;
 
-  const bool aligned = is_in_pieces(out, piece_bytes) && is_in_pieces(residual, piece_bytes) &&
-                       is_in_pieces(in, piece_bytes) && is_in_pieces(weight_row, piece_bytes);
   return launch_row_job(rms_norm_job<T, AddsResidual>{out, residual, in, weights, epsilon,
                                                       1.0F / static_cast<float>(in.columns)},
-                        aligned, stream, options);
+                        stream, options, residual, weight_row);
 }
 
 }  // namespace detail

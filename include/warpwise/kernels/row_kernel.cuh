@@ -41,12 +41,12 @@ WARPWISE_DEVICE typename Share::piece& held_piece(int batch, int i) {
   return shared_at<piece>(((batch * Share::count + i) * blockDim.x + threadIdx.x) * sizeof(piece));
 }
 
-/// A batch is Pieces for each thread. Aligned promises that all rows are made of whole, aligned pieces. Unless Long, a row is
+/// A batch is Pieces of Bytes for each thread. Aligned promises that all rows are made of whole, aligned pieces. Unless Long, a row is
 /// one batch of one block, which takes far fewer instructions.
-template <class Job, int Pieces, bool Aligned, bool Long>
+template <class Job, int Pieces, bool Aligned, bool Long, int Bytes = piece_bytes>
 __global__ void __launch_bounds__(max_block_size) map_rows(const Job job, const row_plan plan) {
   using element = typename Job::element;
-  constexpr int width = piece_width<element>;
+  constexpr int width = Bytes / sizeof(element);
   using share = row_share<element, width, Pieces, Aligned>;
 
   const row_team<Long> team;

@@ -93,10 +93,8 @@ status softmax(const matrix<T>& out, const detail::non_deduced<matrix<const T>>&
                            detail::require_that(temperature >= 1e-30F && temperature <= 1e30F,
                                                 "the temperature is not from 1e-30 to 1e30")});
   if (!checked.ok() || in.rows == 0 || in.columns == 0) return checked;
-  const bool aligned =
-      detail::is_in_pieces(out, detail::piece_bytes) && detail::is_in_pieces(in, detail::piece_bytes);
-  return detail::launch_row_job(detail::softmax_job<T>{out, in, detail::log2_e / temperature}, aligned,
-                                stream, options);
+  return detail::launch_row_job(detail::softmax_job<T>{out, in, detail::log2_e / temperature}, stream,
+                                options);
 }
 
 }  // namespace warpwise
