@@ -149,14 +149,27 @@ HEADLINES = [
     Case("softmax", 8, 151936, torch.float32),
     Case("topk_softmax", 16384, 256, torch.float32),
     Case("transpose", 8192, 8192),
-    Case("rms_norm", 16384, 4097),
-    Case("quantize_fp8", 16384, 4097),
-    Case("transpose", 8191, 8191),
     *(
         Case(f"{way}_rows_operator", 135168, columns)
         for way in ("gather", "scatter")
         for columns in (576, 288)
     ),
+]
+
+# Beside the fast paths.
+AWKWARD = [
+    Case("rms_norm", 16384, 4097),
+    Case("rms_norm", 32768, 576),
+    Case("rms_norm", 163840, 100),
+    Case("rms_norm", 262144, 65),
+    Case("softmax", 163840, 100),
+    Case("softmax", 131072, 129),
+    Case("softmax", 2097152, 7),
+    Case("quantize_fp8", 16384, 4097),
+    Case("transpose", 8191, 8191),
+    Case("transpose", 4194304, 3),
+    Case("transpose", 3, 4194304),
+    Case("transpose", 33, 524289),
 ]
 
 
@@ -169,4 +182,4 @@ def sweep() -> Iterator[Case]:
         yield from (Case("topk_softmax", rows, experts, torch.float32) for experts in (8, 64, 256, 384))
 
 
-CASES = list(dict.fromkeys([*HEADLINES, *sweep()]))
+CASES = list(dict.fromkeys([*HEADLINES, *AWKWARD, *sweep()]))

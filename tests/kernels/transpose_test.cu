@@ -13,6 +13,18 @@ class transposing : public testing::Test {};
 using element_types = testing::Types<std::uint8_t, std::uint16_t, std::uint32_t>;
 TYPED_TEST_SUITE(transposing, element_types);
 
+template <class T>
+void expect_transposed(const test::shape& s) {
+  SCOPED_TRACE(s);
+  std::mt19937 random(1);
+  doubles x(s.size()), expected(s.size());
+  for (std::size_t i = 0; i < x.size(); ++i)
+    expected[i % s.columns * s.rows + i / s.columns] = x[i] = static_cast<T>(random());
+  const device_matrix<T> in(s.rows, s.columns, s.in, x), out(s.columns, s.rows, s.out);
+  test::check(ww::transpose(out.view(), in.view(), nullptr));
+  EXPECT_TRUE(test::same(out.read(), expected));
+}
+
 TYPED_TEST(transposing, any_shape) {
   const test::shape shapes[] = {{1, 1},
                                 {1, 3000},
@@ -26,16 +38,21 @@ TYPED_TEST(transposing, any_shape) {
                                 {48, 144, {16, 32}, {0, 16}},
                                 {48, 144, {1, 0}},
                                 {48, 144, {}, {0, 1}},
-                                {48, 150, {0, 10}}};
-  std::mt19937 random(1);
-  for (const test::shape& s : shapes) {
-    SCOPED_TRACE(s);
-    doubles x(s.size()), expected(s.size());
-    for (std::size_t i = 0; i < x.size(); ++i)
-      expected[i % s.columns * s.rows + i / s.columns] = x[i] = static_cast<TypeParam>(random());
-    const device_matrix<TypeParam> in(s.rows, s.columns, s.in, x), out(s.columns, s.rows, s.out);
-    test::check(ww::transpose(out.view(), in.view(), nullptr));
-    EXPECT_TRUE(test::same(out.read(), expected));
+                                {48, 150, {0, 10}},
+                                {80, 144, {1, 0}},
+                                {80, 144, {}, {0, 1}},
+                                {150, 17},
+                                {300, 1, {0, 2}}};
+  for (const test::shape& each : shapes) expect_transposed<TypeParam>(each);
+}
+
+TYPED_TEST(transposing, a_thin_matrix_of_several_tiles) {
+  for (const int breadth : {2, 3, 5, 8, 9, 16, 17, 63}) {
+    const int length = 9000 / breadth | 1;
+    expect_transposed<TypeParam>({breadth, length});
+    expect_transposed<TypeParam>({length, breadth});
+    expect_transposed<TypeParam>({breadth, length, {1, 2}, {3, 1}});
+    expect_transposed<TypeParam>({length, breadth, {1, 2}, {3, 1}});
   }
 }
 

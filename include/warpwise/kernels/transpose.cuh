@@ -25,6 +25,21 @@ status launch_pieces(const transposition<Word>& job, const launch_config& config
                       job, config);
 }
 
+/// Up to this breadth, the other kernels' tiles would be mostly empty.
+inline constexpr int thin_breadth = 16;
+
+template <class Word>
+status launch_thin(const transposition<Word>& job, launch_config config) {
+  const auto breadth = static_cast<unsigned>(min(job.in.rows, job.in.columns));
+  const unsigned step = breadth > thin_breadth ? warp_size / 2 : warp_size * max(8 / breadth, 1U);
+  const unsigned length = step * thin_steps<Word>;
+  config.block = dim3(step, breadth);
+  config.shared_bytes = length * thin_pitch(breadth) * sizeof(Word);
+  return launch_blocks(divide_up(max(job.in.rows, job.in.columns), length), config,
+                       breadth == job.in.columns ? transpose_thin<Word, true> : transpose_thin<Word, false>,
+                       job, divisor(breadth));
+}
+
 template <class Word>
 status launch_transposition(const transposition<Word>& job, cudaStream_t stream,
                             const kernel_options& options) {
@@ -34,10 +49,13 @@ status launch_transposition(const transposition<Word>& job, cudaStream_t stream,
     return launch_blocks(divide_up(bytes, vector_tile_bytes), config, transpose_vector<Word>, job);
 
   // A large matrix is bound by DRAM, which wants runs of 256 bytes, and a small one by latency, which wants many short threads.
-  constexpr int64_t large = 16 << 20;
+  constexpr int64_t large = 16 << 20, small = 1 << 20;
   const auto has_pieces_of = [&](int size) {
     return is_in_pieces(job.in, size) && is_in_pieces(job.out, size);
   };
+  const bool is_thin = min(job.in.rows, job.in.columns) <= thin_breadth;
+  if (has_pieces_of(8) ? is_thin && bytes > small : is_thin || job.in.rows < element_tile::height / 2)
+    return launch_thin(job, config);
   if (bytes >= large && has_pieces_of(16))
     return launch_pieces<16, 16, (sizeof(Word) == 1 ? 8 : 16)>(job, config);
   if (has_pieces_of(8)) return launch_pieces<8, 8, 16>(job, config);

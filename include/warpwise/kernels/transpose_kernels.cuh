@@ -1,6 +1,8 @@
 // The kernels behind `transpose`. Each block takes one tile. Word is the unsigned integer of the element's size.
 #pragma once
 
+#include <climits>
+
 #include <warpwise/kernels/divisor.cuh>
 #include <warpwise/kernels/matrix.cuh>
 #include <warpwise/warpwise.cuh>
@@ -135,6 +137,61 @@ __global__ void __launch_bounds__(element_tile::threads) transpose_elements(cons
       for (int i = 0; i < per_word; ++i) store_if(exists(row + i), start + row + i, word[i], space::global);
     }
   }
+}
+
+/// How many elements a thread of `transpose_thin` moves.
+template <class Word>
+inline constexpr int thin_steps = sizeof(Word) == 4 ? 8 : 16;
+
+/// An odd pitch spreads the elements of a long row over the banks.
+WARPWISE_HOST_DEVICE constexpr unsigned thin_pitch(unsigned breadth) { return breadth | 1; }
+
+/// One thread's way along a thin tile, through the matrix with the short rows or through that with the long ones.
+template <bool ShortRows>
+struct thin_walk {
+  unsigned across;
+  unsigned along;
+
+  WARPWISE_DEVICE explicit thin_walk(const divisor& breadth) : across(threadIdx.y), along(threadIdx.x) {
+    if constexpr (ShortRows) {
+      const unsigned rank = threadIdx.y * blockDim.x + threadIdx.x;
+      along = breadth.divide(rank);
+      across = rank - along * breadth.value();
+    }
+  }
+
+  /// Calls `visit(step, whether it exists, the element in the matrix, its index in the tile)`.
+  template <class Word, class Visit>
+  WARPWISE_DEVICE void go(const matrix<Word>& side, Visit visit) const {
+    const int64_t first = int64_t{blockIdx.x} * blockDim.x * thin_steps<Word> + along;
+    const int left = static_cast<int>(min<int64_t>((ShortRows ? side.rows : side.columns) - first, INT_MAX));
+    const int step = static_cast<int>(blockDim.x);
+    Word* element = ShortRows ? side.row(first) + across : side.row(across) + first;
+    WARPWISE_UNROLL
+    for (int i = 0; i < thin_steps<Word>; ++i, element += ShortRows ? step * side.stride : step)
+      visit(i, i * step < left, element, (along + i * step) * thin_pitch(blockDim.y) + across);
+  }
+};
+
+/// For a matrix that is only blockDim.y elements wide if Tall, or else high. A tile spans that breadth, so no thread idles.
+template <class Word, bool Tall>
+__global__ void __launch_bounds__(max_block_size)
+    transpose_thin(const transposition<Word> job, const divisor breadth) {
+  const thin_walk<Tall> reader(breadth);
+  const thin_walk<!Tall> writer(breadth);
+  dependency_wait();
+  dependency_trigger();
+
+  Word values[thin_steps<Word>];
+  reader.go(job.in, [&](int i, bool exists, const Word* from, unsigned) {
+    values[i] = load_or(exists, from, 0, space::global);
+  });
+  reader.go(job.in,
+            [&](int i, bool, const Word*, unsigned at) { shared_at<Word>(at * sizeof(Word)) = values[i]; });
+  sync(block<>{});
+  writer.go(job.out, [&](int, bool exists, Word* to, unsigned at) {
+    store_if(exists, to, shared_at<Word>(at * sizeof(Word)), space::global);
+  });
 }
 
 inline constexpr int vector_threads = 128;
