@@ -26,7 +26,7 @@ constexpr int depth = 8;
 constexpr std::int64_t pool_bytes = std::int64_t{512} << 20;
 constexpr int pool_count = 4;
 constexpr int readers_per_block = 256;
-constexpr int vectors_per_reader = 4;
+constexpr int readers_per_sm = 2048;
 
 template <int Bytes>
 using row = ww::vec<int4, Bytes / 16>;
@@ -264,11 +264,14 @@ struct in_place : one_warp {
 };
 
 /// The limit: as many bytes from the start of the pool, in order, and with no stage.
-__global__ void read_in_order(const uint4* pool, unsigned* sums) {
+__global__ void read_in_order(const unsigned* pool, int vectors, unsigned* sums) {
+  constexpr int batch = 4, per_block = batch * readers_per_block;
   unsigned sum = 0;
-  for (int i = 0; i < vectors_per_reader; ++i) {
-    const uint4 x = pool[(blockIdx.x * vectors_per_reader + i) * readers_per_block + threadIdx.x];
-    sum += x.x + x.y + x.z + x.w;
+  for (int first = blockIdx.x * per_block; first < vectors; first += gridDim.x * per_block) {
+    ww::vec<unsigned, 4> loaded[batch];
+    for (int i = 0; i < batch; ++i)
+      loaded[i] = ww::load_vec<4>(pool + 4 * (first + i * readers_per_block + threadIdx.x));
+    for (const auto& x : loaded) sum += x[0] + x[1] + x[2] + x[3];
   }
   sum = ww::reduce(ww::warp{}, sum, ww::op::sum);
   if (ww::lane_id() == 0) sums[blockIdx.x * (readers_per_block / 32) + ww::warp_id()] = sum;
@@ -291,11 +294,11 @@ class comparison {
 
   measurement time_limit() const {
     const int bytes = blocks_ * rows_per_warp * Bytes;
-    const int readers = bytes / (16 * vectors_per_reader);
+    const int readers = sm_count() * readers_per_sm;
     const device_array<unsigned> sums(readers / 32);
     const double time = nanoseconds_per_call(pool_count, [&](int set, cudaStream_t stream) {
       read_in_order<<<readers / readers_per_block, readers_per_block, 0, stream>>>(
-          reinterpret_cast<const uint4*>(pools_[set].data()), sums.data());
+          reinterpret_cast<const unsigned*>(pools_[set].data()), bytes / 16, sums.data());
     });
     std::vector<unsigned> words(bytes / 4);
     check(cudaMemcpy(words.data(), pools_.back().data(), bytes, cudaMemcpyDeviceToHost));
