@@ -9,4 +9,5 @@
 #include <warpwise/memory/fill.cuh>
 #include <warpwise/memory/fragment.cuh>
 #include <warpwise/memory/operations.cuh>
+#include <warpwise/memory/ordered_key.cuh>
 #include <warpwise/memory/shared.cuh>

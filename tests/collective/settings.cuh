@@ -17,7 +17,7 @@ namespace test {
 inline constexpr int rounds = 8;
 
 template <unsigned X, unsigned Y = 1, unsigned Z = 1>
-struct shape {
+struct launch_shape {
   static constexpr int threads = X * Y * Z;
   static constexpr int cluster_blocks = 1;
   static dim3 block() { return {X, Y, Z}; }
@@ -25,14 +25,14 @@ struct shape {
   __host__ __device__ static int group_of(int) { return 0; }
 };
 
-struct alone : shape<3> {
+struct alone : launch_shape<3> {
   __device__ static auto group() { return ww::thread{}; }
   __host__ __device__ static int group_of(int thread) { return thread; }
 };
 
 /// Unless Whole, every third group has exited.
 template <int Size, int Stride = 1, bool Whole = false>
-struct in_lanes : shape<16, 4> {
+struct in_lanes : launch_shape<16, 4> {
   __device__ static auto group() {
     return Whole ? ww::lanes<Size, Stride>{ww::whole_warp} : ww::lanes<Size, Stride>{};
   }
@@ -42,7 +42,7 @@ struct in_lanes : shape<16, 4> {
   }
 };
 
-struct in_mask : shape<64> {
+struct in_mask : launch_shape<64> {
   __host__ __device__ static unsigned mask_of(int thread) { return thread < 32 ? 0xb4d10e52 : 0x00100000; }
   __device__ static auto group() { return ww::masked_lanes{mask_of(static_cast<int>(threadIdx.x))}; }
   __host__ __device__ static int group_of(int thread) {
@@ -50,33 +50,33 @@ struct in_mask : shape<64> {
   }
 };
 
-struct in_warp : shape<8, 2, 4> {
+struct in_warp : launch_shape<8, 2, 4> {
   __device__ static auto group() { return ww::warp{}; }
   __host__ __device__ static int group_of(int thread) { return thread / 32; }
 };
 
-struct in_three_warps : shape<160> {
+struct in_three_warps : launch_shape<160> {
   __device__ static auto group() { return ww::warps<3>{1, ww::barrier_id<2>}; }
   __host__ __device__ static int group_of(int thread) { return thread >= 32 && thread < 128 ? 0 : -1; }
 };
 
-struct in_two_teams : shape<224> {
+struct in_two_teams : launch_shape<224> {
   __device__ static auto group() { return threadIdx.x < 64 ? ww::warps<>{0, 2, 1} : ww::warps<>{2, 5, 2}; }
   __host__ __device__ static int group_of(int thread) { return thread < 64 ? 0 : 1; }
 };
 
 template <unsigned X, unsigned Y = 1>
-struct in_fixed_block : shape<X, Y> {
+struct in_fixed_block : launch_shape<X, Y> {
   __device__ static auto group() { return ww::block<X * Y>{}; }
 };
 
 template <unsigned X, unsigned Y = 1, unsigned Z = 1>
-struct in_block : shape<X, Y, Z> {
+struct in_block : launch_shape<X, Y, Z> {
   __device__ static auto group() { return ww::block<>{}; }
 };
 
 template <unsigned Threads, int Blocks>
-struct in_cluster : shape<Threads> {
+struct in_cluster : launch_shape<Threads> {
   static constexpr int cluster_blocks = Blocks;
   __device__ static auto group() { return ww::cluster{}; }
 };

@@ -7,7 +7,7 @@ from toolkit import INCLUDE, try_compile
 
 ROOT = INCLUDE / "warpwise"
 HEADERS = {str(path.relative_to(ROOT)): path.read_text() for path in sorted(ROOT.rglob("*.cuh"))}
-PRIMITIVES = ["core", "isa", "group", "memory", "collective", "sync", "async"]
+PRIMITIVES = ["core", "isa", "group", "memory", "collective", "sync", "async", "select"]
 LAYERS = [*PRIMITIVES, "warpwise", "float_formats", "host", "kernels", "compat"]
 
 

@@ -26,6 +26,24 @@ class stream {
   cudaStream_t handle_ = nullptr;
 };
 
+/// Captures what `queue(stream)` queues, and runs it that many times.
+template <class Queue>
+void replay(int times, Queue queue) {
+  const stream on;
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t runnable = nullptr;
+  // The stream does not wait for the copies that prepared its input.
+  EXPECT_OK(cudaDeviceSynchronize());
+  EXPECT_OK(cudaStreamBeginCapture(on, cudaStreamCaptureModeGlobal));
+  queue(on);
+  EXPECT_OK(cudaStreamEndCapture(on, &graph));
+  EXPECT_OK(cudaGraphInstantiate(&runnable, graph, 0));
+  for (int i = 0; i < times; ++i) EXPECT_OK(cudaGraphLaunch(runnable, on));
+  EXPECT_OK(cudaStreamSynchronize(on));
+  EXPECT_OK(cudaGraphExecDestroy(runnable));
+  EXPECT_OK(cudaGraphDestroy(graph));
+}
+
 inline int device_attribute(cudaDeviceAttr which) {
   int value = 0;
   EXPECT_OK(cudaDeviceGetAttribute(&value, which, 0));

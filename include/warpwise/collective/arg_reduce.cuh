@@ -28,7 +28,7 @@ struct with_index {
     if constexpr (is_integer<T>) {
       return value;
     } else {
-      return to_key<Op>(value);
+      return key_for<Op>(value);
     }
   }
 
@@ -48,7 +48,7 @@ struct with_index {
       if constexpr (is_integer<T>) {
         return {best, index};
       } else {
-        return {from_key<T>(best), index};
+        return {from_ordered_key<T>(best), index};
       }
     } else {
       return reduce_by_shuffles(group, own, *this);

@@ -2,31 +2,9 @@
 #pragma once
 
 #include <warpwise/collective/vote.cuh>
-#include <warpwise/memory/operations.cuh>
+#include <warpwise/memory/ordered_key.cuh>
 
 namespace warpwise::detail {
-
-template <class T>
-using key_of = conditional<sizeof(T) == 8, int64_t, int>;
-
-/// An integer that ranks as Op ranks the float, with NaN at the end where it wins or loses.
-template <class Op, class T>
-WARPWISE_DEVICE key_of<T> to_key(T value) {
-  using key = key_of<T>;
-  using layout = float_layout<T>;
-  constexpr auto magnitude = static_cast<key>(layout::sign - 1);
-  const auto bits = static_cast<key>(bit_cast<conditional<sizeof(T) == 2, short, key>>(value));
-  bool is_nan = (bits & magnitude) > static_cast<key>(layout::infinity);
-  if constexpr (sizeof(T) > 2) is_nan = isa::is_nan(value);
-  return is_nan ? (Op::is_max == Op::nan_wins ? magnitude : ~magnitude)
-                : bits ^ (bits >> (8 * sizeof(key) - 1) & magnitude);
-}
-
-template <class T>
-WARPWISE_DEVICE T from_key(key_of<T> key) {
-  return extract_bytes<T, 0>(
-      key ^ (key >> (8 * sizeof(key) - 1) & static_cast<key_of<T>>(float_layout<T>::sign - 1)));
-}
 
 /// Whether `redux` can do it. With several masks in one warp it runs once for each, and shuffles are faster.
 template <class Group, class T, class Op>
@@ -73,7 +51,7 @@ WARPWISE_DEVICE T redux(lane_mask callers, T value) {
     return bit_cast<T>(
         vec<decltype(value.x), 2>{redux<Op>(callers, halves[0]), redux<Op>(callers, halves[1])});
   } else {
-    return from_key<T>(redux_integer<Op::on_integers>(callers, to_key<Op>(value)));
+    return from_ordered_key<T>(redux_integer<Op::on_integers>(callers, key_for<Op>(value)));
   }
 }
 

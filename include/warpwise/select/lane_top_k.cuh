@@ -1,0 +1,128 @@
+// The best k items inside a warp.
+#pragma once
+
+#include <warpwise/select/network.cuh>
+
+namespace warpwise::detail {
+
+/// The caller's own best, in order.
+template <int Most, class T, class Each>
+WARPWISE_DEVICE vec<packed_item, Most> best_in_thread(const item_source<T, Each>& source) {
+  auto best = repeat<Most>(packed_item{no_item});
+  source.each([&](T value, int index) {
+    packed_item item = pack(value, index);
+    WARPWISE_UNROLL
+    for (int i = 0; i < Most; ++i) order_pair(best[i], item);
+  });
+  return best;
+}
+
+template <int Most, class T, int N>
+WARPWISE_DEVICE auto best_in_thread(const item_source<T, held_items<T, N>>& source) {
+  auto all = pack(source.each.values, source.each.indices);
+  sort_in_thread(all);
+  vec<packed_item, min(Most, N)> best;
+  WARPWISE_UNROLL
+  for (int i = 0; i < best.size(); ++i) best[i] = all[i];
+  return best;
+}
+
+/// Takes the best of the threads' first items, k times. Each thread gets Kept places.
+template <int Kept, class Group, int N>
+WARPWISE_DEVICE vec<packed_item, Kept> take_in_rounds(const Group& group, vec<packed_item, N> own, int k) {
+  auto kept = repeat<Kept>(packed_item{no_item});
+  // Unrolled, the last round is a predicated `redux`, which ptxas 13.0 gives the wrong predicate when it has to spill one.
+  WARPWISE_NO_UNROLL
+  for (int place = 0; place < k; ++place) {
+    const packed_item best = reduce(group, own[0], op::max);
+    WARPWISE_UNROLL
+    for (int i = 0; i < Kept; ++i) kept[i] = choose(place == group.rank() * Kept + i, best, kept[i]);
+    bool gives = true;
+    if constexpr (Group::static_size != 1) gives = last_lane(ballot(group, own[0] == best)) == lane_id();
+    WARPWISE_UNROLL
+    for (int i = 0; i < N; ++i)
+      own[i] = choose(gives, i + 1 < N ? own[(i + 1) % N] : packed_item{no_item}, own[i]);
+  }
+  return kept;
+}
+
+/// The largest K for which a warp's shortlist seldom overflows.
+inline constexpr int most_by_shortlist = warp_size / 2;
+
+struct shortlist {
+  static constexpr int at_once = 4;
+  /// Values and indices at first, then packed items, and `no_item` to the end.
+  alignas(16) packed_item all[warp_size];
+  packed_item best[warp_size];
+};
+
+/// A key that `own` reaches in at least k lanes.
+WARPWISE_DEVICE int bound_of_top(int own, int k) {
+  // The lane number takes the place of the last bits, so that each round removes exactly one.
+  int key = (own & -warp_size) | lane_id();
+  int largest = reduce(warp{}, key, op::max);
+  // As in `take_in_rounds`.
+  WARPWISE_NO_UNROLL
+  for (int i = 1; i < k; ++i) {
+    key = key == largest ? least_int : key;
+    largest = reduce(warp{}, key, op::max);
+  }
+  return largest & -warp_size;
+}
+
+/// At least k values reach the k-th largest of the lanes' maxima, and seldom many more, so only those few are ranked, by
+/// counting. Sets `own` to the caller's place, unless they are more than a warp's lanes, as ties can make them.
+template <class T, int N>
+WARPWISE_DEVICE bool take_by_shortlist(const held_items<T, N>& held, int k, shortlist& list,
+                                       packed_item& own) {
+  // Floats are compared as they are, which spares making a key of each.
+  using plain = conditional<is_same<T, float>, float, int>;
+  vec<plain, N> values;
+  WARPWISE_UNROLL
+  for (int i = 0; i < N; ++i) {
+    if constexpr (is_same<T, float>) {
+      values[i] = held.values[i];
+    } else {
+      values[i] = ordered_key(held.values[i]);
+    }
+  }
+  const auto bound = from_ordered_key<plain>(bound_of_top(ordered_key(fold_tree<0, N>(values, op::max)), k));
+
+  const int lane = lane_id();
+  int count = 0;
+  WARPWISE_UNROLL
+  for (int i = 0; i < N; ++i) {
+    const lane_mask chosen = ballot(warp{}, values[i] >= bound);
+    const int at = count + isa::count_lanes(chosen & isa::lanes_below());
+    store_if((values[i] >= bound) & (at < warp_size), list.all + at,
+             bit_cast<packed_item>(indexed<plain>{values[i], held.indices[i]}), space::shared);
+    count += isa::count_lanes(chosen);
+  }
+  sync(warp{});
+  // No value reaches a bound that is NaN.
+  if (count < k || count > warp_size) return false;
+
+  const auto listed = bit_cast<indexed<plain>>(load_or(lane < count, list.all + lane, 0, space::shared));
+  const packed_item item = lane < count ? pack(listed.value, listed.index) : no_item;
+  list.all[lane] = item;
+  sync(warp{});
+  int better = 0, first = 0;
+  WARPWISE_NO_UNROLL
+  do {
+    const auto others = load_vec<shortlist::at_once>(list.all + first, aligned<16>);
+    WARPWISE_UNROLL
+    for (int i = 0; i < others.size(); ++i) better += others[i] > item ? 1 : 0;
+    first += shortlist::at_once;
+  } while (first < count);
+  // Items that are equal in value and index would share a place, and then the places do not add up.
+  if (reduce(warp{}, lane < count ? better : 0, op::sum) != count * (count - 1) / 2) {
+    sync(warp{});
+    return false;
+  }
+  if (lane < count) list.best[better] = item;
+  sync(warp{});
+  own = load_or(lane < k, list.best + lane, packed_item{no_item}, space::shared);
+  return true;
+}
+
+}  // namespace warpwise::detail
