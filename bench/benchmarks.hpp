@@ -17,6 +17,11 @@ void warp_scan(results& table);
 void block_sum(results& table);
 void transpose_2x2(results& table);
 
+void warp_top_k(results& table);
+void warp_sort(results& table);
+void block_top_k(results& table);
+void block_sort(results& table);
+
 void barrier(results& table);
 void grid_sync(results& table);
 

@@ -22,6 +22,8 @@ constexpr benchmark benchmarks[] = {
     {"warp_arg_max", bench::warp_arg_max}, {"warp_sum", bench::warp_sum},
     {"warp_sum8", bench::warp_sum8},       {"warp_scan", bench::warp_scan},
     {"block_sum", bench::block_sum},       {"transpose_2x2", bench::transpose_2x2},
+    {"warp_top_k", bench::warp_top_k},     {"warp_sort", bench::warp_sort},
+    {"block_top_k", bench::block_top_k},   {"block_sort", bench::block_sort},
     {"barrier", bench::barrier},           {"grid_sync", bench::grid_sync}};
 
 const benchmark& find_benchmark(const std::string& name) {

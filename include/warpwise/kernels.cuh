@@ -5,7 +5,10 @@
 #include <warpwise/kernels/matrix.cuh>
 #include <warpwise/kernels/quantize_fp8.cuh>
 #include <warpwise/kernels/rms_norm.cuh>
+#include <warpwise/kernels/route_grouped.cuh>
 #include <warpwise/kernels/rows.cuh>
+#include <warpwise/kernels/sample.cuh>
 #include <warpwise/kernels/softmax.cuh>
+#include <warpwise/kernels/top_k.cuh>
 #include <warpwise/kernels/topk_softmax.cuh>
 #include <warpwise/kernels/transpose.cuh>

@@ -34,12 +34,17 @@ inline status require_that(bool holds, const char* otherwise) {
   return holds ? status() : invalid_argument(otherwise);
 }
 
+template <class T>
+status check_aligned(const T* pointer) {
+  return require_that(reinterpret_cast<std::uintptr_t>(pointer) % sizeof(T) == 0,
+                      "a pointer is not aligned to its element's size");
+}
+
 /// A matrix of const elements is read, and any other is written.
 template <class T>
 status check_matrix(const matrix<T>& values) {
   constexpr std::int64_t size = sizeof(T);
-  if (reinterpret_cast<std::uintptr_t>(values.data) % size != 0)
-    return invalid_argument("a pointer is not aligned to its element's size");
+  if (const status aligned = check_aligned(values.data); !aligned.ok()) return aligned;
   const auto bytes = [](std::int64_t count) {
     return max<std::int64_t>(-1, min(count, 2 * max_buffer_bytes)) * size;
   };

@@ -1,0 +1,69 @@
+// One row's settings, in the terms of the draw.
+//
+// Weights are integers, 2^32 for the best token. Their sums are exact in any order, and a draw below a sum always lands on a token
+// that has weight.
+#pragma once
+
+#include <warpwise/kernels/detail/philox.cuh>
+#include <warpwise/kernels/detail/segments.cuh>
+#include <warpwise/kernels/sample_settings.cuh>
+
+namespace warpwise::detail {
+
+using weight = uint64_t;
+
+WARPWISE_DEVICE weight to_weight(float term) { return __float2ull_rz(term * 0x1p32F); }
+
+template <class T>
+WARPWISE_DEVICE T setting_for(const row_setting<T>& setting, int64_t row) {
+  return load_or(setting.is_on_device, setting.values + row * setting.stride, setting.value, space::global);
+}
+
+struct draw_rule {
+  /// Of a difference of logits, to a power of two.
+  float scale;
+  /// The row's length if it keeps all.
+  int top_k;
+  float top_p;
+  float min_p;
+  uint64_t seed;
+  uint64_t offset;
+
+  WARPWISE_DEVICE draw_rule(const sample_settings& settings, int64_t row, int length)
+      : top_k(setting_for(settings.top_k, row)),
+        top_p(fmaxf(fminf(setting_for(settings.top_p, row), 1), 0)),
+        min_p(fminf(fmaxf(setting_for(settings.min_p, row), 0), 1)),
+        seed(setting_for(settings.seed, row)),
+        offset(setting_for(settings.offset, row)) {
+    const float temperature = setting_for(settings.temperature, row);
+    // Neither 0 nor infinity, whose product with the other is NaN.
+    scale = temperature > 0 ? fminf(fmaxf(log2_e / temperature, FLT_MIN), FLT_MAX) : log2_e;
+    top_k = !(temperature > 0) || top_p == 0 ? 1 : top_k > 0 ? min(top_k, length) : length;
+  }
+
+  WARPWISE_DEVICE weight weight_of(float logit, float maximum) const {
+    return to_weight(term_of(logit, maximum, scale));
+  }
+
+  /// Top-p keeps a token if the better ones weigh less than this.
+  WARPWISE_DEVICE weight nucleus_limit(weight total) const {
+    return top_p == 1 ? ~weight{0} : max(__double2ull_ru(static_cast<double>(total) * top_p), weight{1});
+  }
+
+  /// The least logit that min-p keeps.
+  WARPWISE_DEVICE float least_logit(float maximum) const {
+    return min_p == 0 ? minus_infinity() : maximum + fminf(log2f(min_p) / scale, 0);
+  }
+
+  /// Two fractions of 2^64.
+  WARPWISE_DEVICE vec<uint64_t, 2> random(uint32_t round) const {
+    return bit_cast<vec<uint64_t, 2>>(
+        philox({static_cast<uint32_t>(offset), static_cast<uint32_t>(offset >> 32), round, 0},
+               bit_cast<vec<uint32_t, 2>>(seed)));
+  }
+};
+
+/// The weight below `total` that a fraction of 2^64 picks.
+WARPWISE_DEVICE weight pick_below(weight total, uint64_t fraction) { return __umul64hi(total, fraction); }
+
+}  // namespace warpwise::detail

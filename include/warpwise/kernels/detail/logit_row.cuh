@@ -1,0 +1,77 @@
+// A row of logits as `top_k` and `sample` read it.
+#pragma once
+
+#include <cstdint>
+
+#include <warpwise/float_formats.cuh>
+#include <warpwise/warpwise.cuh>
+
+namespace warpwise::detail {
+
+WARPWISE_DEVICE float minus_infinity() { return identity<float>(op::max); }
+
+/// Makes the ranking of the primitives that of numbers: NaN counts as -inf, and -0 as +0.
+WARPWISE_DEVICE float as_number(float x) { return op::sum(op::max(x, minus_infinity()), 0.0F); }
+
+/// Pieces start at multiples of `width` columns wherever the row lies, so that no sum depends on its alignment.
+template <class T>
+struct logit_row {
+  static constexpr int width_shift = sizeof(T) == 4 ? 2 : 3;
+  static constexpr int width = 1 << width_shift;
+
+  const T* data;
+  int length;
+  /// One bit for each column, or null to allow all.
+  const std::uint32_t* allowed;
+
+  /// The pieces that start at `columns`, one after another. What is past the end, or not allowed, is -inf.
+  template <int Pieces>
+  WARPWISE_DEVICE vec<float, Pieces * width> read(const vec<int, Pieces>& columns) const {
+    const bool is_aligned = reinterpret_cast<std::uintptr_t>(data) % sizeof(vec<T, width>) == 0;
+    const int whole = is_aligned ? length / width * width : 0;
+    vec<T, width> pieces[Pieces];
+    bool has_parts = false;
+    WARPWISE_UNROLL
+    for (int i = 0; i < Pieces; ++i) {
+      pieces[i] =
+          load_vec_or<width>(columns[i] < whole, data + columns[i], identity<T>(op::max), space::global);
+      has_parts |= columns[i] >= whole && columns[i] < length;
+    }
+    if (has_parts) {
+      WARPWISE_UNROLL
+      for (int i = 0; i < Pieces; ++i) {
+        WARPWISE_UNROLL
+        for (int j = 0; j < width; ++j)
+          pieces[i][j] =
+              load_or(j < length - columns[i], data + columns[i] + j, identity<T>(op::max), space::global);
+      }
+    }
+
+    vec<float, Pieces * width> values;
+    WARPWISE_UNROLL
+    for (int i = 0; i < Pieces; ++i) {
+      const vec<float, width> piece = convert<float>(pieces[i]);
+      WARPWISE_UNROLL
+      for (int j = 0; j < width; ++j) values[i * width + j] = piece[j];
+    }
+    if (allowed != nullptr) hide_forbidden(values, columns);
+    return values;
+  }
+
+ private:
+  template <int Pieces>
+  WARPWISE_DEVICE void hide_forbidden(vec<float, Pieces * width>& values,
+                                      const vec<int, Pieces>& columns) const {
+    vec<std::uint32_t, Pieces> words;
+    WARPWISE_UNROLL
+    for (int i = 0; i < Pieces; ++i)
+      words[i] = load_or(columns[i] < length, allowed + (columns[i] >> 5), 0, space::global);
+    WARPWISE_UNROLL
+    for (int i = 0; i < values.size(); ++i) {
+      const std::uint32_t bits = words[i / width] >> (columns[i / width] & 31);
+      values[i] = (bits >> i % width & 1) != 0 ? values[i] : minus_infinity();
+    }
+  }
+};
+
+}  // namespace warpwise::detail

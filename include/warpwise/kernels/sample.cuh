@@ -1,0 +1,59 @@
+// From logits to one token a row, in one launch.
+#pragma once
+
+#include <warpwise/kernels/detail/sample_kernel.cuh>
+#include <warpwise/kernels/sample_settings.cuh>
+
+namespace warpwise {
+namespace detail {
+
+/// `holds` is about the number given on the host, if there is one.
+template <class T>
+status check_setting(const row_setting<T>& setting, std::int64_t rows, bool holds = true,
+                     const char* otherwise = nullptr) {
+  return setting.is_on_device ? check_matrix(matrix{setting.values, rows, 1, setting.stride})
+                              : require_that(holds, otherwise);
+}
+
+inline status check_settings(const sample_settings& settings, std::int64_t rows, std::int64_t columns) {
+  const auto& allowed = settings.allowed;
+  const auto is_share = [](float x) { return x >= 0 && x <= 1; };
+  const bool is_masked = allowed.data != nullptr || allowed.rows != 0 || allowed.columns != 0;
+  return first_error(
+      {check_matrix(allowed),
+       require_that(!is_masked || (allowed.rows == rows && allowed.columns >= divide_up(columns, 32)),
+                    "the mask needs a row for each row of logits, with a bit for each column"),
+       check_setting(settings.temperature, rows, settings.temperature.value >= 0,
+                     "the temperature is negative or NaN"),
+       check_setting(settings.top_k, rows),
+       check_setting(settings.top_p, rows, is_share(settings.top_p.value), "top_p is not from 0 to 1"),
+       check_setting(settings.min_p, rows, is_share(settings.min_p.value), "min_p is not from 0 to 1"),
+       check_setting(settings.seed, rows), check_setting(settings.offset, rows),
+       check_aligned(settings.log_probabilities)});
+}
+
+}  // namespace detail
+
+/// Draws a token from the softmax of each row, after the mask and the filters of `settings`. Of equal logits the lowest
+/// column ranks first, and NaN counts as -inf. A row whose best allowed logit is infinite gives the first allowed token that has
+/// it, with a log-probability of NaN; one with no allowed token gives 0.
+///
+/// A token depends on its row's logits and settings alone: not on the other rows, their number or their alignment.
+template <class T>
+status sample(int* tokens, const matrix<T>& logits, const sample_settings& settings, cudaStream_t stream,
+              const kernel_options& options = {}) {
+  using namespace detail;
+  using element = remove_cv<T>;
+  require_float_elements<T>();
+  const sample_job<element> job{tokens, logits, settings};
+  const status checked = first_error({check_matrix(job.logits), check_row_length(logits),
+                                      check_matrix(matrix<int>{tokens, logits.rows, 1}),
+                                      require_that(logits.columns >= 1, "there are no logits to draw from")});
+  if (!checked.ok()) return checked;
+  if (const status wrong = check_settings(settings, logits.rows, logits.columns);
+      !wrong.ok() || logits.rows == 0)
+    return wrong;
+  return launch_on_rows(sample_rows<element>, job, sizeof(sample_storage), stream, options);
+}
+
+}  // namespace warpwise

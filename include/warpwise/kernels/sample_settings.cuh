@@ -1,0 +1,58 @@
+// What `sample` is told about each row.
+#pragma once
+
+#include <cstdint>
+
+#include <warpwise/kernels/matrix.cuh>
+
+namespace warpwise {
+
+/// One number for all rows, to which it converts, or what `per_row` or `on_device` gives.
+template <class T>
+struct row_setting {
+  T value{};
+  /// If so, row i takes `values[i * stride]` when the kernel runs.
+  bool is_on_device = false;
+  const T* values = nullptr;
+  std::int64_t stride = 0;
+
+  constexpr row_setting(T for_all) : value(for_all) {}
+  constexpr row_setting(const T* first, std::int64_t step)
+      : is_on_device(true), values(first), stride(step) {}
+};
+
+/// One number for each row, in device memory.
+template <class T>
+constexpr row_setting<T> per_row(const T* values) {
+  return {values, 1};
+}
+
+/// One number for all rows, in device memory, so that it can change between the replays of a graph.
+template <class T>
+constexpr row_setting<T> on_device(const T* value) {
+  return {value, 0};
+}
+
+/// They apply in this order. A number given on the host must be in its range; one in device memory that is not counts as the
+/// nearest that is, and NaN as the default, or for a temperature as 0.
+struct sample_settings {
+  /// Bit `i % 32` of word `i / 32` allows token i. Empty allows all, and a stride of 0 gives every row the same.
+  matrix<const std::uint32_t> allowed;
+  /// At least 0, which takes the best token.
+  row_setting<float> temperature = 1.0F;
+  /// Keeps the best k. 0 or less keeps all.
+  row_setting<int> top_k = 0;
+  /// From 0 to 1. Keeps the fewest best tokens that hold this share of what top-k kept, and at least one.
+  row_setting<float> top_p = 1.0F;
+  /// From 0 to 1. Keeps the tokens that are at least this many times as likely as the best.
+  row_setting<float> min_p = 0.0F;
+  /// The key and the counter of Philox4x32-10. The row's number plays no part, so rows that should draw apart need seeds or
+  /// offsets of their own, and each step a new offset.
+  row_setting<std::uint64_t> seed = 0;
+  row_setting<std::uint64_t> offset = 0;
+  /// Unless it is null, gets for each row the natural logarithm of its token's probability after the mask and the temperature,
+  /// and before the filters. A temperature of 0 counts as 1 here.
+  float* log_probabilities = nullptr;
+};
+
+}  // namespace warpwise

@@ -1,0 +1,117 @@
+// The k largest values of each row of a matrix, with their columns.
+#pragma once
+
+#include <warpwise/kernels/detail/candidates.cuh>
+
+namespace warpwise {
+
+struct top_k_options : kernel_options {
+  /// Largest first. Otherwise the same values come in any order, which may differ from run to run.
+  bool sorted = true;
+  /// In device memory, for each row how many of its first columns count; null for all. One outside the row counts as the
+  /// nearest end. A row shorter than k is followed by the index -1 and the value -inf.
+  const int* lengths = nullptr;
+};
+
+namespace detail {
+
+template <class T>
+struct top_k_job {
+  matrix<T> values;
+  matrix<int> indices;
+  matrix<const T> logits;
+  const int* lengths;
+  bool sorted;
+};
+
+template <class T>
+struct top_k_output {
+  const T* logits;
+  T* values;
+  int* indices;
+
+  WARPWISE_DEVICE void put(int place, float value, int column) const {
+    store(indices + place, column, space::global);
+    if (values == nullptr) return;
+    // These two may stand for -0 and NaN.
+    const bool stands_in = column >= 0 && (value == 0 || !(value > minus_infinity()));
+    store(values + place, load_or(stands_in, logits + column, convert<T>(value), space::global),
+          space::global);
+  }
+};
+
+template <int K, class T>
+WARPWISE_DEVICE void write_sorted(const top_k_output<T>& out, int k, int count, selection_storage& storage) {
+  const auto best = top_k<K>(selecting_block{}, candidate_items(storage, count), k, storage.sorting<K>());
+  WARPWISE_UNROLL
+  for (int i = 0; i < best.size(); ++i)
+    if (const int place = selecting_block::rank() * best.size() + i; place < k)
+      out.put(place, best[i].value, best[i].index);
+}
+
+template <class T>
+WARPWISE_DEVICE void write_unsorted(const top_k_output<T>& out, int k, int count,
+                                    selection_storage& storage) {
+  const cutoff<float> found =
+      top_cutoff(selecting_block{}, candidate_items(storage, count), k, k, storage.choosing.scratch);
+  append_from<most_candidates / selecting_threads>(
+      count, storage.lengths.written, [&](int i) { return storage.candidates[i]; },
+      [&](candidate_logit each, int) { return found.admits(as_number(each.value), each.column); },
+      [&](int place, candidate_logit each, int) { out.put(place, each.value, each.column); });
+}
+
+template <class T>
+__global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
+    select_rows(const top_k_job<T> job) {
+  auto& storage = shared_at<selection_storage>();
+  storage.prepare();
+  row_blocks::start();
+  const int64_t at = blockIdx.x;
+  const int columns = static_cast<int>(job.logits.columns), width = static_cast<int>(job.indices.columns);
+  const int length =
+      max(0, min(load_or(job.lengths != nullptr, job.lengths + at, columns, space::global), columns));
+  const logit_row<T> row{job.logits.row(at), length, nullptr};
+  const top_k_output<T> out{row.data, job.values.data == nullptr ? nullptr : job.values.row(at),
+                            job.indices.row(at)};
+  const int k = min(width, length);
+  if (row_blocks::is_leader()) for_own_share(width - k, [&](int i) { out.put(k + i, minus_infinity(), -1); });
+  if (k == 0) return;
+
+  const auto parts =
+      segments::of_row(length, max(balanced_shift(length, k), row.width_shift), segment_summaries::most);
+  summarise(row, parts, {}, storage.summaries);
+  if (!row_blocks::is_leader()) return;
+  const int count = list_candidates(row, parts, k, storage);
+  if (!job.sorted) {
+    write_unsorted(out, k, count, storage);
+  } else if (k <= selecting_threads) {
+    write_sorted<selecting_threads>(out, k, count, storage);
+  } else {
+    write_sorted<most_selected>(out, k, count, storage);
+  }
+}
+
+}  // namespace detail
+
+/// For each row of `logits`, its k largest values and their columns, where k is the width of `indices`, at most 2,048. Of
+/// equal values the lowest column comes first, and NaN ranks as -inf. Pass `{}` for `values` to get the columns alone.
+template <class T>
+status top_k(const matrix<detail::remove_cv<T>>& values, const matrix<int>& indices, const matrix<T>& logits,
+             cudaStream_t stream, const top_k_options& options = {}) {
+  using namespace detail;
+  using element = remove_cv<T>;
+  require_float_elements<T>();
+  const top_k_job<element> job{values, indices, logits, options.lengths, options.sorted};
+  const bool wants_values = values.data != nullptr || values.rows != 0 || values.columns != 0;
+  const status checked = first_error(
+      {check_matrix(values), check_matrix(indices), check_matrix(job.logits), check_row_length(logits),
+       wants_values ? check_same_shape(values, indices) : status(), check_aligned(options.lengths),
+       require_that(indices.rows == logits.rows, "the logits and the outputs have different row counts"),
+       require_that(indices.columns >= 1 && indices.columns <= most_selected, "k is not from 1 to 2,048"),
+       require_that(indices.columns <= logits.columns || options.lengths != nullptr,
+                    "k is more than the number of columns")});
+  if (!checked.ok() || logits.rows == 0) return checked;
+  return launch_on_rows(select_rows<element>, job, sizeof(selection_storage), stream, options);
+}
+
+}  // namespace warpwise

@@ -1,0 +1,156 @@
+#include <warpwise/kernels/top_k.cuh>
+
+#include "kernels/device_matrix.hpp"
+#include "support/patterns.hpp"
+#include "support/runtime.hpp"
+
+namespace ww = warpwise;
+using test::device_matrix;
+using test::doubles;
+
+namespace {
+
+/// Row i has pattern `first + i`.
+template <class T>
+doubles rows_of(const test::shape& s, int first, unsigned seed) {
+  doubles all;
+  for (int row = 0; row < s.rows; ++row) {
+    const auto kind = static_cast<test::pattern>((first + row) % test::pattern_count);
+    for (const double x : test::row_of(kind, s.columns, seed + row))
+      all.push_back(test::to_double(test::from_double<T>(x)));
+  }
+  return all;
+}
+
+bool has_same_bits(double a, double b) {
+  return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
+}
+
+template <class T>
+void expect_top_k(const test::shape& s, int k, bool sorted, const doubles& x,
+                  const std::vector<int>& lengths = {}) {
+  SCOPED_TRACE(testing::Message() << s << ", k " << k << (sorted ? ", sorted" : ""));
+  const device_matrix<T> logits(s.rows, s.columns, s.in, x), values(s.rows, k, s.out);
+  const device_matrix<int> indices(s.rows, k, {s.out.gap, s.out.offset});
+  const test::device_buffer<int> device_lengths(lengths);
+  ww::top_k_options options;
+  options.sorted = sorted;
+  if (!lengths.empty()) options.lengths = device_lengths.data();
+  test::check(ww::top_k(values.view(), indices.view(), logits.view(), nullptr, options));
+
+  const doubles all_values = values.read(), all_indices = indices.read();
+  for (std::size_t row = 0; row < static_cast<std::size_t>(s.rows); ++row) {
+    const double* in = x.data() + row * s.columns;
+    std::vector<int> expected =
+        test::ranking(in, lengths.empty() ? s.columns : std::clamp(lengths[row], 0, s.columns));
+    const int found = std::min(k, static_cast<int>(expected.size()));
+    expected.resize(k, -1);
+    const std::vector<int> columns(&all_indices[row * k], &all_indices[row * k] + k);
+    std::vector<int> actual = columns;
+    if (!sorted) {
+      std::sort(actual.begin(), actual.begin() + found);
+      std::sort(expected.begin(), expected.begin() + found);
+    }
+    ASSERT_TRUE(test::same(actual, expected)) << "row " << row;
+    for (int i = 0; i < k; ++i)
+      ASSERT_TRUE(has_same_bits(all_values[row * k + i], i < found ? in[columns[i]] : -test::infinity))
+          << row << ", " << i;
+  }
+}
+
+template <class T>
+void expect_every_pattern(int columns, int k, bool sorted, test::placement in = {}) {
+  const test::shape s{test::pattern_count, columns, in, {k % 3, k % 2}};
+  expect_top_k<T>(s, k, sorted, rows_of<T>(s, 0, columns + k));
+}
+
+template <class T>
+void expect_random_shapes(int cases, int most_rows, int most_columns) {
+  std::mt19937 random(sizeof(T) + cases);
+  const auto up_to = [&](int most) {
+    return static_cast<int>(std::pow(most + 1, std::uniform_real_distribution<>()(random)));
+  };
+  for (int i = 0; i < cases; ++i) {
+    const test::shape s{up_to(most_rows),
+                        i % 2 == 0 ? up_to(most_columns) : most_columns - up_to(most_columns / 2),
+                        {up_to(9) - 1, up_to(9) - 1}};
+    const int k = i % 3 == 0 ? std::min(s.columns, 2049 - up_to(2048)) : up_to(std::min(s.columns, 2048));
+    expect_top_k<T>(s, k, random() % 2 == 0, rows_of<T>(s, i, random()));
+  }
+}
+
+template <class T>
+class top_k_of : public testing::Test {};
+TYPED_TEST_SUITE(top_k_of, test::float_types);
+
+TYPED_TEST(top_k_of, short_rows) {
+  expect_every_pattern<TypeParam>(1, 1, true);
+  expect_every_pattern<TypeParam>(37, 37, false, {1, 0});
+  expect_every_pattern<TypeParam>(1000, 8, true);
+}
+
+TYPED_TEST(top_k_of, a_few_of_many) { expect_every_pattern<TypeParam>(20000, 50, true); }
+
+TYPED_TEST(top_k_of, random_shapes) { expect_random_shapes<TypeParam>(6, 3, 12000); }
+
+TEST(top_k, many_of_many) {
+  expect_every_pattern<float>(16001, 2048, false);
+  expect_every_pattern<__nv_bfloat16>(12000, 600, true);
+}
+
+TEST(top_k, a_row_whose_segments_are_longer_than_a_warps_batch) {
+  const test::shape s{1, 530000};
+  expect_top_k<float>(s, 1, true, rows_of<float>(s, 0, 1));
+}
+
+TEST(top_k, lengths_of_rows) {
+  const test::shape s{7, 9000};
+  for (const bool sorted : {false, true})
+    expect_top_k<float>(s, 40, sorted, rows_of<float>(s, 3, 5), {0, 39, -4, 41, 8193, 9001, 1});
+  expect_top_k<__half>({2, 5}, 9, true, rows_of<__half>({2, 5}, 0, 1), {5, 3});
+}
+
+// vllm#39391
+TEST(top_k, a_row_of_nan_gives_its_first_columns) {
+  expect_top_k<float>({1, 9000}, 20, true, doubles(9000, test::nan));
+}
+
+TEST(top_k, columns_alone_in_a_graph_past_two_to_the_31_elements) {
+  const test::distant_rows<__half> logits(3, {1, 3, 2, 6, 5, 7});
+  const device_matrix<int> indices(2, 2);
+  test::replay(
+      1, [&](cudaStream_t stream) { test::check(ww::top_k({}, indices.view(), logits.view(), stream)); });
+  EXPECT_EQ(indices.read(), (doubles{1, 2, 2, 0}));
+}
+
+TEST(top_k, refuses_bad_arguments_and_writes_nothing) {
+  const device_matrix<float> values(2, 2049), logits(2, 3000);
+  const device_matrix<int> indices(2, 2049);
+  const auto run = [&](int rows, std::int64_t columns, int k, int other_k) {
+    return ww::top_k({values.view().data, 2, k}, {indices.view().data, 2, other_k},
+                     ww::matrix{logits.view().data, rows, columns}, nullptr);
+  };
+  EXPECT_TRUE(test::refused(run(2, 3000, 2049, 2049), "k is not"));
+  EXPECT_TRUE(test::refused(run(2, 3000, 0, 0), "k is not"));
+  EXPECT_TRUE(test::refused(run(2, 4, 8, 8), "more than the number of columns"));
+  EXPECT_TRUE(test::refused(run(2, 64, 8, 4), "differ in shape"));
+  EXPECT_TRUE(test::refused(run(1, 64, 8, 8), "row counts"));
+  EXPECT_TRUE(test::refused(run(2, (1 << 30) + 1, 8, 8), "2^30"));
+  EXPECT_TRUE(test::refused(ww::top_k({nullptr, 2, 2049}, indices.view(), logits.view(), nullptr), "null"));
+  EXPECT_TRUE(ww::top_k({}, {nullptr, 0, 4}, ww::matrix<float>{nullptr, 0, 9}, nullptr).ok());
+  EXPECT_TRUE(values.is_untouched() && indices.is_untouched());
+}
+
+TEST(top_k_soak, every_pattern_and_random_shapes) {
+  for (const int columns : {32000, 50257, 151936, 262144}) {
+    for (const int k : {1, 50, 700, 2048}) {
+      expect_every_pattern<float>(columns, k, k != 2048);
+      expect_every_pattern<__nv_bfloat16>(columns, k, k != 700);
+    }
+  }
+  expect_random_shapes<float>(60, 300, 40000);
+  expect_random_shapes<__half>(60, 8, 300000);
+  expect_every_pattern<float>(3000000, 2048, true);
+}
+
+}  // namespace
