@@ -45,13 +45,21 @@ WARPWISE_DEVICE auto fold_in_turn(int count, Slot slot, const Op& op) {
   return total;
 }
 
+/// Whether a whole warp reduces every part of a T by `redux`.
+template <class T, class Op>
+inline constexpr bool is_all_redux = uses_redux<warp, T, Op>();
+template <class T, int N, class Op>
+inline constexpr bool is_all_redux<vec<T, N>, Op> = is_all_redux<T, Op>;
+template <class... Members, class... Ops>
+inline constexpr bool is_all_redux<tuple<Members...>, tuple<Ops...>> = (is_all_redux<Members, Ops> && ...);
+
 /// Combines `slot(0)` to `slot(count - 1)` in every thread of a block's group, where `count` is at most Most.
 template <int Most, class Group, class Slot, class Op>
 WARPWISE_DEVICE auto fold_slots(const Group& group, int count, Slot slot, const Op& op) {
   using value = decltype(slot(0));
   if constexpr (is_known_operation<value, Op>) {
     if (Group::has_whole_warps || group.size() % warp_size == 0) {
-      constexpr int width = uses_redux<warp, value, Op>() ? warp_size : next_power_of_two(Most);
+      constexpr int width = is_all_redux<value, Op> ? warp_size : next_power_of_two(Most);
       const int own = lane_id() % width;
       return reduce_lanes(lanes<width>{whole_warp}, own < count ? slot(own) : neutral<value, true>(op), op);
     }

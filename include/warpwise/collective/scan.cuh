@@ -108,7 +108,14 @@ WARPWISE_DEVICE auto scan(const Group& group, const T& value, const Op& op, Opti
       put(round.slots() + own_warp, own.inclusive);
     sync(local);
     prefix<T> in_block{value, false};
-    own.total = scan_slots<wants_total || is_cluster<Group>>(own_warp, (local.size() + warp_size - 1) / warp_size, [&](int i) { return get<T>(round.slots() + i); }, op, in_block);
+    if constexpr (Group::has_whole_warps && is_integer<T> && uses_redux<warp, T, Op>()) {
+      const T slot =
+          lane_id() < local.size() / warp_size ? get<T>(round.slots() + lane_id()) : identity<T>(op);
+      in_block = {reduce_lanes(warp{}, lane_id() < own_warp ? slot : identity<T>(op), op), true};
+      if constexpr (wants_total) own.total = reduce_lanes(warp{}, slot, op);
+    } else {
+      own.total = scan_slots<wants_total || is_cluster<Group>>(own_warp, (local.size() + warp_size - 1) / warp_size, [&](int i) { return get<T>(round.slots() + i); }, op, in_block);
+    }
     if constexpr (is_cluster<Group>) {
       if (local.rank() == 0) put(round.spare_slot(), own.total);
       sync(group);

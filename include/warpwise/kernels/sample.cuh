@@ -32,6 +32,13 @@ inline status check_settings(const sample_settings& settings, std::int64_t rows,
        check_aligned(settings.log_probabilities)});
 }
 
+/// It steers only the number of blocks.
+inline bool may_take_several_passes(const sample_settings& settings) {
+  const auto& [top_k, top_p, min_p] = tuple{settings.top_k, settings.top_p, settings.min_p};
+  if (!top_k.is_on_device && top_k.value > 0) return top_k.value > most_selected;
+  return top_p.is_on_device || top_p.value < 1 || min_p.is_on_device || min_p.value > 0;
+}
+
 }  // namespace detail
 
 /// Draws a token from the softmax of each row, after the mask and the filters of `settings`. Of equal logits the lowest
@@ -53,7 +60,8 @@ status sample(int* tokens, const matrix<T>& logits, const sample_settings& setti
   if (const status wrong = check_settings(settings, logits.rows, logits.columns);
       !wrong.ok() || logits.rows == 0)
     return wrong;
-  return launch_on_rows(sample_rows<element>, job, sizeof(sample_storage), stream, options);
+  return launch_on_rows(sample_rows<element>, job, sizeof(sample_storage<element>),
+                        may_take_several_passes(settings), stream, options);
 }
 
 }  // namespace warpwise

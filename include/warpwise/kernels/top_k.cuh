@@ -46,18 +46,19 @@ WARPWISE_DEVICE void write_sorted(const top_k_output<T>& out, int k, int count, 
   WARPWISE_UNROLL
   for (int i = 0; i < best.size(); ++i)
     if (const int place = selecting_block::rank() * best.size() + i; place < k)
-      out.put(place, best[i].value, best[i].index);
+      out.put(place, from_ordered_key<float>(best[i].value), best[i].index);
 }
 
 template <class T>
 WARPWISE_DEVICE void write_unsorted(const top_k_output<T>& out, int k, int count,
                                     selection_storage& storage) {
-  const cutoff<float> found =
-      top_cutoff(selecting_block{}, candidate_items(storage, count), k, k, storage.choosing.scratch);
-  append_from<most_candidates / selecting_threads>(
-      count, storage.lengths.written, [&](int i) { return storage.candidates[i]; },
-      [&](candidate_logit each, int) { return found.admits(as_number(each.value), each.column); },
-      [&](int place, candidate_logit each, int) { out.put(place, each.value, each.column); });
+  const auto candidates = candidate_items(storage, count);
+  const cutoff<int> found = top_cutoff(selecting_block{}, candidates, k, k, storage.choosing.scratch);
+  candidates.each([&](int key, int column) {
+    if (found.admits(key, column))
+      out.put(fetch_add(&storage.lengths.written, 1, relaxed<scope::block>, space::shared),
+              from_ordered_key<float>(key), column);
+  });
 }
 
 template <class T>
@@ -65,7 +66,7 @@ __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
     select_rows(const top_k_job<T> job) {
   auto& storage = shared_at<selection_storage>();
   storage.prepare();
-  row_blocks::start();
+  row_blocks::start(job.logits);
   const int64_t at = blockIdx.x;
   const int columns = static_cast<int>(job.logits.columns), width = static_cast<int>(job.indices.columns);
   const int length =
@@ -79,7 +80,7 @@ __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
 
   const auto parts =
       segments::of_row(length, max(balanced_shift(length, k), row.width_shift), segment_summaries::most);
-  summarise(row, parts, {}, storage.summaries);
+  summarise(row, parts, 0, storage.summaries);
   if (!row_blocks::is_leader()) return;
   const int count = list_candidates(row, parts, k, storage);
   if (!job.sorted) {
@@ -111,7 +112,7 @@ status top_k(const matrix<detail::remove_cv<T>>& values, const matrix<int>& indi
        require_that(indices.columns <= logits.columns || options.lengths != nullptr,
                     "k is more than the number of columns")});
   if (!checked.ok() || logits.rows == 0) return checked;
-  return launch_on_rows(select_rows<element>, job, sizeof(selection_storage), stream, options);
+  return launch_on_rows(select_rows<element>, job, sizeof(selection_storage), false, stream, options);
 }
 
 }  // namespace warpwise

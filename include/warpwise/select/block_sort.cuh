@@ -33,28 +33,25 @@ WARPWISE_DEVICE float magnitude_of(packed_item item) {
   }
 }
 
-/// How many of `list[first]`, `list[first + step]` and so on rank before the one at `own`. Of equal items the earlier does.
-WARPWISE_DEVICE int count_better(const packed_item* list, int first, int end, int step, int own) {
-  const packed_item item = list[own];
-  int better = 0;
-  WARPWISE_NO_UNROLL
-  for (int i = first; i < end; i += step) better += (list[i] > item) | ((list[i] == item) & (i < own));
-  return better;
-}
+/// A list has this many places after its last, so that it can be read in batches.
+inline constexpr int list_margin = 4;
 
-/// Returns false, in all threads and with the items as they were, if a bucket is crowded.
-template <class T, class Group, int N, int Buckets>
+/// Returns false, in all threads, if a bucket is crowded or two items are equal. The threads then hold the same items as before,
+/// but perhaps not each its own. Unless IsFull, `no_item` is left out.
+template <class T, bool IsFull, class Group, int N, int Buckets>
 WARPWISE_DEVICE bool sort_by_buckets(const Group& group, vec<packed_item, N>& items, packed_item* list,
                                      bucket_storage<Buckets>& storage) {
   constexpr int crowd = 64;
   constexpr float largest_float = 3.402823466e38F;
+  const auto team = with_scratch(group, storage.sums);
   auto& starts = storage.starts;
   starts.clear(group);
   vec<float, 2> range{-largest_float, -largest_float};
   WARPWISE_UNROLL
   for (int i = 0; i < N; ++i) {
     const float x = magnitude_of<T>(items[i]);
-    if (fabsf(x) <= largest_float) range = op::max(range, vec<float, 2>{x, -x});
+    if (fabsf(x) <= largest_float && (IsFull || is_float<T> || items[i] != no_item))
+      range = op::max(range, vec<float, 2>{x, -x});
   }
   range = reduce(with_scratch(group, storage.ranges), range, op::max);
   const float high = range[0], low = -range[1];
@@ -62,68 +59,78 @@ WARPWISE_DEVICE bool sort_by_buckets(const Group& group, vec<packed_item, N>& it
   constexpr float last_bucket = Buckets - 2;
   const float scale = __fdividef(last_bucket, high - low);
   const auto bucket_of = [&](packed_item item) {
-    return static_cast<unsigned>(
-        fminf((high - fminf(fmaxf(magnitude_of<T>(item), low), high)) * scale, last_bucket));
+    return starts.bin(static_cast<unsigned>(
+        fminf((high - fminf(fmaxf(magnitude_of<T>(item), low), high)) * scale, last_bucket)));
   };
 
-  vec<unsigned, N> buckets;
+  int* buckets[N];
   vec<int, N> places{};
   WARPWISE_UNROLL
   for (int i = 0; i < N; ++i) {
     buckets[i] = bucket_of(items[i]);
-    if (items[i] != no_item)
-      places[i] = fetch_add(starts.bin(buckets[i]), 1, relaxed<scope::block>, space::shared);
+    if (IsFull || items[i] != no_item)
+      places[i] = fetch_add(buckets[i], 1, relaxed<scope::block>, space::shared);
   }
   sync(group);
-  int own = 0;
-  starts.for_own_quads(group, [&](int i) { own += sum_of(starts.quads[i]); });
-  const scanned<int> sums = exclusive_scan(with_scratch(group, storage.sums), own, op::sum, with_total);
-  int start = sums.value;
-  starts.for_own_quads(group, [&](int i) {
-    const vec<int, 4> sizes = starts.quads[i];
-    starts.quads[i] = {start, start + sizes[0], start + sizes[0] + sizes[1],
-                       start + sum_of(sizes) - sizes[3]};
-    start += sum_of(sizes);
-  });
-  bool is_crowded = false;
+  const int total = starts.sum_in_place(team);
+  if (any(group, fold_tree<0, N>(places, op::max) >= crowd)) return false;
   WARPWISE_UNROLL
-  for (int i = 0; i < N; ++i) is_crowded |= places[i] >= crowd;
-  if (any(group, is_crowded)) return false;
+  for (int i = 0; i < N; ++i) places[i] += *buckets[i];
   WARPWISE_UNROLL
   for (int i = 0; i < N; ++i)
-    if (items[i] != no_item) list[*starts.bin(buckets[i]) + places[i]] = items[i];
+    if (IsFull || items[i] != no_item) list[places[i]] = items[i];
+  for (int i = group.rank(); i < list_margin; i += group.size()) list[total + i] = no_item;
   sync(group);
 
-  // Neighbouring lanes now take neighbouring items, so that they read the same words and finish together.
+  // Neighbouring lanes now take neighbouring items, so that they read the same words and finish together. Whatever follows a bucket
+  // is worse than its items, so a batch may run past its end.
+  const auto at = [&](int i) { return i * group.size() + group.rank(); };
+  const auto exists = [&](int i) { return IsFull || at(i) < total; };
+  const auto count_better = [&](int first, packed_item item) {
+    int better = 0;
+    WARPWISE_UNROLL
+    for (int j = 0; j < list_margin; ++j) better += list[first + j] > item ? 1 : 0;
+    return better;
+  };
+  vec<int, N> next, ends;
   WARPWISE_UNROLL
   for (int i = 0; i < N; ++i) {
-    if (const int at = i * group.size() + group.rank(); at < sums.total) {
-      items[i] = list[at];
-      const int* bounds = starts.bin(bucket_of(items[i]));
-      places[i] = bounds[0] + count_better(list, bounds[0], bounds[1], 1, at);
-    }
+    items[i] = exists(i) ? list[at(i)] : no_item;
+    const int* bounds = bucket_of(items[i]);
+    next[i] = bounds[0] + list_margin;
+    ends[i] = bounds[1];
+    places[i] = bounds[0] + count_better(bounds[0], items[i]);
   }
+  int moved = 0;
+  WARPWISE_UNROLL
+  for (int i = 0; i < N; ++i) {
+    WARPWISE_NO_UNROLL
+    for (; next[i] < ends[i] && exists(i); next[i] += list_margin)
+      places[i] += count_better(next[i], items[i]);
+    moved += exists(i) ? places[i] - at(i) : 0;
+  }
+  // Equal items would share a place.
+  if (reduce(team, moved, op::sum) != 0) return false;
+  WARPWISE_UNROLL
+  for (int i = 0; i < N; ++i)
+    if (exists(i)) list[places[i]] = items[i];
   sync(group);
   WARPWISE_UNROLL
   for (int i = 0; i < N; ++i)
-    if (i * group.size() + group.rank() < sums.total) list[places[i]] = items[i];
-  sync(group);
-  WARPWISE_UNROLL
-  for (int i = 0; i < N; ++i)
-    items[i] = group.rank() * N + i < sums.total ? list[group.rank() * N + i] : no_item;
+    items[i] = IsFull || group.rank() * N + i < total ? list[group.rank() * N + i] : no_item;
   return true;
 }
 
-/// Ranks from `threads` up hold `no_item`. It writes to `list` only after a barrier, and may end by reading it.
-template <class T, class Group, int N, int Buckets>
-WARPWISE_DEVICE void sort_among_warps(const Group& group, vec<packed_item, N>& items, int threads,
-                                      packed_item* list, bucket_storage<Buckets>& storage) {
+/// It writes to `list` only after a barrier, and may end by reading it.
+template <class T, bool IsFull, class Group, int N, int Buckets>
+WARPWISE_DEVICE void sort_among_warps(const Group& group, vec<packed_item, N>& items, packed_item* list,
+                                      bucket_storage<Buckets>& storage) {
   if constexpr (is_cluster<Group>) {
     sync(group);
   } else {
-    if (sort_by_buckets<T>(group, items, list, storage)) return;
+    if (sort_by_buckets<T, IsFull>(group, items, list, storage)) return;
   }
-  sort_through_memory(group, items, threads, list);
+  sort_through_memory(group, items, list);
 }
 
 }  // namespace warpwise::detail

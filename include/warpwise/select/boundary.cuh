@@ -16,8 +16,8 @@ template <class Weight>
 struct boundary_storage {
   static constexpr int digit_bits = 10;
 
-  /// The largest and the least key, every bit of the indices, and the weight.
-  using survey = tuple<int, int, unsigned, Weight>;
+  /// The largest key and the complement of the least; every bit of the keys' magnitudes and of the indices; the weight.
+  using survey = tuple<vec<int, 2>, vec<unsigned, 2>, Weight>;
 
   struct chosen_bin {
     unsigned number;
@@ -25,17 +25,40 @@ struct boundary_storage {
     Weight weight;
   };
 
-  histogram<Weight, 1 << digit_bits> bins;
+  /// The bins past the digits take the items that are out of the question, which spares a branch for each.
+  static constexpr int digits = 1 << digit_bits;
+  histogram<Weight, digits + 4> bins;
   scratch<survey> surveys;
-  scratch<Weight> sums;
+
   chosen_bin chosen;
 };
 
-/// The bin in which the running sum reaches `wanted`. It leaves the bins clear.
-template <class Group, class Team, class Weight>
-WARPWISE_DEVICE auto choose_bin(const Group& group, const Team& local, Weight wanted,
-                                boundary_storage<Weight>& storage) {
-  const auto quad_at = [&](int i) {
+/// A whole warp finds the bin in which the running sum reaches `wanted`: first among runs of bins, and then in the run.
+template <class Weight, class QuadAt>
+WARPWISE_DEVICE void choose_bin_in_warp(QuadAt quad_at, Weight wanted, boundary_storage<Weight>& storage) {
+  constexpr unsigned run = boundary_storage<Weight>::digits / warp_size, quads = run / 4;
+  const unsigned lane = lane_id();
+  Weight own = 0;
+  // Each lane starts at another quad, and so in other banks.
+  WARPWISE_UNROLL
+  for (unsigned i = 0; i < quads; ++i) own += sum_of(quad_at(lane * quads + (i ^ lane % quads)));
+  Weight through = inclusive_scan(warp{}, own, op::sum);
+  const int owner = last_lane(ballot(warp{}, through - own < wanted));
+  const Weight before = shuffle(warp{}, through - own, owner);
+
+  const unsigned number = owner * run + lane % run;
+  const vec<Weight, 4> quad = quad_at(number / 4);
+  own = lane >= run    ? 0
+        : lane % 4 < 2 ? (lane % 2 == 0 ? quad[0] : quad[1])
+                       : (lane % 2 == 0 ? quad[2] : quad[3]);
+  through = before + inclusive_scan(warp{}, own, op::sum);
+  if (through - own < wanted && through >= wanted) storage.chosen = {number, through - own, own};
+}
+
+/// The other warps only wait, which leaves the first their turns to issue.
+template <class Group, class Weight>
+WARPWISE_DEVICE auto choose_bin(const Group& group, Weight wanted, boundary_storage<Weight>& storage) {
+  const auto quad_at = [&](unsigned i) {
     if constexpr (is_cluster<Group>) {
       vec<Weight, 4> sums{};
       for (int other = 0; other < Group::block_count(); ++other)
@@ -45,26 +68,47 @@ WARPWISE_DEVICE auto choose_bin(const Group& group, const Team& local, Weight wa
       return storage.bins.quads[i];
     }
   };
+  const auto local = part_in_block(group);
   sync(group);
-  Weight own = 0;
-  storage.bins.for_own_quads(local, [&](int i) { own += sum_of(quad_at(i)); });
-  // With the total, the scan reads all its slots at once.
-  Weight before = exclusive_scan(local, own, op::sum, with_total).value;
-  if (before < wanted && wanted - before <= own) {
-    storage.bins.for_own_quads(local, [&](int i) {
+  if (local.size() >= warp_size) {
+    if (local.rank() < warp_size) choose_bin_in_warp(quad_at, wanted, storage);
+  } else if (local.rank() == 0) {
+    Weight before = 0;
+    for (unsigned i = 0; before < wanted; ++i) {
       const vec<Weight, 4> quad = quad_at(i);
       WARPWISE_UNROLL
-      for (int j = 0; j < 4; ++j) {
-        if (before < wanted && wanted - before <= quad[j]) storage.chosen = {4U * i + j, before, quad[j]};
-        before += quad[j];
-      }
-    });
+      for (int j = 0; j < 4; before += quad[j++])
+        if (before < wanted) storage.chosen = {4 * i + j, before, quad[j]};
+    }
   }
-  if constexpr (is_cluster<Group>) sync(group);
-  storage.bins.clear(local);
-  sync(local);
+  sync(group);
   return storage.chosen;
 }
+
+/// Digits for distances from the best key, with 64 to each doubling from 2^16 on. Keys of both signs, or one -inf, span so much that
+/// even digits would put all the best items in one bin.
+struct growing_digits {
+  static constexpr unsigned least_span = 1U << 22;
+
+  WARPWISE_DEVICE static unsigned of(unsigned distance) {
+    return max((bit_cast<int>(__uint2float_rz(distance)) >> 17) - (127 + 16) * 64, 0);
+  }
+  WARPWISE_DEVICE static unsigned first_of(unsigned digit) {
+    return digit == 0 ? 0 : (64 + digit % 64) << (10 + digit / 64);
+  }
+};
+
+/// Floats that were narrower once, or are round numbers, leave their last bits unused. Narrowing a range to the keys that can
+/// occur spares the rounds that would divide those bits.
+struct key_spacing {
+  unsigned unused;
+
+  /// They are all set in a negative key.
+  WARPWISE_DEVICE unsigned down(unsigned key) const {
+    return key <= last_index ? key & ~unused : ((key + 1) & ~unused) - 1;
+  }
+  WARPWISE_DEVICE unsigned up(unsigned key) const { return ~down(~key); }
+};
 
 /// A radix selection whose digits divide the range that the keys really have, so that one round often suffices. Once a
 /// single key is left, further rounds divide the indices of the items that have it.
@@ -72,26 +116,36 @@ template <class Group, class T, class Each, class Weight>
 WARPWISE_DEVICE boundary<Weight> find_by_digits(const Group& group, const item_source<T, Each>& source,
                                                 Weight least, Weight most,
                                                 boundary_storage<Weight>& storage) {
-  const auto local = with_scratch(part_in_block(group), storage.sums);
+  const auto local = part_in_block(group);
   storage.bins.clear(local);
-  typename boundary_storage<Weight>::survey seen{least_int, last_index, 0, 0};
+  int high = least_int, low = last_index;
+  unsigned key_bits = 0, index_bits = 0;
+  Weight own = 0;
   source.each([&](T value, int index, Weight weight = 1) {
     const int key = key_in(pack(value, index));
-    seen = {max(seen.first, key), min(seen.second, key), seen.third | index, seen.fourth + weight};
+    high = max(high, key);
+    low = min(low, key);
+    key_bits |= key ^ key >> 31;
+    index_bits |= index;
+    own += weight;
   });
-  const auto [high, low, index_bits, total] =
-      reduce(with_scratch(group, storage.surveys), seen, tuple{op::max, op::min, op::bit_or, op::sum});
+  const auto [ends, bits, total] =
+      reduce(with_scratch(group, storage.surveys),
+             typename boundary_storage<Weight>::survey{{high, ~low}, {key_bits, index_bits}, own},
+             tuple{op::max, op::bit_or, op::sum});
+  index_bits = bits[1];
+  const key_spacing spacing{(bits[0] - 1) & ~bits[0] & last_index};
   if (total <= most) {
     sync(local);
     return {no_item, total};
   }
 
   // The keys, or else the complements of the indices, that are still in question go down from `top` by `span`.
-  unsigned top = high, span = top - low;
+  unsigned top = ends[0], span = top - ~ends[1];
   bool by_index = false;
   int tied_key = 0;
   Weight before = 0;
-  for (;;) {
+  for (bool grows = span >= growing_digits::least_span;; grows = false) {
     if (span == 0 && !by_index) {
       by_index = true;
       tied_key = static_cast<int>(top);
@@ -99,19 +153,38 @@ WARPWISE_DEVICE boundary<Weight> find_by_digits(const Group& group, const item_s
       span = index_bits <= last_index ? index_bits : ~0U;
     }
     const int shift = max(last_lane(span) + 1 - storage.digit_bits, 0);
-    source.each([&](T value, int index, Weight weight = 1) {
-      const int key = ordered_key(value);
-      const unsigned distance = top - (by_index ? ~index : key);
-      if ((distance <= span) & (!by_index | (key == tied_key))) storage.bins.add(distance >> shift, weight);
-    });
-    const auto chosen = choose_bin(group, local, least - before, storage);
+    if (grows) {
+      source.each([&](T value, int, Weight weight = 1) {
+        storage.bins.add(growing_digits::of(top - ordered_key(value)), weight);
+      });
+    } else {
+      source.each([&](T value, int index, Weight weight = 1) {
+        const int key = ordered_key(value);
+        const unsigned distance = top - (by_index ? ~index : key);
+        const bool counts = (distance <= span) & (!by_index | (key == tied_key));
+        // The hardware merges a warp's increments of one bin, but not its sums.
+        if (counts || sizeof(Weight) == 4)
+          storage.bins.add(counts ? distance >> shift : storage.digits, weight);
+      });
+    }
+    const auto chosen = choose_bin(group, least - before, storage);
     before += chosen.before;
-    top -= chosen.number << shift;
-    span = min(span - (chosen.number << shift), (1U << shift) - 1);
+    const auto first_of = [&](unsigned digit) {
+      return grows ? growing_digits::first_of(digit) : digit << shift;
+    };
+    top -= first_of(chosen.number);
+    span = min(span, first_of(chosen.number + 1) - 1) - first_of(chosen.number);
+    if (!by_index) {
+      const unsigned bottom = spacing.up(top - span);
+      top = spacing.down(top);
+      span = top - bottom;
+    }
     if (before + chosen.weight <= most || (by_index && span == 0)) {
       const auto edge = static_cast<int>(top - span);
       return {by_index ? pack_key(tied_key, ~edge) : pack_key(edge, last_index), before + chosen.weight};
     }
+    storage.bins.clear(local);
+    sync(local);
   }
 }
 

@@ -2,7 +2,7 @@
 //
 // All threads of the group call, with the same counts, and all get the same result. A group inside a warp needs no scratch.
 // A larger one takes it as the last argument, which is always safe to repeat; it goes through its items once, and once more
-// for every ten bits that it takes to tell them apart, with three barriers each time.
+// for every ten bits that it takes to tell them apart, with two or three barriers each time.
 #pragma once
 
 #include <warpwise/select/boundary.cuh>

@@ -5,6 +5,11 @@
 
 namespace warpwise::detail {
 
+template <class Weight>
+WARPWISE_DEVICE Weight sum_of(const vec<Weight, 4>& quad) {
+  return (quad[0] + quad[1]) + (quad[2] + quad[3]);
+}
+
 template <class Weight, int Bins>
 struct histogram {
   /// Threads take the bins four at a time.
@@ -28,24 +33,31 @@ struct histogram {
     }
   }
 
-  /// Calls `visit` with the number of each quad that is the caller's. They are adjacent, and follow the ranks.
-  template <class Group, class Visit>
-  WARPWISE_DEVICE static void for_own_quads(const Group& group, Visit visit) {
-    const int each = (quad_count + group.size() - 1) / group.size();
-    const int first = group.rank() * each;
+  /// Replaces each bin by the sum of those before it, and returns the sum of all.
+  template <class Team>
+  WARPWISE_DEVICE Weight sum_in_place(const Team& team) {
+    const int each = (quad_count + team.size() - 1) / team.size(), first = team.rank() * each;
+    const auto exists = [&](int i) { return quad_count % team.size() == 0 || first + i < quad_count; };
+    Weight own = 0;
     for (int i = 0; i < each; ++i)
-      if (quad_count % group.size() == 0 || first + i < quad_count) visit(first + i);
+      if (exists(i)) own += sum_of(quads[first + i]);
+    const scanned<Weight> sums = exclusive_scan(team, own, op::sum, with_total);
+    Weight start = sums.value;
+    for (int i = 0; i < each; ++i) {
+      if (!exists(i)) break;
+      const quad sizes = quads[first + i];
+      quads[first + i] = {start, start + sizes[0], start + sizes[0] + sizes[1],
+                          start + sum_of(sizes) - sizes[3]};
+      start += sum_of(sizes);
+    }
+    return sums.total;
   }
 
   template <class Group>
   WARPWISE_DEVICE void clear(const Group& group) {
-    for_own_quads(group, [&](int i) { quads[i] = {}; });
+    for (int first = 0; first < quad_count; first += group.size())
+      if (first + group.rank() < quad_count) quads[first + group.rank()] = {};
   }
 };
-
-template <class Weight>
-WARPWISE_DEVICE Weight sum_of(const vec<Weight, 4>& quad) {
-  return (quad[0] + quad[1]) + (quad[2] + quad[3]);
-}
 
 }  // namespace warpwise::detail

@@ -77,6 +77,45 @@ struct held_weighted_items {
   }
 };
 
+/// Items 0 to `count - 1`, dealt to a group's threads in turn.
+template <class At>
+struct dealt_items {
+  int rank;
+  int threads;
+  int count;
+  At at;
+
+  template <class Visit>
+  WARPWISE_DEVICE void operator()(Visit visit) const {
+    constexpr int at_once = 4;
+    int i = rank;
+    // Left to the compiler, the unrolling takes more instructions than a few items do.
+    WARPWISE_NO_UNROLL
+    for (; i < count - (at_once - 1) * threads; i += at_once * threads) {
+      decltype(at(0)) batch[at_once];
+      WARPWISE_UNROLL
+      for (int j = 0; j < at_once; ++j) batch[j] = at(i + j * threads);
+      WARPWISE_UNROLL
+      for (int j = 0; j < at_once; ++j) visit(batch[j].value, batch[j].index);
+    }
+    WARPWISE_NO_UNROLL
+    for (; i < count; i += threads) {
+      const auto item = at(i);
+      visit(item.value, item.index);
+    }
+  }
+};
+
+template <class Each>
+inline constexpr bool is_held = false;
+template <class T, int N>
+inline constexpr bool is_held<held_items<T, N>> = true;
+
+template <class Each>
+inline constexpr bool is_dealt = false;
+template <class At>
+inline constexpr bool is_dealt<dealt_items<At>> = true;
+
 /// The group without the scratch that it may carry.
 template <class Group>
 WARPWISE_DEVICE auto without_scratch(const Group& group) {
@@ -111,6 +150,12 @@ WARPWISE_DEVICE bool outranks(const indexed<T>& a, const indexed<T>& b) {
 template <class T, class Each>
 WARPWISE_DEVICE detail::item_source<T, Each> items(Each each) {
   return {each};
+}
+
+/// The `count` items that `at(i)` gives as an `indexed<T>`, for i from 0, to be shared among the group that then selects.
+template <class Group, class At, detail::require<detail::is_group<Group>> = 0>
+WARPWISE_DEVICE auto items(const Group& group, int count, At at) {
+  return items<decltype(at(0).value)>(detail::dealt_items<At>{group.rank(), group.size(), count, at});
 }
 
 }  // namespace warpwise

@@ -48,8 +48,7 @@ WARPWISE_DEVICE void merge_in_thread(vec<Word, N>& words) {
 }
 
 /// A bitonic network whose merges begin by mirroring, so that every comparison points the same way and one with a thread
-/// that does not exist can be left out. `swap(words, bits)` gives those of rank `rank ^ bits`. Ranks from `threads` up call
-/// too, and keep their words.
+/// that does not exist can be left out. `swap(words, bits)` gives those of rank `rank ^ bits`.
 template <bool IsFull, class Word, int N, class Swap>
 WARPWISE_DEVICE void sort_by_network(vec<Word, N>& words, int rank, int threads, Swap swap) {
   const auto step = [&](int distance, bool mirrors) {
@@ -88,12 +87,11 @@ WARPWISE_DEVICE void sort_by_shuffles(const Group& group, vec<Word, N>& words) {
   }
 }
 
-/// Sorts the first `threads` ranks of a group of several warps. `list` has N words for each thread of a block.
+/// For a group of several warps. `list` has N words for each thread of a block.
 template <class Group, int N>
-WARPWISE_DEVICE void sort_through_memory(const Group& group, vec<packed_item, N>& words, int threads,
-                                         packed_item* list) {
+WARPWISE_DEVICE void sort_through_memory(const Group& group, vec<packed_item, N>& words, packed_item* list) {
   const auto local = part_in_block(group);
-  const int size = local.size();
+  const int size = local.size(), threads = group.size();
   sort_by_network<false>(words, group.rank(), threads, [&](const vec<packed_item, N>& own, int bits) {
     if (bits < warp_size && size % warp_size == 0) return shuffle_xor(warp{}, own, bits);
     WARPWISE_UNROLL

@@ -5,13 +5,14 @@
 
 namespace warpwise {
 
-/// For a `sort` of N items in each thread of a Group of several warps, at 12 bytes an item; a group of run-time size counts as
+/// For a `sort` of N items in each thread of a Group of several warps, at 12 to 16 bytes an item; a group of run-time size counts as
 /// 1,024 threads. Declare one `__shared__` for each group. It needs no initialising.
 template <class Group, int N>
 struct sort_scratch {
   static constexpr int capacity = detail::most_threads<Group> * N;
-  alignas(16) detail::packed_item list[capacity];
-  detail::bucket_storage<detail::max(4, detail::next_power_of_two(capacity))> buckets;
+  alignas(16) detail::packed_item list[capacity + detail::list_margin];
+  detail::bucket_storage<detail::max(4, detail::next_power_of_two(capacity) * (capacity <= 2048 ? 2 : 1))>
+      buckets;
 };
 
 namespace detail {
@@ -39,8 +40,7 @@ WARPWISE_DEVICE void sort(const Group& group, vec<T, N>& values, vec<int, N>& in
         sizeof...(Scratch) == 1 &&
             (detail::is_sort_scratch_for<Scratch, detail::most_threads<Group> * N> && ...),
         "warpwise: a group of several warps needs scratch: pass a __shared__ sort_scratch<Group, N>");
-    (detail::sort_among_warps<T>(detail::without_scratch(group), packed, group.size(), storage.list,
-                                 storage.buckets),
+    (detail::sort_among_warps<T, true>(detail::without_scratch(group), packed, storage.list, storage.buckets),
      ...);
   }
   WARPWISE_UNROLL

@@ -18,11 +18,6 @@ template <class Group, int K>
 using top_k_storage = conditional<is_within_warp<Group>, shortlist,
                                   block_top_k_storage<most_threads<Group> * places_per_thread<Group, K>>>;
 
-template <class Each>
-inline constexpr bool is_held = false;
-template <class T, int N>
-inline constexpr bool is_held<held_items<T, N>> = true;
-
 template <int K, class Group, class T, class Each, class... Storage>
 WARPWISE_DEVICE auto take_best(const Group& group, const item_source<T, Each>& source, int k,
                                Storage&... storage) {

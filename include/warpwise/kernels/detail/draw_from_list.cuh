@@ -1,22 +1,27 @@
 // Drawing a token when top-k keeps few enough to sort.
 #pragma once
 
-#include <warpwise/kernels/detail/candidates.cuh>
-#include <warpwise/kernels/detail/draw_rule.cuh>
+#include <warpwise/kernels/detail/sampled_row.cuh>
 
 namespace warpwise::detail {
 
-/// The leader calls it with a finite `maximum`, and one of its threads calls `emit(token)`.
-template <int K, class Team, class Emit>
-WARPWISE_DEVICE void draw_from_list(const Team& team, const draw_rule& rule, float maximum, int count,
-                                    selection_storage& storage, Emit emit) {
-  const uint64_t fraction = rule.random(0)[0];
-  const auto best =
-      top_k<K>(selecting_block{}, candidate_items(storage, count), rule.top_k, storage.sorting<K>());
-  vec<weight, best.size()> weights;
+/// The leader calls it with the number of candidates.
+template <int K, class T>
+WARPWISE_DEVICE void draw_from_list(const sampling_team& team, const sampled_row<T>& row, int count) {
+  const draw_rule& rule = row.rule;
+  const auto ranked =
+      top_k<K>(team, candidate_items(row.storage, count), rule.top_k, row.storage.template sorting<K>());
+  constexpr int places = decltype(ranked)::size();
+  vec<indexed<float>, places> best;
+  WARPWISE_UNROLL
+  for (int i = 0; i < places; ++i) best[i] = {from_ordered_key<float>(ranked[i].value), ranked[i].index};
+  const float maximum = broadcast(team, best[0].value, 0);
+  if (row.emit_if_infinite(team, maximum)) return;
+
+  vec<weight, places> weights;
   weight own = 0;
   WARPWISE_UNROLL
-  for (int i = 0; i < best.size(); ++i) own += weights[i] = rule.weight_of(best[i].value, maximum);
+  for (int i = 0; i < places; ++i) own += weights[i] = rule.weight_of(best[i].value, maximum);
   const scanned<weight> sums = exclusive_scan(team, own, op::sum, with_total);
 
   // Both filters keep a beginning of the list.
@@ -24,15 +29,15 @@ WARPWISE_DEVICE void draw_from_list(const Team& team, const draw_rule& rule, flo
   const float least = rule.least_logit(maximum);
   weight kept = 0, before = sums.value;
   WARPWISE_UNROLL
-  for (int i = 0; i < best.size(); ++i) {
+  for (int i = 0; i < places; ++i) {
     if (before < limit && best[i].value >= least) kept += weights[i];
     before += weights[i];
   }
-  // It wraps round in the threads that come after the token.
-  weight left = pick_below(reduce(team, kept, op::sum), fraction) - sums.value;
+  // It wraps round after the token.
+  weight left = pick_below(reduce(team, kept, op::sum), row.storage.fractions[0]) - sums.value;
   WARPWISE_UNROLL
-  for (int i = 0; i < best.size(); ++i) {
-    if (left < weights[i]) emit(best[i]);
+  for (int i = 0; i < places; ++i) {
+    if (left < weights[i]) row.emit(best[i]);
     left -= weights[i];
   }
 }

@@ -5,8 +5,7 @@
 // ones, and if the token then fails, so do all worse ones, and that pass's sums serve for the next draw.
 #pragma once
 
-#include <warpwise/kernels/detail/candidates.cuh>
-#include <warpwise/kernels/detail/draw_rule.cuh>
+#include <warpwise/kernels/detail/sampled_row.cuh>
 
 namespace warpwise::detail {
 
@@ -14,94 +13,143 @@ inline constexpr int drawn_segments_per_thread = 4;
 inline constexpr int most_drawn_segments = drawn_segments_per_thread * selecting_threads;
 inline constexpr int least_drawn_shift = 7;
 
-/// Each warp that calls gets the same token.
-template <class T>
-WARPWISE_DEVICE indexed<float> draw_in_segment(const logit_row<T>& row, const draw_rule& rule,
-                                               const summary_request& request, int first, int length,
-                                               float maximum, uint64_t fraction) {
-  constexpr int width = logit_row<T>::width;
-  const int each = max(length / warp_size, width), begin = lane_id() * each, end = min(begin + each, length);
-  const auto for_own_tokens = [&](auto visit) {
-    WARPWISE_NO_UNROLL
-    for (int column = first + begin; column < first + end; column += width) {
-      const auto values = row.read(vec<int, 1>{column});
+/// A later pass. A segment's maximum either counts or leaves it empty, so the maxima stay, and the sums are relative to the row's.
+struct sum_of_better {
+  segment_summaries* out;
+  verdict told;
+  float scale;
+  float sum = 0;
+
+  template <int N, int Pieces>
+  WARPWISE_DEVICE void add(const vec<float, N>& values, const vec<int, Pieces>& columns, int) {
+    constexpr int width = N / Pieces;
+    const auto add_where = [&](auto counts) {
       WARPWISE_UNROLL
-      for (int i = 0; i < width; ++i) {
-        const float x = request.is_bounded ? request.hide_if_out(values[i], column + i) : values[i];
-        visit(indexed<float>{x, column + i}, rule.weight_of(x, maximum));
+      for (int i = 0; i < N; ++i) {
+        const float term = softmax_term(values[i], told.maximum, scale);
+        if (counts(values[i], columns[i / width] + i % width)) sum += term;
       }
+    };
+    // Only one batch of a row has columns on both sides of the bound.
+    if (columns[0] >= told.bound.index) {
+      add_where([&](float x, int) { return x > told.bound.value; });
+    } else if (columns[Pieces - 1] + width <= told.bound.index) {
+      add_where([&](float x, int) { return x >= told.bound.value; });
+    } else {
+      add_where([&](float x, int column) { return told.counts(x, column); });
     }
+  }
+
+  WARPWISE_DEVICE void finish(int lanes, bool writes, int segment) const {
+    store_if(writes, out->sums() + segment, reduce_runs(sum, lanes, op::sum));
+  }
+};
+
+/// A warp calls it, and one of its lanes calls `give(token)`.
+template <class T, class Give>
+WARPWISE_DEVICE void draw_in_segment(const sampled_row<T>& row, int segment, const verdict& told, Give give) {
+  constexpr int width = logit_row<T>::width;
+  const segments parts = row.parts;
+  const auto maximum = from_ordered_key<float>(row.storage.summaries.maxima[segment]);
+  const int each = max((1 << parts.shift) / warp_size, width), start = lane_id() * each;
+  const int first = start < 1 << parts.shift ? (segment << parts.shift) + start : parts.count << parts.shift;
+  const auto piece_at = [&](int column) {
+    auto values = row.logits.read(vec<int, 1>{column});
+    if (told.next != verdict::next_step::none) {
+      WARPWISE_UNROLL
+      for (int i = 0; i < width; ++i)
+        values[i] = told.counts(values[i], column + i) ? values[i] : minus_infinity();
+    }
+    return values;
   };
   weight own = 0;
-  for_own_tokens([&](indexed<float>, weight of_token) { own += of_token; });
+  WARPWISE_NO_UNROLL
+  for (int column = first; column < first + each; column += width) {
+    WARPWISE_UNROLL
+    for (const float x : piece_at(column)) own += row.rule.weight_of(x, maximum);
+  }
   const scanned<weight> sums = exclusive_scan(warp{}, own, op::sum, with_total);
   // It wraps round after the token.
-  weight left = pick_below(sums.total, fraction) - sums.value;
-  const int owner = first_lane(ballot(warp{}, left < own));
-  indexed<float> drawn{};
-  for_own_tokens([&](indexed<float> token, weight of_token) {
-    if (left < of_token) drawn = token;
-    left -= of_token;
-  });
-  return shuffle(warp{}, drawn, owner);
+  weight left = pick_below(sums.total, row.storage.fractions[1]) - sums.value;
+  if (left >= own) return;
+  indexed<float> token{0, -1};
+  WARPWISE_NO_UNROLL
+  for (int column = first; token.index < 0; column += width) {
+    const auto values = piece_at(column);
+    WARPWISE_UNROLL
+    for (int i = 0; i < width; ++i) {
+      const weight next = row.rule.weight_of(values[i], maximum);
+      if (left < next) token = {values[i], column + i};
+      left -= next;
+    }
+  }
+  give(token);
 }
 
-/// The leader's part, from one pass over the row to the next. All its threads hold the same.
-class row_draw {
- public:
-  indexed<float> token{};
+/// The leader calls it after a pass. It emits the token, or says what the next pass has to be.
+template <class T>
+WARPWISE_DEVICE verdict draw_from_row(const sampling_team& team, const sampled_row<T>& row, float maximum,
+                                      const verdict& told) {
+  sample_storage<T>& storage = row.storage;
+  const draw_rule& rule = row.rule;
+  const segments parts = row.parts;
+  const int first = team.rank() * drawn_segments_per_thread;
+  const auto keys = load_vec<drawn_segments_per_thread>(storage.summaries.maxima + first);
+  const auto terms = load_vec<drawn_segments_per_thread>(storage.summaries.sums() + first);
+  vec<weight, drawn_segments_per_thread> weights;
+  weight own = 0;
+  WARPWISE_UNROLL
+  for (int i = 0; i < weights.size(); ++i) {
+    float term = terms[i];
+    if (told.next == verdict::next_step::none)
+      term *= softmax_term(from_ordered_key<float>(keys[i]), maximum, rule.scale);
+    own += weights[i] = to_weight(first + i < parts.count ? term : 0);
+  }
+  weight limit = storage.limit;
+  const bool may_repeat = rule.has_filter(row.logits.length);
+  const scanned<weight> sums = exclusive_scan(team, own, op::sum, with_total);
+  if (told.next == verdict::next_step::test && sums.total < limit) {
+    if (team.rank() == 0) row.emit(told.bound);
+    return {};
+  }
 
-  /// Returns whether `token` is final. If not, the next pass is to count only what ranks before it.
-  template <class T, class Team>
-  WARPWISE_DEVICE bool step(const Team& team, const logit_row<T>& row, segments parts, const draw_rule& rule,
-                            const summary_request& request, float maximum, segment_summaries& summaries,
-                            int& picked) {
-    const int first = selecting_block::rank() * drawn_segments_per_thread;
-    vec<float, drawn_segments_per_thread> maxima;
-    vec<weight, drawn_segments_per_thread> weights;
-    weight own = 0;
+  weight left = pick_below(sums.total, storage.fractions[0]) - sums.value;
+  if (const lane_mask owner = ballot(warp{}, left < own); owner != 0) {
+    int segment = 0;
     WARPWISE_UNROLL
-    for (int i = 0; i < maxima.size(); ++i) {
-      const bool exists = first + i < parts.count;
-      maxima[i] = exists ? from_ordered_key<float>(summaries.maxima[first + i]) : minus_infinity();
-      own += weights[i] =
-          to_weight((exists ? summaries.sums()[first + i] : 0) * term_of(maxima[i], maximum, rule.scale));
-    }
-    const vec<uint64_t, 2> fractions = rule.random(draws_);
-    const scanned<weight> sums = exclusive_scan(team, own, op::sum, with_total);
-    if (draws_++ == 0) limit_ = rule.nucleus_limit(sums.total);
-    if (is_on_trial_ && sums.total < limit_) return true;
+    for (int i = 0; i < weights.size(); left -= weights[i++])
+      segment = left < weights[i] ? first + i : segment;
+    segment = shuffle(warp{}, segment, last_lane(owner));
+    draw_in_segment(row, segment, told, [&](indexed<float> token) {
+      if (may_repeat) {
+        storage.drawn = token;
+      } else {
+        row.emit(token);
+      }
+    });
+  }
+  if (!may_repeat) return {};
+  if (limit == 0) {
+    limit = rule.nucleus_limit(sums.total);
+    if (team.rank() == 0) storage.limit = limit;
+  }
+  sync(team);
 
-    weight left = pick_below(sums.total, fractions[0]) - sums.value;
-    WARPWISE_UNROLL
-    for (int i = 0; i < weights.size(); ++i) {
-      if (left < weights[i]) picked = first + i;
-      left -= weights[i];
-    }
-    sync(team);
-    const int segment = picked;
-    token = draw_in_segment(row, rule, request, segment << parts.shift, 1 << parts.shift,
-                            from_ordered_key<float>(summaries.maxima[segment]), fractions[1]);
-
-    const float least = rule.least_logit(maximum);
-    is_on_trial_ = token.value >= least;
-    if (!is_on_trial_) {
-      token = {least, row.length};
-      return false;
-    }
-    if (rule.top_p == 1) return true;
+  const indexed<float> token = storage.drawn;
+  if (const float least = rule.least_logit(maximum); token.value < least)
+    return {verdict::next_step::narrow, {least, row.logits.length}, maximum};
+  if (rule.top_p < 1) {
+    const int key = ordered_key(as_number(token.value)), segment = token.index >> parts.shift;
     weight rivals = 0;
     WARPWISE_UNROLL
     for (int i = 0; i < weights.size(); ++i)
-      if (maxima[i] > token.value || (maxima[i] == token.value && first + i <= segment)) rivals += weights[i];
-    return reduce(team, rivals, op::sum) < limit_ + rule.weight_of(token.value, maximum);
+      if (first + i < parts.count && !outranks(indexed<int>{key, segment}, {keys[i], first + i}))
+        rivals += weights[i];
+    if (reduce(team, rivals, op::sum) >= limit + rule.weight_of(token.value, maximum))
+      return {verdict::next_step::test, token, maximum};
   }
-
- private:
-  weight limit_ = 0;
-  uint32_t draws_ = 0;
-  /// The last pass summed the tokens that are better than `token`.
-  bool is_on_trial_ = false;
-};
+  if (team.rank() == 0) row.emit(token);
+  return {};
+}
 
 }  // namespace warpwise::detail

@@ -26,20 +26,18 @@ struct draw_rule {
   int top_k;
   float top_p;
   float min_p;
-  uint64_t seed;
-  uint64_t offset;
 
   WARPWISE_DEVICE draw_rule(const sample_settings& settings, int64_t row, int length)
       : top_k(setting_for(settings.top_k, row)),
         top_p(fmaxf(fminf(setting_for(settings.top_p, row), 1), 0)),
-        min_p(fminf(fmaxf(setting_for(settings.min_p, row), 0), 1)),
-        seed(setting_for(settings.seed, row)),
-        offset(setting_for(settings.offset, row)) {
+        min_p(fminf(fmaxf(setting_for(settings.min_p, row), 0), 1)) {
     const float temperature = setting_for(settings.temperature, row);
     // Neither 0 nor infinity, whose product with the other is NaN.
-    scale = temperature > 0 ? fminf(fmaxf(log2_e / temperature, FLT_MIN), FLT_MAX) : log2_e;
+    scale = temperature > 0 ? fminf(fmaxf(__fdividef(log2_e, temperature), FLT_MIN), FLT_MAX) : log2_e;
     top_k = !(temperature > 0) || top_p == 0 ? 1 : top_k > 0 ? min(top_k, length) : length;
   }
+
+  WARPWISE_DEVICE bool has_filter(int length) const { return top_k < length || top_p < 1 || min_p > 0; }
 
   WARPWISE_DEVICE weight weight_of(float logit, float maximum) const {
     return to_weight(term_of(logit, maximum, scale));
@@ -52,16 +50,18 @@ struct draw_rule {
 
   /// The least logit that min-p keeps.
   WARPWISE_DEVICE float least_logit(float maximum) const {
-    return min_p == 0 ? minus_infinity() : maximum + fminf(log2f(min_p) / scale, 0);
-  }
-
-  /// Two fractions of 2^64.
-  WARPWISE_DEVICE vec<uint64_t, 2> random(uint32_t round) const {
-    return bit_cast<vec<uint64_t, 2>>(
-        philox({static_cast<uint32_t>(offset), static_cast<uint32_t>(offset >> 32), round, 0},
-               bit_cast<vec<uint32_t, 2>>(seed)));
+    return min_p == 0 ? minus_infinity() : maximum + fminf(__fdividef(log2f(min_p), scale), 0);
   }
 };
+
+/// Two fractions of 2^64 for the draw that follows a pass over the row.
+WARPWISE_DEVICE vec<uint64_t, 2> random_fractions(const sample_settings& settings, int64_t row,
+                                                  uint32_t pass) {
+  const uint64_t seed = setting_for(settings.seed, row), offset = setting_for(settings.offset, row);
+  return bit_cast<vec<uint64_t, 2>>(
+      philox({static_cast<uint32_t>(offset), static_cast<uint32_t>(offset >> 32), pass, 0},
+             bit_cast<vec<uint32_t, 2>>(seed)));
+}
 
 /// The weight below `total` that a fraction of 2^64 picks.
 WARPWISE_DEVICE weight pick_below(weight total, uint64_t fraction) { return __umul64hi(total, fraction); }

@@ -28,22 +28,33 @@ struct logit_row {
   template <int Pieces>
   WARPWISE_DEVICE vec<float, Pieces * width> read(const vec<int, Pieces>& columns) const {
     const bool is_aligned = reinterpret_cast<std::uintptr_t>(data) % sizeof(vec<T, width>) == 0;
-    const int whole = is_aligned ? length / width * width : 0;
+    const int last_whole = is_aligned ? (length & -width) - width : -1;
     vec<T, width> pieces[Pieces];
     bool has_parts = false;
+    // Reading some other piece, and replacing it where that is wrong, spares the usual case all predicates and fills.
     WARPWISE_UNROLL
-    for (int i = 0; i < Pieces; ++i) {
-      pieces[i] =
-          load_vec_or<width>(columns[i] < whole, data + columns[i], identity<T>(op::max), space::global);
-      has_parts |= columns[i] >= whole && columns[i] < length;
+    for (int i = 0; i < Pieces; ++i) has_parts |= columns[i] > last_whole;
+    if (last_whole >= 0) {
+      WARPWISE_UNROLL
+      for (int i = 0; i < Pieces; ++i)
+        pieces[i] = load_vec<width>(data + min(columns[i], last_whole), space::global);
+    } else {
+      // Left unset on any path, they would hold their registers from the kernel's start.
+      WARPWISE_UNROLL
+      for (auto& piece : pieces) piece = repeat<width>(identity<T>(op::sum));
     }
-    if (has_parts) {
+    if (has_parts && last_whole >= 0 && last_whole + width == length) {
+      WARPWISE_UNROLL
+      for (int i = 0; i < Pieces; ++i)
+        pieces[i] = choose(columns[i] < length, pieces[i], repeat<width>(identity<T>(op::max)));
+    } else if (has_parts) {
       WARPWISE_UNROLL
       for (int i = 0; i < Pieces; ++i) {
+        const T* from = data + columns[i];
+        const int left = length - columns[i];
         WARPWISE_UNROLL
         for (int j = 0; j < width; ++j)
-          pieces[i][j] =
-              load_or(j < length - columns[i], data + columns[i] + j, identity<T>(op::max), space::global);
+          pieces[i][j] = load_or(j < left, from + j, identity<T>(op::max), space::global);
       }
     }
 
@@ -56,6 +67,16 @@ struct logit_row {
     }
     if (allowed != nullptr) hide_forbidden(values, columns);
     return values;
+  }
+
+  WARPWISE_DEVICE bool allows(int column) const {
+    return (load_or(allowed != nullptr, allowed + (column >> 5), ~0U, space::global) >> (column & 31) & 1) !=
+           0;
+  }
+
+  WARPWISE_DEVICE float number_at(int column) const {
+    const auto x = convert<float>(load(data + column, space::global));
+    return allows(column) ? as_number(x) : minus_infinity();
   }
 
  private:

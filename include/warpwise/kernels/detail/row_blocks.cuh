@@ -1,4 +1,4 @@
-// The blocks that share a row of logits. All of them stream it; the first, the leader, does what remains.
+// The blocks that share a row of logits. All of them stream it; one, the leader, does what remains.
 #pragma once
 
 #include <warpwise/kernels/matrix_checks.cuh>
@@ -11,17 +11,24 @@ inline constexpr int selecting_threads = 512;
 inline constexpr int selecting_blocks_per_sm = 2;
 using selecting_block = block<selecting_threads>;
 
+WARPWISE_DEVICE int own_warp() { return static_cast<int>(threadIdx.x / warp_size); }
+
 /// The row is `blockIdx.x`, and its blocks are a cluster along y.
 struct row_blocks {
   WARPWISE_DEVICE static int count() { return target::has_cluster ? static_cast<int>(gridDim.y) : 1; }
   WARPWISE_DEVICE static int rank() { return target::has_cluster ? static_cast<int>(blockIdx.y) : 0; }
-  WARPWISE_DEVICE static bool is_leader() { return rank() == 0; }
+  /// Clusters that share SMs share them rank by rank, so the rows take turns, lest two leaders slow each other.
+  WARPWISE_DEVICE static int leader() { return static_cast<int>(blockIdx.x) & (count() - 1); }
+  WARPWISE_DEVICE static bool is_leader() { return rank() == leader(); }
 
   /// Waits until the others have started, so that their shared memory exists, and for the previous kernel.
-  template <class Cluster = cluster>
-  WARPWISE_DEVICE static void start() {
+  template <class T, class Cluster = cluster>
+  WARPWISE_DEVICE static void start(const matrix<const T>& logits) {
+    // Ranks are worked out again and again, and this makes each a single instruction.
+    __builtin_assume(threadIdx.y == 0 && threadIdx.z == 0 && threadIdx.x < selecting_threads);
     if constexpr (target::has_cluster) {
       if (count() > 1) {
+        prefetch_share(logits);
         Cluster::template arrive<Cluster>(relaxed<scope::cluster>);
         Cluster::template wait<Cluster>();
       }
@@ -46,12 +53,29 @@ struct row_blocks {
       return shared;
     }
   }
+
+ private:
+  /// A warp reads its tiles one after another, and with few rows it would wait for memory each time. L2 is coherent, so this may
+  /// come before the previous kernel has finished.
+  template <class T>
+  WARPWISE_DEVICE static void prefetch_share(const matrix<const T>& logits) {
+    constexpr unsigned warps = selecting_threads / warp_size, unit = 16, most_units = 512;
+    const auto first = reinterpret_cast<std::uintptr_t>(logits.row(blockIdx.x));
+    const auto units =
+        static_cast<unsigned>(logits.columns * sizeof(T) / unit - 1) / warps >> last_lane(count());
+    if (lane_id() == 0 && units <= most_units) {
+      const std::uintptr_t own = (first + unit - 1) / unit + (rank() * warps + own_warp()) * units;
+      prefetch_bulk(reinterpret_cast<const void*>(own * unit),
+                    units * unit);  // NOLINT(performance-no-int-to-ptr)
+    }
+  }
 };
 
-/// Gives each row as many blocks as keep all rows resident at once, and as have enough to read.
+/// Gives each row as many blocks as keep all rows resident at once, and as have enough to read. Where some rows may take several
+/// passes, the slowest decides, so each gets more.
 template <class Job>
-status launch_on_rows(void (*kernel)(Job), const Job& job, std::size_t shared_bytes, cudaStream_t stream,
-                      const kernel_options& options) {
+status launch_on_rows(void (*kernel)(Job), const Job& job, std::size_t shared_bytes, bool may_repeat,
+                      cudaStream_t stream, const kernel_options& options) {
   constexpr std::int64_t least_bytes_per_block = 16 << 10;
   const std::int64_t rows = job.logits.rows, row_bytes = job.logits.columns * sizeof(*job.logits.data);
   launch_config config = config_for(selecting_threads, stream, options);
@@ -64,12 +88,14 @@ status launch_on_rows(void (*kernel)(Job), const Job& job, std::size_t shared_by
 
   int blocks = compiled.ptxVersion >= 90 ? max_cluster_blocks : 1;
   for (; blocks > 1; blocks /= 2) {
-    if (rows > selecting_blocks_per_sm * sms / blocks || row_bytes < blocks * least_bytes_per_block) continue;
+    // Larger clusters would put several blocks on some SMs and none on others.
+    const int usable = (blocks > 2 ? sms / 2 : sms) * (may_repeat ? 4 : 1);
+    if (rows > usable / blocks || row_bytes < blocks * least_bytes_per_block) continue;
     // Clusters fit only where enough neighbouring SMs have room, and the largest not on every device.
     config.cluster.y = blocks;
     int resident = 0;
     if (!resident_blocks(resident, config, kernel).ok()) static_cast<void>(cudaGetLastError());
-    if (resident >= rows * blocks) break;
+    if (resident >= (may_repeat ? blocks : rows * blocks)) break;
   }
   config.grid.y = config.cluster.y = blocks;
   return launch_blocks(rows, config, kernel, job);

@@ -33,19 +33,6 @@ struct segment_summaries {
   WARPWISE_DEVICE float* sums() { return reinterpret_cast<float*>(maxima + most_with_sums); }
 };
 
-/// What a pass takes into account, and whether it sums.
-struct summary_request {
-  /// Of the exponents, or 0 for no sums.
-  float scale = 0;
-  /// If so, only tokens that rank before `bound` count.
-  bool is_bounded = false;
-  indexed<float> bound{};
-
-  WARPWISE_DEVICE float hide_if_out(float x, int column) const {
-    return (x > bound.value) | ((x == bound.value) & (column < bound.index)) ? x : minus_infinity();
-  }
-};
-
 /// The term of a logit that is not above `maximum`. NaN and -inf give 0.
 WARPWISE_DEVICE float term_of(float x, float maximum, float scale) {
   return softmax_term(op::max(x, minus_infinity()), op::max(maximum, least_maximum), scale);
@@ -66,14 +53,15 @@ WARPWISE_DEVICE void for_own_tiles(int length, int tile, Visit visit) {
   constexpr int warps = selecting_threads / warp_size;
   const int step = warps * row_blocks::count() * tile;
   WARPWISE_NO_UNROLL
-  for (int first = (warp_id() * row_blocks::count() + row_blocks::rank()) * tile; first < length;
+  for (int first = (own_warp() * row_blocks::count() + row_blocks::rank()) * tile; first < length;
        first += step)
     visit(first);
 }
 
 /// For segments of up to `pieces_at_once` pieces, which adjacent lanes read. It takes no sums.
 template <class T>
-WARPWISE_DEVICE void summarise_short(const logit_row<T>& row, segments parts, segment_summaries* out) {
+WARPWISE_DEVICE void summarise_short(const logit_row<T>& row, segments parts, segment_summaries& summaries) {
+  segment_summaries* out = row_blocks::in_block(&summaries, row_blocks::leader());
   constexpr int width = logit_row<T>::width;
   const int lanes = 1 << (parts.shift - row.width_shift), lane = lane_id();
   for_own_tiles(row.length, pieces_at_once * warp_size * width, [&](int first) {
@@ -92,12 +80,14 @@ WARPWISE_DEVICE void summarise_short(const logit_row<T>& row, segments parts, se
                out->maxima + (columns[i] >> parts.shift), ordered_key(as_number(maxima[i])));
     }
   });
+  row_blocks::sync();
 }
 
-/// For longer segments: all the pieces that a lane reads at once are of the same one, which saves most shuffles.
-template <class T>
-WARPWISE_DEVICE void summarise_long(const logit_row<T>& row, segments parts, const summary_request& request,
-                                    segment_summaries* out) {
+/// For longer segments: all the pieces that a lane reads at once are of the same one, which saves most shuffles. For each of the
+/// caller's segments, a copy of `fresh` is told to `add(values, columns, lanes)` batch by batch, and to `finish(lanes, writes,
+/// segment)`, where `lanes` adjacent lanes share the segment and one of them writes.
+template <class T, class Summary>
+WARPWISE_DEVICE void for_own_segments(const logit_row<T>& row, segments parts, const Summary& fresh) {
   constexpr int width = logit_row<T>::width, batch = pieces_at_once * warp_size * width;
   const int lanes = min((1 << parts.shift) / (pieces_at_once * width), warp_size),
             tile = max(1 << parts.shift, batch);
@@ -105,50 +95,59 @@ WARPWISE_DEVICE void summarise_long(const logit_row<T>& row, segments parts, con
   const int own_column = ((lane_id() - place) * pieces_at_once + place) * width;
   for_own_tiles(row.length, tile, [&](int first) {
     first += own_column;
-    float maximum = minus_infinity(), sum = 0;
+    Summary summary = fresh;
+    int done = 0;
     WARPWISE_NO_UNROLL
-    for (int done = 0; done < tile; done += batch) {
+    do {
       vec<int, pieces_at_once> columns;
       WARPWISE_UNROLL
       for (int i = 0; i < pieces_at_once; ++i) columns[i] = first + done + i * lanes * width;
-      auto values = row.read(columns);
-      if (request.is_bounded) {
-        WARPWISE_UNROLL
-        for (int i = 0; i < values.size(); ++i)
-          values[i] = request.hide_if_out(values[i], columns[i / width] + i % width);
-      }
-      const float earlier = maximum;
-      WARPWISE_UNROLL
-      for (const float x : values) maximum = op::max(maximum, x);
-      maximum = reduce_runs(maximum, lanes, op::max);
-      if (request.scale != 0) {
-        sum *= term_of(earlier, maximum, request.scale);
-        WARPWISE_UNROLL
-        for (const float x : values) sum += term_of(x, maximum, request.scale);
-      }
-    }
-    const bool writes = place == 0 && first < row.length;
-    store_if(writes, out->maxima + (first >> parts.shift), ordered_key(as_number(maximum)));
-    if (request.scale != 0)
-      store_if(writes, out->sums() + (first >> parts.shift), reduce_runs(sum, lanes, op::sum));
+      summary.add(row.read(columns), columns, lanes);
+    } while ((done += batch) < tile);
+    summary.finish(lanes, place == 0 && first < row.length, first >> parts.shift);
   });
+  row_blocks::sync();
 }
 
-/// A pass that sums, or that has a bound, needs segments of at least this.
+struct maximum_and_sum {
+  segment_summaries* out;
+  /// Of the exponents, or 0 for no sum.
+  float scale;
+  float maximum = minus_infinity();
+  float sum = 0;
+
+  template <int N, class Columns>
+  WARPWISE_DEVICE void add(const vec<float, N>& values, const Columns&, int lanes) {
+    const float earlier = maximum;
+    WARPWISE_UNROLL
+    for (const float x : values) maximum = op::max(maximum, x);
+    maximum = reduce_runs(maximum, lanes, op::max);
+    if (scale == 0) return;
+    sum *= term_of(earlier, maximum, scale);
+    WARPWISE_UNROLL
+    for (const float x : values) sum += term_of(x, maximum, scale);
+  }
+
+  WARPWISE_DEVICE void finish(int lanes, bool writes, int segment) const {
+    store_if(writes, out->maxima + segment, ordered_key(as_number(maximum)));
+    if (scale != 0) store_if(writes, out->sums() + segment, reduce_runs(sum, lanes, op::sum));
+  }
+};
+
+/// A pass that sums needs segments of at least this.
 template <class T>
 inline constexpr int least_long_shift = logit_row<T>::width_shift + 3;
 
-/// All the row's blocks call, and are in step afterwards.
+/// All the row's blocks call, and are in step afterwards. It sums unless `scale` is 0.
 template <class T>
-WARPWISE_DEVICE void summarise(const logit_row<T>& row, segments parts, const summary_request& request,
+WARPWISE_DEVICE void summarise(const logit_row<T>& row, segments parts, float scale,
                                segment_summaries& summaries) {
-  segment_summaries* out = row_blocks::in_block(&summaries, 0);
   if (parts.shift < least_long_shift<T>) {
-    summarise_short(row, parts, out);
+    summarise_short(row, parts, summaries);
   } else {
-    summarise_long(row, parts, request, out);
+    for_own_segments(row, parts,
+                     maximum_and_sum{row_blocks::in_block(&summaries, row_blocks::leader()), scale});
   }
-  row_blocks::sync();
 }
 
 }  // namespace warpwise::detail
