@@ -13,7 +13,7 @@ SIMULATE ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo OFF || ec
 simulating := $(filter ON,$(SIMULATE))
 python_test := PYTHONPATH=tests/support PYTHONDONTWRITEBYTECODE=1 python3
 
-.PHONY: checker demo test test-adoption bench bench-kernels bench-checker plot mutation-test lint format clean
+.PHONY: checker demo test test-adoption bench bench-kernels bench-sampling bench-checker plot mutation-test lint format clean
 .NOTPARALLEL:
 
 checker:
@@ -51,6 +51,9 @@ bench:
 
 bench-kernels:
 	python3 bench/kernels.py bench/results $(ONLY)
+
+bench-sampling:
+	python3 bench/sampling.py bench/results $(ONLY) $(if $(PEER),--peer $(PEER))
 
 plot:
 	@scripts/setup plot

@@ -7,8 +7,6 @@ Compiling takes far longer than timing, so several processes compile at once, an
 
 import multiprocessing
 import os
-import re
-import statistics
 import sys
 from collections.abc import Callable
 from multiprocessing.synchronize import Lock
@@ -16,43 +14,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from graph_timing import as_list, count_sets, record, time_calls
 from kernel_cases import CASES, KERNELS, Case, make_input
-from torch import Tensor
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples/pytorch"))
 import native
 import warpwise_ops  # noqa: F401
 
-ROTATION_BYTES = 200 << 20
-MOST_SETS = 128
-LEAST_CALLS = 8
 turn_on_gpu: Lock
-
-
-def as_list(outputs: Any) -> list[Tensor]:
-    return [outputs] if isinstance(outputs, Tensor) else list(outputs)
-
-
-def time_calls(function: Callable[..., Any], sets: list[list[Tensor]]) -> tuple[float, list[Tensor]]:
-    """The median nanoseconds of a call, and the stacked outputs. They are kept, so that they rotate too."""
-    function(*sets[0])
-    graph = torch.cuda.CUDAGraph()
-    rounds = -(-LEAST_CALLS // len(sets))
-    outputs: list[list[Tensor]] = [[] for _ in sets]
-    graph.capture_begin()
-    for i in list(range(len(sets))) * rounds:
-        outputs[i] = []
-        outputs[i] = as_list(function(*sets[i]))
-    graph.capture_end()
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(12)]
-    for event in events:
-        graph.replay()
-        event.record()
-    torch.cuda.synchronize()
-    milliseconds = statistics.median(a.elapsed_time(b) for a, b in zip(events[2:], events[3:], strict=False))
-    return milliseconds * 1e6 / (rounds * len(sets)), [
-        torch.stack(each) for each in zip(*outputs, strict=True)
-    ]
 
 
 def time_copy(traffic: int, count: int) -> float:
@@ -71,7 +40,7 @@ def compile_then_take_turn(graph: Any, inputs: list[Any]) -> Any:
 def time_case(case: Case, compiled: Callable[..., Any]) -> dict[str, float]:
     kernel = KERNELS[case.kernel]
     matrix_bytes = case.rows * case.columns * case.dtype.itemsize
-    count = min(ROTATION_BYTES // matrix_bytes + 1, MOST_SETS)
+    count = count_sets(matrix_bytes)
     weights = [make_input("weight", case, torch.randn)] * kernel.has_weight
     times = {}
     for name, function in {
@@ -129,11 +98,7 @@ def main(folder: str, *chosen: str) -> None:
     context = multiprocessing.get_context("spawn")
     with context.Pool(min(os.cpu_count() or 1, 12), start_worker, [context.Lock()]) as pool:
         measured = [line for lines in pool.imap(measure, cases) for line in lines]
-    file = Path(folder, re.sub("[^a-z0-9]", "-", torch.cuda.get_device_name().lower()) + ".csv")
-    old = file.read_text().splitlines()[1:] if file.exists() else []
-    kept = [line for line in old if line.partition(",")[0] not in {case.kernel for case in cases}]
-    file.write_text("\n".join(["benchmark,case,implementation,nanoseconds", *kept, *measured]) + "\n")
-    print(f"Wrote {file}")
+    record(folder, measured)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 warpwise_add_program(warpwise-demo SOURCES demo.cu ARCHITECTURES ${WARPWISE_ARCHITECTURES})
 warpwise_add_program(warpwise-moe SOURCES moe/main.cu ARCHITECTURES 75-virtual 90)
+warpwise_add_program(warpwise-sampling SOURCES sampling.cu ARCHITECTURES 75-virtual 90)
 warpwise_add_program(warpwise-race SOURCES race.cu ARCHITECTURES 75-virtual)
-foreach(program IN ITEMS warpwise-demo warpwise-moe)
+foreach(program IN ITEMS warpwise-demo warpwise-moe warpwise-sampling)
   target_compile_options(${program} PRIVATE -Xcompiler=-O2)
 endforeach()

@@ -5,12 +5,16 @@
 #include <cstdlib>
 #include <numeric>
 #include <random>
-#include <string_view>
 #include <vector>
 
 #include <warpwise/kernels/gather_scatter.cuh>
 
+#include "host_tools.hpp"
+
 namespace ww = warpwise;
+using example::allocate;
+using example::check;
+using example::time_calls;
 
 namespace {
 
@@ -20,19 +24,6 @@ struct demo_size {
   int repeats;
   bool is_timed;
 };
-
-void check(ww::status status) {
-  if (status.ok()) return;
-  std::fprintf(stderr, "CUDA error: %s\n", status.message());
-  std::exit(EXIT_FAILURE);
-}
-
-template <class T>
-T* allocate(std::int64_t count) {
-  T* memory = nullptr;
-  check(cudaMalloc(&memory, count * sizeof(T)));
-  return memory;
-}
 
 /// Scrambles a word's place in the pool, so that the host knows the pool without holding a copy.
 __host__ __device__ std::uint32_t word_at(std::uint64_t place) {
@@ -44,27 +35,6 @@ __global__ void fill_pool(std::uint32_t* pool) {
   const std::uint64_t place = (std::uint64_t{blockIdx.x} * blockDim.x + threadIdx.x) * 4;
   ww::store(pool + place, ww::vec<std::uint32_t, 4>{word_at(place), word_at(place + 1), word_at(place + 2),
                                                     word_at(place + 3)});
-}
-
-/// The median over several rounds, in microseconds per call.
-template <class Action>
-double time_calls(int repeats, Action action) {
-  cudaEvent_t start = nullptr;
-  cudaEvent_t stop = nullptr;
-  check(cudaEventCreate(&start));
-  check(cudaEventCreate(&stop));
-  std::vector<float> milliseconds(repeats);
-  for (float& elapsed : milliseconds) {
-    check(cudaEventRecord(start));
-    for (int i = 0; i < repeats; ++i) check(action());
-    check(cudaEventRecord(stop));
-    check(cudaEventSynchronize(stop));
-    check(cudaEventElapsedTime(&elapsed, start, stop));
-  }
-  check(cudaEventDestroy(start));
-  check(cudaEventDestroy(stop));
-  std::sort(milliseconds.begin(), milliseconds.end());
-  return milliseconds[repeats / 2] * 1000.0 / repeats;
 }
 
 bool holds_rows(const std::uint32_t* gathered, const std::vector<int>& indices, std::size_t row_words) {
@@ -110,12 +80,8 @@ bool gather_and_report(const std::uint32_t* pool, const demo_size& size, std::in
 }  // namespace
 
 int main() {
-  cudaDeviceProp device{};
-  if (const ww::status found = cudaGetDeviceProperties(&device, 0); !found.ok()) {
-    std::printf("There is no GPU (%s). Run the demo under warpwise-check.\n", found.message());
-    return EXIT_FAILURE;
-  }
-  const bool simulated = std::string_view(device.name).substr(0, 9) == "Simulated";
+  const cudaDeviceProp device = example::find_device();
+  const bool simulated = example::is_simulated(device);
   const demo_size size =
       simulated ? demo_size{4 << 20, 1024, 1, false} : demo_size{512 << 20, 135168, 15, true};
   if (simulated) std::printf("This run is simulated on the CPU, so it is small and shows no bandwidth.\n");

@@ -83,13 +83,13 @@ warpwise_add_program(old_launch_test SOURCES host/launch_test.cu ARCHITECTURES 8
 target_link_libraries(old_launch_test PRIVATE kernel_test_main)
 add_device_test(host/launch_of_old_ptx old_launch_test ARCHITECTURES 90)
 
-foreach(name IN ITEMS access collectives compat convert copy groups sync)
+foreach(name IN ITEMS access collectives compat convert copy groups select sync)
   add_script_test(codegen/${name} support/check_codegen.py codegen/${name}.cu)
 endforeach()
 add_script_test(codegen/compat_names codegen/compat_test.py)
 add_script_test(codegen/kernels codegen/kernels_test.py)
 add_script_test(codegen/every_form codegen/every_form_test.py)
-foreach(name IN ITEMS cooperation misuse)
+foreach(name IN ITEMS cooperation misuse select)
   add_script_test(compile_fail/${name} support/check_errors.py compile_fail/${name}.cu)
 endforeach()
 add_script_test(headers headers/headers_test.py)
@@ -97,6 +97,7 @@ add_script_test(docs docs/docs_test.py)
 
 add_device_test(examples/demo warpwise-demo ARCHITECTURES 90)
 
+add_device_test(examples/sampling warpwise-sampling ARCHITECTURES 75 90)
 add_device_test(examples/moe warpwise-moe ARCHITECTURES 75 90 OPTIONS --devices 4)
 if(WARPWISE_SIMULATE)
   add_test(NAME examples/race COMMAND warpwise-check $<TARGET_FILE:warpwise-race>)

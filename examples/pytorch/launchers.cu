@@ -81,6 +81,42 @@ const char* topk_softmax(cudaStream_t stream, const tensor* weights, const tenso
   });
 }
 
+const char* route_grouped(cudaStream_t stream, const tensor* weights, const tensor* experts,
+                          const tensor* logits, const tensor* bias, int groups, int kept_groups,
+                          int renormalize, float scale) {
+  ww::route_grouped_options options;
+  options.renormalize = renormalize != 0;
+  options.scale = scale;
+  return with_float(*logits, [&](auto element) {
+    return ww::route_grouped(weights->as<float>(), experts->as<int>(), logits->as<decltype(element)>(),
+                             bias->as<float>().data, {groups, kept_groups}, stream, options);
+  });
+}
+
+const char* top_k(cudaStream_t stream, const tensor* values, const tensor* indices, const tensor* logits,
+                  int sorted) {
+  ww::top_k_options options;
+  options.sorted = sorted != 0;
+  return with_float(*logits, [&](auto element) {
+    using T = decltype(element);
+    return ww::top_k(values->as<T>(), indices->as<int>(), logits->as<T>(), stream, options);
+  });
+}
+
+const char* sample(cudaStream_t stream, const tensor* tokens, const tensor* logits, const tensor* seeds,
+                   const tensor* offsets, float temperature, int top_k, float top_p, float min_p) {
+  const ww::sample_settings settings{{},
+                                     temperature,
+                                     top_k,
+                                     top_p,
+                                     min_p,
+                                     ww::per_row(seeds->as<std::uint64_t>().data),
+                                     ww::per_row(offsets->as<std::uint64_t>().data)};
+  return with_float(*logits, [&](auto element) {
+    return ww::sample(tokens->as<int>().data, logits->as<decltype(element)>(), settings, stream);
+  });
+}
+
 const char* quantize_fp8(cudaStream_t stream, const tensor* out, const tensor* scales, const tensor* in) {
   return with_float(*in, [&](auto element) {
     return ww::quantize_fp8(out->as<__nv_fp8_e4m3>(), scales->as<float>(), in->as<decltype(element)>(),

@@ -37,7 +37,9 @@ def library() -> ctypes.CDLL:
     return ctypes.CDLL(path)
 
 
-def _native(value: Tensor | float | bool) -> object:
+def _native(value: Tensor | float | bool | ctypes.c_int) -> object:
+    if isinstance(value, ctypes.c_int):
+        return value
     if isinstance(value, bool):
         return ctypes.c_int(value)
     if not isinstance(value, Tensor):
@@ -46,7 +48,7 @@ def _native(value: Tensor | float | bool) -> object:
     return ctypes.byref(Matrix(value.data_ptr(), *value.shape, value.stride(0), value.element_size(), kind))
 
 
-def launch(name: str, first: Tensor, *others: Tensor | float | bool) -> None:
+def launch(name: str, first: Tensor, *others: Tensor | float | bool | ctypes.c_int) -> None:
     """Queues a launcher on the current stream. Tensors are matrices whose rows are contiguous."""
     function = getattr(library(), name)
     function.restype = ctypes.c_char_p

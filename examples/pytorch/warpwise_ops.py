@@ -4,6 +4,7 @@ Each operator has a function that checks the arguments and makes the outputs, wh
 runs while it traces, and one that launches the kernel.
 """
 
+import ctypes
 import math
 from collections.abc import Callable
 from typing import Any
@@ -85,6 +86,70 @@ def _topk_outputs(logits: Tensor, k: int, renormalize: bool) -> tuple[Tensor, Te
     return logits.new_empty(shape, dtype=torch.float32), logits.new_empty(shape, dtype=torch.int32)
 
 
+def _int(value: int) -> ctypes.c_int:
+    """Clamped, so that a count too large for C is refused or means "all", and does not wrap."""
+    return ctypes.c_int(max(-1, min(value, 2**31 - 1)))
+
+
+def _route_outputs(
+    logits: Tensor, bias: Tensor, k: int, groups: int, kept_groups: int, renormalize: bool, scale: float
+) -> tuple[Tensor, Tensor]:
+    outputs = _topk_outputs(logits, k, renormalize)
+    _check_device(logits, bias)
+    if bias.dtype != torch.float32:
+        raise TypeError(f"warpwise: the bias must be float32, not {bias.dtype}")
+    _require(bias.shape == logits.shape[-1:], f"the bias's shape is {bias.shape}, not {logits.shape[-1:]}")
+    return outputs
+
+
+def _route(
+    outputs: tuple[Tensor, Tensor],
+    logits: Tensor,
+    bias: Tensor,
+    k: int,
+    groups: int,
+    kept_groups: int,
+    renormalize: bool,
+    scale: float,
+) -> None:
+    matrices = (*map(_written, outputs), _read(logits), _read(bias))
+    launch("route_grouped", *matrices, _int(groups), _int(kept_groups), renormalize, scale)
+
+
+def _top_k_outputs(logits: Tensor, k: int, is_sorted: bool) -> tuple[Tensor, Tensor]:
+    _check_floats(logits)
+    _require(1 <= k <= 2048, f"k is {k}, not from 1 to 2,048")
+    shape = (*logits.shape[:-1], k)
+    return logits.new_empty(shape), logits.new_empty(shape, dtype=torch.int32)
+
+
+def _sample_output(logits: Tensor, seeds: Tensor, offsets: Tensor, *filters: float) -> Tensor:
+    _check_floats(logits)
+    _check_device(logits, seeds, offsets)
+    for each in (seeds, offsets):
+        if each.dtype != torch.int64:
+            raise TypeError(f"warpwise: seeds and offsets must be int64, not {each.dtype}")
+        _require(
+            each.shape == logits.shape[:-1],
+            f"each row needs a seed and an offset, not the shape {each.shape}",
+        )
+    return logits.new_empty(logits.shape[:-1], dtype=torch.int32)
+
+
+def _sample(
+    out: Tensor,
+    logits: Tensor,
+    seeds: Tensor,
+    offsets: Tensor,
+    temperature: float,
+    top_k: int,
+    top_p: float,
+    min_p: float,
+) -> None:
+    numbers = [_read(each.flatten()) for each in (seeds, offsets)]
+    launch("sample", _written(out.flatten()), _read(logits), *numbers, temperature, _int(top_k), top_p, min_p)
+
+
 def _quantize_outputs(x: Tensor) -> tuple[Tensor, Tensor]:
     _check_floats(x)
     groups = (*x.shape[:-1], (x.shape[-1] + 127) // 128)
@@ -143,6 +208,25 @@ _register(
     lambda outs, logits, k, renormalize: launch(
         "topk_softmax", _written(outs[0]), _written(outs[1]), _read(logits), renormalize
     ),
+)
+_register(
+    "route_grouped(Tensor logits, Tensor bias, int k, int groups, int kept_groups, bool renormalize,"
+    " float scale) -> (Tensor, Tensor)",
+    _route_outputs,
+    _route,
+)
+_register(
+    "top_k(Tensor logits, int k, bool sorted) -> (Tensor, Tensor)",
+    _top_k_outputs,
+    lambda outs, logits, k, is_sorted: launch(
+        "top_k", _written(outs[0]), _written(outs[1]), _read(logits), is_sorted
+    ),
+)
+_register(
+    "sample(Tensor logits, Tensor seeds, Tensor offsets, float temperature, int top_k, float top_p,"
+    " float min_p) -> Tensor",
+    _sample_output,
+    _sample,
 )
 _register(
     "quantize_fp8(Tensor x) -> (Tensor, Tensor)",

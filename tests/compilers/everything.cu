@@ -1,6 +1,7 @@
 // Uses every kind of primitive, and checks the results itself. It needs no standard header, so any compiler can build it.
 // Launch one block of 128 threads on 4,096 zeroed words. Word 0 ends as 1, or as the line of a check that failed.
 #include <warpwise/float_formats.cuh>
+#include <warpwise/select.cuh>
 #include <warpwise/warpwise.cuh>
 
 namespace ww = warpwise;
@@ -66,6 +67,31 @@ __device__ void collectives(int* memory, int rank) {
     EXPECT(ww::reduce(ww::cluster{}, 1, ww::op::sum, storage) == threads);
 }
 
+__device__ void selection(int* memory, int rank) {
+  // The values are 0 to 255 in all, and each is its own index.
+  ww::vec<int, 2> indices{rank * 37 % threads, threads + rank};
+  ww::vec<float, 2> values{static_cast<float>(indices[0]), static_cast<float>(indices[1])};
+  EXPECT(ww::from_ordered_key<float>(ww::ordered_key(-values[0])) == -values[0]);
+
+  __shared__ ww::select_scratch counts;
+  __shared__ ww::weighted_select_scratch weights;
+  EXPECT(ww::kth_largest(whole_block, values, indices, 6, counts).index == 250);
+  EXPECT(ww::top_cutoff(ww::warp{}, values, indices, 3, 3).count == 3);
+  EXPECT(ww::kth_largest_by_weight(whole_block, values, indices, {2, 2}, 5, weights).index == 253);
+
+  __shared__ ww::top_k_scratch<ww::block<threads>, 8> for_block;
+  __shared__ ww::top_k_scratch<ww::warp, 4> for_warps[threads / ww::warp_size];
+  const int of_block = ww::top_k<8>(whole_block, values, indices, for_block)[0].index;
+  EXPECT(rank >= 8 || of_block == 255 - rank);
+  const int of_warp = ww::top_k<4>(ww::warp{}, values, indices, for_warps[ww::warp_id()])[0].index;
+  EXPECT(ww::lane_id() >= 4 || of_warp == threads + (rank ^ (ww::warp_size - 1)));
+
+  __shared__ ww::sort_scratch<ww::block<threads>, 2> for_sort;
+  ww::sort(ww::warp{}, values, indices);
+  ww::sort(whole_block, values, indices, for_sort);
+  EXPECT(indices[1] == 254 - 2 * rank);
+}
+
 __device__ void ordering(int* memory, int rank) {
   int *counter = memory + 1, *flag = memory + 2;
   ww::fetch_add(counter, 1, ww::acq_rel<scope::device>);
@@ -126,6 +152,7 @@ extern "C" __global__ void everything(int* memory) {
   ww::dependency_trigger();
   accesses(memory, memory + 1024, whole_block.rank());
   collectives(memory, whole_block.rank());
+  selection(memory, whole_block.rank());
   ordering(memory, whole_block.rank());
   copies(memory, memory + 1024, whole_block.rank());
   ww::update(memory, 1, ww::op::max, ww::relaxed<scope::device>);

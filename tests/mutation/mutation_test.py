@@ -49,11 +49,14 @@ SUITES = {
     "async/pipeline": "ring pipeline",
     "collective/group_verbs": "collective/",
     "host/launch": "dependency",
+    "select/top_k": "top_k",
+    "select/cutoff": "boundary",
+    "select/sort": "sort network",
 }
 
 
 def mutants():
-    for folder in ("group", "memory", "collective", "sync", "async", "isa"):
+    for folder in ("group", "memory", "collective", "sync", "async", "select", "isa"):
         for path in sorted((INCLUDE / "warpwise" / folder).rglob("*.cuh")):
             text = path.read_text()
             for pattern, replacement in IN_INSTRUCTIONS if folder == "isa" else IN_PRIMITIVES:

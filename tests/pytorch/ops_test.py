@@ -44,6 +44,9 @@ def layer(x, residual, weight, pool, indices):
         values.view(torch.uint8),
         scales,
         *ops.topk_softmax(y, 8, True),
+        *ops.route_grouped(y, weight.float(), 8, 8, 4, True, 2.5),
+        *ops.top_k(y, 20, True),
+        ops.sample(y, indices, indices, 0.8, 20, 0.9, 0.0),
     )
 
 
@@ -64,6 +67,28 @@ class Values(unittest.TestCase):
     def test_softmax(self):
         for x in inputs((5, 1), (3000, 100), (600, 4096), (7, 50257), (300, 128256), (3, 2_000_000)):
             assert_rounded(ops.softmax(x, 0.5), torch.softmax(x.double() / 0.5, -1))
+
+    def test_top_k(self):
+        for x, k in itertools.product(inputs((0, 2048), (2048,), (2, 3, 50257), (200, 32000)), (1, 50, 2048)):
+            expected = x.sort(descending=True, stable=True)
+            values, indices = ops.top_k(x, k, True)
+            self.assertTrue(torch.equal(values, expected.values[..., :k]))
+            self.assertTrue(torch.equal(indices.long(), expected.indices[..., :k]))
+
+    def test_sample(self):
+        for x in inputs((0, 64), (64,), (2, 3, 50257), (200, 32000)):
+            seeds = torch.randint(2**62, x.shape[:-1], device="cuda")
+            self.assertTrue(torch.equal(ops.sample(x, seeds, seeds, 0.0, 0, 1.0, 0.0).long(), x.argmax(-1)))
+            drawn = x.gather(-1, ops.sample(x, seeds, seeds, 1.0, 5, 1.0, 0.0).long()[..., None])
+            self.assertTrue((drawn >= x.topk(5).values[..., -1:]).all())
+
+    def test_route_grouped(self):
+        x, bias = random(50, 64, dtype=torch.float32), torch.zeros(64, device="cuda")
+        bias[16:32] = 5
+        weights, experts = ops.route_grouped(x, bias, 4, 4, 1, False, 2.0)
+        best = x[:, 16:32].topk(4)
+        self.assertTrue(torch.equal(experts.long(), best.indices + 16))
+        assert_rounded(weights, 2 * best.values.double().sigmoid())
 
     def test_topk_softmax(self):
         for x, renormalize in itertools.product(inputs((5000, 8), (5000, 160), (5000, 1024)), (False, True)):

@@ -41,7 +41,7 @@ struct selection_storage {
   };
   /// Each list has a length of its own, so that none has to be cleared between barriers.
   struct list_lengths {
-    int segments, full_segments, above_floor, admitted[2], written;
+    int segments, full_segments, above_floor, guessed, admitted, written;
   } lengths;
 
   /// Before the first barrier.
@@ -126,32 +126,33 @@ WARPWISE_DEVICE cutoff<float> choose_full_segments(chosen_segments<T>& part, int
 template <class T>
 WARPWISE_DEVICE int list_places(chosen_segments<T>& chosen, int k, selection_storage& storage) {
   auto& places = storage.candidates.columns;
-  bool may_be_full = false;
-  if (chosen.parts.count > with_slack(k)) {
-    const cutoff<int> found = choose_segments(chosen.parts.count, k, storage);
+  const auto list_admitted = [&](const chosen_segments<T>& part, const cutoff<float>& found, int& length) {
+    return part.template list<16>(places, length, [&](float x, int column) {
+      return (column < part.row.length) & found.admits(as_number(x), column);
+    });
+  };
+  if (const int segment_count = chosen.parts.count; segment_count > with_slack(k)) {
+    const cutoff<int> found = choose_segments(segment_count, k, storage);
     chosen.numbers = storage.choosing.numbers;
     chosen.parts.count = found.count;
     // The fill past the row's end reaches a floor of -inf, and NaN does not.
     if (const auto floor = from_ordered_key<float>(found.last.value); floor > minus_infinity()) {
-      const int count = chosen.template list<32>(places, storage.lengths.above_floor,
-                                                 [&](float x, int) { return x >= floor; });
+      int count = chosen.template list<16>(places, storage.lengths.above_floor,
+                                           [&](float x, int) { return x >= floor; });
       if (count <= most_candidates) return count;
-      may_be_full = found.count > 1;
+      if (found.count > 1) {
+        chosen_segments<T> part = chosen;
+        const cutoff<float> guess = choose_full_segments(part, k, storage);
+        count = list_admitted(part, guess, storage.lengths.guessed);
+        if (count >= k && count <= most_candidates) {
+          chosen = part;
+          return count;
+        }
+      }
     }
   }
-  WARPWISE_NO_UNROLL
-  for (;; may_be_full = false) {
-    chosen_segments<T> part = chosen;
-    const cutoff<float> found = may_be_full ? choose_full_segments(part, k, storage)
-                                            : part.find_cutoff(k, most_candidates, storage.choosing.scratch);
-    const int count = part.template list<16>(
-        places, storage.lengths.admitted[may_be_full ? 1 : 0],
-        [&](float x, int column) { return (column < part.row.length) & found.admits(as_number(x), column); });
-    if (count >= k && count <= most_candidates) {
-      chosen = part;
-      return count;
-    }
-  }
+  return list_admitted(chosen, chosen.find_cutoff(k, most_candidates, storage.choosing.scratch),
+                       storage.lengths.admitted);
 }
 
 /// The leader calls it after `summarise`. Returns the length of `storage.candidates`, which take the place of the summaries.

@@ -69,7 +69,7 @@ struct chosen_segments {
   /// A cutoff that admits their best `least` to `most` logits.
   WARPWISE_DEVICE cutoff<float> find_cutoff(int least, int most, select_scratch& scratch) const {
     const auto logits = items<float>([&](auto visit) {
-      for_batches<16>([&](const auto& values, const auto& columns, int) {
+      for_batches<8>([&](const auto& values, const auto& columns, int) {
         WARPWISE_UNROLL
         for (int i = 0; i < values.size(); ++i) {
           if (const int column = columns[i / width] + i % width; column < row.length)

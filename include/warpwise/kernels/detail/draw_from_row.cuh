@@ -88,8 +88,9 @@ WARPWISE_DEVICE void draw_in_segment(const sampled_row<T>& row, int segment, con
 
 /// The leader calls it after a pass. It emits the token, or says what the next pass has to be.
 template <class T>
-WARPWISE_DEVICE verdict draw_from_row(const sampling_team& team, const sampled_row<T>& row, float maximum,
+WARPWISE_DEVICE verdict draw_from_row(const sampling_team& team, const sampled_row<T>& row,
                                       const verdict& told) {
+  const float maximum = told.maximum;
   sample_storage<T>& storage = row.storage;
   const draw_rule& rule = row.rule;
   const segments parts = row.parts;

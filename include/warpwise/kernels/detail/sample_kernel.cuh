@@ -42,37 +42,44 @@ WARPWISE_DEVICE void sample_by_sorting(const sampled_row<T>& row) {
   }
 }
 
-/// The leader's turn after a pass, before which it had said `last`.
+/// The leader's turn after the first pass.
 template <class T>
-WARPWISE_DEVICE verdict judge(const sampled_row<T>& row, verdict last) {
+WARPWISE_DEVICE verdict judge_first_pass(const sampled_row<T>& row) {
   const sampling_team team{{}, row.storage.sums};
-  const bool is_first = last.next == verdict::next_step::none;
-  const float maximum = is_first ? row.find_softmax(team) : last.maximum;
+  const float maximum = row.find_softmax(team);
   if (row.emit_if_infinite(team, maximum)) return {};
-  if (const int k = row.rule.top_k; is_first && k < row.logits.length) {
+  if (const int k = row.rule.top_k; k < row.logits.length) {
     const indexed<float> kth =
         chosen_segments<T>{row.logits, row.parts}.find_cutoff(k, k, row.storage.choosing.scratch).last;
     return {
         verdict::next_step::narrow, {as_number(kth.value), min(kth.index, row.logits.length) + 1}, maximum};
   }
-  return draw_from_row(team, row, maximum, last);
+  return draw_from_row(team, row, {verdict::next_step::none, {}, maximum});
 }
 
 /// All the row's blocks call it after the first pass.
 template <class T>
 WARPWISE_DEVICE void sample_by_passes(const sampled_row<T>& row) {
+  sample_storage<T>& storage = row.storage;
+  const auto tell_all = [&](const verdict& own) {
+    if (const int other = selecting_block::rank(); other < row_blocks::count())
+      *row_blocks::in_block(&storage.told, other) = own;
+  };
+  const bool has_filter = row.rule.has_filter(row.logits.length);
+  if (row_blocks::is_leader()) {
+    const verdict own = judge_first_pass(row);
+    if (has_filter) tell_all(own);
+  }
+  if (!has_filter) return;
   for (uint32_t pass = 1;; ++pass) {
-    verdict own{};
-    if (row_blocks::is_leader()) own = judge(row, row.storage.told);
-    if (!row.rule.has_filter(row.logits.length)) return;
-    if (const int other = selecting_block::rank(); row_blocks::is_leader() && other < row_blocks::count())
-      *row_blocks::in_block(&row.storage.told, other) = own;
     row_blocks::sync();
-    if (row.storage.told.next == verdict::next_step::none) return;
-    prepare_draw(row.job, pass, row.storage);
-    segment_summaries* out = row_blocks::in_block(&row.storage.summaries, row_blocks::leader());
-    for_own_segments(logit_row<T>{row.logits}, row.parts,
-                     sum_of_better{out, row.storage.told, row.rule.scale});
+    if (storage.told.next == verdict::next_step::none) return;
+    prepare_draw(row.job, pass, storage);
+    segment_summaries* out = row_blocks::in_block(&storage.summaries, row_blocks::leader());
+    // Of 16-bit logits it takes fewer bytes at once, for want of registers.
+    for_own_segments<16 / logit_row<T>::width>(logit_row<T>{row.logits}, row.parts,
+                                               sum_of_better{out, storage.told, row.rule.scale});
+    if (row_blocks::is_leader()) tell_all(draw_from_row({{}, storage.sums}, row, verdict{storage.told}));
   }
 }
 
@@ -86,7 +93,6 @@ __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
   if (selecting_block::rank() == 0) {
     storage.plan = plan;
     storage.limit = 0;
-    storage.told = {};
   }
   prepare_draw(job, 0, storage);
   const bool sorts = plan.rule.top_k <= most_selected;

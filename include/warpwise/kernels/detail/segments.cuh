@@ -86,22 +86,22 @@ WARPWISE_DEVICE void summarise_short(const logit_row<T>& row, segments parts, se
 /// For longer segments: all the pieces that a lane reads at once are of the same one, which saves most shuffles. For each of the
 /// caller's segments, a copy of `fresh` is told to `add(values, columns, lanes)` batch by batch, and to `finish(lanes, writes,
 /// segment)`, where `lanes` adjacent lanes share the segment and one of them writes.
-template <class T, class Summary>
+template <int Pieces, class T, class Summary>
 WARPWISE_DEVICE void for_own_segments(const logit_row<T>& row, segments parts, const Summary& fresh) {
-  constexpr int width = logit_row<T>::width, batch = pieces_at_once * warp_size * width;
-  const int lanes = min((1 << parts.shift) / (pieces_at_once * width), warp_size),
+  constexpr int width = logit_row<T>::width, batch = Pieces * warp_size * width;
+  const int lanes = min((1 << parts.shift) / (Pieces * width), warp_size),
             tile = max(1 << parts.shift, batch);
   const int place = lane_id() & (lanes - 1);
-  const int own_column = ((lane_id() - place) * pieces_at_once + place) * width;
+  const int own_column = ((lane_id() - place) * Pieces + place) * width;
   for_own_tiles(row.length, tile, [&](int first) {
     first += own_column;
     Summary summary = fresh;
     int done = 0;
     WARPWISE_NO_UNROLL
     do {
-      vec<int, pieces_at_once> columns;
+      vec<int, Pieces> columns;
       WARPWISE_UNROLL
-      for (int i = 0; i < pieces_at_once; ++i) columns[i] = first + done + i * lanes * width;
+      for (int i = 0; i < Pieces; ++i) columns[i] = first + done + i * lanes * width;
       summary.add(row.read(columns), columns, lanes);
     } while ((done += batch) < tile);
     summary.finish(lanes, place == 0 && first < row.length, first >> parts.shift);
@@ -145,8 +145,8 @@ WARPWISE_DEVICE void summarise(const logit_row<T>& row, segments parts, float sc
   if (parts.shift < least_long_shift<T>) {
     summarise_short(row, parts, summaries);
   } else {
-    for_own_segments(row, parts,
-                     maximum_and_sum{row_blocks::in_block(&summaries, row_blocks::leader()), scale});
+    for_own_segments<pieces_at_once>(
+        row, parts, maximum_and_sum{row_blocks::in_block(&summaries, row_blocks::leader()), scale});
   }
 }
 
