@@ -1,7 +1,8 @@
 """Times top_k, sample and route_grouped beside eager PyTorch, a bare read of the logits, and any other peer.
 
-A peer is a Python file with a `NAME`, and `ROUTES`, which lists for some of the benchmarks in sampling_cases.py its ways to
-do them. Each is called as a `Job`'s functions are, and may raise NotImplementedError. The fastest that is right counts.
+A peer is a Python file with a `NAME`, and `ROUTES`, which lists its ways to do some of the benchmarks in
+sampling_cases.py. Each is called as a `Job`'s functions are, and may raise NotImplementedError. The fastest
+that is right counts.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""What sampling.py times: each job in warpwise and in eager PyTorch, how its result is checked, and on which logits."""
+"""What sampling.py times: each job in warpwise and in eager PyTorch, its check, and the logits."""
 
 import itertools
 from collections.abc import Callable

@@ -195,7 +195,8 @@ class comparison {
     const float* last = &values_[std::size_t{input_sets - 1} * set_size];
     std::vector<int> order(Task::threads * Task::each);
     std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return last[a] > last[b]; });
+    std::sort(order.begin(), order.end(),
+              [&](int a, int b) { return std::pair(-last[a], a) < std::pair(-last[b], b); });
     if (!std::equal(
             order.begin(), order.begin() + Task::wanted, out.to_host().begin(),
             [&](int i, ww::indexed<float> found) { return found.index == i && found.value == last[i]; }))

@@ -5,6 +5,7 @@
 
 #include <warpwise/float_formats.cuh>
 #include <warpwise/kernels.cuh>
+#include <warpwise/select.cuh>
 #include <warpwise/warpwise.cuh>
 
 namespace ww = warpwise;
@@ -36,6 +37,8 @@ struct host_context {
   cudaStream_t stream;
   char *cache, *gathered, *latent, *rope;
   __nv_bfloat16 *x, *y, *r, *gamma;
-  int* indices;
+  int *indices, *tokens, *lengths;
+  float *temperatures, *weights, *bias;
+  std::uint64_t *seeds, *step;
   int slots, n;
 };

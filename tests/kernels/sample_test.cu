@@ -77,7 +77,7 @@ void expect_possible(const request& asked, drawn result) {
   const double maximum = *std::max_element(row.begin(), row.end());
   if (std::isinf(maximum)) {
     std::size_t first = 0;
-    while (first < row.size() && !(is_allowed(first) && row[first] == maximum)) ++first;
+    while (first < row.size() && (!is_allowed(first) || row[first] != maximum)) ++first;
     EXPECT_EQ(result.token, first % row.size());
     EXPECT_TRUE(std::isnan(result.log_probability));
     return;

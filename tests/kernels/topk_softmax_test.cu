@@ -1,8 +1,8 @@
-#include <numeric>
 
 #include <warpwise/kernels/topk_softmax.cuh>
 
 #include "kernels/device_matrix.hpp"
+#include "support/patterns.hpp"
 
 namespace ww = warpwise;
 using test::device_matrix;
@@ -17,10 +17,7 @@ struct routes {
 
 void add_route(routes& all, const double* row, int columns, int k, bool renormalize) {
   const auto rank_of = [&](int i) { return std::isnan(row[i]) ? -test::infinity : row[i]; };
-  std::vector<int> order(columns);
-  std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end(),
-            [&](int a, int b) { return std::pair(-rank_of(a), a) < std::pair(-rank_of(b), b); });
+  const std::vector<int> order = test::ranking(row, columns);
   const double maximum = std::max(rank_of(order[0]), -1e300);
   double sum = std::any_of(row, row + columns, [](double x) { return std::isnan(x); }) ? test::nan : 0;
   for (int i = 0; i < (renormalize ? k : columns); ++i) sum += std::exp(row[order[i]] - maximum);

@@ -41,7 +41,8 @@ inline std::vector<int> ranking(const double* row, int length) {
   };
   std::vector<int> order(length);
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return number(a) > number(b); });
+  std::sort(order.begin(), order.end(),
+            [&](int a, int b) { return std::pair(-number(a), a) < std::pair(-number(b), b); });
   return order;
 }
 

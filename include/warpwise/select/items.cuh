@@ -96,7 +96,7 @@ struct dealt_items {
       WARPWISE_UNROLL
       for (int j = 0; j < at_once; ++j) batch[j] = at(i + j * threads);
       WARPWISE_UNROLL
-      for (int j = 0; j < at_once; ++j) visit(batch[j].value, batch[j].index);
+      for (const auto& item : batch) visit(item.value, item.index);
     }
     WARPWISE_NO_UNROLL
     for (; i < count; i += threads) {

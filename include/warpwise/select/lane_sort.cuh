@@ -36,7 +36,7 @@ WARPWISE_DEVICE void sort_by_leading_bits(const Group& group, vec<packed_item, N
 /// Whether it holds in all the groups that call together, so that they stay together.
 template <class Group, int N>
 WARPWISE_DEVICE bool is_sorted(const Group& group, const vec<packed_item, N>& items) {
-  bool is_wrong = (shuffle_down(group, items[0], 1) > items[N - 1]) & (group.rank() + 1 < group.size());
+  bool is_wrong = (shuffle_down(group, items[0], 1) > items[N - 1]) && (group.rank() + 1 < group.size());
   WARPWISE_UNROLL
   for (int i = 1; i < N; ++i) is_wrong |= items[i] > items[i - 1];
   return !isa::any(group.callers(), is_wrong);
@@ -50,8 +50,8 @@ WARPWISE_DEVICE void order_neighbours(const Group& group, vec<packed_item, N>& i
   WARPWISE_UNROLL
   for (int i = 1; i + 1 < N; i += 2) order_pair(items[i], items[i + 1]);
   const packed_item previous = shuffle_up(group, items[N - 1], 1), next = shuffle_down(group, items[0], 1);
-  items[0] = choose((group.rank() > 0) & (previous < items[0]), previous, items[0]);
-  items[N - 1] = choose((group.rank() + 1 < group.size()) & (next > items[N - 1]), next, items[N - 1]);
+  items[0] = choose((group.rank() > 0) && (previous < items[0]), previous, items[0]);
+  items[N - 1] = choose((group.rank() + 1 < group.size()) && (next > items[N - 1]), next, items[N - 1]);
 }
 
 template <class T, class Group, int N>

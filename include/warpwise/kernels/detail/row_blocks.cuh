@@ -25,7 +25,8 @@ struct row_blocks {
   template <class T, class Cluster = cluster>
   WARPWISE_DEVICE static void start(const matrix<const T>& logits) {
     // Ranks are worked out again and again, and this makes each a single instruction.
-    __builtin_assume(threadIdx.y == 0 && threadIdx.z == 0 && threadIdx.x < selecting_threads);
+    const bool is_in_line = threadIdx.y == 0 && threadIdx.z == 0 && threadIdx.x < selecting_threads;
+    __builtin_assume(is_in_line);
     if constexpr (target::has_cluster) {
       if (count() > 1) {
         prefetch_share(logits);
@@ -60,14 +61,12 @@ struct row_blocks {
   template <class T>
   WARPWISE_DEVICE static void prefetch_share(const matrix<const T>& logits) {
     constexpr unsigned warps = selecting_threads / warp_size, unit = 16, most_units = 512;
-    const auto first = reinterpret_cast<std::uintptr_t>(logits.row(blockIdx.x));
+    const auto* row = reinterpret_cast<const char*>(logits.row(blockIdx.x));
+    const char* first = row + -reinterpret_cast<std::uintptr_t>(row) % unit;
     const auto units =
         static_cast<unsigned>(logits.columns * sizeof(T) / unit - 1) / warps >> last_lane(count());
-    if (lane_id() == 0 && units <= most_units) {
-      const std::uintptr_t own = (first + unit - 1) / unit + (rank() * warps + own_warp()) * units;
-      prefetch_bulk(reinterpret_cast<const void*>(own * unit),
-                    units * unit);  // NOLINT(performance-no-int-to-ptr)
-    }
+    if (lane_id() == 0 && units <= most_units)
+      prefetch_bulk(first + (rank() * warps + own_warp()) * units * unit, units * unit);
   }
 };
 

@@ -15,7 +15,7 @@ WARPWISE_DEVICE void prepare_draw(const sample_job<T>& job, uint32_t pass, sampl
 }
 
 template <class T>
-WARPWISE_DEVICE row_plan<T> plan_row(const sample_job<T>& job) {
+WARPWISE_DEVICE sampling_plan<T> plan_row(const sample_job<T>& job) {
   const auto& allowed = job.settings.allowed;
   const auto length = static_cast<int>(job.logits.columns);
   const draw_rule rule(job.settings, blockIdx.x, length);
@@ -89,7 +89,7 @@ __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
   auto& storage = shared_at<sample_storage<T>>();
   storage.prepare();
   row_blocks::start(job.logits);
-  const row_plan<T> plan = plan_row(job);
+  const sampling_plan<T> plan = plan_row(job);
   if (selecting_block::rank() == 0) {
     storage.plan = plan;
     storage.limit = 0;

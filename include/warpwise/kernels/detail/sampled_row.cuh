@@ -35,7 +35,7 @@ using sampling_scratch = scratch<weight, selecting_threads / warp_size>;
 using sampling_team = group_with_scratch<selecting_block, sampling_scratch>;
 
 template <class T>
-struct row_plan {
+struct sampling_plan {
   logit_row<T> logits;
   draw_rule rule;
   segments parts;
@@ -44,7 +44,7 @@ struct row_plan {
 /// What has to outlast a pass is here, because a pass needs all the registers.
 template <class T>
 struct sample_storage : selection_storage {
-  row_plan<T> plan;
+  sampling_plan<T> plan;
   sampling_scratch sums;
   vec<uint64_t, 2> fractions;
   row_softmax softmax;
