@@ -98,6 +98,22 @@ TEST(top_k, many_of_many) {
   expect_every_pattern<__nv_bfloat16>(12000, 600, true);
 }
 
+// With so few rows, the whole cluster reads the chosen segments again.
+TEST(top_k, many_of_one_long_row) {
+  const test::shape s{1, 70001};
+  for (int kind = 0; kind < test::pattern_count; ++kind)
+    expect_top_k<__half>(s, 2048, false, rows_of<__half>(s, kind, 2));
+  expect_top_k<float>({1, 152000}, 2000, true, rows_of<float>({1, 152000}, 0, 3));
+}
+
+// Every third logit is high, so the segments overflow the list without being full.
+TEST(top_k, rows_that_need_a_selection_among_the_segments) {
+  const test::shape s{1, 100000};
+  doubles x = rows_of<float>(s, 2, 4);
+  for (int i = 0; i < s.columns; ++i) x[i] = i % 3 == 0 ? x[i] : -20;
+  expect_top_k<float>(s, 1500, true, x);
+}
+
 TEST(top_k, a_row_whose_segments_are_longer_than_a_warps_batch) {
   const test::shape s{1, 530000};
   expect_top_k<float>(s, 1, true, rows_of<float>(s, 0, 1));

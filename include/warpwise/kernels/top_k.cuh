@@ -46,18 +46,17 @@ WARPWISE_DEVICE void write_sorted(const top_k_output<T>& out, int k, int count, 
   WARPWISE_UNROLL
   for (int i = 0; i < best.size(); ++i)
     if (const int place = selecting_block::rank() * best.size() + i; place < k)
-      out.put(place, from_ordered_key<float>(best[i].value), best[i].index);
+      out.put(place, best[i].value, best[i].index);
 }
 
 template <class T>
 WARPWISE_DEVICE void write_unsorted(const top_k_output<T>& out, int k, int count,
                                     selection_storage& storage) {
   const auto candidates = candidate_items(storage, count);
-  const cutoff<int> found = top_cutoff(selecting_block{}, candidates, k, k, storage.choosing.scratch);
-  candidates.each([&](int key, int column) {
-    if (found.admits(key, column))
-      out.put(fetch_add(&storage.lengths.written, 1, relaxed<scope::block>, space::shared),
-              from_ordered_key<float>(key), column);
+  const cutoff<float> found = top_cutoff(selecting_block{}, candidates, k, k, storage.choosing.scratch);
+  candidates.each([&](float value, int column) {
+    if (found.admits(value, column))
+      out.put(fetch_add(&storage.lengths.written, 1, relaxed<scope::block>, space::shared), value, column);
   });
 }
 
@@ -81,8 +80,8 @@ __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
   const auto parts =
       segments::of_row(length, max(balanced_shift(length, k), row.width_shift), segment_summaries::most);
   summarise(row, parts, 0, storage.summaries);
-  if (!row_blocks::is_leader()) return;
   const int count = list_candidates(row, parts, k, storage);
+  if (!row_blocks::is_leader()) return;
   if (!job.sorted) {
     write_unsorted(out, k, count, storage);
   } else if (k <= selecting_threads) {

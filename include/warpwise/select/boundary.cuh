@@ -33,26 +33,35 @@ struct boundary_storage {
   chosen_bin chosen;
 };
 
-/// A whole warp finds the bin in which the running sum reaches `wanted`: first among runs of bins, and then in the run.
+/// Chooses the bin of quad `number` in which the running sum, which is `before` at its start, reaches `wanted`.
+template <class Weight>
+WARPWISE_DEVICE void choose_in_quad(const vec<Weight, 4>& quad, unsigned number, Weight before, Weight wanted,
+                                    boundary_storage<Weight>& storage) {
+  typename boundary_storage<Weight>::chosen_bin chosen{4 * number, before, quad[0]};
+  WARPWISE_UNROLL
+  for (int i = 1; i < 4; ++i) {
+    before += quad[i - 1];
+    if (before < wanted) chosen = {4 * number + i, before, quad[i]};
+  }
+  storage.chosen = chosen;
+}
+
+/// A whole warp finds that quad: first among rows of a quad for each lane, and then in the row.
 template <class Weight, class QuadAt>
 WARPWISE_DEVICE void choose_bin_in_warp(QuadAt quad_at, Weight wanted, boundary_storage<Weight>& storage) {
-  constexpr unsigned run = boundary_storage<Weight>::digits / warp_size, quads = run / 4;
-  const unsigned lane = lane_id();
-  Weight own = 0;
-  // Each lane starts at another quad, and so in other banks.
+  constexpr unsigned rows = boundary_storage<Weight>::digits / 4 / warp_size;
+  unsigned number = lane_id();
+  Weight before = 0, through = 0;
   WARPWISE_UNROLL
-  for (unsigned i = 0; i < quads; ++i) own += sum_of(quad_at(lane * quads + (i ^ lane % quads)));
-  Weight through = inclusive_scan(warp{}, own, op::sum);
-  const int owner = last_lane(ballot(warp{}, through - own < wanted));
-  const Weight before = shuffle(warp{}, through - own, owner);
-
-  const unsigned number = owner * run + lane % run;
-  const vec<Weight, 4> quad = quad_at(number / 4);
-  own = lane >= run    ? 0
-        : lane % 4 < 2 ? (lane % 2 == 0 ? quad[0] : quad[1])
-                       : (lane % 2 == 0 ? quad[2] : quad[3]);
-  through = before + inclusive_scan(warp{}, own, op::sum);
-  if (through - own < wanted && through >= wanted) storage.chosen = {number, through - own, own};
+  for (unsigned row = 0; row + 1 < rows; ++row) {
+    through += reduce(warp{}, sum_of(quad_at(row * warp_size + lane_id())), op::sum);
+    number += through < wanted ? warp_size : 0;
+    before = through < wanted ? through : before;
+  }
+  const vec<Weight, 4> quad = quad_at(number);
+  through = before + inclusive_scan(warp{}, sum_of(quad), op::sum);
+  before = through - sum_of(quad);
+  if (before < wanted && through >= wanted) choose_in_quad(quad, number, before, wanted, storage);
 }
 
 /// The other warps only wait, which leaves the first their turns to issue.
@@ -74,12 +83,9 @@ WARPWISE_DEVICE auto choose_bin(const Group& group, Weight wanted, boundary_stor
     if (local.rank() < warp_size) choose_bin_in_warp(quad_at, wanted, storage);
   } else if (local.rank() == 0) {
     Weight before = 0;
-    for (unsigned i = 0; before < wanted; ++i) {
-      const vec<Weight, 4> quad = quad_at(i);
-      WARPWISE_UNROLL
-      for (int j = 0; j < 4; before += quad[j++])
-        if (before < wanted) storage.chosen = {4 * i + j, before, quad[j]};
-    }
+    unsigned number = 0;
+    for (; before + sum_of(quad_at(number)) < wanted; ++number) before += sum_of(quad_at(number));
+    choose_in_quad(quad_at(number), number, before, wanted, storage);
   }
   sync(group);
   return storage.chosen;

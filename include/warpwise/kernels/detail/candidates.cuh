@@ -10,7 +10,7 @@
 namespace warpwise::detail {
 
 inline constexpr int most_selected = 2048;
-inline constexpr int most_candidates = 2 * most_selected;
+static_assert(most_candidates >= 2 * most_selected, "a row of random logits should not overflow the list");
 
 /// A few more than needed spare a selection its later rounds.
 WARPWISE_HOST_DEVICE constexpr int with_slack(int count) { return count + count / 8 + 12; }
@@ -21,15 +21,12 @@ WARPWISE_HOST_DEVICE constexpr int full_segments_for(int k, int shift) { return 
 struct selection_storage {
   union {
     segment_summaries summaries;
-    struct {
-      int columns[most_candidates];
-      /// Ordered keys.
-      int keys[most_candidates];
-    } candidates;
+    candidate candidates[most_candidates];
   };
   union {
     struct {
       select_scratch scratch;
+      cutoff<int> found;
       /// Those of the chosen segments.
       int maxima[with_slack(most_selected)];
       std::uint16_t numbers[with_slack(most_selected) + 1];
@@ -63,7 +60,7 @@ struct selection_storage {
 WARPWISE_DEVICE int balanced_shift(int length, int k) { return (__clz(k) - __clz(length) + 1) / 2; }
 
 /// Lists the segments with the best k maxima, or a few more.
-WARPWISE_DEVICE cutoff<int> choose_segments(int count, int k, selection_storage& storage) {
+WARPWISE_DEVICE void choose_segments(int count, int k, selection_storage& storage) {
   int* maxima = storage.summaries.maxima;
   auto& chosen = storage.choosing;
   // They are read four at a time.
@@ -84,14 +81,34 @@ WARPWISE_DEVICE cutoff<int> choose_segments(int count, int k, selection_storage&
     for (int i = 0; i < 4; ++i) four |= found.admits(quad[i], first + i) ? 1U << i : 0;
     admitted |= four << bit;
   }
-  append(admitted, storage.lengths.segments, found.count, [&](int place, unsigned bit) {
-    const unsigned number = own + bit / 4 * step + bit % 4;
+  WARPWISE_NO_UNROLL
+  for (int place = reserve(&storage.lengths.segments, found.count, __popc(admitted)); admitted != 0;
+       ++place) {
+    const unsigned bit = last_lane(admitted), number = own + bit / 4 * step + bit % 4;
+    admitted ^= 1U << bit;
     chosen.numbers[place] = static_cast<std::uint16_t>(number);
     chosen.maxima[place] = maxima[number];
-  });
-  if (own == 0) chosen.numbers[found.count] = static_cast<std::uint16_t>(count);
-  sync(selecting_block{});
-  return found;
+  }
+  if (own == 0) {
+    chosen.numbers[found.count] = static_cast<std::uint16_t>(count);
+    chosen.found = found;
+  }
+}
+
+/// After `choose_segments` in the leader, lists the logits that reach its floor, unless that is -inf: the fill past the row's end
+/// would reach it, and NaN would not. With InCluster, all the row's blocks call.
+template <bool InCluster, class T>
+WARPWISE_DEVICE void list_above_floor(const logit_row<T>& row, int shift, selection_storage& own) {
+  const auto sync_callers = [] { InCluster ? row_blocks::sync() : selecting_block::sync(); };
+  selection_storage& storage = InCluster ? *row_blocks::in_block(&own, row_blocks::leader()) : own;
+  sync_callers();
+  const cutoff<int> found = storage.choosing.found;
+  if (const auto floor = from_ordered_key<float>(found.last.value); floor > minus_infinity()) {
+    const chosen_segments<T> chosen{row, {shift, found.count}, storage.choosing.numbers};
+    chosen.template list<false, InCluster>(storage.candidates, &storage.lengths.above_floor,
+                                           [&](float x, int) { return x >= floor; });
+  }
+  sync_callers();
 }
 
 /// Narrows the chosen segments to as many as would hold k logits if they were full of them. No logit of another segment passes the
@@ -122,60 +139,54 @@ WARPWISE_DEVICE cutoff<float> choose_full_segments(chosen_segments<T>& part, int
       0};
 }
 
-/// Lists the candidates by their places in `chosen`, which it narrows.
+/// The leader lists what a cutoff admits, and gets the count.
 template <class T>
-WARPWISE_DEVICE int list_places(chosen_segments<T>& chosen, int k, selection_storage& storage) {
-  auto& places = storage.candidates.columns;
-  const auto list_admitted = [&](const chosen_segments<T>& part, const cutoff<float>& found, int& length) {
-    return part.template list<16>(places, length, [&](float x, int column) {
-      return (column < part.row.length) & found.admits(as_number(x), column);
-    });
-  };
-  if (const int segment_count = chosen.parts.count; segment_count > with_slack(k)) {
-    const cutoff<int> found = choose_segments(segment_count, k, storage);
-    chosen.numbers = storage.choosing.numbers;
-    chosen.parts.count = found.count;
-    // The fill past the row's end reaches a floor of -inf, and NaN does not.
-    if (const auto floor = from_ordered_key<float>(found.last.value); floor > minus_infinity()) {
-      int count = chosen.template list<16>(places, storage.lengths.above_floor,
-                                           [&](float x, int) { return x >= floor; });
-      if (count <= most_candidates) return count;
-      if (found.count > 1) {
-        chosen_segments<T> part = chosen;
-        const cutoff<float> guess = choose_full_segments(part, k, storage);
-        count = list_admitted(part, guess, storage.lengths.guessed);
-        if (count >= k && count <= most_candidates) {
-          chosen = part;
-          return count;
-        }
-      }
-    }
-  }
-  return list_admitted(chosen, chosen.find_cutoff(k, most_candidates, storage.choosing.scratch),
-                       storage.lengths.admitted);
+WARPWISE_DEVICE int list_admitted(const chosen_segments<T>& chosen, const cutoff<float>& found, int& length,
+                                  selection_storage& storage) {
+  chosen.template list<true>(storage.candidates, &length, [&](float x, int column) {
+    return column < chosen.row.length && found.admits(as_number(x), column);
+  });
+  sync(selecting_block{});
+  return length;
 }
 
-/// The leader calls it after `summarise`. Returns the length of `storage.candidates`, which take the place of the summaries.
+/// All the row's blocks call it after `summarise`. The leader gets the length of `storage.candidates`, which take the place of the
+/// summaries, and the others 0.
 template <class T>
 WARPWISE_DEVICE int list_candidates(const logit_row<T>& row, segments parts, int k,
                                     selection_storage& storage) {
   chosen_segments<T> chosen{row, parts};
-  const int count = list_places(chosen, k, storage);
-  // Fetching the few once more costs less than storing from among the many.
-  auto& list = storage.candidates;
-  const auto fetched = items(selecting_block{}, count, [&](int i) {
-    const int column = list.columns[i] = chosen.column_at(list.columns[i]);
-    return indexed<float>{row.number_at(column), i};
-  });
-  fetched.each([&](float x, int i) { list.keys[i] = ordered_key(x); });
-  sync(selecting_block{});
-  return count;
+  if (parts.count > with_slack(k)) {
+    if (row_blocks::is_leader()) choose_segments(parts.count, k, storage);
+    // The cluster's two barriers take about as long as the leader alone does for this many logits.
+    constexpr int few_logits = 16384;
+    if (target::has_cluster && row_blocks::count() > 1 && k > few_logits >> parts.shift) {
+      list_above_floor<target::has_cluster>(row, parts.shift, storage);
+    } else if (row_blocks::is_leader()) {
+      list_above_floor<false>(row, parts.shift, storage);
+    }
+    if (!row_blocks::is_leader()) return 0;
+    int count = storage.lengths.above_floor;
+    if (count >= k && count <= most_candidates) return count;
+
+    chosen = {row, {parts.shift, storage.choosing.found.count}, storage.choosing.numbers};
+    if (count != 0 && chosen.parts.count > 1) {
+      chosen_segments<T> full = chosen;
+      const cutoff<float> guess = choose_full_segments(full, k, storage);
+      count = list_admitted(full, guess, storage.lengths.guessed, storage);
+      if (count >= k && count <= most_candidates) return count;
+    }
+  }
+  if (!row_blocks::is_leader()) return 0;
+  return list_admitted(chosen, chosen.find_cutoff(k, most_candidates, storage.choosing.scratch),
+                       storage.lengths.admitted, storage);
 }
 
-/// Their values are ordered keys.
 WARPWISE_DEVICE auto candidate_items(const selection_storage& storage, int count) {
-  return items(selecting_block{}, count,
-               [&list = storage.candidates](int i) { return indexed<int>{list.keys[i], list.columns[i]}; });
+  return items(selecting_block{}, count, [&storage](int i) {
+    const candidate each = storage.candidates[i];
+    return indexed<float>{each.value, each.column};
+  });
 }
 
 }  // namespace warpwise::detail

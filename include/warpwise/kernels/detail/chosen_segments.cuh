@@ -1,4 +1,4 @@
-// The leader reads some segments of its row again.
+// Reading some segments of a row again.
 #pragma once
 
 #include <warpwise/kernels/detail/segments.cuh>
@@ -13,26 +13,31 @@ WARPWISE_DEVICE void for_own_share(int count, Visit visit) {
   for (int i = selecting_block::rank(); i < count; i += selecting_threads) visit(i);
 }
 
-/// A warp calls `put(place, bit)` for each bit that its lanes have set, with places that one atomic reserves in a list. Returns
-/// false, and puts nothing, if the list would overflow.
-template <class Put>
-WARPWISE_DEVICE bool append(unsigned bits, int& length, int capacity, Put put) {
-  const int through = inclusive_scan(warp{}, __popc(bits), op::sum);
+/// A warp reserves `own` places in a list for each of its lanes, with one atomic. Returns the caller's first, or -1 if the list
+/// would overflow. With InCluster, the list may be in another block.
+template <bool InCluster = false>
+WARPWISE_DEVICE int reserve(int* length, int capacity, int own) {
+  const int through = inclusive_scan(warp{}, own, op::sum);
   int start = 0;
   if (lane_id() == warp_size - 1) {
-    start = fetch_add(&length, through, relaxed<scope::block>, space::shared);
+    if constexpr (InCluster) {
+      start = fetch_add(length, through, relaxed<scope::cluster>);
+    } else {
+      start = fetch_add(length, through, relaxed<scope::block>, space::shared);
+    }
     start = start + through > capacity ? -1 : start;
   }
   start = shuffle(warp{}, start, warp_size - 1);
-  if (start < 0) return false;
-  WARPWISE_NO_UNROLL
-  for (int place = start + through; bits != 0;) {
-    const unsigned bit = last_lane(bits);
-    bits ^= 1U << bit;
-    put(--place, bit);
-  }
-  return true;
+  return start < 0 ? -1 : start + through - own;
 }
+
+struct alignas(8) candidate {
+  /// As a number.
+  float value;
+  int column;
+};
+
+inline constexpr int most_candidates = 4096;
 
 template <class T>
 struct chosen_segments {
@@ -44,32 +49,31 @@ struct chosen_segments {
   /// In shared memory, and followed by that of a segment past the row's end. Null chooses all.
   const std::uint16_t* numbers = nullptr;
 
-  /// The column of a place in the segments, laid end to end.
-  WARPWISE_DEVICE int column_at(int place) const {
-    const int own = min(place >> parts.shift, parts.count);
-    const int number = load_or(numbers != nullptr, numbers + own, 0, space::shared);
-    return numbers != nullptr ? (number << parts.shift) | (place & ((1 << parts.shift) - 1)) : place;
-  }
-
-  /// Whole warps call `visit(values, columns, place)` with N values from `logit_row::read`, until it returns false. The first piece
-  /// is at `place`, and the others follow a warp's pieces apart.
-  template <int N, class Visit>
+  /// Whole warps call `visit(values, columns)` with N values from `logit_row::read`, until it returns false. With InCluster, all the
+  /// row's blocks share the work.
+  template <int N, bool InCluster = false, class Visit>
   WARPWISE_DEVICE void for_batches(Visit visit) const {
+    const int blocks = InCluster ? row_blocks::count() : 1, rank = InCluster ? row_blocks::rank() : 0;
     WARPWISE_NO_UNROLL
-    for (int first = own_warp() * N * warp_size; first < parts.count << parts.shift;
-         first += N * selecting_threads) {
-      const int place = first + lane_id() * width;
+    for (int first = (own_warp() * blocks + rank) * N * warp_size; first < parts.count << parts.shift;
+         first += blocks * N * selecting_threads) {
       vec<int, N / width> columns;
       WARPWISE_UNROLL
-      for (int i = 0; i < columns.size(); ++i) columns[i] = column_at(place + i * warp_size * width);
-      if (!visit(row.read(columns), columns, place)) return;
+      for (int i = 0; i < columns.size(); ++i) columns[i] = first + (i * warp_size + lane_id()) * width;
+      if (numbers != nullptr) {
+        WARPWISE_UNROLL
+        for (int& column : columns)
+          column = numbers[min(column >> parts.shift, parts.count)] << parts.shift |
+                   (column & ((1 << parts.shift) - 1));
+      }
+      if (!visit(row.read(columns), columns)) return;
     }
   }
 
   /// A cutoff that admits their best `least` to `most` logits.
   WARPWISE_DEVICE cutoff<float> find_cutoff(int least, int most, select_scratch& scratch) const {
     const auto logits = items<float>([&](auto visit) {
-      for_batches<8>([&](const auto& values, const auto& columns, int) {
+      for_batches<8>([&](const auto& values, const auto& columns) {
         WARPWISE_UNROLL
         for (int i = 0; i < values.size(); ++i) {
           if (const int column = columns[i / width] + i % width; column < row.length)
@@ -81,19 +85,27 @@ struct chosen_segments {
     return top_cutoff(selecting_block{}, logits, least, most, scratch);
   }
 
-  /// Lists the places of the logits that pass, and returns how many do, or at least more than fit.
-  template <int N, int Capacity, class Passes>
-  WARPWISE_DEVICE int list(int (&places)[Capacity], int& length, Passes passes) const {
-    for_batches<N>([&](const auto& values, const auto& columns, int first) {
+  /// Lists the logits that pass. After a barrier `length` says how many do, or at least more than fit. Unless MayBeNan, none that
+  /// passes is NaN.
+  template <bool MayBeNan, bool InCluster = false, class Passes>
+  WARPWISE_DEVICE void list(candidate* candidates, int* length, Passes passes) const {
+    // An exact test needs the registers.
+    constexpr int at_once = MayBeNan ? 8 : 16;
+    for_batches<at_once, InCluster>([&](const auto& values, const auto& columns) {
+      const auto column = [&](int i) { return columns[i / width] + i % width; };
       unsigned passed = 0;
       WARPWISE_UNROLL
-      for (int i = 0; i < N; ++i) passed |= passes(values[i], columns[i / width] + i % width) ? 1U << i : 0;
-      return append(passed, length, Capacity, [&](int at, unsigned bit) {
-        places[at] = first + static_cast<int>(bit / width * (warp_size * width) + bit % width);
-      });
+      for (int i = 0; i < at_once; ++i) passed |= passes(values[i], column(i)) ? 1U << i : 0;
+      const int first = reserve<InCluster>(length, most_candidates, __popc(passed));
+      if (first < 0) return false;
+      candidate* to = candidates + first;
+      WARPWISE_UNROLL
+      for (int i = 0; i < at_once; ++i) {
+        if ((passed >> i & 1) != 0)
+          *to++ = {MayBeNan ? as_number(values[i]) : op::sum(values[i], 0.0F), column(i)};
+      }
+      return true;
     });
-    sync(selecting_block{});
-    return length;
   }
 };
 

@@ -9,12 +9,9 @@ namespace warpwise::detail {
 template <int K, class T>
 WARPWISE_DEVICE void draw_from_list(const sampling_team& team, const sampled_row<T>& row, int count) {
   const draw_rule& rule = row.rule;
-  const auto ranked =
+  const auto best =
       top_k<K>(team, candidate_items(row.storage, count), rule.top_k, row.storage.template sorting<K>());
-  constexpr int places = decltype(ranked)::size();
-  vec<indexed<float>, places> best;
-  WARPWISE_UNROLL
-  for (int i = 0; i < places; ++i) best[i] = {from_ordered_key<float>(ranked[i].value), ranked[i].index};
+  constexpr int places = decltype(best)::size();
   const float maximum = broadcast(team, best[0].value, 0);
   if (row.emit_if_infinite(team, maximum)) return;
 

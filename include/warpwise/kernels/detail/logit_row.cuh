@@ -74,11 +74,6 @@ struct logit_row {
            0;
   }
 
-  WARPWISE_DEVICE float number_at(int column) const {
-    const auto x = convert<float>(load(data + column, space::global));
-    return allows(column) ? as_number(x) : minus_infinity();
-  }
-
  private:
   template <int Pieces>
   WARPWISE_DEVICE void hide_forbidden(vec<float, Pieces * width>& values,

@@ -33,8 +33,9 @@ WARPWISE_DEVICE sampling_plan<T> plan_row(const sample_job<T>& job) {
 template <class T>
 WARPWISE_DEVICE void sample_by_sorting(const sampled_row<T>& row) {
   const sampling_team team{{}, row.storage.sums};
-  if (row.wants_logarithm()) row.find_softmax(team);
+  if (row_blocks::is_leader() && row.wants_logarithm()) row.find_softmax(team);
   const int count = list_candidates(row.logits, row.parts, row.rule.top_k, row.storage);
+  if (!row_blocks::is_leader()) return;
   if (row.rule.top_k <= selecting_threads) {
     draw_from_list<selecting_threads>(team, row, count);
   } else {
@@ -98,10 +99,10 @@ __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
   const bool sorts = plan.rule.top_k <= most_selected;
   summarise(plan.logits, plan.parts, sorts && job.settings.log_probabilities == nullptr ? 0 : plan.rule.scale,
             storage.summaries);
-  if (!sorts) {
-    sample_by_passes<T>({job, storage});
-  } else if (row_blocks::is_leader()) {
+  if (sorts) {
     sample_by_sorting<T>({job, storage});
+  } else {
+    sample_by_passes<T>({job, storage});
   }
 }
 

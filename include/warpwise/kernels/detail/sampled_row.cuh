@@ -54,7 +54,7 @@ struct sample_storage : selection_storage {
   verdict told;
 };
 
-/// The leader's view after the first pass.
+/// A block's view after the first pass.
 template <class T>
 struct sampled_row {
   const sample_job<T>& job;
@@ -97,7 +97,9 @@ struct sampled_row {
     int first = logits.length;
     WARPWISE_NO_UNROLL
     for (int column = team.rank(); column < first; column += selecting_threads)
-      if (logits.allows(column) && logits.number_at(column) == maximum) first = column;
+      if (logits.allows(column) &&
+          as_number(convert<float>(load(logits.data + column, space::global))) == maximum)
+        first = column;
     first = reduce(team, first, op::min);
     if (team.rank() == 0) emit({maximum, first < logits.length ? first : 0});
     return true;
