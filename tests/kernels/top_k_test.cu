@@ -1,3 +1,5 @@
+#include <functional>
+
 #include <warpwise/kernels/top_k.cuh>
 
 #include "kernels/device_matrix.hpp"
@@ -106,12 +108,18 @@ TEST(top_k, many_of_one_long_row) {
   expect_top_k<float>({1, 152000}, 2000, true, rows_of<float>({1, 152000}, 0, 3));
 }
 
-// Every third logit is high, so the segments overflow the list without being full.
-TEST(top_k, rows_that_need_a_selection_among_the_segments) {
+TEST(top_k, rows_whose_best_segments_are_only_partly_full) {
   const test::shape s{1, 100000};
-  doubles x = rows_of<float>(s, 2, 4);
-  for (int i = 0; i < s.columns; ++i) x[i] = i % 3 == 0 ? x[i] : -20;
-  expect_top_k<float>(s, 1500, true, x);
+  const doubles noise = rows_of<float>(s, 0, 4), rising = rows_of<float>(s, 2, 4);
+  const std::function<double(int)> rows[] = {
+      [&](int i) { return i % 3 == 0 ? rising[i] : -20; },
+      [&](int i) { return static_cast<float>(noise[i] + 30 * std::sin(i * 1e-3)); },
+      [&](int i) { return i / 1700 == 9 ? 9 : noise[i]; }};
+  for (const auto& value_at : rows) {
+    doubles x(s.columns);
+    for (int i = 0; i < s.columns; ++i) x[i] = value_at(i);
+    for (const int k : {100, 2048}) expect_top_k<float>(s, k, true, x);
+  }
 }
 
 TEST(top_k, a_row_whose_segments_are_longer_than_a_warps_batch) {

@@ -64,8 +64,8 @@ template <class T>
 __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
     select_rows(const top_k_job<T> job) {
   auto& storage = shared_at<selection_storage>();
-  storage.prepare();
   row_blocks::start(job.logits);
+  storage.prepare();
   const int64_t at = blockIdx.x;
   const int columns = static_cast<int>(job.logits.columns), width = static_cast<int>(job.indices.columns);
   const int length =

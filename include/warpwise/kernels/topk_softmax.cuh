@@ -35,20 +35,21 @@ __global__ void __launch_bounds__(routing_threads) route_rows(const softmax_rout
     logits[i] = convert<float>(
         load_or(lane < columns - i * warp_size, from + i * warp_size, identity<T>(op::max), space::global));
 
-  float own_maximum = least_maximum;
-  WARPWISE_UNROLL
-  for (const float x : logits) own_maximum = op::max(own_maximum, x);
-  const float maximum = reduce(warp{}, own_maximum, op::max);
-  float sum = 0;
+  vec<float, PerLane> numbers;
   vec<int, PerLane> experts;
+  float own_maximum = 0;
   WARPWISE_UNROLL
   for (int i = 0; i < PerLane; ++i) {
-    sum += softmax_term(logits[i], maximum);
     // Columns past the end are -inf, and lose every tie.
-    logits[i] = as_number(logits[i]);
+    numbers[i] = as_number(logits[i]);
     experts[i] = lane + i * warp_size;
+    own_maximum = i == 0 ? numbers[0] : op::max(own_maximum, numbers[i]);
   }
-  const indexed<float> own = top_k<max_top_k>(warp{}, logits, experts, job.k(), storage[own_warp])[0];
+  const float maximum = op::max(reduce(warp{}, own_maximum, op::max), least_maximum);
+  float sum = 0;
+  WARPWISE_UNROLL
+  for (const float x : logits) sum += softmax_term(x, maximum);
+  const indexed<float> own = top_k<max_top_k>(warp{}, numbers, experts, job.k(), storage[own_warp])[0];
   const float term = lane < job.k() ? softmax_term(own.value, maximum) : 0;
   // The product carries a NaN of the row into the renormalised weights.
   sum = reduce(warp{}, job.renormalize ? fmaf(sum, 0, term) : sum, op::sum);

@@ -50,10 +50,11 @@ WARPWISE_DEVICE vec<packed_item, Kept> take_in_rounds(const Group& group, vec<pa
 inline constexpr int most_by_shortlist = warp_size / 2;
 
 struct shortlist {
-  static constexpr int at_once = 4;
-  /// Values and indices at first, then packed items, and `no_item` to the end.
-  alignas(16) packed_item all[warp_size];
-  packed_item best[warp_size];
+  static constexpr int capacity = 2 * warp_size, at_once = 4;
+  /// Values and indices at first, and then packed items, followed by `no_item`.
+  alignas(16) packed_item all[capacity];
+  packed_item best[capacity];
+  int count;
 };
 
 /// A key that `own` reaches in at least k lanes.
@@ -70,8 +71,20 @@ WARPWISE_DEVICE int bound_of_top(int own, int k) {
   return largest & -warp_size;
 }
 
+WARPWISE_DEVICE int place_in(const shortlist& list, int count, packed_item item) {
+  int better = 0, first = 0;
+  WARPWISE_NO_UNROLL
+  do {
+    WARPWISE_UNROLL
+    for (const packed_item other : load_vec<shortlist::at_once>(list.all + first, aligned<16>))
+      better += other > item ? 1 : 0;
+    first += shortlist::at_once;
+  } while (first < count);
+  return better;
+}
+
 /// At least k values reach the k-th largest of the lanes' maxima, and seldom many more, so only those few are ranked, by
-/// counting. Sets `own` to the caller's place, unless they are more than a warp's lanes, as ties can make them.
+/// counting. Sets `own` to the caller's place, unless ties make them too many.
 template <class T, int N>
 WARPWISE_DEVICE bool take_by_shortlist(const held_items<T, N>& held, int k, shortlist& list,
                                        packed_item& own) {
@@ -86,43 +99,44 @@ WARPWISE_DEVICE bool take_by_shortlist(const held_items<T, N>& held, int k, shor
       values[i] = ordered_key(held.values[i]);
     }
   }
-  const auto bound = from_ordered_key<plain>(bound_of_top(ordered_key(fold_tree<0, N>(values, op::max)), k));
-
   const int lane = lane_id();
-  int count = 0;
+  if (lane == 0) list.count = 0;
+  plain maximum = values[0];
   WARPWISE_UNROLL
-  for (int i = 0; i < N; ++i) {
-    const lane_mask chosen = ballot(warp{}, values[i] >= bound);
-    const int at = count + isa::count_lanes(chosen & isa::lanes_below());
-    store_if((values[i] >= bound) & (at < warp_size), list.all + at,
-             bit_cast<packed_item>(indexed<plain>{values[i], held.indices[i]}), space::shared);
-    count += isa::count_lanes(chosen);
-  }
-  sync(warp{});
+  for (int i = 1; i < N; ++i) maximum = op::max(maximum, values[i]);
+  const auto bound = from_ordered_key<plain>(bound_of_top(ordered_key(maximum), k));
+  int reaching = 0;
+  WARPWISE_UNROLL
+  for (const plain x : values) reaching += x >= bound ? 1 : 0;
+  const int count = reduce(warp{}, reaching, op::sum);
   // No value reaches a bound that is NaN.
-  if (count < k || count > warp_size) return false;
-
-  const auto listed = bit_cast<indexed<plain>>(load_or(lane < count, list.all + lane, 0, space::shared));
-  const packed_item item = lane < count ? pack(listed.value, listed.index) : no_item;
-  list.all[lane] = item;
+  if (count < k || count > shortlist::capacity) return false;
   sync(warp{});
-  int better = 0, first = 0;
-  WARPWISE_NO_UNROLL
-  do {
-    const auto others = load_vec<shortlist::at_once>(list.all + first, aligned<16>);
+  if (reaching != 0) {
+    packed_item* to = list.all + fetch_add(&list.count, reaching, relaxed<scope::block>, space::shared);
     WARPWISE_UNROLL
-    for (int i = 0; i < others.size(); ++i) better += others[i] > item ? 1 : 0;
-    first += shortlist::at_once;
-  } while (first < count);
-  // Items that are equal in value and index would share a place, and then the places do not add up.
-  if (reduce(warp{}, lane < count ? better : 0, op::sum) != count * (count - 1) / 2) {
-    sync(warp{});
-    return false;
+    for (int i = 0; i < N; ++i)
+      if (values[i] >= bound) *to++ = bit_cast<packed_item>(indexed<plain>{values[i], held.indices[i]});
   }
-  if (lane < count) list.best[better] = item;
   sync(warp{});
-  own = load_or(lane < k, list.best + lane, packed_item{no_item}, space::shared);
-  return true;
+  const auto pack_in_place = [&](int at) {
+    const auto listed = bit_cast<indexed<plain>>(load_or(at < count, list.all + at, 0, space::shared));
+    return list.all[at] = at < count ? pack(listed.value, listed.index) : no_item;
+  };
+  const packed_item first = pack_in_place(lane);
+  if (count > warp_size) pack_in_place(lane + warp_size);
+  sync(warp{});
+  int places[2] = {place_in(list, count, first), 0};
+  places[0] = lane < count ? places[0] : 0;
+  if (count > warp_size && lane + warp_size < count)
+    places[1] = place_in(list, count, list.all[lane + warp_size]);
+  // Items that are equal in value and index would share a place, and then the places do not add up.
+  const bool are_distinct = 2 * reduce(warp{}, places[0] + places[1], op::sum) == count * (count - 1);
+  if (are_distinct && lane < count) list.best[places[0]] = first;
+  if (are_distinct && lane + warp_size < count) list.best[places[1]] = list.all[lane + warp_size];
+  sync(warp{});
+  own = load_or(are_distinct && lane < k, list.best + lane, packed_item{no_item}, space::shared);
+  return are_distinct;
 }
 
 }  // namespace warpwise::detail

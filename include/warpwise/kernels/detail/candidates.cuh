@@ -1,8 +1,9 @@
 // From the maxima of a row's segments to a short list that holds its best k logits.
 //
 // Each of the k segments with the best maxima has a logit that reaches the k-th of those, so the row's best k are all in them.
-// Only they are read again, and of most rows little more than k logits reach that floor. If too many do, the best probably lie side
-// by side, as in a sorted or flat row, and far fewer segments hold them. Failing that, a selection goes through the segments.
+// Only they are read again, and of most rows little more than k logits reach that floor. If too many do, the best lie side by
+// side, as in a sorted, flat or smooth row, and far fewer segments hold them. It guesses how many, and the count of what passes
+// tells whether that was right. Failing that, a selection goes through the segments.
 #pragma once
 
 #include <warpwise/kernels/detail/chosen_segments.cuh>
@@ -15,8 +16,9 @@ static_assert(most_candidates >= 2 * most_selected, "a row of random logits shou
 /// A few more than needed spare a selection its later rounds.
 WARPWISE_HOST_DEVICE constexpr int with_slack(int count) { return count + count / 8 + 12; }
 
-/// How many segments hold k logits if they are full of them. The row's last, and the one at the floor, may hold only one.
-WARPWISE_HOST_DEVICE constexpr int full_segments_for(int k, int shift) { return (k >> shift) + 3; }
+/// A row whose floor lets too many logits through gets this many tries with fewer segments, and with at most this many.
+inline constexpr int most_guesses = 3;
+inline constexpr int most_guessed_segments = 960;
 
 struct selection_storage {
   union {
@@ -30,15 +32,14 @@ struct selection_storage {
       /// Those of the chosen segments.
       int maxima[with_slack(most_selected)];
       std::uint16_t numbers[with_slack(most_selected) + 1];
-      std::uint16_t
-          full_numbers[with_slack(full_segments_for(most_selected, logit_row<float>::width_shift)) + 1];
+      std::uint16_t fewer_numbers[with_slack(most_guessed_segments) + 1];
     } choosing;
     top_k_scratch<selecting_block, selecting_threads> sorting_few;
     top_k_scratch<selecting_block, most_selected> sorting_many;
   };
   /// Each list has a length of its own, so that none has to be cleared between barriers.
   struct list_lengths {
-    int segments, full_segments, above_floor, guessed, admitted, written;
+    int segments, above_floor, fewer_segments[most_guesses], guessed[most_guesses], admitted, written;
   } lengths;
 
   /// Before the first barrier.
@@ -111,32 +112,31 @@ WARPWISE_DEVICE void list_above_floor(const logit_row<T>& row, int shift, select
   sync_callers();
 }
 
-/// Narrows the chosen segments to as many as would hold k logits if they were full of them. No logit of another segment passes the
-/// cutoff that it returns.
+/// Narrows the chosen segments to the best `least`, or a few more, but not all. No logit of another segment passes the cutoff
+/// that it returns.
 template <class T>
-WARPWISE_DEVICE cutoff<float> choose_full_segments(chosen_segments<T>& part, int k,
-                                                   selection_storage& storage) {
+WARPWISE_DEVICE cutoff<float> choose_fewer_segments(chosen_segments<T>& part, int least, int& length,
+                                                    selection_storage& storage) {
   auto& chosen = storage.choosing;
-  const int count = part.parts.count, shift = part.parts.shift,
-            least = min(full_segments_for(k, shift), count - 1);
+  const int count = part.parts.count;
   const auto keys = items(selecting_block{}, count,
                           [&](int i) { return indexed<int>{chosen.maxima[i], chosen.numbers[i]}; });
   const cutoff<int> found =
       top_cutoff(selecting_block{}, keys, least, min(least + least / 8 + 1, count - 1), chosen.scratch);
   keys.each([&](int key, int number) {
-    if (!found.admits(key, number)) return;
-    const int place = fetch_add(&storage.lengths.full_segments, 1, relaxed<scope::block>, space::shared);
-    chosen.full_numbers[place] = static_cast<std::uint16_t>(number);
+    if (found.admits(key, number))
+      chosen.fewer_numbers[fetch_add(&length, 1, relaxed<scope::block>, space::shared)] =
+          static_cast<std::uint16_t>(number);
   });
   const int past_the_end = chosen.numbers[count];
   if (selecting_block::rank() == 0)
-    chosen.full_numbers[found.count] = static_cast<std::uint16_t>(past_the_end);
+    chosen.fewer_numbers[found.count] = static_cast<std::uint16_t>(past_the_end);
   sync(selecting_block{});
-  part.numbers = chosen.full_numbers;
+  part.numbers = chosen.fewer_numbers;
   part.parts.count = found.count;
-  return {
-      {from_ordered_key<float>(found.last.value), ((min(found.last.index, past_the_end) + 1) << shift) - 1},
-      0};
+  return {{from_ordered_key<float>(found.last.value),
+           ((min(found.last.index, past_the_end) + 1) << part.parts.shift) - 1},
+          0};
 }
 
 /// The leader lists what a cutoff admits, and gets the count.
@@ -169,12 +169,21 @@ WARPWISE_DEVICE int list_candidates(const logit_row<T>& row, segments parts, int
     int count = storage.lengths.above_floor;
     if (count >= k && count <= most_candidates) return count;
 
-    chosen = {row, {parts.shift, storage.choosing.found.count}, storage.choosing.numbers};
-    if (count != 0 && chosen.parts.count > 1) {
-      chosen_segments<T> full = chosen;
-      const cutoff<float> guess = choose_full_segments(full, k, storage);
-      count = list_admitted(full, guess, storage.lengths.guessed, storage);
+    chosen.parts.count = storage.choosing.found.count;
+    chosen.numbers = storage.choosing.numbers;
+    // The first guess is that they are full, but for the row's last and the one at the floor.
+    int wanted = (k >> parts.shift) + 3;
+    WARPWISE_NO_UNROLL
+    for (int guess = 0;
+         guess < most_guesses && count != 0 && wanted < min(chosen.parts.count, most_guessed_segments);
+         ++guess) {
+      chosen_segments<T> fewer = chosen;
+      const cutoff<float> found =
+          choose_fewer_segments(fewer, wanted, storage.lengths.fewer_segments[guess], storage);
+      count = list_admitted(fewer, found, storage.lengths.guessed[guess], storage);
       if (count >= k && count <= most_candidates) return count;
+      // The logits that pass grow a little faster than the segments do.
+      wanted = max(1, (k + k / 8) * fewer.parts.count / count);
     }
   }
   if (!row_blocks::is_leader()) return 0;

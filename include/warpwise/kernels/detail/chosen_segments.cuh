@@ -43,7 +43,7 @@ template <class T>
 struct chosen_segments {
   static constexpr int width = logit_row<T>::width;
 
-  logit_row<T> row;
+  const logit_row<T>& row;
   /// Its count is that of `numbers`.
   segments parts;
   /// In shared memory, and followed by that of a segment past the row's end. Null chooses all.
@@ -85,24 +85,27 @@ struct chosen_segments {
     return top_cutoff(selecting_block{}, logits, least, most, scratch);
   }
 
-  /// Lists the logits that pass. After a barrier `length` says how many do, or at least more than fit. Unless MayBeNan, none that
-  /// passes is NaN.
-  template <bool MayBeNan, bool InCluster = false, class Passes>
+  /// Lists the logits that pass. After a barrier `length` says how many do, or else is more than fit. Unless IsExact, the
+  /// test is a floor, which no NaN passes.
+  template <bool IsExact, bool InCluster = false, class Passes>
   WARPWISE_DEVICE void list(candidate* candidates, int* length, Passes passes) const {
     // An exact test needs the registers.
-    constexpr int at_once = MayBeNan ? 8 : 16;
+    constexpr int at_once = IsExact ? 8 : 16;
     for_batches<at_once, InCluster>([&](const auto& values, const auto& columns) {
       const auto column = [&](int i) { return columns[i / width] + i % width; };
       unsigned passed = 0;
       WARPWISE_UNROLL
       for (int i = 0; i < at_once; ++i) passed |= passes(values[i], column(i)) ? 1U << i : 0;
-      const int first = reserve<InCluster>(length, most_candidates, __popc(passed));
+      // A batch that passes whole shows that the test is too loose, and storing it would be slow.
+      const bool gives_up = !IsExact && all(warp{}, passed == (1U << at_once) - 1);
+      const int first =
+          reserve<InCluster>(length, most_candidates, gives_up ? most_candidates : __popc(passed));
       if (first < 0) return false;
       candidate* to = candidates + first;
       WARPWISE_UNROLL
       for (int i = 0; i < at_once; ++i) {
         if ((passed >> i & 1) != 0)
-          *to++ = {MayBeNan ? as_number(values[i]) : op::sum(values[i], 0.0F), column(i)};
+          *to++ = {IsExact ? as_number(values[i]) : op::sum(values[i], 0.0F), column(i)};
       }
       return true;
     });

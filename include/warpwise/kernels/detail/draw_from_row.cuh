@@ -104,7 +104,7 @@ WARPWISE_DEVICE verdict draw_from_row(const sampling_team& team, const sampled_r
     float term = terms[i];
     if (told.next == verdict::next_step::none)
       term *= softmax_term(from_ordered_key<float>(keys[i]), maximum, rule.scale);
-    own += weights[i] = to_weight(first + i < parts.count ? term : 0);
+    own += weights[i] = to_weight(i < parts.count - first ? term : 0);
   }
   weight limit = storage.limit;
   const bool may_repeat = rule.has_filter(row.logits.length);
@@ -144,7 +144,7 @@ WARPWISE_DEVICE verdict draw_from_row(const sampling_team& team, const sampled_r
     weight rivals = 0;
     WARPWISE_UNROLL
     for (int i = 0; i < weights.size(); ++i)
-      if (first + i < parts.count && !outranks(indexed<int>{key, segment}, {keys[i], first + i}))
+      if (i < parts.count - first && (keys[i] > key || (keys[i] == key && i <= segment - first)))
         rivals += weights[i];
     if (reduce(team, rivals, op::sum) >= limit + rule.weight_of(token.value, maximum))
       return {verdict::next_step::test, token, maximum};

@@ -54,14 +54,17 @@ struct draw_rule {
   }
 };
 
-/// Two fractions of 2^64 for the draw that follows a pass over the row.
-WARPWISE_DEVICE vec<uint64_t, 2> random_fractions(const sample_settings& settings, int64_t row,
-                                                  uint32_t pass) {
-  const uint64_t seed = setting_for(settings.seed, row), offset = setting_for(settings.offset, row);
-  return bit_cast<vec<uint64_t, 2>>(
-      philox({static_cast<uint32_t>(offset), static_cast<uint32_t>(offset >> 32), pass, 0},
-             bit_cast<vec<uint32_t, 2>>(seed)));
-}
+struct random_stream {
+  uint64_t seed;
+  uint64_t offset;
+
+  /// Two fractions of 2^64 for the draw that follows a pass over the row.
+  WARPWISE_DEVICE vec<uint64_t, 2> fractions(uint32_t pass) const {
+    return bit_cast<vec<uint64_t, 2>>(
+        philox({static_cast<uint32_t>(offset), static_cast<uint32_t>(offset >> 32), pass, 0},
+               bit_cast<vec<uint32_t, 2>>(seed)));
+  }
+};
 
 /// The weight below `total` that a fraction of 2^64 picks.
 WARPWISE_DEVICE weight pick_below(weight total, uint64_t fraction) { return __umul64hi(total, fraction); }

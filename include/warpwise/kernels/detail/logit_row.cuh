@@ -58,6 +58,8 @@ struct logit_row {
       }
     }
 
+    if (allowed != nullptr) hide_forbidden(pieces, columns);
+
     vec<float, Pieces * width> values;
     WARPWISE_UNROLL
     for (int i = 0; i < Pieces; ++i) {
@@ -65,7 +67,7 @@ struct logit_row {
       WARPWISE_UNROLL
       for (int j = 0; j < width; ++j) values[i * width + j] = piece[j];
     }
-    if (allowed != nullptr) hide_forbidden(values, columns);
+
     return values;
   }
 
@@ -76,16 +78,16 @@ struct logit_row {
 
  private:
   template <int Pieces>
-  WARPWISE_DEVICE void hide_forbidden(vec<float, Pieces * width>& values,
+  WARPWISE_DEVICE void hide_forbidden(vec<T, width> (&pieces)[Pieces],
                                       const vec<int, Pieces>& columns) const {
     vec<std::uint32_t, Pieces> words;
     WARPWISE_UNROLL
     for (int i = 0; i < Pieces; ++i)
       words[i] = load_or(columns[i] < length, allowed + (columns[i] >> 5), 0, space::global);
     WARPWISE_UNROLL
-    for (int i = 0; i < values.size(); ++i) {
+    for (int i = 0; i < Pieces * width; ++i) {
       const std::uint32_t bits = words[i / width] >> (columns[i / width] & 31);
-      values[i] = (bits >> i % width & 1) != 0 ? values[i] : minus_infinity();
+      if ((bits >> i % width & 1) == 0) pieces[i / width][i % width] = identity<T>(op::max);
     }
   }
 };

@@ -25,8 +25,10 @@ struct row_blocks {
   template <class T, class Cluster = cluster>
   WARPWISE_DEVICE static void start(const matrix<const T>& logits) {
     // Ranks are worked out again and again, and this makes each a single instruction.
-    const bool is_in_line = threadIdx.y == 0 && threadIdx.z == 0 && threadIdx.x < selecting_threads;
-    __builtin_assume(is_in_line);
+    const unsigned x = threadIdx.x, y = threadIdx.y, z = threadIdx.z;
+    __builtin_assume(x < selecting_threads);
+    __builtin_assume(y == 0);
+    __builtin_assume(z == 0);
     if constexpr (target::has_cluster) {
       if (count() > 1) {
         prefetch_share(logits);

@@ -7,11 +7,8 @@
 namespace warpwise::detail {
 
 /// The last warp has the least to read, so it waits for the seed while the others start.
-template <class T>
-WARPWISE_DEVICE void prepare_draw(const sample_job<T>& job, uint32_t pass, sample_storage<T>& storage) {
-  if (row_blocks::is_leader() && selecting_block::rank() == selecting_threads - 1)
-    storage.fractions = random_fractions(job.settings, blockIdx.x, pass);
-  sync(warp{});
+WARPWISE_DEVICE bool makes_random_numbers() {
+  return row_blocks::is_leader() && selecting_block::rank() == selecting_threads - 1;
 }
 
 template <class T>
@@ -32,10 +29,10 @@ WARPWISE_DEVICE sampling_plan<T> plan_row(const sample_job<T>& job) {
 
 template <class T>
 WARPWISE_DEVICE void sample_by_sorting(const sampled_row<T>& row) {
-  const sampling_team team{{}, row.storage.sums};
-  if (row_blocks::is_leader() && row.wants_logarithm()) row.find_softmax(team);
+  if (row_blocks::is_leader() && row.wants_logarithm()) row.find_softmax({{}, row.storage.sums});
   const int count = list_candidates(row.logits, row.parts, row.rule.top_k, row.storage);
   if (!row_blocks::is_leader()) return;
+  const sampling_team team{{}, row.storage.sums};
   if (row.rule.top_k <= selecting_threads) {
     draw_from_list<selecting_threads>(team, row, count);
   } else {
@@ -75,10 +72,10 @@ WARPWISE_DEVICE void sample_by_passes(const sampled_row<T>& row) {
   for (uint32_t pass = 1;; ++pass) {
     row_blocks::sync();
     if (storage.told.next == verdict::next_step::none) return;
-    prepare_draw(row.job, pass, storage);
+    if (makes_random_numbers()) storage.fractions = storage.random.fractions(pass);
     segment_summaries* out = row_blocks::in_block(&storage.summaries, row_blocks::leader());
     // Of 16-bit logits it takes fewer bytes at once, for want of registers.
-    for_own_segments<16 / logit_row<T>::width>(logit_row<T>{row.logits}, row.parts,
+    for_own_segments<16 / logit_row<T>::width>(row.logits, row.parts,
                                                sum_of_better{out, storage.told, row.rule.scale});
     if (row_blocks::is_leader()) tell_all(draw_from_row({{}, storage.sums}, row, verdict{storage.told}));
   }
@@ -88,14 +85,18 @@ template <class T>
 __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
     sample_rows(const sample_job<T> job) {
   auto& storage = shared_at<sample_storage<T>>();
-  storage.prepare();
   row_blocks::start(job.logits);
+  storage.prepare();
   const sampling_plan<T> plan = plan_row(job);
   if (selecting_block::rank() == 0) {
     storage.plan = plan;
     storage.limit = 0;
   }
-  prepare_draw(job, 0, storage);
+  if (makes_random_numbers()) {
+    storage.random = {setting_for(job.settings.seed, blockIdx.x),
+                      setting_for(job.settings.offset, blockIdx.x)};
+    storage.fractions = storage.random.fractions(0);
+  }
   const bool sorts = plan.rule.top_k <= most_selected;
   summarise(plan.logits, plan.parts, sorts && job.settings.log_probabilities == nullptr ? 0 : plan.rule.scale,
             storage.summaries);

@@ -46,6 +46,7 @@ template <class T>
 struct sample_storage : selection_storage {
   sampling_plan<T> plan;
   sampling_scratch sums;
+  random_stream random;
   vec<uint64_t, 2> fractions;
   row_softmax softmax;
   /// That of top-p, or 0 until the first draw.
