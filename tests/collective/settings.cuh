@@ -88,7 +88,7 @@ inline constexpr int total_threads = rounds * round_size<Setting>;
 
 /// Calls `Body::run(group, index, scratch, arguments...)` in each thread that takes part.
 template <class Setting, class Slot, class Body, class... Arguments>
-__global__ void in_groups(Arguments... arguments) {
+__global__ void __launch_bounds__(Setting::threads) in_groups(Arguments... arguments) {
   if constexpr (Setting::cluster_blocks == 1 || ww::target::has_cluster) {
     __shared__ ww::scratch<Slot> storage[2];
     const int index = static_cast<int>(blockIdx.x) * Setting::threads + ww::block<>{}.rank();

@@ -50,11 +50,14 @@ WARPWISE_DEVICE void choose_in_quad(const vec<Weight, 4>& quad, unsigned number,
 template <class Weight, class QuadAt>
 WARPWISE_DEVICE void choose_bin_in_warp(QuadAt quad_at, Weight wanted, boundary_storage<Weight>& storage) {
   constexpr unsigned rows = boundary_storage<Weight>::digits / 4 / warp_size;
+  vec<Weight, rows - 1> sums;
+  WARPWISE_UNROLL
+  for (int row = 0; row < sums.size(); ++row) sums[row] = sum_of(quad_at(row * warp_size + lane_id()));
   unsigned number = lane_id();
   Weight before = 0, through = 0;
   WARPWISE_UNROLL
-  for (unsigned row = 0; row + 1 < rows; ++row) {
-    through += reduce(warp{}, sum_of(quad_at(row * warp_size + lane_id())), op::sum);
+  for (const Weight of_row : reduce(warp{}, sums, op::sum)) {
+    through += of_row;
     number += through < wanted ? warp_size : 0;
     before = through < wanted ? through : before;
   }

@@ -54,7 +54,6 @@ struct shortlist {
   /// Values and indices at first, and then packed items, followed by `no_item`.
   alignas(16) packed_item all[capacity];
   packed_item best[capacity];
-  int count;
 };
 
 /// A key that `own` reaches in at least k lanes.
@@ -100,40 +99,46 @@ WARPWISE_DEVICE bool take_by_shortlist(const held_items<T, N>& held, int k, shor
     }
   }
   const int lane = lane_id();
-  if (lane == 0) list.count = 0;
+
   plain maximum = values[0];
   WARPWISE_UNROLL
   for (int i = 1; i < N; ++i) maximum = op::max(maximum, values[i]);
   const auto bound = from_ordered_key<plain>(bound_of_top(ordered_key(maximum), k));
-  int reaching = 0;
+  int count = 0;
   WARPWISE_UNROLL
-  for (const plain x : values) reaching += x >= bound ? 1 : 0;
-  const int count = reduce(warp{}, reaching, op::sum);
-  // No value reaches a bound that is NaN.
-  if (count < k || count > shortlist::capacity) return false;
-  sync(warp{});
-  if (reaching != 0) {
-    packed_item* to = list.all + fetch_add(&list.count, reaching, relaxed<scope::block>, space::shared);
-    WARPWISE_UNROLL
-    for (int i = 0; i < N; ++i)
-      if (values[i] >= bound) *to++ = bit_cast<packed_item>(indexed<plain>{values[i], held.indices[i]});
+  for (int i = 0; i < N; ++i) {
+    const lane_mask chosen = ballot(warp{}, values[i] >= bound);
+    const int at = count + isa::count_lanes(chosen & isa::lanes_below());
+    store_if(values[i] >= bound && at < shortlist::capacity, list.all + at,
+             bit_cast<packed_item>(indexed<plain>{values[i], held.indices[i]}), space::shared);
+    count += isa::count_lanes(chosen);
   }
   sync(warp{});
+  // No value reaches a bound that is NaN.
+  if (count < k || count > shortlist::capacity) return false;
+
   const auto pack_in_place = [&](int at) {
     const auto listed = bit_cast<indexed<plain>>(load_or(at < count, list.all + at, 0, space::shared));
     return list.all[at] = at < count ? pack(listed.value, listed.index) : no_item;
   };
-  const packed_item first = pack_in_place(lane);
-  if (count > warp_size) pack_in_place(lane + warp_size);
-  sync(warp{});
-  int places[2] = {place_in(list, count, first), 0};
-  places[0] = lane < count ? places[0] : 0;
-  if (count > warp_size && lane + warp_size < count)
-    places[1] = place_in(list, count, list.all[lane + warp_size]);
   // Items that are equal in value and index would share a place, and then the places do not add up.
-  const bool are_distinct = 2 * reduce(warp{}, places[0] + places[1], op::sum) == count * (count - 1);
-  if (are_distinct && lane < count) list.best[places[0]] = first;
-  if (are_distinct && lane + warp_size < count) list.best[places[1]] = list.all[lane + warp_size];
+  const auto add_up = [&](int places) { return 2 * reduce(warp{}, places, op::sum) == count * (count - 1); };
+  const packed_item first = pack_in_place(lane);
+  bool are_distinct = false;
+  if (count <= warp_size) {
+    sync(warp{});
+    const int place = place_in(list, count, first);
+    are_distinct = add_up(lane < count ? place : 0);
+    store_if(are_distinct && lane < count, list.best + place, first, space::shared);
+  } else {
+    const packed_item second = pack_in_place(lane + warp_size);
+    const bool has_second = lane + warp_size < count;
+    sync(warp{});
+    const int places[] = {place_in(list, count, first), place_in(list, count, second)};
+    are_distinct = add_up(places[0] + (has_second ? places[1] : 0));
+    store_if(are_distinct, list.best + places[0], first, space::shared);
+    store_if(are_distinct && has_second, list.best + places[1], second, space::shared);
+  }
   sync(warp{});
   own = load_or(are_distinct && lane < k, list.best + lane, packed_item{no_item}, space::shared);
   return are_distinct;

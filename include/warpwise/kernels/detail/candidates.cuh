@@ -16,14 +16,16 @@ static_assert(most_candidates >= 2 * most_selected, "a row of random logits shou
 /// A few more than needed spare a selection its later rounds.
 WARPWISE_HOST_DEVICE constexpr int with_slack(int count) { return count + count / 8 + 12; }
 
-/// A row whose floor lets too many logits through gets this many tries with fewer segments, and with at most this many.
-inline constexpr int most_guesses = 3;
-inline constexpr int most_guessed_segments = 960;
+/// A row whose floor lets too many logits through gets this many tries with fewer segments.
+inline constexpr int most_guesses = 4;
 
 struct selection_storage {
   union {
     segment_summaries summaries;
-    candidate candidates[most_candidates];
+    struct {
+      candidate candidates[most_candidates];
+      std::uint16_t fewer_numbers[with_slack(most_selected)];
+    } listing;
   };
   union {
     struct {
@@ -32,7 +34,7 @@ struct selection_storage {
       /// Those of the chosen segments.
       int maxima[with_slack(most_selected)];
       std::uint16_t numbers[with_slack(most_selected) + 1];
-      std::uint16_t fewer_numbers[with_slack(most_guessed_segments) + 1];
+
     } choosing;
     top_k_scratch<selecting_block, selecting_threads> sorting_few;
     top_k_scratch<selecting_block, most_selected> sorting_many;
@@ -106,7 +108,7 @@ WARPWISE_DEVICE void list_above_floor(const logit_row<T>& row, int shift, select
   const cutoff<int> found = storage.choosing.found;
   if (const auto floor = from_ordered_key<float>(found.last.value); floor > minus_infinity()) {
     const chosen_segments<T> chosen{row, {shift, found.count}, storage.choosing.numbers};
-    chosen.template list<false, InCluster>(storage.candidates, &storage.lengths.above_floor,
+    chosen.template list<false, InCluster>(storage.listing.candidates, &storage.lengths.above_floor,
                                            [&](float x, int) { return x >= floor; });
   }
   sync_callers();
@@ -125,14 +127,14 @@ WARPWISE_DEVICE cutoff<float> choose_fewer_segments(chosen_segments<T>& part, in
       top_cutoff(selecting_block{}, keys, least, min(least + least / 8 + 1, count - 1), chosen.scratch);
   keys.each([&](int key, int number) {
     if (found.admits(key, number))
-      chosen.fewer_numbers[fetch_add(&length, 1, relaxed<scope::block>, space::shared)] =
+      storage.listing.fewer_numbers[fetch_add(&length, 1, relaxed<scope::block>, space::shared)] =
           static_cast<std::uint16_t>(number);
   });
   const int past_the_end = chosen.numbers[count];
   if (selecting_block::rank() == 0)
-    chosen.fewer_numbers[found.count] = static_cast<std::uint16_t>(past_the_end);
+    storage.listing.fewer_numbers[found.count] = static_cast<std::uint16_t>(past_the_end);
   sync(selecting_block{});
-  part.numbers = chosen.fewer_numbers;
+  part.numbers = storage.listing.fewer_numbers;
   part.parts.count = found.count;
   return {{from_ordered_key<float>(found.last.value),
            ((min(found.last.index, past_the_end) + 1) << part.parts.shift) - 1},
@@ -143,14 +145,14 @@ WARPWISE_DEVICE cutoff<float> choose_fewer_segments(chosen_segments<T>& part, in
 template <class T>
 WARPWISE_DEVICE int list_admitted(const chosen_segments<T>& chosen, const cutoff<float>& found, int& length,
                                   selection_storage& storage) {
-  chosen.template list<true>(storage.candidates, &length, [&](float x, int column) {
+  chosen.template list<true>(storage.listing.candidates, &length, [&](float x, int column) {
     return column < chosen.row.length && found.admits(as_number(x), column);
   });
   sync(selecting_block{});
   return length;
 }
 
-/// All the row's blocks call it after `summarise`. The leader gets the length of `storage.candidates`, which take the place of the
+/// All the row's blocks call it after `summarise`. The leader gets the length of `storage.listing.candidates`, which take the place of the
 /// summaries, and the others 0.
 template <class T>
 WARPWISE_DEVICE int list_candidates(const logit_row<T>& row, segments parts, int k,
@@ -172,18 +174,19 @@ WARPWISE_DEVICE int list_candidates(const logit_row<T>& row, segments parts, int
     chosen.parts.count = storage.choosing.found.count;
     chosen.numbers = storage.choosing.numbers;
     // The first guess is that they are full, but for the row's last and the one at the floor.
-    int wanted = (k >> parts.shift) + 3;
+    int wanted = (k >> parts.shift) + 3, too_few = 1, too_many = chosen.parts.count;
     WARPWISE_NO_UNROLL
-    for (int guess = 0;
-         guess < most_guesses && count != 0 && wanted < min(chosen.parts.count, most_guessed_segments);
-         ++guess) {
+    for (int guess = 0; guess < most_guesses && count != 0 && wanted < too_many; ++guess) {
       chosen_segments<T> fewer = chosen;
       const cutoff<float> found =
           choose_fewer_segments(fewer, wanted, storage.lengths.fewer_segments[guess], storage);
       count = list_admitted(fewer, found, storage.lengths.guessed[guess], storage);
       if (count >= k && count <= most_candidates) return count;
-      // The logits that pass grow a little faster than the segments do.
-      wanted = max(1, (k + k / 8) * fewer.parts.count / count);
+      too_few = count < k ? fewer.parts.count : too_few;
+      too_many = count < k ? too_many : fewer.parts.count;
+      // The logits that pass tend to grow faster than the segments, so a proportion is the most that is needed.
+      wanted = static_cast<int>(approximate_exp2(__log2f(static_cast<float>(too_few * too_many)) / 2)) + 1;
+      if (count < k) wanted = min(wanted, with_slack(k) * too_few / count);
     }
   }
   if (!row_blocks::is_leader()) return 0;
@@ -193,7 +196,7 @@ WARPWISE_DEVICE int list_candidates(const logit_row<T>& row, segments parts, int
 
 WARPWISE_DEVICE auto candidate_items(const selection_storage& storage, int count) {
   return items(selecting_block{}, count, [&storage](int i) {
-    const candidate each = storage.candidates[i];
+    const candidate each = storage.listing.candidates[i];
     return indexed<float>{each.value, each.column};
   });
 }

@@ -97,7 +97,8 @@ struct chosen_segments {
       WARPWISE_UNROLL
       for (int i = 0; i < at_once; ++i) passed |= passes(values[i], column(i)) ? 1U << i : 0;
       // A batch that passes whole shows that the test is too loose, and storing it would be slow.
-      const bool gives_up = !IsExact && all(warp{}, passed == (1U << at_once) - 1);
+      const bool gives_up = !IsExact && parts.count << parts.shift > most_candidates &&
+                            all(warp{}, passed == (1U << at_once) - 1);
       const int first =
           reserve<InCluster>(length, most_candidates, gives_up ? most_candidates : __popc(passed));
       if (first < 0) return false;

@@ -24,17 +24,18 @@ struct draw_rule {
   float scale;
   /// The row's length if it keeps all.
   int top_k;
+  /// They are only compared, in ways that take NaN for the default: ptxas turns a clamp into a saturation, which makes it 0.
   float top_p;
   float min_p;
 
   WARPWISE_DEVICE draw_rule(const sample_settings& settings, int64_t row, int length)
       : top_k(setting_for(settings.top_k, row)),
-        top_p(fmaxf(fminf(setting_for(settings.top_p, row), 1), 0)),
-        min_p(fminf(fmaxf(setting_for(settings.min_p, row), 0), 1)) {
+        top_p(setting_for(settings.top_p, row)),
+        min_p(setting_for(settings.min_p, row)) {
     const float temperature = setting_for(settings.temperature, row);
     // Neither 0 nor infinity, whose product with the other is NaN.
     scale = temperature > 0 ? fminf(fmaxf(__fdividef(log2_e, temperature), FLT_MIN), FLT_MAX) : log2_e;
-    top_k = !(temperature > 0) || top_p == 0 ? 1 : top_k > 0 ? min(top_k, length) : length;
+    top_k = !(temperature > 0) || top_p <= 0 ? 1 : top_k > 0 ? min(top_k, length) : length;
   }
 
   WARPWISE_DEVICE bool has_filter(int length) const { return top_k < length || top_p < 1 || min_p > 0; }
@@ -45,12 +46,13 @@ struct draw_rule {
 
   /// Top-p keeps a token if the better ones weigh less than this.
   WARPWISE_DEVICE weight nucleus_limit(weight total) const {
-    return top_p == 1 ? ~weight{0} : max(__double2ull_ru(static_cast<double>(total) * top_p), weight{1});
+    return top_p < 1 ? max(__double2ull_ru(static_cast<double>(total) * fmaxf(top_p, 0)), weight{1})
+                     : ~weight{0};
   }
 
   /// The least logit that min-p keeps.
   WARPWISE_DEVICE float least_logit(float maximum) const {
-    return min_p == 0 ? minus_infinity() : maximum + fminf(__fdividef(log2f(min_p), scale), 0);
+    return min_p > 0 ? maximum + fminf(__fdividef(log2f(min_p), scale), 0) : minus_infinity();
   }
 };
 
