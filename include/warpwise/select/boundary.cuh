@@ -50,14 +50,11 @@ WARPWISE_DEVICE void choose_in_quad(const vec<Weight, 4>& quad, unsigned number,
 template <class Weight, class QuadAt>
 WARPWISE_DEVICE void choose_bin_in_warp(QuadAt quad_at, Weight wanted, boundary_storage<Weight>& storage) {
   constexpr unsigned rows = boundary_storage<Weight>::digits / 4 / warp_size;
-  vec<Weight, rows - 1> sums;
-  WARPWISE_UNROLL
-  for (int row = 0; row < sums.size(); ++row) sums[row] = sum_of(quad_at(row * warp_size + lane_id()));
   unsigned number = lane_id();
   Weight before = 0, through = 0;
   WARPWISE_UNROLL
-  for (const Weight of_row : reduce(warp{}, sums, op::sum)) {
-    through += of_row;
+  for (unsigned row = 0; row + 1 < rows; ++row) {
+    through += reduce(warp{}, sum_of(quad_at(row * warp_size + lane_id())), op::sum);
     number += through < wanted ? warp_size : 0;
     before = through < wanted ? through : before;
   }
@@ -83,7 +80,8 @@ WARPWISE_DEVICE auto choose_bin(const Group& group, Weight wanted, boundary_stor
   const auto local = part_in_block(group);
   sync(group);
   if (local.size() >= warp_size) {
-    if (local.rank() < warp_size) choose_bin_in_warp(quad_at, wanted, storage);
+    // Where ptxas cannot tell that the warp is whole, it adds a second copy of the choice, which takes many registers.
+    if (isa::assume_uniform(local.rank() / warp_size) == 0) choose_bin_in_warp(quad_at, wanted, storage);
   } else if (local.rank() == 0) {
     Weight before = 0;
     unsigned number = 0;
