@@ -70,7 +70,8 @@ TYPED_TEST(top_k_in, a_few) { expect_best<TypeParam, float, 5, 7>(); }
 TEST(top_k, in_a_warp_by_every_route) {
   expect_best<in_warp, float, 8, 16>();
   expect_best<in_warp, float, 1, 16>();
-  // Flat rows then fill both halves of the shortlist.
+  expect_best<in_warp, float, 13, 16>();
+  // Tied rows then reach the second half of the shortlist, and flat ones its very end.
   expect_best<in_warp, float, 2, 16>();
   expect_best<in_warp, float, 8, 8, form::without_scratch>();
   expect_best<in_warp, float, 3, 50, form::without_scratch>();

@@ -51,8 +51,10 @@ inline constexpr int most_by_shortlist = warp_size / 2;
 
 struct shortlist {
   static constexpr int capacity = 2 * warp_size, at_once = 4;
+  /// All the items of most callers fit, which spares them a test for each.
+  static constexpr int room = 8 * warp_size;
   /// Values and indices at first, and then packed items, followed by `no_item`.
-  alignas(16) packed_item all[capacity];
+  alignas(16) packed_item all[room];
   packed_item best[capacity];
 };
 
@@ -109,7 +111,7 @@ WARPWISE_DEVICE bool take_by_shortlist(const held_items<T, N>& held, int k, shor
   for (int i = 0; i < N; ++i) {
     const lane_mask chosen = ballot(warp{}, values[i] >= bound);
     const int at = count + isa::count_lanes(chosen & isa::lanes_below());
-    store_if(values[i] >= bound && at < shortlist::capacity, list.all + at,
+    store_if(values[i] >= bound && (i < shortlist::room / warp_size || at < shortlist::room), list.all + at,
              bit_cast<packed_item>(indexed<plain>{values[i], held.indices[i]}), space::shared);
     count += isa::count_lanes(chosen);
   }

@@ -1,9 +1,9 @@
 // From the maxima of a row's segments to a short list that holds its best k logits.
 //
 // Each of the k segments with the best maxima has a logit that reaches the k-th of those, so the row's best k are all in them.
-// Only they are read again, and of most rows little more than k logits reach that floor. If too many do, the best lie side by
-// side, as in a sorted, flat or smooth row, and far fewer segments hold them. It guesses how many, and the count of what passes
-// tells whether that was right. Failing that, a selection goes through the segments.
+// Only they are read again, and of most rows little more than k logits reach that floor. If too many do, the best may lie side by
+// side, as in a sorted or flat row, so that far fewer segments hold them; the count of what passes then tells whether they do.
+// Failing that, a selection goes through the segments.
 #pragma once
 
 #include <warpwise/kernels/detail/chosen_segments.cuh>
@@ -15,9 +15,6 @@ static_assert(most_candidates >= 2 * most_selected, "a row of random logits shou
 
 /// A few more than needed spare a selection its later rounds.
 WARPWISE_HOST_DEVICE constexpr int with_slack(int count) { return count + count / 8 + 12; }
-
-/// A row whose floor lets too many logits through gets this many tries with fewer segments.
-inline constexpr int most_guesses = 4;
 
 struct selection_storage {
   union {
@@ -34,14 +31,13 @@ struct selection_storage {
       /// Those of the chosen segments.
       int maxima[with_slack(most_selected)];
       std::uint16_t numbers[with_slack(most_selected) + 1];
-
     } choosing;
     top_k_scratch<selecting_block, selecting_threads> sorting_few;
     top_k_scratch<selecting_block, most_selected> sorting_many;
   };
   /// Each list has a length of its own, so that none has to be cleared between barriers.
   struct list_lengths {
-    int segments, above_floor, fewer_segments[most_guesses], guessed[most_guesses], admitted, written;
+    int segments, above_floor, fewer_segments, guessed, admitted, written;
   } lengths;
 
   /// Before the first barrier.
@@ -117,9 +113,10 @@ WARPWISE_DEVICE void list_above_floor(const logit_row<T>& row, int shift, select
 /// Narrows the chosen segments to the best `least`, or a few more, but not all. No logit of another segment passes the cutoff
 /// that it returns.
 template <class T>
-WARPWISE_DEVICE cutoff<float> choose_fewer_segments(chosen_segments<T>& part, int least, int& length,
+WARPWISE_DEVICE cutoff<float> choose_fewer_segments(chosen_segments<T>& part, int least,
                                                     selection_storage& storage) {
   auto& chosen = storage.choosing;
+  int& length = storage.lengths.fewer_segments;
   const int count = part.parts.count;
   const auto keys = items(selecting_block{}, count,
                           [&](int i) { return indexed<int>{chosen.maxima[i], chosen.numbers[i]}; });
@@ -152,7 +149,7 @@ WARPWISE_DEVICE int list_admitted(const chosen_segments<T>& chosen, const cutoff
   return length;
 }
 
-/// All the row's blocks call it after `summarise`. The leader gets the length of `storage.listing.candidates`, which take the place of the
+/// All the row's blocks call it after `summarise`. The leader gets the number of candidates, which take the place of the
 /// summaries, and the others 0.
 template <class T>
 WARPWISE_DEVICE int list_candidates(const logit_row<T>& row, segments parts, int k,
@@ -173,20 +170,12 @@ WARPWISE_DEVICE int list_candidates(const logit_row<T>& row, segments parts, int
 
     chosen.parts.count = storage.choosing.found.count;
     chosen.numbers = storage.choosing.numbers;
-    // The first guess is that they are full, but for the row's last and the one at the floor.
-    int wanted = (k >> parts.shift) + 3, too_few = 1, too_many = chosen.parts.count;
-    WARPWISE_NO_UNROLL
-    for (int guess = 0; guess < most_guesses && count != 0 && wanted < too_many; ++guess) {
+    // Perhaps they are full, but for the row's last and the one at the floor.
+    if (const int wanted = (k >> parts.shift) + 3; count != 0 && wanted < chosen.parts.count) {
       chosen_segments<T> fewer = chosen;
-      const cutoff<float> found =
-          choose_fewer_segments(fewer, wanted, storage.lengths.fewer_segments[guess], storage);
-      count = list_admitted(fewer, found, storage.lengths.guessed[guess], storage);
+      const cutoff<float> found = choose_fewer_segments(fewer, wanted, storage);
+      count = list_admitted(fewer, found, storage.lengths.guessed, storage);
       if (count >= k && count <= most_candidates) return count;
-      too_few = count < k ? fewer.parts.count : too_few;
-      too_many = count < k ? too_many : fewer.parts.count;
-      // The logits that pass tend to grow faster than the segments, so a proportion is the most that is needed.
-      wanted = static_cast<int>(approximate_exp2(__log2f(static_cast<float>(too_few * too_many)) / 2)) + 1;
-      if (count < k) wanted = min(wanted, with_slack(k) * too_few / count);
     }
   }
   if (!row_blocks::is_leader()) return 0;
