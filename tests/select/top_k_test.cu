@@ -4,7 +4,7 @@ using namespace test;
 
 namespace {
 
-enum class form { with_scratch, without_scratch, from_function };
+enum class form { with_scratch, without_scratch, from_function, from_memory };
 
 constexpr int most_places = 8;
 
@@ -22,6 +22,10 @@ struct taking {
         return ww::top_k<K>(group, own.values, own.indices, count..., storage);
       } else if constexpr (Form == form::without_scratch) {
         return ww::top_k<K>(group, own.values, own.indices, count...);
+      } else if constexpr (Form == form::from_memory) {
+        const ww::indexed<T>* all = in + (thread - group.rank()) * N;
+        return ww::top_k<K>(group, ww::items(group, group.size() * N, [&](int i) { return all[i]; }),
+                            count..., storage);
       } else {
         const auto source = ww::items<T>([&](auto visit) {
           for (int i = 0; i < N; ++i) visit(own.values[i], own.indices[i]);
@@ -83,6 +87,15 @@ TEST(top_k, more_than_can_be_counted) {
   expect_best<in_fixed_block<128>, float, 8, 512, form::from_function>();
   expect_best<in_block<200>, float, 3, 200>();
   expect_best<in_cluster<45, 3>, float, 3, 120>();
+}
+
+// All but the first have so few that they need no selection.
+TEST(top_k, of_items_in_memory) {
+  expect_best<in_fixed_block<128>, float, 9, 20, form::from_memory>();
+  expect_best<in_fixed_block<64>, float, 1, 20, form::from_memory>();
+  expect_best<in_fixed_block<128>, float, 4, 500, form::from_memory>();
+  expect_best<in_cluster<45, 3>, float, 1, 130, form::from_memory>();
+  expect_best<in_warp, float, 1, 32, form::from_memory>();
 }
 
 TEST(top_k, of_fewer_items_than_k) {

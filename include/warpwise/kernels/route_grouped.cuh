@@ -91,7 +91,8 @@ WARPWISE_DEVICE bool is_in_kept_group(const grouped_routing<T>& job, const vec<f
 
 // Unless told how few blocks will do, ptxas spills the longest runs to stay within 80 registers. 0 says nothing.
 template <class T, int PerLane>
-__global__ void __launch_bounds__(routing_threads, PerLane > 16 ? 4 : 0) route_grouped_rows(const grouped_routing<T> job) {
+__global__ void __launch_bounds__(routing_threads, PerLane > 16 ? 4 : 0)
+    route_grouped_rows(const grouped_routing<T> job) {
   __shared__ routing_scratch storage;
   const int own_warp = warp_id();
   const int64_t row = int64_t{blockIdx.x} * routed_rows_per_block + own_warp;

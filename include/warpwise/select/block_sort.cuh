@@ -121,13 +121,12 @@ WARPWISE_DEVICE bool sort_by_buckets(const Group& group, vec<packed_item, N>& it
   return true;
 }
 
-/// It writes to `list` only after a barrier, and may end by reading it.
+/// A block writes to `list` only after a barrier, and may end by reading it. A cluster writes at once, which its `top_k` can
+/// allow because each thread has read only the one word that it then writes.
 template <class T, bool IsFull, class Group, int N, int Buckets>
 WARPWISE_DEVICE void sort_among_warps(const Group& group, vec<packed_item, N>& items, packed_item* list,
                                       bucket_storage<Buckets>& storage) {
-  if constexpr (is_cluster<Group>) {
-    sync(group);
-  } else {
+  if constexpr (!is_cluster<Group>) {
     if (sort_by_buckets<T, IsFull>(group, items, list, storage)) return;
   }
   sort_through_memory(group, items, list);

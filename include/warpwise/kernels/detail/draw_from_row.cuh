@@ -74,7 +74,7 @@ WARPWISE_DEVICE void draw_in_segment(const sampled_row<T>& row, int segment, con
   if (left >= own) return;
   indexed<float> token{0, -1};
   WARPWISE_NO_UNROLL
-  for (int column = first; token.index < 0; column += width) {
+  for (int column = first; token.index == -1; column += width) {
     const auto values = piece_at(column);
     WARPWISE_UNROLL
     for (int i = 0; i < width; ++i) {
