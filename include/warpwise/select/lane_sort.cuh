@@ -9,27 +9,51 @@
 
 namespace warpwise::detail {
 
-template <class T, class Group, int N>
-WARPWISE_DEVICE void sort_by_leading_bits(const Group& group, vec<packed_item, N>& items) {
-  constexpr int last_place = Group::static_size * N - 1;
-  vec<int, N> words;
+/// The word of each place that `sorted` names in its last bits.
+template <class Group, int N>
+WARPWISE_DEVICE vec<unsigned, N> follow(const Group& group, const vec<int, N>& sorted,
+                                        const vec<unsigned, N>& words) {
+  vec<unsigned, N> moved{};
   WARPWISE_UNROLL
   for (int i = 0; i < N; ++i) {
-    // Unsigned types of fewer than 4 bytes need one bit more, as their keys are signed.
-    constexpr int spare_bits = max(0, 31 - 8 * static_cast<int>(sizeof(T)));
-    const auto leading = static_cast<int>(static_cast<unsigned>(key_in(items[i])) << spare_bits);
-    words[i] = (leading | last_place) ^ (group.rank() * N + i);
-  }
-  sort_by_shuffles(group, words);
-  const vec<packed_item, N> unsorted = items;
-  WARPWISE_UNROLL
-  for (int i = 0; i < N; ++i) {
-    const int place = ~words[i] & last_place;
+    const unsigned place = ~sorted[i] & (Group::static_size * N - 1);
     WARPWISE_UNROLL
     for (int j = 0; j < N; ++j) {
-      const packed_item each = shuffle(group, unsorted[j], place / N);
-      items[i] = j == 0 || place % N == j ? each : items[i];
+      const unsigned each = shuffle(group, words[j], static_cast<int>(place / N));
+      moved[i] = j == 0 || place % N == j ? each : moved[i];
     }
+  }
+  return moved;
+}
+
+template <class T, class Group, int N>
+WARPWISE_DEVICE void sort_by_leading_bits(const Group& group, vec<packed_item, N>& items) {
+  constexpr unsigned places = Group::static_size * N;
+  // Unsigned types of fewer than 4 bytes need one bit more, as their keys are signed.
+  constexpr int spare_bits = max(0, 31 - 8 * static_cast<int>(sizeof(T)));
+  vec<int, N> words;
+  // The key's last bits and the index's follow in one word. Only very large indices need a second.
+  vec<unsigned, N> rests, indices;
+  unsigned index_bits = 0;
+  WARPWISE_UNROLL
+  for (int i = 0; i < N; ++i) {
+    const unsigned key = static_cast<unsigned>(key_in(items[i])) << spare_bits;
+    index_bits |= indices[i] = index_in(items[i]);
+    words[i] = static_cast<int>((key | (places - 1)) ^ (group.rank() * N + i));
+    rests[i] = indices[i] * places + key % places;
+  }
+  sort_by_shuffles(group, words);
+  rests = follow(group, words, rests);
+  if (isa::any(group.callers(), index_bits > ~0U / places)) {
+    indices = follow(group, words, indices);
+  } else {
+    WARPWISE_UNROLL
+    for (int i = 0; i < N; ++i) indices[i] = rests[i] / places;
+  }
+  WARPWISE_UNROLL
+  for (int i = 0; i < N; ++i) {
+    const auto key = static_cast<int>((words[i] & ~(places - 1)) | rests[i] % places);
+    items[i] = pack_key(key >> spare_bits, static_cast<int>(indices[i]));
   }
 }
 
