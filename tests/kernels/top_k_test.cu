@@ -100,12 +100,31 @@ TEST(top_k, many_of_many) {
   expect_every_pattern<__nv_bfloat16>(12000, 600, true);
 }
 
-// With so few rows, the whole cluster reads the chosen segments again.
+// With so few rows, the whole cluster lists the candidates: in the shorter by an estimate, and in the longer from the segments.
 TEST(top_k, many_of_one_long_row) {
-  const test::shape s{1, 70001};
-  for (int kind = 0; kind < test::pattern_count; ++kind)
-    expect_top_k<__half>(s, 2048, false, rows_of<__half>(s, kind, 2));
+  for (const int columns : {16384, 70001, 180000}) {
+    const test::shape s{1, columns};
+    for (int kind = 0; kind < test::pattern_count; ++kind)
+      expect_top_k<__half>(s, 2048, kind % 3 == 0, rows_of<__half>(s, kind, 2));
+  }
   expect_top_k<float>({1, 152000}, 2000, true, rows_of<float>({1, 152000}, 0, 3));
+}
+
+/// Marks the pieces that `top_k` samples, so that a row can be made to mislead it.
+__global__ void mark_sample(float* row, int length, float value) {
+  for (const int first : ww::detail::sampled_pieces<float>(length))
+    for (int i = 0; i < 4; ++i) atomicExch(row + first + i, value + static_cast<float>(first + i));
+}
+
+TEST(top_k, is_exact_when_its_sample_misleads) {
+  for (const int columns : {16384, 40000}) {
+    for (const float value : {100.0F, -1e6F}) {
+      const test::shape s{1, columns};
+      const device_matrix<float> row(1, columns, {}, rows_of<float>(s, 0, 6));
+      mark_sample<<<1, ww::detail::selecting_threads>>>(row.view().data, columns, value);
+      expect_top_k<float>(s, 2000, false, row.read());
+    }
+  }
 }
 
 TEST(top_k, rows_whose_best_segments_are_only_partly_full) {

@@ -1,7 +1,7 @@
 // The k largest values of each row of a matrix, with their columns.
 #pragma once
 
-#include <warpwise/kernels/detail/candidates.cuh>
+#include <warpwise/kernels/detail/estimate.cuh>
 
 namespace warpwise {
 
@@ -64,8 +64,8 @@ template <class T>
 __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
     select_rows(const top_k_job<T> job) {
   auto& storage = shared_at<selection_storage>();
-  row_blocks::start(job.logits);
   storage.prepare();
+  row_blocks::start(job.logits);
   const int64_t at = blockIdx.x;
   const int columns = static_cast<int>(job.logits.columns), width = static_cast<int>(job.indices.columns);
   const int length =
@@ -77,18 +77,24 @@ __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
   if (row_blocks::is_leader()) for_own_share(width - k, [&](int i) { out.put(k + i, minus_infinity(), -1); });
   if (k == 0) return;
 
-  const auto parts =
-      segments::of_row(length, max(balanced_shift(length, k), row.width_shift), segment_summaries::most);
-  summarise(row, parts, 0, storage.summaries);
-  const int count = list_candidates(row, parts, k, storage);
-  if (!row_blocks::is_leader()) return;
-  if (!job.sorted) {
-    write_unsorted(out, k, count, storage);
-  } else if (k <= selecting_threads) {
-    write_sorted<selecting_threads>(out, k, count, storage);
-  } else {
-    write_sorted<most_selected>(out, k, count, storage);
+  const int estimated = suits_estimate(length, k) ? list_by_estimate(row, k, storage) : 0;
+  int count = estimated;
+  if (estimated == 0) {
+    const auto parts =
+        segments::of_row(length, max(balanced_shift(length, k), row.width_shift), segment_summaries::most);
+    summarise(row, parts, 0, storage.summaries);
+    count = list_candidates(row, parts, k, storage);
   }
+  if (row_blocks::is_leader()) {
+    if (!job.sorted) {
+      write_unsorted(out, k, count, storage);
+    } else if (k <= selecting_threads) {
+      write_sorted<selecting_threads>(out, k, count, storage);
+    } else {
+      write_sorted<most_selected>(out, k, count, storage);
+    }
+  }
+  if (estimated != 0) row_blocks::finish_leaving();
 }
 
 }  // namespace detail

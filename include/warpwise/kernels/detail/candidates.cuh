@@ -37,12 +37,12 @@ struct selection_storage {
   };
   /// Each list has a length of its own, so that none has to be cleared between barriers.
   struct list_lengths {
-    int segments, above_floor, fewer_segments, guessed, admitted, written;
+    int estimated, segments, above_floor, fewer_segments, guessed, admitted, written;
   } lengths;
 
-  /// Before the first barrier.
+  /// Before `row_blocks::start`.
   WARPWISE_DEVICE void prepare() {
-    if (selecting_block::rank() == 0) lengths = {};
+    if (threadIdx.x == 0) lengths = {};
   }
 
   template <int K>
@@ -104,8 +104,8 @@ WARPWISE_DEVICE void list_above_floor(const logit_row<T>& row, int shift, select
   const cutoff<int> found = storage.choosing.found;
   if (const auto floor = from_ordered_key<float>(found.last.value); floor > minus_infinity()) {
     const chosen_segments<T> chosen{row, {shift, found.count}, storage.choosing.numbers};
-    chosen.template list<false, InCluster>(storage.listing.candidates, &storage.lengths.above_floor,
-                                           [&](float x, int) { return x >= floor; });
+    chosen.template list<test_of::floor, InCluster>(storage.listing.candidates, &storage.lengths.above_floor,
+                                                    [&](float x, int) { return x >= floor; });
   }
   sync_callers();
 }
@@ -142,7 +142,7 @@ WARPWISE_DEVICE cutoff<float> choose_fewer_segments(chosen_segments<T>& part, in
 template <class T>
 WARPWISE_DEVICE int list_admitted(const chosen_segments<T>& chosen, const cutoff<float>& found, int& length,
                                   selection_storage& storage) {
-  chosen.template list<true>(storage.listing.candidates, &length, [&](float x, int column) {
+  chosen.template list<test_of::cutoff>(storage.listing.candidates, &length, [&](float x, int column) {
     return column < chosen.row.length && found.admits(as_number(x), column);
   });
   sync(selecting_block{});

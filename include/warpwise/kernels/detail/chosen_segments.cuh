@@ -39,6 +39,9 @@ struct alignas(8) candidate {
 
 inline constexpr int most_candidates = 4096;
 
+/// What decides whether a logit is listed. Only a cutoff can pass NaN.
+enum class test_of { floor, estimate, cutoff };
+
 template <class T>
 struct chosen_segments {
   static constexpr int width = logit_row<T>::width;
@@ -85,19 +88,18 @@ struct chosen_segments {
     return top_cutoff(selecting_block{}, logits, least, most, scratch);
   }
 
-  /// Lists the logits that pass. After a barrier `length` says how many do, or else is more than fit. Unless IsExact, the
-  /// test is a floor, which no NaN passes.
-  template <bool IsExact, bool InCluster = false, class Passes>
+  /// Lists the logits that pass. After a barrier `length` says how many do, or else is more than fit.
+  template <test_of Test, bool InCluster = false, class Passes>
   WARPWISE_DEVICE void list(candidate* candidates, int* length, Passes passes) const {
-    // An exact test needs the registers.
-    constexpr int at_once = IsExact ? 8 : 16;
+    // A cutoff needs the registers.
+    constexpr int at_once = Test == test_of::cutoff ? 8 : 16;
     for_batches<at_once, InCluster>([&](const auto& values, const auto& columns) {
       const auto column = [&](int i) { return columns[i / width] + i % width; };
       unsigned passed = 0;
       WARPWISE_UNROLL
       for (int i = 0; i < at_once; ++i) passed |= passes(values[i], column(i)) ? 1U << i : 0;
-      // A batch that passes whole shows that the test is too loose, and storing it would be slow.
-      const bool gives_up = !IsExact && parts.count << parts.shift > most_candidates &&
+      // A batch that passes whole shows that the floor is too low, and storing it would be slow.
+      const bool gives_up = Test == test_of::floor && parts.count << parts.shift > most_candidates &&
                             all(warp{}, passed == (1U << at_once) - 1);
       const int first =
           reserve<InCluster>(length, most_candidates, gives_up ? most_candidates : __popc(passed));
@@ -106,7 +108,7 @@ struct chosen_segments {
       WARPWISE_UNROLL
       for (int i = 0; i < at_once; ++i) {
         if ((passed >> i & 1) != 0)
-          *to++ = {IsExact ? as_number(values[i]) : op::sum(values[i], 0.0F), column(i)};
+          *to++ = {Test == test_of::cutoff ? as_number(values[i]) : op::sum(values[i], 0.0F), column(i)};
       }
       return true;
     });

@@ -21,7 +21,7 @@ struct row_blocks {
   WARPWISE_DEVICE static int leader() { return static_cast<int>(blockIdx.x) & (count() - 1); }
   WARPWISE_DEVICE static bool is_leader() { return rank() == leader(); }
 
-  /// Waits until the others have started, so that their shared memory exists, and for the previous kernel.
+  /// Waits until the others have started, and prepared their shared memory, and for the previous kernel.
   template <class T, class Cluster = cluster>
   WARPWISE_DEVICE static void start(const matrix<const T>& logits) {
     // Ranks are worked out again and again, and this makes each a single instruction.
@@ -32,8 +32,7 @@ struct row_blocks {
     if constexpr (target::has_cluster) {
       if (count() > 1) {
         prefetch_share(logits);
-        Cluster::template arrive<Cluster>(relaxed<scope::cluster>);
-        Cluster::template wait<Cluster>();
+        Cluster::template sync<Cluster>();
       }
     }
     dependency_wait();
@@ -46,6 +45,23 @@ struct row_blocks {
       if (count() > 1) return Cluster::template sync<Cluster>();
     }
     selecting_block::sync();
+  }
+
+  /// Between these two the leader can work on, while the others finish reading its shared memory.
+  template <class Cluster = cluster>
+  WARPWISE_DEVICE static void begin_leaving() {
+    if constexpr (target::has_cluster) {
+      if (count() == 1) return;
+      is_leader() ? Cluster::template arrive<Cluster>(relaxed<scope::cluster>)
+                  : Cluster::template arrive<Cluster>();
+    }
+  }
+
+  template <class Cluster = cluster>
+  WARPWISE_DEVICE static void finish_leaving() {
+    if constexpr (target::has_cluster) {
+      if (count() > 1) Cluster::template wait<Cluster>();
+    }
   }
 
   template <class T>
@@ -77,8 +93,8 @@ struct row_blocks {
 template <class Job>
 status launch_on_rows(void (*kernel)(Job), const Job& job, std::size_t shared_bytes, bool may_repeat,
                       cudaStream_t stream, const kernel_options& options) {
-  constexpr std::int64_t least_bytes_per_block = 16 << 10;
-  const std::int64_t rows = job.logits.rows, row_bytes = job.logits.columns * sizeof(*job.logits.data);
+  constexpr std::int64_t least_columns_per_block = 4096;
+  const std::int64_t rows = job.logits.rows;
   launch_config config = config_for(selecting_threads, stream, options);
   config.shared_bytes = shared_bytes;
   cudaFuncAttributes compiled{};
@@ -91,7 +107,7 @@ status launch_on_rows(void (*kernel)(Job), const Job& job, std::size_t shared_by
   for (; blocks > 1; blocks /= 2) {
     // Larger clusters would put several blocks on some SMs and none on others.
     const int usable = (blocks > 2 ? sms / 2 : sms) * (may_repeat ? 4 : 1);
-    if (rows > usable / blocks || row_bytes < blocks * least_bytes_per_block) continue;
+    if (rows > usable / blocks || job.logits.columns < blocks * least_columns_per_block) continue;
     // Clusters fit only where enough neighbouring SMs have room, and the largest not on every device.
     config.cluster.y = blocks;
     int resident = 0;

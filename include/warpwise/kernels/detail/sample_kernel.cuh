@@ -85,8 +85,8 @@ template <class T>
 __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
     sample_rows(const sample_job<T> job) {
   auto& storage = shared_at<sample_storage<T>>();
-  row_blocks::start(job.logits);
   storage.prepare();
+  row_blocks::start(job.logits);
   const sampling_plan<T> plan = plan_row(job);
   if (selecting_block::rank() == 0) {
     storage.plan = plan;
