@@ -33,11 +33,14 @@ struct taking {
         return ww::top_k<K>(group, source, count..., storage);
       }
     };
-    auto best = Group::static_size == ww::dynamic_size ? take(k) : take();
-    if (wanted != K) best = take(k);
+    const auto give = [&](const auto& best) {
+      for (int i = 0; i < best.size(); ++i) out[thread * most_places + i] = best[i];
+    };
+    give(Group::static_size == ww::dynamic_size ? take(k) : take());
+    const auto best = take(k);
+    give(best);
     static_assert(best.size() <= most_places &&
                   (Group::static_size == ww::dynamic_size || best.size() * Group::static_size >= K));
-    for (int i = 0; i < best.size(); ++i) out[thread * most_places + i] = best[i];
     atomicMax(places, best.size());
   }
 };
