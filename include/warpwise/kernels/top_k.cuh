@@ -60,12 +60,13 @@ WARPWISE_DEVICE void write_unsorted(const top_k_output<T>& out, int k, int count
   });
 }
 
-template <class T>
+/// The estimate slows the rows that do not use it by a twentieth, so it has a kernel of its own.
+template <class T, bool MayEstimate>
 __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
     select_rows(const top_k_job<T> job) {
   auto& storage = shared_at<selection_storage>();
   storage.prepare();
-  row_blocks::start(job.logits);
+  row_blocks::start<MayEstimate>(job.logits);
   const int64_t at = blockIdx.x;
   const int columns = static_cast<int>(job.logits.columns), width = static_cast<int>(job.indices.columns);
   const int length =
@@ -77,7 +78,8 @@ __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
   if (row_blocks::is_leader()) for_own_share(width - k, [&](int i) { out.put(k + i, minus_infinity(), -1); });
   if (k == 0) return;
 
-  const int estimated = suits_estimate(length, k) ? list_by_estimate(row, k, storage) : 0;
+  const int estimated =
+      MayEstimate && suits_estimate(length, k, row_blocks::count()) ? list_by_estimate(row, k, storage) : 0;
   int count = estimated;
   if (estimated == 0) {
     const auto parts =
@@ -117,7 +119,12 @@ status top_k(const matrix<detail::remove_cv<T>>& values, const matrix<int>& indi
        require_that(indices.columns <= logits.columns || options.lengths != nullptr,
                     "k is more than the number of columns")});
   if (!checked.ok() || logits.rows == 0) return checked;
-  return launch_on_rows(select_rows<element>, job, sizeof(selection_storage), false, stream, options);
+  const auto longest = static_cast<int>(logits.columns);
+  const bool may_estimate =
+      suits_estimate(options.lengths == nullptr ? longest : min(longest, least_estimated_length),
+                     static_cast<int>(indices.columns), max_cluster_blocks);
+  return launch_on_rows(may_estimate ? select_rows<element, true> : select_rows<element, false>, job,
+                        sizeof(selection_storage), false, stream, options);
 }
 
 }  // namespace warpwise

@@ -11,11 +11,12 @@ namespace warpwise::detail {
 
 inline constexpr int samples_per_thread = 8;
 inline constexpr int sample_count = samples_per_thread * selecting_threads;
+inline constexpr int least_estimated_length = 4 * sample_count;
 
-WARPWISE_DEVICE bool suits_estimate(int length, int k) {
+WARPWISE_HOST_DEVICE constexpr bool suits_estimate(int length, int k, int blocks) {
   // With fewer of the best k in the sample, the count is too uncertain for the list.
   constexpr int least_in_sample = 48, most_per_thread = 32;
-  return length >= 4 * sample_count && length <= most_per_thread * selecting_threads * row_blocks::count() &&
+  return length >= least_estimated_length && length <= most_per_thread * selecting_threads * blocks &&
          k * sample_count >= least_in_sample * length;
 }
 

@@ -21,8 +21,9 @@ struct row_blocks {
   WARPWISE_DEVICE static int leader() { return static_cast<int>(blockIdx.x) & (count() - 1); }
   WARPWISE_DEVICE static bool is_leader() { return rank() == leader(); }
 
-  /// Waits until the others have started, and prepared their shared memory, and for the previous kernel.
-  template <class T, class Cluster = cluster>
+  /// Waits for the previous kernel, and until the others have started, so that their shared memory exists. With Publishes, which
+  /// costs a fence, what they have written to it is visible too.
+  template <bool Publishes = false, class T, class Cluster = cluster>
   WARPWISE_DEVICE static void start(const matrix<const T>& logits) {
     // Ranks are worked out again and again, and this makes each a single instruction.
     const unsigned x = threadIdx.x, y = threadIdx.y, z = threadIdx.z;
@@ -32,7 +33,9 @@ struct row_blocks {
     if constexpr (target::has_cluster) {
       if (count() > 1) {
         prefetch_share(logits);
-        Cluster::template sync<Cluster>();
+        Publishes ? Cluster::template arrive<Cluster>()
+                  : Cluster::template arrive<Cluster>(relaxed<scope::cluster>);
+        Cluster::template wait<Cluster>();
       }
     }
     dependency_wait();
