@@ -50,7 +50,7 @@ bench:
 	@build/bin/warpwise-bench bench/results $(ONLY)
 
 bench-kernels:
-	python3 bench/kernels.py bench/results $(ONLY)
+	python3 bench/kernels.py bench/results $(ONLY) $(addprefix --peer=,$(PEER))
 
 bench-sampling:
 	python3 bench/sampling.py bench/results $(ONLY) $(if $(PEER),--peer $(PEER))

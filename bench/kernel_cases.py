@@ -1,15 +1,18 @@
 """What bench/kernels.py times: each kernel's inputs, the same job in PyTorch, and the shapes."""
 
+import ctypes
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from own_kernels import call
 from torch import Tensor
 from torch.nn import functional
 
 ops = torch.ops.warpwise
 EPSILON = 1e-6
+SOFT_CAP = 30.0
 POOL_BYTES = 512 << 20
 
 
@@ -38,6 +41,28 @@ def quantize_fp8(x: Tensor) -> tuple[Tensor, Tensor]:
     return values.flatten(-2)[..., :columns], scales
 
 
+def add_rms_norm_fp8(x: Tensor, residual: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    return quantize_fp8(add_rms_norm(x, residual, weight))
+
+
+def gated(activation: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    return lambda x: activation(x[..., : x.shape[-1] // 2]) * x[..., x.shape[-1] // 2 :]
+
+
+def layer_norm(x: Tensor, weight: Tensor) -> Tensor:
+    return functional.layer_norm(x, weight.shape, weight, weight, EPSILON)
+
+
+def soft_cap(x: Tensor) -> Tensor:
+    return torch.log_softmax(SOFT_CAP * torch.tanh(x / SOFT_CAP), -1)
+
+
+def soft_cap_by_formula(x: Tensor) -> Tensor:
+    out = torch.empty_like(x)
+    call("soft_cap.cu", "soft_cap", out, x, *x.shape, ctypes.c_float(SOFT_CAP))
+    return out
+
+
 def agree(actual: Tensor, expected: Tensor, relative: float = 0.02, absolute: float = 1e-12) -> bool:
     # In parts, since the largest cases would not fit in f32.
     parts = zip(actual.flatten().split(1 << 26), expected.flatten().split(1 << 26), strict=True)
@@ -54,6 +79,12 @@ def is_routed(outputs: list[Tensor], x: Tensor) -> bool:
 def is_quantized(outputs: list[Tensor], x: Tensor) -> bool:
     values, scales = quantize_fp8(x)
     return agree(outputs[0], values, 0.13, 2**-9) and agree(outputs[1], scales)
+
+
+def stands_for(outputs: list[Tensor], expected: Tensor) -> bool:
+    """With a scale for every 128 values, or one for all."""
+    values, scales = outputs
+    return agree(values.unflatten(-1, (-1, 128)).float() * scales.unsqueeze(-1), expected, 0.09, 2e-4)
 
 
 def scatter_rows(pool: Tensor, indices: Tensor, rows: Tensor) -> tuple[()]:
@@ -85,6 +116,10 @@ class Kernel:
     # How often a matrix's bytes are read or written, apart from the outputs.
     passes: int = 1
 
+    @property
+    def all_inputs(self) -> list[str]:
+        return [*self.inputs, *["weight"] * self.has_weight]
+
 
 def make_input(kind: str, case: Case, fill: Callable[..., Tensor]) -> Tensor:
     pool_rows = POOL_BYTES // (case.columns * case.dtype.itemsize)
@@ -108,6 +143,38 @@ KERNELS = {
         inputs=("matrix", "matrix"),
         has_weight=True,
         passes=3,
+    ),
+    "add_rms_norm_fp8": Kernel(
+        lambda x, residual, weight: ops.add_rms_norm_fp8(x, residual, weight, EPSILON),
+        add_rms_norm_fp8,
+        lambda outputs, x, residual, weight: stands_for(outputs, rms_norm(residual, weight)),
+        inputs=("matrix", "matrix"),
+        has_weight=True,
+        passes=3,
+    ),
+    "layer_norm": Kernel(
+        lambda x, weight: ops.layer_norm(x, weight, weight, EPSILON),
+        layer_norm,
+        lambda outputs, x, weight: agree(outputs[0], layer_norm(x, weight), absolute=1e-4),
+        has_weight=True,
+    ),
+    "silu_mul": Kernel(
+        lambda x: ops.silu_mul(x),
+        gated(functional.silu),
+        lambda outputs, x: agree(outputs[0], gated(functional.silu)(x)),
+    ),
+    "silu_mul_fp8": Kernel(
+        lambda x: ops.silu_mul_fp8(x),
+        lambda x: quantize_fp8(gated(functional.silu)(x)),
+        lambda outputs, x: stands_for(outputs, gated(functional.silu)(x)),
+    ),
+    "gelu_mul": Kernel(
+        lambda x: ops.gelu_mul(x),
+        gated(functional.gelu),
+        lambda outputs, x: agree(outputs[0], gated(functional.gelu)(x), absolute=1e-5),
+    ),
+    "soft_cap_log_softmax": Kernel(
+        soft_cap_by_formula, soft_cap, lambda outputs, x: agree(outputs[0], soft_cap(x))
     ),
     "softmax": Kernel(
         lambda x: ops.softmax(x, 1.0),
@@ -156,6 +223,15 @@ HEADLINES = [
     ),
 ]
 
+FUSED = [
+    *(
+        Case(kernel, rows, 7168)
+        for kernel in ("add_rms_norm_fp8", "silu_mul", "silu_mul_fp8")
+        for rows in (1, 64, 2048, 16384)
+    ),
+    *(Case(kernel, 16384, 7168) for kernel in ("gelu_mul", "layer_norm", "soft_cap_log_softmax")),
+]
+
 # Beside the fast paths.
 AWKWARD = [
     Case("rms_norm", 16384, 4097),
@@ -182,4 +258,4 @@ def sweep() -> Iterator[Case]:
         yield from (Case("topk_softmax", rows, experts, torch.float32) for experts in (8, 64, 256, 384))
 
 
-CASES = list(dict.fromkeys([*HEADLINES, *AWKWARD, *sweep()]))
+CASES = list(dict.fromkeys([*HEADLINES, *FUSED, *AWKWARD, *sweep()]))

@@ -1,27 +1,25 @@
-"""Times the ready kernels beside eager PyTorch, torch.compile and a device copy, in CUDA graphs.
+"""Times the ready kernels beside eager PyTorch, torch.compile, a device copy and any peers, in CUDA graphs.
 
-usage: kernels.py RESULTS_FOLDER [BENCHMARK...]
+A peer is a Python file with a `NAME`, and `ROUTES`, which lists its ways to do some of the benchmarks in
+kernel_cases.py. Each is called as a `Kernel`'s functions are. The fastest that is right counts.
 
 Compiling takes far longer than timing, so several processes compile at once, and take turns on the GPU.
 """
 
+import argparse
 import multiprocessing
 import os
-import sys
+import runpy
 from collections.abc import Callable
 from multiprocessing.synchronize import Lock
-from pathlib import Path
 from typing import Any
 
 import torch
 from graph_timing import as_list, count_sets, record, time_calls
 from kernel_cases import CASES, KERNELS, Case, make_input
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples/pytorch"))
-import native
-import warpwise_ops  # noqa: F401
-
 turn_on_gpu: Lock
+peers: list[dict[str, Any]]
 
 
 def time_copy(traffic: int, count: int) -> float:
@@ -42,21 +40,20 @@ def time_case(case: Case, compiled: Callable[..., Any]) -> dict[str, float]:
     matrix_bytes = case.rows * case.columns * case.dtype.itemsize
     count = count_sets(matrix_bytes)
     weights = [make_input("weight", case, torch.randn)] * kernel.has_weight
-    times = {}
-    for name, function in {
-        "warpwise": kernel.ours,
-        "pytorch": kernel.pytorch,
-        "torch.compile": compiled,
-    }.items():
+    times: dict[str, float] = {}
+    routes = [("warpwise", kernel.ours), ("pytorch", kernel.pytorch), ("torch.compile", compiled)]
+    routes += [(peer["NAME"], route) for peer in peers for route in peer["ROUTES"].get(case.kernel, [])]
+    for name, function in routes:
         # Fresh for each, since some calls write their inputs.
         inputs = [[make_input(kind, case, torch.randn) for kind in kernel.inputs] for _ in range(count)]
         sets = [[*each, *weights] for each in inputs]
-        times[name], outputs = time_calls(function, sets)
-        if not kernel.is_right(outputs, *map(torch.stack, zip(*inputs, strict=True)), *weights):
-            if name == "warpwise":
-                raise RuntimeError(f"{name} is wrong in {case}")
+        nanoseconds, outputs = time_calls(function, sets)
+        if kernel.is_right(outputs, *map(torch.stack, zip(*inputs, strict=True)), *weights):
+            times[name] = min(nanoseconds, times.get(name, nanoseconds))
+        elif name == "warpwise":
+            raise RuntimeError(f"{name} is wrong in {case}")
+        else:
             print(f"{name} is wrong in {case}, and is left out")
-            del times[name]
         del outputs
     traffic = kernel.passes * matrix_bytes + sum(each.nbytes for each in as_list(kernel.ours(*sets[0])))
     return {"copy": time_copy(traffic, count), **times}
@@ -64,11 +61,10 @@ def time_case(case: Case, compiled: Callable[..., Any]) -> dict[str, float]:
 
 def measure(case: Case) -> list[str]:
     kernel = KERNELS[case.kernel]
-    kinds = [*kernel.inputs, *["weight"] * kernel.has_weight]
     torch.compiler.reset()
     compiled = torch.compile(kernel.pytorch, backend=compile_then_take_turn, dynamic=False, fullgraph=True)
     with torch.cuda.stream(torch.cuda.Stream()):
-        compiled(*(make_input(kind, case, torch.empty) for kind in kinds))
+        compiled(*(make_input(kind, case, torch.empty) for kind in kernel.all_inputs))
         try:
             times = time_case(case, compiled)
             torch.cuda.synchronize()
@@ -82,24 +78,38 @@ def measure(case: Case) -> list[str]:
     return [f"{case.kernel},{name},{who},{ns:.1f}" for who, ns in times.items()]
 
 
-def start_worker(lock: Lock) -> None:
-    global turn_on_gpu
+def build(case: Case) -> None:
+    """Ours builds on first use, which should not hold up the GPU."""
+    kernel, small = KERNELS[case.kernel], Case(case.kernel, 1, 256, case.dtype)
+    kernel.ours(*(make_input(kind, small, torch.zeros) for kind in kernel.all_inputs))
+    torch.cuda.synchronize()
+
+
+def start_worker(lock: Lock, peer_files: list[str]) -> None:
+    global turn_on_gpu, peers
+    peers = [runpy.run_path(file) for file in peer_files]
     turn_on_gpu = lock
     torch._dynamo.config.error_on_recompile = True
-    native.library()
 
 
-def main(folder: str, *chosen: str) -> None:
-    cases = [case for case in CASES if not chosen or case.kernel in chosen]
-    if unknown := set(chosen) - set(KERNELS):
-        sys.exit(f"no kernel is called {', '.join(unknown)}; there are: {' '.join(KERNELS)}")
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", help="where the results are kept")
+    parser.add_argument("benchmarks", nargs="*", help=f"any of: {' '.join(KERNELS)}")
+    parser.add_argument("--peer", metavar="FILE", action="append", default=[])
+    arguments = parser.parse_args()
+    if unknown := set(arguments.benchmarks) - set(KERNELS):
+        parser.error(f"no benchmark is called {', '.join(unknown)}; there are: {' '.join(KERNELS)}")
+    cases = [case for case in CASES if case.kernel in (arguments.benchmarks or KERNELS)]
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
-    native.library()
     context = multiprocessing.get_context("spawn")
-    with context.Pool(min(os.cpu_count() or 1, 12), start_worker, [context.Lock()]) as pool:
+    with context.Pool(min(os.cpu_count() or 1, 12), start_worker, [context.Lock(), arguments.peer]) as pool:
+        pool.map(build, {(case.kernel, case.dtype): case for case in cases}.values(), 1)
         measured = [line for lines in pool.imap(measure, cases) for line in lines]
-    record(folder, measured)
+    record(arguments.folder, measured)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -27,7 +27,8 @@ __global__ void read_pieces(const piece* pieces, std::int64_t count, int* never)
 
 }  // namespace
 
-extern "C" int read_bytes(cudaStream_t stream, const void* data, std::int64_t bytes) {
+extern "C" __attribute__((visibility("default"))) int read_bytes(cudaStream_t stream, const void* data,
+                                                                 std::int64_t bytes) {
   constexpr std::int64_t per_block = std::int64_t{threads} * at_once;
   const auto count = static_cast<std::int64_t>(bytes / sizeof(piece));
   const auto blocks = static_cast<unsigned>(std::max<std::int64_t>(1, (count + per_block - 1) / per_block));

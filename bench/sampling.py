@@ -8,42 +8,21 @@ that is right counts.
 import argparse
 import ctypes
 import runpy
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
 from graph_timing import count_sets, record, time_calls
+from own_kernels import call
 from sampling_cases import JOBS, ROUTER_LOGITS, VOCABULARY_LOGITS, Logits
 from torch import Tensor
-from torch.utils import cpp_extension
-
-HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parent / "examples/pytorch"))
-import warpwise_ops  # noqa: E402, F401
 
 Route = Callable[[Tensor, Tensor], Any]
 
 
-def build_reader() -> Route:
-    path = cpp_extension.load(
-        "warpwise_read",
-        [str(HERE / "read.cu")],
-        extra_include_paths=[str(HERE.parent / "include")],
-        is_python_module=False,
-    )
-    library = ctypes.CDLL(path)
-
-    def read(logits: Tensor, _: Tensor) -> Tensor:
-        stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
-        if error := library.read_bytes(
-            stream, ctypes.c_void_p(logits.data_ptr()), ctypes.c_int64(logits.nbytes)
-        ):
-            raise RuntimeError(f"the bare read failed with CUDA error {error}")
-        return logits[:0]
-
-    return read
+def read(logits: Tensor, _: Tensor) -> Tensor:
+    call("read.cu", "read_bytes", logits, ctypes.c_int64(logits.nbytes))
+    return logits[:0]
 
 
 def make_sets(shape: Logits) -> list[list[Tensor]]:
@@ -97,7 +76,6 @@ def main() -> None:
     if unknown := set(arguments.benchmarks) - set(JOBS):
         parser.error(f"no benchmark is called {', '.join(unknown)}; there are: {' '.join(JOBS)}")
     peer = runpy.run_path(arguments.peer) if arguments.peer else {}
-    read = build_reader()
     lines: dict[str, list[str]] = {name: [] for name in arguments.benchmarks or JOBS}
     with torch.cuda.stream(torch.cuda.Stream()):
         for shape in [*ROUTER_LOGITS, *VOCABULARY_LOGITS]:

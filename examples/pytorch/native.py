@@ -1,58 +1,33 @@
-"""Builds launchers.cu, and calls it with tensors."""
+"""The former way to call a launcher with its outputs first. New programs use the operators."""
 
-import ctypes
-import functools
-from pathlib import Path
+from collections.abc import Callable
 
 import torch
+import warpwise_ops  # noqa: F401
 from torch import Tensor
-from torch.utils import cpp_extension
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 
 
-class Matrix(ctypes.Structure):
-    """`tensor` in launchers.cu."""
-
-    _fields_ = [
-        ("data", ctypes.c_void_p),
-        ("rows", ctypes.c_int64),
-        ("columns", ctypes.c_int64),
-        ("stride", ctypes.c_int64),
-        ("element_bytes", ctypes.c_int32),
-        ("type", ctypes.c_int32),
-    ]
+def library() -> None:
+    """There is nothing to do ahead: each operator builds on first use."""
 
 
-@functools.cache
-def library() -> ctypes.CDLL:
-    here = Path(__file__).resolve().parent
-    path = cpp_extension.load(
-        "warpwise_launchers",
-        [str(here / "launchers.cu")],
-        extra_include_paths=[str(here.parents[1] / "include")],
-        extra_cuda_cflags=["-O2"],
-        is_python_module=False,
-    )
-    return ctypes.CDLL(path)
-
-
-def _native(value: Tensor | float | bool | ctypes.c_int) -> object:
-    if isinstance(value, ctypes.c_int):
-        return value
-    if isinstance(value, bool):
-        return ctypes.c_int(value)
-    if not isinstance(value, Tensor):
-        return ctypes.c_float(value)
-    kind = FLOATS.index(value.dtype) if value.dtype in FLOATS else len(FLOATS)
-    return ctypes.byref(Matrix(value.data_ptr(), *value.shape, value.stride(0), value.element_size(), kind))
-
-
-def launch(name: str, first: Tensor, *others: Tensor | float | bool | ctypes.c_int) -> None:
+def launch(name: str, first: Tensor, *others: Tensor | float | bool) -> None:
     """Queues a launcher on the current stream. Tensors are matrices whose rows are contiguous."""
-    function = getattr(library(), name)
-    function.restype = ctypes.c_char_p
-    with torch.cuda.device(first.device):
-        stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
-        if error := function(stream, *map(_native, (first, *others))):
-            raise RuntimeError(f"warpwise::{name}: {error.decode()}")
+    ops = torch.ops.warpwise
+    calls: dict[str, Callable[..., object]] = {
+        "rms_norm": lambda out, x, weight, epsilon: out.copy_(ops.rms_norm(x, weight[0], epsilon)),
+        "add_rms_norm": lambda out, residual, x, weight, epsilon: out.copy_(
+            ops.add_rms_norm(x, residual, weight[0], epsilon)
+        ),
+        "softmax": lambda out, x, temperature: out.copy_(ops.softmax(x, temperature)),
+        "topk_softmax": lambda weights, experts, x, renormalize: list(
+            map(Tensor.copy_, (weights, experts), ops.topk_softmax(x, weights.shape[1], renormalize))
+        ),
+        "quantize_fp8": lambda out, scales, x: list(map(Tensor.copy_, (out, scales), ops.quantize_fp8(x))),
+        "transpose": lambda out, x: out.copy_(ops.transpose(x)),
+        "gather_rows": lambda out, pool, indices: out.copy_(ops.gather_rows(pool, indices[0])),
+        "scatter_rows": lambda pool, rows, indices: ops.scatter_rows(pool, indices[0], rows),
+    }
+    calls[name](first, *others)

@@ -1,10 +1,12 @@
 // Ready kernels and their host launchers.
 #pragma once
 
+#include <warpwise/kernels/gated_activation.cuh>
 #include <warpwise/kernels/gather_scatter.cuh>
-#include <warpwise/kernels/matrix.cuh>
+#include <warpwise/kernels/layer_norm.cuh>
 #include <warpwise/kernels/quantize_fp8.cuh>
 #include <warpwise/kernels/rms_norm.cuh>
+#include <warpwise/kernels/rotary_embedding.cuh>
 #include <warpwise/kernels/route_grouped.cuh>
 #include <warpwise/kernels/rows.cuh>
 #include <warpwise/kernels/sample.cuh>

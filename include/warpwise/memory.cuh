@@ -10,4 +10,5 @@
 #include <warpwise/memory/fragment.cuh>
 #include <warpwise/memory/operations.cuh>
 #include <warpwise/memory/ordered_key.cuh>
+#include <warpwise/memory/partial.cuh>
 #include <warpwise/memory/shared.cuh>

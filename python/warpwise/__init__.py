@@ -1,17 +1,19 @@
-"""Where the installed warpwise keeps its headers and its CMake package."""
+"""Where warpwise keeps its headers and its CMake package. `warpwise.torch` has the PyTorch operators."""
 
 from importlib.metadata import version
 from pathlib import Path
 
 __all__ = ["get_cmake_dir", "get_include"]
-__version__ = version("warpwise")
 
 _PREFIX = Path(__file__).resolve().parent
+_IS_INSTALLED = (_PREFIX / "include").is_dir()
+
+__version__ = version("warpwise") if _IS_INSTALLED else "0+checkout"
 
 
 def get_include() -> str:
     """The folder to put on the compiler's include path."""
-    return str(_PREFIX / "include")
+    return str((_PREFIX if _IS_INSTALLED else _PREFIX.parents[1]) / "include")
 
 
 def get_cmake_dir() -> str:

@@ -52,3 +52,28 @@ extern "C" __global__ void bf16_sums(__nv_bfloat16* to, const __nv_bfloat16* fro
 extern "C" __global__ void f32_sums_of_bf16(float* to, const __nv_bfloat16* from) {
   accumulate_eight(to, from);
 }
+
+// CHECK ptx sm>=80 x8: fma\.rn\.bf16x2
+// CHECK sass sm>=80 x0: PRMT|FADD|FMUL
+extern "C" __global__ void bf16_arithmetic(__nv_bfloat16* to, const __nv_bfloat16* from) {
+  ww::store(to, ww::load_vec<8>(to) * ww::load_vec<8>(from) - ww::load_vec<8>(from + 8));
+}
+
+// CHECK sass x4: HMUL2|HFMA2
+// CHECK sass x0: PRMT|FMUL
+extern "C" __global__ void f16_products(__half* to, const __half* from) {
+  ww::store(to, ww::load_vec<8>(to) * ww::load_vec<8>(from));
+}
+
+// CHECK sass x4: FFMA
+// CHECK sass x0: FMUL|FADD
+extern "C" __global__ void f32_arithmetic_fuses(float* to, float scale) {
+  ww::store(to, ww::load_vec<4>(to) * scale + 1);
+}
+
+// CHECK sass x1: LDG\.E\.128
+// CHECK sass x1: STG\.E\.128
+// CHECK sass x0: LDL|STL
+extern "C" __global__ void first_elements(__half* to, const __half* from, int count) {
+  ww::store_first(count, to, ww::load_first<8>(count, from, __half{}, ww::space::global), ww::space::global);
+}

@@ -1,10 +1,12 @@
-"""No ready kernel uses local memory. The PyTorch example instantiates them all."""
+"""No ready kernel uses local memory."""
 
 import sys
+from pathlib import Path
 
-from toolkit import INCLUDE, compile_kernels
+from toolkit import compile_kernels
 
-kernels = compile_kernels((INCLUDE.parent / "examples/pytorch/launchers.cu").read_text(), 90)
+SOURCE = Path(__file__).resolve().with_name("ready_kernels.cu")
+kernels = compile_kernels(f'#define EVERY_TYPE\n#include "{SOURCE}"\n', 90)
 spilling = [name for name, kernel in kernels.items() if " 0 bytes stack frame" not in kernel.resources]
-assert len(kernels) > 50, kernels.keys()
+assert len(kernels) > 300, kernels.keys()
 sys.exit("\n".join(spilling) or None)

@@ -25,7 +25,7 @@ PYTORCH = [
     for name in ("HALF_OPERATORS", "HALF2_OPERATORS", "HALF_CONVERSIONS", "BFLOAT16_CONVERSIONS")
 ]
 # The ready kernels and the drop-in headers, which NVRTC does not take.
-OTHERS = [INCLUDE.parent / "examples/pytorch/launchers.cu", HERE.parent / "codegen/compat.cu"]
+OTHERS = [HERE.parent / "codegen/ready_kernels.cu", HERE.parent / "codegen/compat.cu"]
 
 
 def setUpModule():

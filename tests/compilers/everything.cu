@@ -40,6 +40,13 @@ __device__ void accesses(int* memory, int* values, int rank) {
   auto sums = ww::convert<float>(ww::convert<__half>(ww::vec<float, 2>{0.5F, static_cast<float>(rank)}));
   ww::accumulate(sums, ww::convert<__half>(sums));
   EXPECT(sums[0] == 1 && sums[1] == 2.0F * rank && ww::approximate_exp2(sums[0]) > 1.99F);
+
+  const auto halves = ww::convert<__half>(sums);
+  const auto mapped = ww::map([](float x, float y) { return x + y; }, halves * halves - halves, -sums / 2);
+  EXPECT(ww::convert<float>(mapped)[0] == -0.5F && ww::approximate_reciprocal(sums[0]) == 1);
+  ww::sync(whole_block);
+  ww::store_first(rank == 0 ? 3 : 0, values + 512, ww::load_first<4>(2, values + 4, 9));
+  EXPECT(rank != 0 || (values[513] == 5 && values[514] == 9 && values[515] == 3));
 }
 
 __device__ void collectives(int* memory, int rank) {

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <warpwise/compat/cute.cuh>
+#include <warpwise/rowwise.cuh>
 #include <warpwise/warpwise.cuh>
 
 #include "support/device_buffer.hpp"
@@ -37,6 +38,8 @@ enum class mistake {
   narrow_block_in_drop_in,
   endless_flag_wait,
   endless_barrier_wait,
+  load_after_store,
+  too_few_rows,
 };
 
 constexpr int threads = 72;
@@ -81,13 +84,27 @@ __global__ void make(mistake chosen, float* global) {
   }
 }
 
+struct formula {
+  mistake chosen;
+  ww::matrix<float> values;
+
+  template <class Row>
+  __device__ void operator()(Row row) const {
+    row.store(values, row.load(values));
+    row.load(values.data + (chosen == mistake::load_after_store ? 0 : 8));
+  }
+};
+
 /// Exits with 1 if the kernel stopped. Its message goes where a death test looks.
 [[noreturn]] void run(mistake chosen) {
   dup2(STDERR_FILENO, STDOUT_FILENO);
   const test::device_buffer<float> memory(16);
   make<<<1, dim3(threads / 2, 2), shared_bytes>>>(chosen, memory.data());
   test::check(cudaGetLastError());
-  const bool stopped = cudaDeviceSynchronize() != cudaSuccess;
+  const ww::row_shape<float, 4> shape(chosen == mistake::too_few_rows ? 2 : 1, 4);
+  const bool stopped = cudaDeviceSynchronize() != cudaSuccess ||
+                       !ww::for_each_row(shape, nullptr, formula{chosen, {memory.data(), 1, 4}}).ok() ||
+                       cudaDeviceSynchronize() != cudaSuccess;
   std::fflush(stdout);
   std::exit(stopped ? 1 : 0);
 }
@@ -121,6 +138,11 @@ TEST(assertions, end_a_wait_that_lasts_too_long) {
   expect_stop(mistake::endless_flag_wait, R"(gave up waiting on the flag at 0x\w+, which holds 0xa5a5a5a5)");
   expect_stop(mistake::endless_barrier_wait,
               R"(gave up waiting on the barrier at 0x\w+ for the phase named)");
+}
+
+TEST(assertions, check_formulas) {
+  expect_stop(mistake::load_after_store, "after storing it; use what store returns");
+  expect_stop(mistake::too_few_rows, "a matrix of 1 rows has no row 1");
 }
 
 TEST(assertions, check_groups) {

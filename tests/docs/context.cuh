@@ -37,6 +37,7 @@ struct host_context {
   cudaStream_t stream;
   char *cache, *gathered, *latent, *rope;
   __nv_bfloat16 *x, *y, *r, *gamma;
+  __nv_fp8_e4m3* quantized;
   int *indices, *tokens, *lengths;
   float *temperatures, *weights, *bias;
   std::uint64_t *seeds, *step;

@@ -1,7 +1,8 @@
 """Compiles the code in the manual, and follows its links.
 
-A `cuda` block with a kernel in it is a whole file. Any other is the body of a device function, and a `cpp`
-block that of a host function, in which the names of context.cuh are known. ../packages runs the first kernel.
+A `cuda` block with a kernel or a formula in it is a whole file. Any other is the body of a device function,
+and a `cpp` block that of a host function, in which the names of context.cuh are known. ../packages runs the
+first kernel.
 """
 
 import re
@@ -18,6 +19,7 @@ DEVICE = """struct device_{0} : device_context {{
 __global__ void kernel_{0}(device_{0}* fragment) {{ fragment->run(); }}
 """
 HOST = "struct host_{0} : host_context {{ void run(); }};\nvoid host_{0}::run() {{\n{1}}}\n"
+IS_WHOLE = re.compile(r"__global__|operator\(\)")
 INCLUDE_LINE = re.compile(r"^#include .*\n", re.M)
 
 
@@ -27,12 +29,12 @@ def anchors(page):
 
 
 class Manual(unittest.TestCase):
-    def compiles(self, source):
-        result = try_compile(source, "-arch=sm_90", "-ptx")
+    def compiles(self, source, *flags):
+        result = try_compile(source, "-arch=sm_90", "-ptx", *flags)
         self.assertEqual(result.returncode, 0, result.stdout)
 
     def test_whole_files_compile(self):
-        files = [each for page in PAGES for each in blocks(page, "cuda") if "__global__" in each]
+        files = [each for page in PAGES for each in blocks(page, "cuda") if IS_WHOLE.search(each)]
         self.assertGreaterEqual(len(files), 2)
         for source in files:
             self.compiles(source)
@@ -43,12 +45,12 @@ class Manual(unittest.TestCase):
             for language, form in (("cuda", DEVICE), ("cpp", HOST))
             for page in PAGES
             for each in blocks(page, language)
-            if "__global__" not in each
+            if not IS_WHOLE.search(each)
         ]
         self.assertGreaterEqual(len(fragments), 15)
         includes = "".join(line for _, each in fragments for line in INCLUDE_LINE.findall(each))
         bodies = (form.format(i, INCLUDE_LINE.sub("", each)) for i, (form, each) in enumerate(fragments))
-        self.compiles(includes + CONTEXT + "".join(bodies))
+        self.compiles(includes + CONTEXT + "".join(bodies), "--extended-lambda")
 
     def test_links_lead_somewhere(self):
         for page in PAGES:

@@ -8,7 +8,12 @@ from toolkit import INCLUDE, try_compile
 ROOT = INCLUDE / "warpwise"
 HEADERS = {str(path.relative_to(ROOT)): path.read_text() for path in sorted(ROOT.rglob("*.cuh"))}
 PRIMITIVES = ["core", "isa", "group", "memory", "collective", "sync", "async", "select"]
-LAYERS = [*PRIMITIVES, "warpwise", "float_formats", "host", "kernels", "compat"]
+LAYERS = [*PRIMITIVES, "warpwise", "arithmetic", "float_formats", "host", "rowwise", "kernels", "compat"]
+
+
+# Paths of the first release whose contents have moved.
+FORMER = """divisor exponential gather_scatter_kernel matrix matrix_checks options row_checks row_kernel
+row_launch row_move row_share row_team shifted_rows_kernel transpose_kernels"""
 
 
 def layer(header):
@@ -48,6 +53,17 @@ class Headers(unittest.TestCase):
             header for header in headers_with(r"#include (?!<warpwise/)") if layer(header) in PRIMITIVES
         ]
         self.assertEqual(foreign, ["core/assert.cuh", "core/target.cuh", "isa/host.cuh"])
+
+    def test_kernels_use_only_public_names(self):
+        # Their own internals are in kernels::detail, from where the compiler does not see warpwise::detail.
+        private = r"\bisa\b|(?<!kernels::)\bdetail\b(?!/)|WARPWISE_DETAIL|<warpwise/(?!kernels/)\w+/detail/"
+        self.assertEqual([header for header in headers_with(private) if layer(header) == "kernels"], [])
+
+    def test_former_paths_remain_and_hold_nothing(self):
+        for name in FORMER.split():
+            with self.subTest(name):
+                self.assertRegex(code(f"kernels/{name}.cuh"), r"\A\s*#pragma once\s+(#include .*\n)+\Z")
+                self.assertEqual(headers_with(f"<warpwise/kernels/{name}.cuh>"), [])
 
     def test_macros_have_the_prefix(self):
         self.assertEqual(headers_with(r"#define (?!WARPWISE_)"), [])

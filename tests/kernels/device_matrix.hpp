@@ -6,8 +6,7 @@
 #include <ostream>
 
 #include <warpwise/float_formats.cuh>
-#include <warpwise/host/status.cuh>
-#include <warpwise/kernels/matrix.cuh>
+#include <warpwise/host.cuh>
 
 #include "support/device_buffer.hpp"
 
@@ -50,14 +49,15 @@ inline constexpr double relative_error = (std::is_same_v<T, float>    ? 0
 template <class T>
 inline constexpr double absolute_error = std::is_same_v<T, __half> ? 0x1p-25 : 0x1p-126;
 
-/// NaN must be exactly where it is expected.
+/// NaN must be exactly where it is expected. `of_cancelling` is the error of a result whose terms are much larger than it.
 template <class T>
-testing::AssertionResult close(const doubles& actual, const doubles& expected) {
+testing::AssertionResult close(const doubles& actual, const doubles& expected, double of_cancelling = 0) {
   if (actual.size() != expected.size()) return testing::AssertionFailure() << "the sizes differ";
   for (std::size_t i = 0; i < actual.size(); ++i) {
     const double a = actual[i], e = expected[i];
-    if (std::isnan(e) ? !std::isnan(a)
-                      : !(std::abs(a - e) <= std::abs(e) * relative_error<T> + absolute_error<T>))
+    if (std::isnan(e)
+            ? !std::isnan(a)
+            : !(std::abs(a - e) <= std::abs(e) * relative_error<T> + absolute_error<T> + of_cancelling))
       return testing::AssertionFailure() << "element " << i << " is " << a << ", not " << e;
   }
   return testing::AssertionSuccess();
@@ -144,7 +144,7 @@ class device_matrix {
   warpwise::matrix<T> view_;
 };
 
-/// Rows of every route of `map_rows`: in some lanes, a warp, a block, several batches and a cluster; aligned or not.
+/// Rows of every route of `for_each_row`: in some lanes, a warp, a block, several batches and a cluster; aligned or not.
 inline std::vector<shape> row_shapes() {
   return {{1, 1},
           {70, 7},

@@ -283,7 +283,7 @@ TEST(divisor, is_exact_below_2_to_the_31) {
   for (const std::uint32_t value : {1U, 2U, 3U, 7U, 36U, 72U, 641U, 65537U, (1U << 30) - 1, 1U << 30}) {
     const std::uint32_t last_multiple = largest / value * value;
     for (const std::uint32_t n : {0U, value - 1, value, last_multiple - 1, last_multiple, largest}) {
-      EXPECT_EQ(ww::detail::divisor(value).divide(n), n / value) << n << " / " << value;
+      EXPECT_EQ(ww::divisor(value).divide(n), n / value) << n << " / " << value;
     }
   }
 }

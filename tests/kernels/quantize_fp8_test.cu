@@ -1,6 +1,6 @@
 #include <warpwise/kernels/quantize_fp8.cuh>
 
-#include "kernels/device_matrix.hpp"
+#include "kernels/quantized.hpp"
 
 namespace ww = warpwise;
 using test::device_matrix;
@@ -35,7 +35,8 @@ void expect_quantized(const test::shape& s, const doubles& x) {
 }
 
 const test::shape shapes[] = {{1, 1},    {3, 128},          {37, 256, {0, 16}, {16, 32}}, {5, 2880},
-                              {70, 131}, {3, 1024, {1, 0}}, {3, 1024, {}, {1, 1}}};
+                              {70, 131}, {3, 1024, {1, 0}}, {3, 1024, {}, {1, 1}},        {9, 100},
+                              {5, 350},  {2, 9001}};
 
 template <class T>
 class quantizing : public testing::Test {};
@@ -58,6 +59,47 @@ TEST(quantize_fp8, into_e5m2) {
     expect_quantized<__nv_fp8_e5m2, float>(s, test::random_values<float>(s.size(), 1));
 }
 
+template <class Scales, class... Choices>
+void expect_scaled(const test::shape& s, const doubles& x, Choices... choices) {
+  SCOPED_TRACE(s);
+  const device_matrix<__half> in(s.rows, s.columns, s.in, x);
+  const test::quantized<__nv_fp8_e4m3, Scales> out(s, choices...);
+  test::check(ww::quantize_fp8(out.values(), out.scales(), in.view(), nullptr));
+  out.expect(x);
+}
+
+TEST(quantize_fp8, with_each_kind_of_scale) {
+  for (const test::shape& s : test::row_shapes()) {
+    const doubles x = test::random_values<__half>(s.size(), 1);
+    expect_scaled<ww::group_scales>(s, x, ww::scale_rounding::power_of_two, ww::scale_layout::column_major);
+    expect_scaled<ww::row_scales>(
+        s, x, s.rows % 2 == 0 ? ww::scale_rounding::none : ww::scale_rounding::power_of_two);
+    expect_scaled<ww::tensor_scale>(s, x);
+  }
+}
+
+// vllm#53339
+TEST(quantize_fp8, rounds_scales_up_to_a_finite_power_of_two) {
+  const device_matrix<float> in(5, 1, {}, {0, 1e-30, -448, 449, 3e38}), scales(5, 1);
+  const device_matrix<__nv_fp8_e4m3> out(5, 1);
+  test::check(ww::quantize_fp8(out.view(), ww::group_scales{scales.view(), ww::scale_rounding::power_of_two},
+                               in.view(), nullptr));
+  EXPECT_EQ(scales.read(), (doubles{0x1p-42, 0x1p-42, 1, 2, 0x1p120}));
+  EXPECT_EQ(out.read(), (doubles{0, 0, -448, 224, 224}));
+}
+
+TEST(find_tensor_scale, of_any_shape) {
+  const device_matrix<float> scale(1, 1, {}, {1e9});
+  for (const test::shape& s : test::row_shapes()) {
+    doubles x = test::random_values<__half>(s.size(), 1);
+    x[x.size() * 2 / 3] = -7 - s.rows;
+    const device_matrix<__half> in(s.rows, s.columns, s.in, x);
+    test::check(ww::find_tensor_scale<__nv_fp8_e4m3>(scale.view().data, in.view(), ww::scale_rounding::none,
+                                                     nullptr));
+    EXPECT_TRUE(test::close<float>(scale.read(), {(7.0 + s.rows) / 448})) << s;
+  }
+}
+
 TEST(quantize_fp8, past_two_to_the_31_elements) {
   const test::distant_rows<__half> in(2, {1, -2, 8, 2});
   const test::distant_rows<__nv_fp8_e4m3> out(2, {});
@@ -75,6 +117,11 @@ TEST(quantize_fp8, refuses_bad_arguments_and_writes_nothing) {
   EXPECT_TRUE(
       test::refused(ww::quantize_fp8(out.view(), scales.view(), ww::matrix{in.view().data, 2, 130}, nullptr),
                     "differ in shape"));
+  EXPECT_TRUE(test::refused(
+      ww::quantize_fp8(out.view(),
+                       ww::group_scales{{scales.view().data, 1, 2}, {}, ww::scale_layout::column_major},
+                       in.view(), nullptr),
+      "one scale"));
   EXPECT_TRUE(out.is_untouched() && scales.is_untouched());
 }
 

@@ -1,6 +1,6 @@
 #include <warpwise/kernels/rms_norm.cuh>
 
-#include "kernels/device_matrix.hpp"
+#include "kernels/quantized.hpp"
 #include "support/runtime.hpp"
 
 namespace ww = warpwise;
@@ -11,14 +11,8 @@ namespace {
 
 constexpr float epsilon = 1e-3F;
 
-doubles normalised(doubles values, const doubles& weights) {
-  for (std::size_t start = 0; start < values.size(); start += weights.size()) {
-    double squares = 0;
-    for (std::size_t i = 0; i < weights.size(); ++i) squares += values[start + i] * values[start + i];
-    for (std::size_t i = 0; i < weights.size(); ++i)
-      values[start + i] *= weights[i] / std::sqrt(squares / static_cast<double>(weights.size()) + epsilon);
-  }
-  return values;
+doubles normalised(const doubles& values, const doubles& weights) {
+  return test::rms_norm_of(values, weights, epsilon);
 }
 
 template <class T>
@@ -56,6 +50,43 @@ TYPED_TEST(norm, of_any_shape) {
 
 TYPED_TEST(norm, after_adding_to_a_residual) {
   for (const test::shape& each : test::row_shapes()) expect_sum_and_norm<TypeParam>(each);
+}
+
+TEST(rms_norm, with_one_plus_the_weights_and_into_fp8) {
+  using bf16 = __nv_bfloat16;
+  for (const test::shape& s : test::row_shapes()) {
+    SCOPED_TRACE(s);
+    const doubles x = test::random_values<bf16>(s.size(), 1);
+    // Their sums with 1 are not exact in bf16.
+    doubles w = test::random_values<bf16>(s.columns, 2, 0.1), sums = test::random_values<bf16>(s.size(), 3);
+    const device_matrix<bf16> in(s.rows, s.columns, s.in, x), residual(s.rows, s.columns, s.in, sums),
+        out(s.rows, s.columns, s.out), weights(1, s.columns, {}, w);
+    const ww::one_plus gemma(weights.view().data);
+    const auto add_input = [&] {
+      for (std::size_t i = 0; i < sums.size(); ++i)
+        sums[i] = test::to_double(test::from_double<bf16>(sums[i] + x[i]));
+    };
+
+    const test::quantized<__nv_fp8_e4m3, ww::group_scales> by_groups(s);
+    test::check(ww::add_rms_norm_fp8(by_groups.values(), by_groups.scales(), residual.view(), in.view(),
+                                     gemma.weights, epsilon, nullptr));
+    add_input();
+    by_groups.expect(normalised(sums, w));
+
+    for (double& each : w) each += 1;
+    const test::quantized<__nv_fp8_e5m2, ww::row_scales> by_rows(s);
+    test::check(ww::add_rms_norm_fp8(by_rows.values(), by_rows.scales(), residual.view(), in.view(), gemma,
+                                     epsilon, nullptr));
+    add_input();
+    by_rows.expect(normalised(sums, w));
+
+    test::check(ww::add_rms_norm(out.view(), residual.view(), in.view(), gemma, epsilon, nullptr));
+    add_input();
+    EXPECT_TRUE(test::same(residual.read(), sums));
+    EXPECT_TRUE(test::close<bf16>(out.read(), normalised(sums, w)));
+    test::check(ww::rms_norm(out.view(), in.view(), gemma, epsilon, nullptr));
+    EXPECT_TRUE(test::close<bf16>(out.read(), normalised(x, w)));
+  }
 }
 
 TEST(rms_norm, of_a_row_that_no_cluster_holds) { expect_sum_and_norm<float>({1, 1'200'003}); }

@@ -112,7 +112,7 @@ TEST(top_k, many_of_one_long_row) {
 
 /// Marks the pieces that `top_k` samples, so that a row can be made to mislead it.
 __global__ void mark_sample(float* row, int length, float value) {
-  for (const int first : ww::detail::sampled_pieces<float>(length))
+  for (const int first : ww::kernels::detail::sampled_pieces<float>(length))
     for (int i = 0; i < 4; ++i) atomicExch(row + first + i, value + static_cast<float>(first + i));
 }
 
@@ -121,7 +121,7 @@ TEST(top_k, is_exact_when_its_sample_misleads) {
     for (const float value : {100.0F, -1e6F}) {
       const test::shape s{1, columns};
       const device_matrix<float> row(1, columns, {}, rows_of<float>(s, 0, 6));
-      mark_sample<<<1, ww::detail::selecting_threads>>>(row.view().data, columns, value);
+      mark_sample<<<1, ww::kernels::detail::selecting_threads>>>(row.view().data, columns, value);
       expect_top_k<float>(s, 2000, false, row.read());
     }
   }

@@ -1,3 +1,5 @@
+#include <array>
+
 #include <warpwise/kernels/transpose.cuh>
 
 #include "kernels/device_matrix.hpp"
@@ -82,6 +84,11 @@ TEST(transpose, refuses_bad_arguments_and_writes_nothing) {
   EXPECT_TRUE(test::refused(ww::transpose(out.view(), {in.view().data, 3, 2}, nullptr), "not the transpose"));
   EXPECT_TRUE(test::refused(ww::transpose(out.view(), {out.view().data, 2, 3}, nullptr), "in place"));
   EXPECT_TRUE(test::refused(ww::transpose(out.view(), {nullptr, 2, 3}, nullptr), "null"));
+  using four_bytes = std::array<char, 4>;
+  auto* const odd = reinterpret_cast<four_bytes*>(reinterpret_cast<char*>(in.view().data) + 1);
+  EXPECT_TRUE(test::refused(
+      ww::transpose(ww::matrix{reinterpret_cast<four_bytes*>(out.view().data), 2, 2}, {odd, 2, 2}, nullptr),
+      "not aligned"));
   EXPECT_TRUE(out.is_untouched());
 }
 

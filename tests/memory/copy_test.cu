@@ -93,6 +93,26 @@ TEST(copy, odd_rows_from_odd_bases_by_each_group) {
   expect_copied(by<ww::block<64>>(ww::unroll<1>), 64, jobs);
 }
 
+TEST(copy, shifts_by_every_distance) {
+  expect_copied(by<ww::warp>(), 32, jobs_for(up_to(16), {127, 128, 143, 1100}));
+  expect_copied(by<ww::lanes<8>>(), 8, jobs_for(up_to(16), {128, 161}));
+}
+
+/// The second warp writes the bytes on both sides of the source, so the checker would find a load of them.
+__global__ void copy_beside_a_writer(uint8_t* to, uint8_t* from, int size) {
+  if (threadIdx.x < 32) return ww::copy(ww::warp{}, to, from, size);
+  const int lane = ww::lane_id();
+  from[lane < 16 ? lane - 16 : size + lane - 16] = 0;
+}
+
+TEST(copy, reads_nothing_outside_its_source) {
+  const test::device_buffer<uint8_t> in(test::bytes(256, 7)), out(256);
+  for (int shift = 0; shift < 16; ++shift)
+    for (const int to : {0, 3, 15})
+      copy_beside_a_writer<<<1, 64>>>(out.data() + to, in.data() + 16 + shift, 130 + to);
+  EXPECT_EQ(out.read()[64], 7);
+}
+
 TEST(copy, a_negative_size_moves_nothing) {
   expect_copied(by<ww::warp>(), 32, {{0, 0, 64}, {35, 35, -3}, {32, 32, -17}});
   expect_copied(by<ww::warp>(ww::aligned<16>), 32, {{0, 0, 64}, {32, 32, -3}});

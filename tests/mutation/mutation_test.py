@@ -17,7 +17,8 @@ from toolkit import INCLUDE, NVCC, output_of
 TESTS = Path(__file__).resolve().parents[1]
 ARGUMENTS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 CALLS = (
-    r"(?:warpwise::|cluster::)?sync(?:<T>)?|round\.finish|commit_async|wait_async<[^>]*>|fence_async_proxy"
+    r"(?:warpwise::|cluster::)?sync(?:<T>|<Layout>)?|cluster::wait<Layout>|isa::fence_mbarrier_init"
+    r"|round\.finish|commit_async|wait_async<[^>]*>|fence_async_proxy"
     r"|barriers\[claimed\]\.wait|wait_until|isa::(?:sync_lanes|sync_block|sync_named|arrive_\w+(?:<true>)?"
     r"|fence<[^>]*>|fence_async_proxy<.*>|commit_\w+|wait_for_\w+(?:<[^>]*>)?|tie_copies_to|invalidate_mbarrier)"
 )
@@ -52,11 +53,12 @@ SUITES = {
     "select/top_k": "top_k",
     "select/cutoff": "boundary",
     "select/sort": "sort network",
+    "rowwise/formulas": "rowwise/",
 }
 
 
 def mutants():
-    for folder in ("group", "memory", "collective", "sync", "async", "select", "isa"):
+    for folder in ("group", "memory", "collective", "sync", "async", "select", "rowwise", "isa"):
         for path in sorted((INCLUDE / "warpwise" / folder).rglob("*.cuh")):
             text = path.read_text()
             for pattern, replacement in IN_INSTRUCTIONS if folder == "isa" else IN_PRIMITIVES:
@@ -82,6 +84,7 @@ def verdict(checker, main_object, name, text):
             "-std=c++17",
             "-arch=compute_90",
             "-cudart=shared",
+            "--extended-lambda",
             f"-I{include}",
             f"-I{TESTS}",
             "-o",

@@ -138,6 +138,13 @@ class Pip(Consumer):
         self.assertEqual({name.split("/")[0][:8] for name in zipfile.ZipFile(wheel).namelist()}, {"warpwise"})
         self.python("-m", "pip", "install", wheel)
         self.expect_whole_package()
+        # The operators' sources are there too, and build on the installed headers.
+        source = "#include <torch/launchers.cuh>\nWARPWISE_EXPORT_LAUNCHER(transpose<std::uint8_t>)\n"
+        with mock.patch.dict(os.environ, WARPWISE_CACHE_DIR=str(self.folder / "cache")):
+            built = self.python(
+                "-c", f"from warpwise import _build; print(_build.shared_library({source!r}, 90))"
+            )
+        self.assertIn("warpwise_launch", output_of("nm", "-D", built))
         version = self.python("-c", "import warpwise; print(warpwise.__version__)")
         self.assertEqual(output_of(self.bin / "warpwise-check", "--version").split()[1], version)
         killed = subprocess.run(

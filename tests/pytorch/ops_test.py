@@ -1,6 +1,7 @@
-"""The operators of examples/pytorch against PyTorch in float64. It needs a GPU."""
+"""The operators against PyTorch in float64. It needs a GPU, and prefers an installed warpwise."""
 
 import itertools
+import subprocess
 import sys
 import unittest
 from pathlib import Path
@@ -8,8 +9,9 @@ from pathlib import Path
 import torch
 from torch.nn import functional
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "examples/pytorch"))
-import warpwise_ops  # noqa: F401
+PROJECT = Path(__file__).resolve().parents[2]
+sys.path.append(str(PROJECT / "python"))
+import warpwise.torch  # noqa: E402, F401
 
 ops = torch.ops.warpwise
 ROUNDING = {torch.float32: 0, torch.float16: 2**-11, torch.bfloat16: 2**-8}
@@ -26,8 +28,8 @@ def inputs(*shapes):
         yield random(*shape[:-1], shape[-1] + 3, dtype=dtype)[..., 1:-2]
 
 
-def assert_rounded(actual, exact):
-    smallest = 2**-25 if actual.dtype == torch.float16 else 1e-37
+def assert_rounded(actual, exact, of_cancelling=0):
+    smallest = (2**-25 if actual.dtype == torch.float16 else 1e-37) + of_cancelling
     torch.testing.assert_close(actual.double(), exact, rtol=ROUNDING[actual.dtype] + 4e-6, atol=smallest)
 
 
@@ -35,11 +37,53 @@ def exact_norm(x, weight):
     return functional.rms_norm(x.double(), weight.shape, weight.double(), 1e-6)
 
 
+def exact_gated(activation, x, **named):
+    gate, up = x.double().chunk(2, -1)
+    return activation(gate, **named) * up
+
+
+def assert_quantized(outputs, exact, run=128, of_cancelling=0):
+    values, scales = outputs
+    groups = functional.pad(exact, (0, -exact.shape[-1] % run)).unflatten(-1, (-1, run))
+    assert_rounded(scales, groups.abs().amax(-1).clamp(min=1e-10) / 448, of_cancelling)
+    assert_stands_for(values, scales.repeat_interleave(run, -1)[..., : exact.shape[-1]], exact, of_cancelling)
+
+
+def assert_stands_for(values, scales, exact, of_cancelling=0):
+    allowed = exact.abs() * (2**-4 + 1e-5) + scales.double() * 2**-10 + of_cancelling
+    assert ((values.double() * scales.double() - exact).abs() <= allowed).all()
+
+
+def exact_rotation(heads, angles, pairing):
+    cosine, sine = angles.double().unsqueeze(-2).chunk(2, -1)
+    turned = angles.shape[-1]
+    parts = (
+        (slice(0, turned, 2), slice(1, turned, 2))
+        if pairing == "adjacent"
+        else (slice(turned // 2), slice(turned // 2, turned))
+    )
+    a, b = (heads[..., part] for part in parts)
+    result = heads.clone()
+    result[..., parts[0]], result[..., parts[1]] = a * cosine - b * sine, b * cosine + a * sine
+    return result
+
+
 def layer(x, residual, weight, pool, indices):
     y = ops.add_rms_norm(ops.rms_norm(x, weight, 1e-6), residual, weight, 1e-6)
     ops.scatter_rows(pool, indices, ops.softmax(y, 0.5))
     values, scales = ops.quantize_fp8(y)
+    z = ops.layer_norm(y, weight, None, 1e-6)
+    ops.rotary_embedding(
+        z[:, :128], z[:, 128:192], indices, pool[:, :32], 64, "halves", weight[:64], weight[64:128]
+    )
+    quantized = [
+        ops.add_rms_norm_fp8(z, residual, weight, 1e-6, scales="group_column_major"),
+        ops.silu_mul_fp8(z, scales="row"),
+        ops.gelu_mul_fp8(z, scales="tensor", scale=ops.find_tensor_scale(z)),
+    ]
     return (
+        ops.gelu_mul(ops.silu_mul(z)),
+        *((values.view(torch.uint8), scales) for values, scales in quantized),
         ops.transpose(ops.gather_rows(pool, indices)),
         values.view(torch.uint8),
         scales,
@@ -63,6 +107,85 @@ class Values(unittest.TestCase):
             total = x + residual
             assert_rounded(ops.add_rms_norm(x, residual, weight, 1e-6), exact_norm(total, weight))
             self.assertTrue(torch.equal(residual, total))
+
+    def test_norms_with_one_plus(self):
+        for x in inputs((5, 2880), (33, 99)):
+            weight, residual = random(x.shape[-1], dtype=x.dtype), torch.randn_like(x)
+            assert_rounded(ops.rms_norm(x, weight, 1e-6, True), exact_norm(x, weight.double() + 1))
+            out = ops.add_rms_norm(x, residual, weight, 1e-6, one_plus=True)
+            assert_rounded(out, exact_norm(residual, weight.double() + 1))
+
+    def test_layer_norm(self):
+        for x in inputs((0, 64), (3000, 65), (700, 7168), (30, 65536)):
+            weight, bias = random(2, x.shape[-1], dtype=x.dtype)
+            exact = functional.layer_norm(x.double(), weight.shape, weight.double(), None, 1e-6)
+            assert_rounded(ops.layer_norm(x, weight, None, 1e-6), exact, 2e-6)
+            assert_rounded(ops.layer_norm(x, weight, bias, 1e-6), exact + bias, 2e-6)
+
+    def test_add_rms_norm_fp8(self):
+        for x in inputs((3000, 64), (700, 7168), (33, 4099), (30, 65536)):
+            weight, residual = random(x.shape[-1], dtype=x.dtype), torch.randn_like(x)
+            total = x + residual
+            assert_quantized(ops.add_rms_norm_fp8(x, residual, weight, 1e-6), exact_norm(total, weight))
+            self.assertTrue(torch.equal(residual, total))
+
+    def test_silu_mul(self):
+        for x in inputs((0, 64), (2, 5, 14), (700, 7168), (33, 4098)):
+            assert_rounded(ops.silu_mul(x), exact_gated(functional.silu, x))
+            assert_quantized(ops.silu_mul_fp8(x), exact_gated(functional.silu, x))
+
+    def test_gelu_mul(self):
+        for x, form in itertools.product(inputs((700, 7168), (33, 4098)), ("none", "tanh")):
+            assert_rounded(ops.gelu_mul(x, form), exact_gated(functional.gelu, x, approximate=form), 2e-6)
+
+    def test_gelu_mul_fp8(self):
+        for x, form in itertools.product(inputs((700, 7168), (33, 4098)), ("none", "tanh")):
+            exact = exact_gated(functional.gelu, x, approximate=form)
+            assert_quantized(ops.gelu_mul_fp8(x, form), exact, of_cancelling=2e-6)
+
+    def test_kinds_of_scales(self):
+        x = random(2, 5, 2880)
+        assert_quantized(ops.quantize_fp8(x, "row"), x.double(), 2880)
+        values, scales = ops.quantize_fp8(x, "group_column_major", power_of_two=True)
+        self.assertEqual(scales.stride(), (5, 1, 12))
+        self.assertTrue(torch.equal(scales, ops.quantize_fp8(x)[1].double().log2().ceil().exp2().float()))
+        assert_stands_for(values, scales.repeat_interleave(128, -1)[..., :2880], x.double())
+        scale = ops.find_tensor_scale(x)
+        assert_rounded(scale[0], x.double().abs().max() / 448)
+        assert_stands_for(ops.quantize_fp8(x, "tensor", scale=scale)[0], scale, x.double())
+        self.assertEqual(ops.quantize_fp8(x, dtype=torch.float8_e5m2)[0].float().abs().max(), 57344)
+
+    def expect_rotation(self, has_norm):
+        layouts = [(128, 128), (256, 64), (10, 6)]
+        for dtype, (size, turned), pairing in itertools.product(ROUNDING, layouts, ("halves", "adjacent")):
+            heads, table = random(3, 70, 7, size, dtype=dtype), random(50, turned, dtype=torch.float32)
+            positions, weights = torch.randint(50, (3, 70), device="cuda"), random(2, size, dtype=dtype)
+            exact = heads.double()
+            for part, weight in zip((slice(4), slice(4, 6)), weights, strict=True):
+                before = exact_norm(heads[:, :, part], weight) if has_norm else exact[:, :, part]
+                exact[:, :, part] = exact_rotation(before, table[positions], pairing)
+            queries, keys = heads[:, :, :4], heads[:, :, 4:6].flatten(2)
+            ops.rotary_embedding(
+                queries, keys, positions, table, size, pairing, *(weights if has_norm else ())
+            )
+            assert_rounded(heads, exact, 8e-6)
+
+    def test_rotary_embedding(self):
+        self.expect_rotation(False)
+
+    def test_rotary_embedding_after_a_norm(self):
+        self.expect_rotation(True)
+
+    def test_settings_for_each_row(self):
+        x, seeds = random(2, 64, dtype=torch.float32), torch.arange(2, device="cuda")
+        allowed = torch.tensor([[0, 4], [-1, -1]], dtype=torch.int32, device="cuda")
+        tokens, logs = ops.sample_with_log_probability(
+            x, seeds, seeds, temperatures=x.new_tensor([1, 0]), allowed=allowed
+        )
+        self.assertEqual(tokens.tolist(), [34, x[1].argmax()])
+        assert_rounded(logs, x.new_tensor([0, x[1].log_softmax(0).max()]).double(), 1e-5)
+        indices = ops.top_k(x, 2, lengths=tokens.new_tensor([1, 64]))[1]
+        self.assertEqual(indices.tolist(), [[0, -1], x[1].topk(2).indices.tolist()])
 
     def test_softmax(self):
         for x in inputs((5, 1), (3000, 100), (600, 4096), (7, 50257), (300, 128256), (3, 2_000_000)):
@@ -145,6 +268,26 @@ class Integration(unittest.TestCase):
         arguments = layer_arguments(1)
         self.assert_like_eager(torch.compile(layer, fullgraph=True)(*arguments), arguments, 1)
 
+    def test_compile_for_any_row_count(self):
+        compiled = torch.compile(
+            lambda x: ops.silu_mul_fp8(x, "group_column_major")[1] * 2, dynamic=True, fullgraph=True
+        )
+        for x in (random(5, 512), random(9, 1024)):
+            self.assertTrue(torch.equal(compiled(x), ops.silu_mul_fp8(x)[1] * 2))
+
+    def test_the_former_example(self):
+        program = """import native, torch, warpwise_ops
+x = torch.randn(3, 8, device="cuda")
+graph = torch.cuda.CUDAGraph()
+with torch.cuda.graph(graph):
+    first_use = torch.ops.warpwise.softmax(x=x, temperature=1.0)
+graph.replay()
+native.library()
+native.launch("softmax", out := torch.empty_like(x), x, 1.0)
+torch.testing.assert_close([first_use, out], [x.softmax(1)] * 2)
+"""
+        subprocess.run([sys.executable, "-c", program], cwd=PROJECT / "examples/pytorch", check=True)
+
     def test_cuda_graph(self):
         arguments = layer_arguments(1)
         layer(*arguments)
@@ -167,6 +310,17 @@ class Integration(unittest.TestCase):
             (ValueError, "weight's shape", lambda: ops.rms_norm(x, weight[:7], 1e-6)),
             (ValueError, "residual's shape", lambda: ops.add_rms_norm(x, x[:3], weight, 1e-6)),
             (ValueError, "in place", lambda: ops.add_rms_norm(x, random(8, 4).t(), weight, 1e-6)),
+            (ValueError, "weight is on cpu", lambda: ops.layer_norm(x, weight.cpu(), None, 1e-6)),
+            (TypeError, "bias is torch.float32", lambda: ops.layer_norm(x, weight, weight.float(), 1e-6)),
+            (ValueError, "two halves", lambda: ops.silu_mul(x[:, :7])),
+            (ValueError, "approximate is 'fast'", lambda: ops.gelu_mul(x, "fast")),
+            (ValueError, "scales is 'block'", lambda: ops.quantize_fp8(x, "block")),
+            (ValueError, "scale goes with", lambda: ops.silu_mul_fp8(x, "tensor")),
+            (TypeError, "dtype must be", lambda: ops.quantize_fp8(x, dtype=torch.int8)),
+            (ValueError, "queries' shape", lambda: ops.rotary_embedding(x, None, indices, x, 3)),
+            (TypeError, "table must be", lambda: ops.rotary_embedding(x, None, indices, x.half(), 8)),
+            (TypeError, "seeds must be int64", lambda: ops.sample(x, indices.int(), indices)),
+            (ValueError, "offsets' shape", lambda: ops.sample(x, indices, indices[:3])),
             (RuntimeError, "temperature", lambda: ops.softmax(x, 0.0)),
             (ValueError, "k is 17", lambda: ops.topk_softmax(x, 17, False)),
             (RuntimeError, "number of experts", lambda: ops.topk_softmax(x, 9, False)),

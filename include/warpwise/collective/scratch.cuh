@@ -11,9 +11,9 @@ class exchange_round;
 
 /// Room for a T from each of up to Warps warps, twice. Declare it `__shared__`, one for each group; it needs no
 /// initialising. It also serves any type that is no larger.
-template <class T, int Warps = detail::max_block_size / warp_size>
+template <class T, int Warps = max_block_size / warp_size>
 struct alignas(detail::max(16, static_cast<int>(alignof(T)))) scratch {
-  static_assert(Warps >= 1 && Warps <= detail::max_block_size / warp_size,
+  static_assert(Warps >= 1 && Warps <= max_block_size / warp_size,
                 "warpwise: scratch<T, Warps> counts the warps of one block");
   using value_type = T;
   static constexpr int warp_count = Warps;

@@ -37,17 +37,6 @@ WARPWISE_DEVICE T move_words(const T& value, Move move) {
   return extract_bytes<T, 0>(words);
 }
 
-/// `first ? a : b`. Given that on both sides of a shuffle, the compiler branches, and puts a copy of the shuffle in each
-/// arm, which is twenty times slower.
-template <class T>
-WARPWISE_DEVICE T choose(unsigned first, const T& a, const T& b) {
-  words_of<T> words = to_words(a);
-  const words_of<T> others = to_words(b);
-  WARPWISE_UNROLL
-  for (int i = 0; i < words.size(); ++i) words[i] = isa::select(first, words[i], others[i]);
-  return extract_bytes<T, 0>(words);
-}
-
 template <class T>
 WARPWISE_DEVICE T from_lane(lane_mask callers, const T& value, int lane) {
   return move_words(value, [&](uint32_t word) { return isa::shuffle_index(callers, word, lane, 0); });
@@ -67,6 +56,17 @@ WARPWISE_DEVICE void assert_in_group([[maybe_unused]] const Group& group, int ra
 }
 
 }  // namespace detail
+
+/// `first ? a : b` with no branch. Given that on both sides of a shuffle, the compiler branches, and puts a copy of the shuffle in
+/// each arm, which is twenty times slower.
+template <class T>
+WARPWISE_DEVICE T choose(unsigned first, const T& a, const T& b) {
+  detail::words_of<T> words = detail::to_words(a);
+  const detail::words_of<T> others = detail::to_words(b);
+  WARPWISE_UNROLL
+  for (int i = 0; i < words.size(); ++i) words[i] = isa::select(first, words[i], others[i]);
+  return detail::extract_bytes<T, 0>(words);
+}
 
 /// The `value` of the thread of `rank`, which each caller may choose differently.
 template <class Group, class T, detail::require<detail::is_group<Group>> = 0>

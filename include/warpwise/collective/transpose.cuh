@@ -17,10 +17,10 @@ WARPWISE_DEVICE vec<T, K> transpose(const Group& group, vec<T, K> values) {
     for (int i = 0; i < K; ++i) {
       if ((i & bit) != 0) continue;
       const T low = values[i], high = values[i | bit];
-      const T for_upper = shuffle_xor(group, K == 2 ? high : detail::choose(upper, low, high), bit);
+      const T for_upper = shuffle_xor(group, K == 2 ? high : choose(upper, low, high), bit);
       const T for_lower = K == 2 ? shuffle_xor(group, low, bit) : for_upper;
-      values[i] = detail::choose(upper, for_upper, low);
-      values[i | bit] = detail::choose(upper, high, for_lower);
+      values[i] = choose(upper, for_upper, low);
+      values[i | bit] = choose(upper, high, for_lower);
     }
   }
   return values;

@@ -14,6 +14,13 @@
 #include <cstdio>
 #endif
 
+namespace warpwise {
+
+/// Whether this file is built with WARPWISE_DEBUG.
+[[maybe_unused]] constexpr bool has_assertions = WARPWISE_DETAIL_DEBUG;
+
+}  // namespace warpwise
+
 #if WARPWISE_DETAIL_DEBUG && WARPWISE_DEVICE_PASS
 
 namespace warpwise::detail {

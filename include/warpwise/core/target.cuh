@@ -122,6 +122,9 @@ namespace target {
 /// 90 for sm_90, and so on.
 inline constexpr int sm = WARPWISE_DETAIL_SM;
 
+/// Not built with -G.
+inline constexpr bool is_optimised = WARPWISE_DEVICE_PASS && WARPWISE_DETAIL_OPTIMISED;
+
 inline constexpr bool has_l2_prefetch = sm >= 75;
 inline constexpr bool has_l2_prefetch_256 = sm >= 80;
 inline constexpr bool has_l2_eviction = sm >= 80;

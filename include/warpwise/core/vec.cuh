@@ -47,13 +47,15 @@ inline constexpr bool is_vec = false;
 template <class T, int N>
 inline constexpr bool is_vec<vec<T, N>> = true;
 
+}  // namespace detail
+
+/// N copies of a value.
 template <int N, class T>
-WARPWISE_HOST_DEVICE vec<T, N> repeat(const T& value) {
-  uninitialized<vec<T, N>> result;
+WARPWISE_HOST_DEVICE vec<T, N> repeat(T value) {
+  detail::uninitialized<vec<T, N>> result;
   WARPWISE_UNROLL
-  for (int i = 0; i < N; ++i) insert_bytes<0>(result.value[i], value);
+  for (int i = 0; i < N; ++i) detail::insert_bytes<0>(result.value[i], value);
   return result.value;
 }
 
-}  // namespace detail
 }  // namespace warpwise

@@ -6,10 +6,11 @@
 #include <warpwise/isa.cuh>
 
 namespace warpwise {
-namespace detail {
 
 inline constexpr int max_block_size = 1024;
 inline constexpr int max_cluster_blocks = 16;
+
+namespace detail {
 
 /// Whether it is `warps` or `block`.
 template <class Group, class = void>
@@ -32,7 +33,7 @@ WARPWISE_TAG detail::named_barrier<Id> barrier_id{};
 /// Count full warps of the block, from warp `first`, on a named barrier.
 template <int Count = dynamic_size>
 class warps : public detail::group_base<Count * warp_size> {
-  static_assert(Count >= 0 && Count * warp_size <= detail::max_block_size,
+  static_assert(Count >= 0 && Count * warp_size <= max_block_size,
                 "warpwise: warps<N> counts warps, not threads, and a block has at most 1024 threads");
 
  public:
@@ -109,7 +110,7 @@ WARPWISE_DEVICE void sync_on_barrier(int id, int threads) {
 /// The caller's block, of any shape. Give Size when it is known: loops over the group then unroll.
 template <int Size = dynamic_size>
 struct block : detail::group_base<Size> {
-  static_assert(Size >= 0 && Size <= detail::max_block_size, "warpwise: a block has at most 1024 threads");
+  static_assert(Size >= 0 && Size <= max_block_size, "warpwise: a block has at most 1024 threads");
 
   static constexpr bool has_whole_warps = Size != dynamic_size && Size % warp_size == 0;
   static constexpr int barrier_choices = 1;

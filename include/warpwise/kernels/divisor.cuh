@@ -1,31 +1,4 @@
+// A former path, which still gives the public names that it gave.
 #pragma once
 
-#include <cstdint>
-
-#include <warpwise/core/target.cuh>
-
-namespace warpwise::detail {
-
-/// Divides numbers below 2^31 by one that the host knows, with a multiplication and a shift.
-class divisor {
- public:
-  divisor() = default;
-
-  explicit constexpr divisor(std::uint32_t value) : value_(value) {
-    while (std::uint64_t{1} << (shift_ - 31) < value) ++shift_;
-    multiplier_ = static_cast<std::uint32_t>(((std::uint64_t{1} << shift_) + value - 1) / value);
-  }
-
-  WARPWISE_HOST_DEVICE constexpr std::uint32_t value() const { return value_; }
-
-  WARPWISE_HOST_DEVICE constexpr std::uint32_t divide(std::uint32_t n) const {
-    return static_cast<std::uint32_t>(std::uint64_t{n} * multiplier_ >> shift_);
-  }
-
- private:
-  std::uint32_t value_ = 1;
-  std::uint32_t multiplier_ = 1U << 31;
-  int shift_ = 31;
-};
-
-}  // namespace warpwise::detail
+#include <warpwise/host/divisor.cuh>

@@ -6,11 +6,10 @@
 #include <type_traits>
 
 #include <warpwise/host.cuh>
-#include <warpwise/kernels/gather_scatter_kernel.cuh>
-#include <warpwise/kernels/options.cuh>
-#include <warpwise/kernels/row_checks.cuh>
+#include <warpwise/kernels/detail/gather_scatter_kernel.cuh>
+#include <warpwise/kernels/detail/launching.cuh>
+#include <warpwise/kernels/detail/shifted_rows_kernel.cuh>
 #include <warpwise/kernels/rows.cuh>
-#include <warpwise/kernels/shifted_rows_kernel.cuh>
 
 namespace warpwise {
 
@@ -19,7 +18,19 @@ struct gather_scatter_options : kernel_options {
   std::int64_t padding_index = -1;
 };
 
-namespace detail {
+namespace kernels::detail {
+
+/// Rows of `const void` are read, and others written.
+template <class Void>
+status check_rows(const basic_split_rows<Void>& both) {
+  using byte = std::conditional_t<std::is_const_v<Void>, const char, char>;
+  const auto check = [](const basic_rows<Void>& part) {
+    return validate(matrix{static_cast<byte*>(part.data), part.count, part.row_bytes, part.stride_bytes});
+  };
+  return first_error(
+      {check(both.first), check(both.second),
+       require_that(both.first.count == both.second.count, "the two parts have different row counts")});
+}
 
 inline bool has_two_parts(const const_split_rows& both) {
   return both.first.row_bytes > 0 && both.second.row_bytes > 0;
@@ -123,23 +134,24 @@ status gather_or_scatter(const split_rows& destination, const const_split_rows& 
                 "warpwise: row indices are 32- or 64-bit integers");
   constexpr bool gather = Direction == row_direction::gather;
 
-  if (const status result = check_rows(destination, row_use::written); !result.ok()) return result;
-  if (const status result = check_rows(source, row_use::read); !result.ok()) return result;
+  if (const status result = first_error({check_rows(destination), check_rows(source)}); !result.ok())
+    return result;
   const std::int64_t row_bytes = total_row_bytes(source);
   if (row_bytes != total_row_bytes(destination)) {
-    return invalid_argument("the pool's rows and the dense rows differ in size");
+    return {cudaErrorInvalidValue, "the pool's rows and the dense rows differ in size"};
   }
-  if (row_bytes > max_pieces_per_launch) return invalid_argument("a row is longer than 1 GiB");
+  if (row_bytes > max_pieces_per_launch) return {cudaErrorInvalidValue, "a row is longer than 1 GiB"};
   if (has_two_parts(source) && has_two_parts(destination) &&
       source.first.row_bytes != destination.first.row_bytes) {
-    return invalid_argument("the pool's rows and the dense rows are split at different bytes");
+    return {cudaErrorInvalidValue, "the pool's rows and the dense rows are split at different bytes"};
   }
   if (index_count != (gather ? destination.first.count : source.first.count)) {
-    return invalid_argument("the number of indices differs from the number of dense rows");
+    return {cudaErrorInvalidValue, "the number of indices differs from the number of dense rows"};
   }
-  if (index_count > 0 && indices == nullptr) return invalid_argument("the pointer to the indices is null");
+  if (index_count > 0 && indices == nullptr)
+    return {cudaErrorInvalidValue, "the pointer to the indices is null"};
   if (reinterpret_cast<std::uintptr_t>(indices) % sizeof(Index) != 0) {
-    return invalid_argument("the indices are not aligned to their size");
+    return {cudaErrorInvalidValue, "the indices are not aligned to their size"};
   }
   if (index_count == 0 || row_bytes == 0) return {};
 
@@ -151,6 +163,9 @@ status gather_or_scatter(const split_rows& destination, const const_split_rows& 
       options.padding_index == -1 ? static_cast<std::int64_t>(static_cast<Index>(-1)) : options.padding_index;
   move.pool_rows = gather ? source.first.count : destination.first.count;
 
+  move.row_bytes = static_cast<std::uint32_t>(row_bytes);
+  move.splits_sectors = !gather && alignment_bits(destination) % sector_bytes != 0;
+
   const std::uint64_t alignment = alignment_bits(destination) | alignment_bits(source);
   const row_segments segments{has_two_parts(source) ? move.source.split : move.destination.split,
                               static_cast<std::uint32_t>(row_bytes)};
@@ -160,7 +175,7 @@ status gather_or_scatter(const split_rows& destination, const const_split_rows& 
              : launch_row_move<Direction>(move, index_count, row_bytes, alignment, config);
 }
 
-}  // namespace detail
+}  // namespace kernels::detail
 
 /// Copies row `indices[i]` of `pool` to row i of `dense`. The padding index leaves its row as it was, and
 /// any other index outside the pool gives a row of zeros. The rows read and written do not overlap.
@@ -170,8 +185,8 @@ template <class Index>
 status gather_rows(const split_rows& dense, const const_split_rows& pool, const Index* indices,
                    std::int64_t index_count, cudaStream_t stream,
                    const gather_scatter_options& options = {}) {
-  return detail::gather_or_scatter<detail::row_direction::gather>(dense, pool, indices, index_count, stream,
-                                                                  options);
+  return kernels::detail::gather_or_scatter<kernels::detail::row_direction::gather>(
+      dense, pool, indices, index_count, stream, options);
 }
 
 /// Copies row i of `dense` to row `indices[i]` of `pool`. The padding index, and any index outside the pool,
@@ -180,8 +195,8 @@ template <class Index>
 status scatter_rows(const split_rows& pool, const const_split_rows& dense, const Index* indices,
                     std::int64_t index_count, cudaStream_t stream,
                     const gather_scatter_options& options = {}) {
-  return detail::gather_or_scatter<detail::row_direction::scatter>(pool, dense, indices, index_count, stream,
-                                                                   options);
+  return kernels::detail::gather_or_scatter<kernels::detail::row_direction::scatter>(
+      pool, dense, indices, index_count, stream, options);
 }
 
 }  // namespace warpwise

@@ -1,35 +1,4 @@
-// What the launchers of arithmetic kernels take.
+// A former path, which still gives the public names that it gave.
 #pragma once
 
-#include <cstdint>
-#include <type_traits>
-
-#include <warpwise/core/target.cuh>
-
-namespace warpwise {
-
-/// A row-major matrix in device memory, whose rows start `stride` elements apart. It owns nothing.
-template <class T>
-struct matrix {
-  T* data = nullptr;
-  std::int64_t rows = 0;
-  std::int64_t columns = 0;
-  std::int64_t stride = 0;
-
-  constexpr matrix() = default;
-
-  /// Rows with no gap between them.
-  constexpr matrix(T* first, std::int64_t row_count, std::int64_t column_count)
-      : matrix(first, row_count, column_count, column_count) {}
-
-  constexpr matrix(T* first, std::int64_t row_count, std::int64_t column_count, std::int64_t row_stride)
-      : data(first), rows(row_count), columns(column_count), stride(row_stride) {}
-
-  template <class Other, std::enable_if_t<std::is_same_v<const Other, T>, int> = 0>
-  constexpr matrix(const matrix<Other>& other)
-      : matrix(other.data, other.rows, other.columns, other.stride) {}
-
-  WARPWISE_HOST_DEVICE constexpr T* row(std::int64_t i) const { return data + i * stride; }
-};
-
-}  // namespace warpwise
+#include <warpwise/host/matrix.cuh>

@@ -3,8 +3,8 @@
 
 #include <cmath>
 
+#include <warpwise/kernels/detail/exponential.cuh>
 #include <warpwise/kernels/detail/routing.cuh>
-#include <warpwise/kernels/exponential.cuh>
 
 namespace warpwise {
 
@@ -21,7 +21,7 @@ struct route_grouped_options : kernel_options {
   float scale = 1;
 };
 
-namespace detail {
+namespace kernels::detail {
 
 template <class T>
 struct grouped_routing : routing<T> {
@@ -91,11 +91,11 @@ WARPWISE_DEVICE bool is_in_kept_group(const grouped_routing<T>& job, const vec<f
 
 // Unless told how few blocks will do, ptxas spills the longest runs to stay within 80 registers. 0 says nothing.
 template <class T, int PerLane>
-__global__ void __launch_bounds__(routing_threads, PerLane > 16 ? 4 : 0)
+__global__ void __launch_bounds__(most_routed_rows<PerLane>* warp_size, PerLane > 16 ? 4 : 0)
     route_grouped_rows(const grouped_routing<T> job) {
-  __shared__ routing_scratch storage;
+  __shared__ routing_scratch<PerLane> storage;
   const int own_warp = warp_id();
-  const int64_t row = int64_t{blockIdx.x} * routed_rows_per_block + own_warp;
+  const std::int64_t row = routed_row<PerLane>(own_warp);
   const int group = lane_id() >> job.lane_shift, in_group = (lane_id() - (group << job.lane_shift)) * PerLane;
   const int first = group * job.group_size + in_group;
   int count = group < job.groups.count ? job.group_size - in_group : 0;
@@ -133,12 +133,12 @@ status launch_grouped(grouped_routing<T> job, cudaStream_t stream, const kernel_
       return launch_grouped<T, 2 * PerLane>(job, stream, options);
   }
   const auto vector_bytes = [](int element_bytes) { return min(PerLane * element_bytes, 16); };
-  job.is_in_vectors = job.group_size % PerLane == 0 && is_in_pieces(job.logits, vector_bytes(sizeof(T))) &&
+  job.is_in_vectors = job.group_size % PerLane == 0 && job.logits.is_in_pieces(vector_bytes(sizeof(T))) &&
                       reinterpret_cast<std::uintptr_t>(job.bias) % vector_bytes(sizeof(float)) == 0;
-  return launch_router(route_grouped_rows<T, PerLane>, job, stream, options);
+  return launch_router<PerLane>(route_grouped_rows<T, PerLane>, job, stream, options);
 }
 
-}  // namespace detail
+}  // namespace kernels::detail
 
 /// For each row of up to 1,024 logits, k experts and their weights, where k is the width of the outputs, at most 16. An expert's
 /// score is the sigmoid of its logit plus its `bias`, which is in device memory or null; a group's is the sum of its best two. The
@@ -148,8 +148,8 @@ template <class T>
 status route_grouped(const matrix<float>& weights, const matrix<int>& experts, const matrix<T>& logits,
                      const float* bias, expert_groups groups, cudaStream_t stream,
                      const route_grouped_options& options = {}) {
-  using namespace detail;
-  using element = remove_cv<T>;
+  using namespace kernels::detail;
+  using element = std::remove_cv_t<T>;
   require_float_elements<T>();
   const routing<element> matrices{weights, experts, logits};
   const status checked = first_error(
@@ -165,7 +165,7 @@ status route_grouped(const matrix<float>& weights, const matrix<int>& experts, c
   while (groups.count << (lane_shift + 1) <= warp_size) ++lane_shift;
   const status fits = first_error(
       {require_that(weights.columns <= groups.kept * group_size, "k is more than the kept groups hold"),
-       require_that(next_power_of_two(groups.count) * group_size <= max_experts,
+       require_that((warp_size >> lane_shift) * group_size <= max_experts,
                     "with the groups rounded up to a power of two, there are more than 1,024 experts")});
   if (!fits.ok() || logits.rows == 0) return fits;
   return launch_grouped<element>(

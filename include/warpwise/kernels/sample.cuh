@@ -5,13 +5,13 @@
 #include <warpwise/kernels/sample_settings.cuh>
 
 namespace warpwise {
-namespace detail {
+namespace kernels::detail {
 
 /// `holds` is about the number given on the host, if there is one.
 template <class T>
 status check_setting(const row_setting<T>& setting, std::int64_t rows, bool holds = true,
                      const char* otherwise = nullptr) {
-  return setting.is_on_device ? check_matrix(matrix{setting.values, rows, 1, setting.stride})
+  return setting.is_on_device ? validate(matrix{setting.values, rows, 1, setting.stride})
                               : require_that(holds, otherwise);
 }
 
@@ -20,7 +20,7 @@ inline status check_settings(const sample_settings& settings, std::int64_t rows,
   const auto is_share = [](float x) { return x >= 0 && x <= 1; };
   const bool is_masked = allowed.data != nullptr || allowed.rows != 0 || allowed.columns != 0;
   return first_error(
-      {check_matrix(allowed),
+      {validate(allowed),
        require_that(!is_masked || (allowed.rows == rows && allowed.columns >= divide_up(columns, 32)),
                     "the mask needs a row for each row of logits, with a bit for each column"),
        check_setting(settings.temperature, rows, settings.temperature.value >= 0,
@@ -39,7 +39,7 @@ inline bool may_take_several_passes(const sample_settings& settings) {
   return top_p.is_on_device || top_p.value < 1 || min_p.is_on_device || min_p.value > 0;
 }
 
-}  // namespace detail
+}  // namespace kernels::detail
 
 /// Draws a token from the softmax of each row, after the mask and the filters of `settings`. Of equal logits the lowest
 /// column ranks first, and NaN counts as -inf. A row whose best allowed logit is infinite gives the first allowed token that has
@@ -49,12 +49,12 @@ inline bool may_take_several_passes(const sample_settings& settings) {
 template <class T>
 status sample(int* tokens, const matrix<T>& logits, const sample_settings& settings, cudaStream_t stream,
               const kernel_options& options = {}) {
-  using namespace detail;
-  using element = remove_cv<T>;
+  using namespace kernels::detail;
+  using element = std::remove_cv_t<T>;
   require_float_elements<T>();
   const sample_job<element> job{tokens, logits, settings};
-  const status checked = first_error({check_matrix(job.logits), check_row_length(logits),
-                                      check_matrix(matrix<int>{tokens, logits.rows, 1}),
+  const status checked = first_error({validate(job.logits), check_row_length(logits),
+                                      validate(matrix<int>{tokens, logits.rows, 1}),
                                       require_that(logits.columns >= 1, "there are no logits to draw from")});
   if (!checked.ok()) return checked;
   if (const status wrong = check_settings(settings, logits.rows, logits.columns);

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include <warpwise/kernels/matrix.cuh>
+#include <warpwise/kernels/detail/launching.cuh>
 
 namespace warpwise {
 

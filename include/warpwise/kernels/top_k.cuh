@@ -13,7 +13,7 @@ struct top_k_options : kernel_options {
   const int* lengths = nullptr;
 };
 
-namespace detail {
+namespace kernels::detail {
 
 template <class T>
 struct top_k_job {
@@ -67,7 +67,7 @@ __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
   auto& storage = shared_at<selection_storage>();
   storage.prepare();
   row_blocks::start<MayEstimate>(job.logits);
-  const int64_t at = blockIdx.x;
+  const std::int64_t at = blockIdx.x;
   const int columns = static_cast<int>(job.logits.columns), width = static_cast<int>(job.indices.columns);
   const int length =
       max(0, min(load_or(job.lengths != nullptr, job.lengths + at, columns, space::global), columns));
@@ -99,20 +99,20 @@ __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
   if (estimated != 0) row_blocks::finish_leaving();
 }
 
-}  // namespace detail
+}  // namespace kernels::detail
 
 /// For each row of `logits`, its k largest values and their columns, where k is the width of `indices`, at most 2,048. Of
 /// equal values the lowest column comes first, and NaN ranks as -inf. Pass `{}` for `values` to get the columns alone.
 template <class T>
-status top_k(const matrix<detail::remove_cv<T>>& values, const matrix<int>& indices, const matrix<T>& logits,
+status top_k(const matrix<std::remove_cv_t<T>>& values, const matrix<int>& indices, const matrix<T>& logits,
              cudaStream_t stream, const top_k_options& options = {}) {
-  using namespace detail;
-  using element = remove_cv<T>;
+  using namespace kernels::detail;
+  using element = std::remove_cv_t<T>;
   require_float_elements<T>();
   const top_k_job<element> job{values, indices, logits, options.lengths, options.sorted};
   const bool wants_values = values.data != nullptr || values.rows != 0 || values.columns != 0;
   const status checked = first_error(
-      {check_matrix(values), check_matrix(indices), check_matrix(job.logits), check_row_length(logits),
+      {validate(values), validate(indices), validate(job.logits), check_row_length(logits),
        wants_values ? check_same_shape(values, indices) : status(), check_aligned(options.lengths),
        require_that(indices.rows == logits.rows, "the logits and the outputs have different row counts"),
        require_that(indices.columns >= 1 && indices.columns <= most_selected, "k is not from 1 to 2,048"),

@@ -1,8 +1,8 @@
 // Expert routing: the softmax of a row, and its k largest values.
 #pragma once
 
+#include <warpwise/kernels/detail/exponential.cuh>
 #include <warpwise/kernels/detail/routing.cuh>
-#include <warpwise/kernels/exponential.cuh>
 
 namespace warpwise {
 
@@ -11,7 +11,7 @@ struct topk_softmax_options : kernel_options {
   bool renormalize = false;
 };
 
-namespace detail {
+namespace kernels::detail {
 
 template <class T>
 struct softmax_routing : routing<T> {
@@ -19,10 +19,11 @@ struct softmax_routing : routing<T> {
 };
 
 template <class T, int PerLane>
-__global__ void __launch_bounds__(routing_threads) route_rows(const softmax_routing<T> job) {
-  __shared__ routing_scratch storage;
+__global__ void __launch_bounds__(most_routed_rows<PerLane>* warp_size, PerLane > 16 ? 4 : 0)
+    route_rows(const softmax_routing<T> job) {
+  __shared__ routing_scratch<PerLane> storage;
   const int own_warp = warp_id(), lane = lane_id();
-  const int64_t row = int64_t{blockIdx.x} * routed_rows_per_block + own_warp;
+  const std::int64_t row = routed_row<PerLane>(own_warp);
   const int columns = static_cast<int>(job.logits.columns);
   dependency_wait();
   dependency_trigger();
@@ -57,14 +58,14 @@ __global__ void __launch_bounds__(routing_threads) route_rows(const softmax_rout
 }
 
 template <class T, int PerLane = 2>
-auto router_for(int64_t columns) -> void (*)(softmax_routing<T>) {
+status launch_routing(const softmax_routing<T>& job, cudaStream_t stream, const kernel_options& options) {
   if constexpr (PerLane * warp_size < max_experts) {
-    if (columns > PerLane * warp_size) return router_for<T, 2 * PerLane>(columns);
+    if (job.logits.columns > PerLane * warp_size) return launch_routing<T, 2 * PerLane>(job, stream, options);
   }
-  return route_rows<T, PerLane>;
+  return launch_router<PerLane>(route_rows<T, PerLane>, job, stream, options);
 }
 
-}  // namespace detail
+}  // namespace kernels::detail
 
 /// For each row of up to 1,024 logits, the k largest values of its softmax and their columns, largest first, where k is the
 /// width of the outputs, at most 16. Of equal logits the lowest column comes first. NaN ranks as -inf, and makes the row's
@@ -72,12 +73,12 @@ auto router_for(int64_t columns) -> void (*)(softmax_routing<T>) {
 template <class T>
 status topk_softmax(const matrix<float>& weights, const matrix<int>& experts, const matrix<T>& logits,
                     cudaStream_t stream, const topk_softmax_options& options = {}) {
-  using namespace detail;
-  using element = remove_cv<T>;
+  using namespace kernels::detail;
+  using element = std::remove_cv_t<T>;
   require_float_elements<T>();
   const softmax_routing<element> job{{weights, experts, logits}, options.renormalize};
   if (const status checked = job.check(); !checked.ok() || logits.rows == 0) return checked;
-  return launch_router(router_for<element>(logits.columns), job, stream, options);
+  return launch_routing(job, stream, options);
 }
 
 }  // namespace warpwise

@@ -2,18 +2,18 @@
 
 #include <climits>
 
-#include <warpwise/kernels/matrix_checks.cuh>
-#include <warpwise/kernels/transpose_kernels.cuh>
+#include <warpwise/kernels/detail/launching.cuh>
+#include <warpwise/kernels/detail/transpose_kernels.cuh>
 
 namespace warpwise {
-namespace detail {
+namespace kernels::detail {
 
 /// `margin` is how many rows the last tile may leave to one below it.
 template <class Word>
 status launch_tiles(void (*kernel)(transposition<Word>), int height, int width, int margin, int threads,
                     transposition<Word> job, launch_config config) {
-  const int64_t across = divide_up(job.in.columns, width);
-  job.tiles_across = divisor(static_cast<std::uint32_t>(min<int64_t>(across, INT_MAX)));
+  const std::int64_t across = divide_up(job.in.columns, width);
+  job.tiles_across = divisor(static_cast<std::uint32_t>(min<std::int64_t>(across, INT_MAX)));
   config.block = threads;
   return launch_blocks(across * divide_up(job.in.rows + margin, height), config, kernel, job);
 }
@@ -44,14 +44,14 @@ template <class Word>
 status launch_transposition(const transposition<Word>& job, cudaStream_t stream,
                             const kernel_options& options) {
   const launch_config config = config_for(vector_threads, stream, options);
-  const int64_t bytes = job.in.rows * job.in.columns * int64_t{sizeof(Word)};
+  const std::int64_t bytes = job.in.rows * job.in.columns * std::int64_t{sizeof(Word)};
   if ((job.in.rows == 1 && job.out.stride == 1) || (job.in.columns == 1 && job.in.stride == 1))
     return launch_blocks(divide_up(bytes, vector_tile_bytes), config, transpose_vector<Word>, job);
 
   // A large matrix is bound by DRAM, which wants runs of 256 bytes, and a small one by latency, which wants many short threads.
-  constexpr int64_t large = 16 << 20, small = 1 << 20;
+  constexpr std::int64_t large = 16 << 20, small = 1 << 20;
   const auto has_pieces_of = [&](int size) {
-    return is_in_pieces(job.in, size) && is_in_pieces(job.out, size);
+    return job.in.is_in_pieces(size) && job.out.is_in_pieces(size);
   };
   const bool is_thin = min(job.in.rows, job.in.columns) <= thin_breadth;
   if (has_pieces_of(8) ? is_thin && bytes > small : is_thin || job.in.rows < element_tile::height / 2)
@@ -63,28 +63,33 @@ status launch_transposition(const transposition<Word>& job, cudaStream_t stream,
                       element_tile::sector_bytes / sizeof(Word) - 1, element_tile::threads, job, config);
 }
 
-}  // namespace detail
+}  // namespace kernels::detail
 
 /// `out[c][r] = in[r][c]`, for elements of 1, 2 or 4 bytes. The two do not overlap.
 template <class T>
-status transpose(const matrix<T>& out, const detail::non_deduced<matrix<const T>>& in, cudaStream_t stream,
+status transpose(const matrix<T>& out, const kernels::detail::input<T>& in, cudaStream_t stream,
                  const kernel_options& options = {}) {
-  using namespace detail;
-  require_bit_copyable<T>();
+  using namespace kernels::detail;
+  static_assert(is_bit_copyable_v<T>,
+                "warpwise: transpose takes a type that is trivially copyable, or for which "
+                "warpwise::is_bit_copyable is specialised");
   static_assert(sizeof(T) == 1 || sizeof(T) == 2 || sizeof(T) == 4,
                 "warpwise: transpose takes elements of 1, 2 or 4 bytes");
-  const bool is_empty = in.rows == 0 || in.columns == 0;
-  const status checked =
-      first_error({check_matrix(out), check_matrix(in),
-                   require_that(out.rows == in.columns && out.columns == in.rows,
-                                "the output's shape is not the transpose of the input's"),
-                   require_that(is_empty || out.data != in.data, "a matrix cannot be transposed in place")});
-  if (!checked.ok() || is_empty) return checked;
 
-  using word = unsigned_of_size<sizeof(T)>;
+  const status checked = first_error(
+      {validate(out), validate(in),
+       require_that(out.rows == in.columns && out.columns == in.rows,
+                    "the output's shape is not the transpose of the input's"),
+       require_that(in.empty() || out.data != in.data, "a matrix cannot be transposed in place")});
+  if (!checked.ok() || in.empty()) return checked;
+
+  using word = std::conditional_t<sizeof(T) == 1, std::uint8_t,
+                                  std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint32_t>>;
   const transposition<word> job{{reinterpret_cast<word*>(out.data), out.rows, out.columns, out.stride},
                                 {reinterpret_cast<const word*>(in.data), in.rows, in.columns, in.stride},
                                 {}};
+  if (const status aligned = first_error({validate(job.out), validate(job.in)}); !aligned.ok())
+    return aligned;
   return launch_transposition(job, stream, options);
 }
 

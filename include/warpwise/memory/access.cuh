@@ -159,7 +159,7 @@ WARPWISE_DEVICE detail::remove_cv<T> load_or(bool enabled, T* pointer, detail::r
 template <int N, class T, class... Options>
 WARPWISE_DEVICE vec<detail::remove_cv<T>, N> load_vec_or(bool enabled, T* pointer, detail::remove_cv<T> fill,
                                                          Options...) {
-  auto result = detail::repeat<N>(fill);
+  auto result = repeat<N>(fill);
   detail::load_into<decltype(result), Options...>(enabled, result, pointer);
   return result;
 }

@@ -8,6 +8,22 @@ namespace detail {
 /// Four 16-byte loads per thread keep memory busy, and take 16 registers however long the row is.
 inline constexpr int default_batch = 4;
 
+/// Below this, most of a shifted copy would be its ends.
+inline constexpr int least_shifted_bytes = 128;
+
+/// The 16 bytes that start `shift` bytes into 32.
+WARPWISE_DEVICE vec<uint32_t, 4> bytes_from(vec<uint32_t, 8> words, int shift) {
+  // By selects, since a run-time index would move the words to local memory.
+  WARPWISE_UNROLL
+  for (int i = 0; i < 6; ++i) words[i] = (shift & 8) != 0 ? words[i + 2] : words[i];
+  WARPWISE_UNROLL
+  for (int i = 0; i < 5; ++i) words[i] = (shift & 4) != 0 ? words[i + 1] : words[i];
+  vec<uint32_t, 4> result;
+  WARPWISE_UNROLL
+  for (int i = 0; i < 4; ++i) result[i] = isa::funnel_right(words[i], words[i + 1], shift % 4 * 8);
+  return result;
+}
+
 template <class... Options>
 struct copier {
   static_assert(
@@ -52,19 +68,39 @@ struct copier {
     if constexpr (Width > 1) few_bytes(rank, threads, to + body, from + body, static_cast<int>(bytes - body));
   }
 
-  /// Both pointers are aligned to Known. Takes the widest pieces for which they can be aligned together.
-  template <int Known, int Width = max_piece_bytes>
+  /// Both pointers are aligned to Known. The destination's aligned vectors are the body, whose bytes are shifted in registers if the
+  /// source's lie elsewhere. A copy too short for that takes the widest pieces for which both can be aligned.
+  template <int Known>
   WARPWISE_DEVICE static void unaligned(int rank, int threads, char* to, const char* from, int64_t bytes) {
+    constexpr int most = max_piece_bytes;
     const auto to_bits = static_cast<unsigned>(reinterpret_cast<size_t>(to));
-    const auto from_bits = static_cast<unsigned>(reinterpret_cast<size_t>(from));
-    int width = Width;
-    if constexpr (Known < Width) width = power_of_two_factor(to_bits ^ from_bits, Width);
+    const auto shift =
+        static_cast<int>((static_cast<unsigned>(reinterpret_cast<size_t>(from)) - to_bits) % most);
+    const bool shifts = shift != 0 && bytes >= least_shifted_bytes;
+    const int width = shifts ? most : power_of_two_factor(shift, most);
 
-    const auto head = static_cast<int>(min<int64_t>(Known < Width ? (0 - to_bits) & (width - 1) : 0, bytes));
-    const int64_t body = (bytes - head) & -static_cast<int64_t>(width);
-    few_bytes(rank, threads, to, from, head);
-    pieces_of<min(Known, Width), Width>(width, rank, threads, to + head, from + head, body);
-    few_bytes(rank, threads, to + head + body, from + head + body, static_cast<int>(bytes - head - body));
+    // A shifted vector is cut from two of the source, and neither may reach outside it.
+    auto head = static_cast<int>(min<int64_t>((0 - to_bits) & (width - 1), bytes));
+    if (shifts && head < shift) head += most;
+    const int64_t body = (bytes - head - (shifts ? most - shift : 0)) & -static_cast<int64_t>(width);
+    const auto tail = static_cast<int>(bytes - head - body);
+
+    // The ends are in flight together with the body.
+    isa::word<1> first{}, last{};
+    read<source, 1>(rank < head, first, from + rank);
+    to += head;
+    from += head;
+    read<source, 1>(rank < tail, last, from + body + rank);
+    if (shifts) {
+      shifted_pieces(rank, threads, to, from - shift, shift, body);
+    } else {
+      pieces_of<Known, most>(width, rank, threads, to, from, body);
+    }
+    write<destination, 1>(rank < head, to - head + rank, first);
+    write<destination, 1>(rank < tail, to + body + rank, last);
+    if (threads >= 2 * most) return;
+    few_bytes(rank + threads, threads, to - head, from - head, head);
+    few_bytes(rank + threads, threads, to + body, from + body, tail);
   }
 
  private:
@@ -105,6 +141,27 @@ struct copier {
     }
   }
 
+  /// Each piece takes two loads, so a batch is half as long.
+  WARPWISE_DEVICE static void shifted_pieces(int rank, int threads, char* to, const char* from, int shift,
+                                             int64_t bytes) {
+    constexpr int width = max_piece_bytes, count = (batch + 1) / 2;
+    const int stride = threads * width, step = count * stride;
+    to += rank * width;
+    from += rank * width;
+    WARPWISE_NO_UNROLL
+    for (int64_t left = bytes - rank * width; left > 0; left -= step, to += step, from += step) {
+      const auto in_batch = static_cast<int>(min<int64_t>(left, step));
+      vec<uint32_t, 8> held[count] = {};
+      WARPWISE_UNROLL
+      for (int i = 0; i < count; ++i)
+        read<source, width>(i == 0 || i * stride < in_batch, held[i], from + i * stride);
+      WARPWISE_UNROLL
+      for (int i = 0; i < count; ++i)
+        write<destination, width>(i == 0 || i * stride < in_batch, to + i * stride,
+                                  bytes_from(held[i], shift));
+    }
+  }
+
   WARPWISE_DEVICE static void few_bytes(int rank, int threads, char* to, const char* from, int bytes) {
     WARPWISE_NO_UNROLL
     for (int i = rank; i < bytes; i += threads) at_once<1, 1, 1>(0, to + i, from + i);
@@ -118,7 +175,8 @@ struct copier {
 /// reading what another thread copied.
 ///
 /// Each thread loads a batch of pieces (`unroll<N>`, by default 4), then stores it. With `aligned<N>` a piece
-/// is N bytes, at most 16; without, the pointers are examined at run time, which takes more code.
+/// is N bytes, at most 16; without, the pointers are examined at run time, which takes more code, and pieces are 16 bytes
+/// at any alignment unless the copy is short.
 template <class Group, class To, class From, class Size, class... Options,
           detail::require<detail::is_adaptable_group<Group>> = 0>
 WARPWISE_DEVICE void copy(const Group& group, To* destination, From* source, Size size, Options...) {

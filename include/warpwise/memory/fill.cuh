@@ -53,7 +53,7 @@ WARPWISE_DEVICE void fill(const Group& group, T* destination, detail::fill_value
     char* body = begin + head;
     char* tail = body + ((count - head) & -width);
     detail::fill_each<access, element>(rank, team.size(), begin, body, value);
-    detail::fill_each<access, width>(rank, team.size(), body, tail, detail::repeat<width / element>(value));
+    detail::fill_each<access, width>(rank, team.size(), body, tail, repeat<width / element>(value));
     detail::fill_each<access, element>(rank, team.size(), tail, end, value);
   } else {
     detail::fill_each<access, element_alignment>(rank, team.size(), begin, end, value);

@@ -40,6 +40,8 @@ WARPWISE_ABSENT(detail::uint32_t, f32_to_bf16x2)
 WARPWISE_ABSENT(detail::uint32_t, fp8x2_to_f16x2)
 WARPWISE_ABSENT(detail::uint32_t, extreme_of_pairs)
 WARPWISE_ABSENT(detail::uint32_t, add_bf16x2)
+WARPWISE_ABSENT(detail::uint32_t, multiply_f16x2)
+WARPWISE_ABSENT(detail::uint32_t, multiply_bf16x2)
 WARPWISE_ABSENT(detail::uint16_t, f32_to_fp8x2)
 WARPWISE_ABSENT(detail::uint16_t, f16x2_to_fp8x2)
 #undef WARPWISE_ABSENT

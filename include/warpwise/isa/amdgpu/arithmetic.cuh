@@ -32,6 +32,11 @@ WARPWISE_DEVICE bool is_nan(Float value) {
 
 WARPWISE_DEVICE unsigned select(bool first, unsigned a, unsigned b) { return first ? a : b; }
 
+/// v_alignbit_b32
+WARPWISE_DEVICE detail::uint32_t funnel_right(detail::uint32_t low, detail::uint32_t high, int bits) {
+  return static_cast<detail::uint32_t>((detail::uint64_t{high} << 32 | low) >> bits);
+}
+
 WARPWISE_DEVICE detail::uint32_t join_halves(detail::uint16_t low, detail::uint16_t high) {
   return detail::uint32_t{high} << 16 | low;
 }

@@ -79,6 +79,9 @@ WARPWISE_DEVICE Float extreme(Float a, Float b) {
 /// v_exp_f32
 WARPWISE_DEVICE float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
 
+/// v_rcp_f32
+WARPWISE_DEVICE float reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
+
 /// v_perm_b32, whose selector has a byte where PTX's has a hex digit.
 WARPWISE_DEVICE unsigned permute_bytes(unsigned low, unsigned high, unsigned selector) {
   return __builtin_amdgcn_perm(

@@ -72,9 +72,15 @@ WARPWISE_DEVICE float add(float a, float b) {
 /// add.rn.f64
 WARPWISE_DEVICE double add(double a, double b) { return __dadd_rn(a, b); }
 
-/// ex2.approx.ftz.f32, the one exception to the rule above.
+/// ex2.approx.ftz.f32. This and the next are the exceptions to the rule above.
 WARPWISE_DEVICE float exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+/// rcp.approx.ftz.f32
+WARPWISE_DEVICE float reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
 
@@ -120,6 +126,19 @@ WARPWISE_DEVICE detail::uint32_t add_bf16x2(detail::uint32_t a, detail::uint32_t
   detail::uint32_t sum;
   asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(sum) : "r"(a), "r"(ones), "r"(b));
   return sum;
+}
+
+/// mul.rn.f16x2
+WARPWISE_DEVICE detail::uint32_t multiply_f16x2(detail::uint32_t a, detail::uint32_t b) {
+  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
+/// fma.rn.bf16x2 (sm_80) with a term of -0, for the same reason as in `add_bf16x2`.
+WARPWISE_DEVICE detail::uint32_t multiply_bf16x2(detail::uint32_t a, detail::uint32_t b) {
+  constexpr detail::uint32_t minus_zeros = 0x80008000;
+  asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(minus_zeros));
+  return a;
 }
 
 }  // namespace warpwise::isa

@@ -38,4 +38,9 @@ WARPWISE_DEVICE int last_lane(lane_mask mask) { return warp_size - 1 - __clz(sta
 /// fns: the lane with n lanes of the mask below it.
 WARPWISE_DEVICE int nth_lane(lane_mask mask, int n) { return static_cast<int>(__fns(mask, 0, n + 1)); }
 
+/// shf.r.wrap.b32: the word that starts `bits` into two, where `bits` is below 32.
+WARPWISE_DEVICE detail::uint32_t funnel_right(detail::uint32_t low, detail::uint32_t high, int bits) {
+  return __funnelshift_r(low, high, bits);
+}
+
 }  // namespace warpwise::isa

@@ -64,6 +64,23 @@ WARPWISE_DEVICE void arrive_in_block(void* barrier, int rank, int count) {
       : "memory");
 }
 
+/// fence.mbarrier_init: with a relaxed arrival at the cluster's barrier, it publishes the caller's inits and nothing else.
+WARPWISE_DEVICE void fence_mbarrier_init() {
+  asm volatile("fence.mbarrier_init.release.cluster;" : : : "memory");
+}
+
+/// mapa, then st.async: four words to the same place in a block of the cluster, which count on the same barrier there.
+WARPWISE_DEVICE void store_in_block(void* place, void* barrier, int rank,
+                                    const detail::uint32_t (&words)[4]) {
+  asm volatile(
+      "{ .reg .b32 far, bar; mapa.shared::cluster.u32 far, %0, %2; mapa.shared::cluster.u32 bar, %1, %2; "
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [far], {%3, %4, %5, %6}, [bar]; }"
+      :
+      : "r"(shared_address(place)), "r"(shared_address(barrier)), "r"(rank), "r"(words[0]), "r"(words[1]),
+        "r"(words[2]), "r"(words[3])
+      : "memory");
+}
+
 /// mbarrier.expect_tx
 WARPWISE_DEVICE void expect_bytes(void* barrier, int bytes) {
   asm volatile("mbarrier.expect_tx.shared.b64 [%0], %1;"

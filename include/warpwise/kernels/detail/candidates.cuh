@@ -8,7 +8,7 @@
 
 #include <warpwise/kernels/detail/chosen_segments.cuh>
 
-namespace warpwise::detail {
+namespace warpwise::kernels::detail {
 
 inline constexpr int most_selected = 2048;
 static_assert(most_candidates >= 2 * most_selected, "a row of random logits should not overflow the list");
@@ -190,4 +190,4 @@ WARPWISE_DEVICE auto candidate_items(const selection_storage& storage, int count
   });
 }
 
-}  // namespace warpwise::detail
+}  // namespace warpwise::kernels::detail

@@ -4,7 +4,7 @@
 #include <warpwise/kernels/detail/segments.cuh>
 #include <warpwise/select.cuh>
 
-namespace warpwise::detail {
+namespace warpwise::kernels::detail {
 
 /// Calls `visit(i)` for the caller's share of the numbers below `count`.
 template <class Visit>
@@ -115,4 +115,4 @@ struct chosen_segments {
   }
 };
 
-}  // namespace warpwise::detail
+}  // namespace warpwise::kernels::detail

@@ -3,7 +3,7 @@
 
 #include <warpwise/kernels/detail/sampled_row.cuh>
 
-namespace warpwise::detail {
+namespace warpwise::kernels::detail {
 
 /// The leader calls it with the number of candidates.
 template <int K, class T>
@@ -39,4 +39,4 @@ WARPWISE_DEVICE void draw_from_list(const sampling_team& team, const sampled_row
   }
 }
 
-}  // namespace warpwise::detail
+}  // namespace warpwise::kernels::detail

@@ -7,7 +7,7 @@
 
 #include <warpwise/kernels/detail/sampled_row.cuh>
 
-namespace warpwise::detail {
+namespace warpwise::kernels::detail {
 
 inline constexpr int drawn_segments_per_thread = 4;
 inline constexpr int most_drawn_segments = drawn_segments_per_thread * selecting_threads;
@@ -153,4 +153,4 @@ WARPWISE_DEVICE verdict draw_from_row(const sampling_team& team, const sampled_r
   return {};
 }
 
-}  // namespace warpwise::detail
+}  // namespace warpwise::kernels::detail

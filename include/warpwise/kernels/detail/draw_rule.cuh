@@ -8,14 +8,14 @@
 #include <warpwise/kernels/detail/segments.cuh>
 #include <warpwise/kernels/sample_settings.cuh>
 
-namespace warpwise::detail {
+namespace warpwise::kernels::detail {
 
-using weight = uint64_t;
+using weight = unsigned long long;
 
 WARPWISE_DEVICE weight to_weight(float term) { return __float2ull_rz(term * 0x1p32F); }
 
 template <class T>
-WARPWISE_DEVICE T setting_for(const row_setting<T>& setting, int64_t row) {
+WARPWISE_DEVICE T setting_for(const row_setting<T>& setting, std::int64_t row) {
   return load_or(setting.is_on_device, setting.values + row * setting.stride, setting.value, space::global);
 }
 
@@ -28,7 +28,7 @@ struct draw_rule {
   float top_p;
   float min_p;
 
-  WARPWISE_DEVICE draw_rule(const sample_settings& settings, int64_t row, int length)
+  WARPWISE_DEVICE draw_rule(const sample_settings& settings, std::int64_t row, int length)
       : top_k(setting_for(settings.top_k, row)),
         top_p(setting_for(settings.top_p, row)),
         min_p(setting_for(settings.min_p, row)) {
@@ -57,18 +57,21 @@ struct draw_rule {
 };
 
 struct random_stream {
-  uint64_t seed;
-  uint64_t offset;
+  std::uint64_t seed;
+  std::uint64_t offset;
 
   /// Two fractions of 2^64 for the draw that follows a pass over the row.
-  WARPWISE_DEVICE vec<uint64_t, 2> fractions(uint32_t pass) const {
-    return bit_cast<vec<uint64_t, 2>>(
-        philox({static_cast<uint32_t>(offset), static_cast<uint32_t>(offset >> 32), pass, 0},
-               bit_cast<vec<uint32_t, 2>>(seed)));
+  WARPWISE_DEVICE vec<std::uint64_t, 2> fractions(std::uint32_t pass) const {
+    const auto bits =
+        philox({static_cast<std::uint32_t>(offset), static_cast<std::uint32_t>(offset >> 32), pass, 0},
+               {static_cast<std::uint32_t>(seed), static_cast<std::uint32_t>(seed >> 32)});
+    return {std::uint64_t{bits[1]} << 32 | bits[0], std::uint64_t{bits[3]} << 32 | bits[2]};
   }
 };
 
 /// The weight below `total` that a fraction of 2^64 picks.
-WARPWISE_DEVICE weight pick_below(weight total, uint64_t fraction) { return __umul64hi(total, fraction); }
+WARPWISE_DEVICE weight pick_below(weight total, std::uint64_t fraction) {
+  return __umul64hi(total, fraction);
+}
 
-}  // namespace warpwise::detail
+}  // namespace warpwise::kernels::detail

@@ -7,7 +7,7 @@
 
 #include <warpwise/kernels/detail/candidates.cuh>
 
-namespace warpwise::detail {
+namespace warpwise::kernels::detail {
 
 inline constexpr int samples_per_thread = 8;
 inline constexpr int sample_count = samples_per_thread * selecting_threads;
@@ -15,7 +15,7 @@ inline constexpr int least_estimated_length = 4 * sample_count;
 
 WARPWISE_HOST_DEVICE constexpr bool suits_estimate(int length, int k, int blocks) {
   // With fewer of the best k in the sample, the count is too uncertain for the list.
-  constexpr int least_in_sample = 48, most_per_thread = 32;
+  constexpr int least_in_sample = 48, most_per_thread = 48;
   return length >= least_estimated_length && length <= most_per_thread * selecting_threads * blocks &&
          k * sample_count >= least_in_sample * length;
 }
@@ -72,4 +72,4 @@ WARPWISE_DEVICE int list_by_estimate(const logit_row<T>& row, int k, selection_s
   return 0;
 }
 
-}  // namespace warpwise::detail
+}  // namespace warpwise::kernels::detail

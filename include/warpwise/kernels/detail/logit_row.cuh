@@ -6,7 +6,7 @@
 #include <warpwise/float_formats.cuh>
 #include <warpwise/warpwise.cuh>
 
-namespace warpwise::detail {
+namespace warpwise::kernels::detail {
 
 WARPWISE_DEVICE float minus_infinity() { return identity<float>(op::max); }
 
@@ -92,4 +92,4 @@ struct logit_row {
   }
 };
 
-}  // namespace warpwise::detail
+}  // namespace warpwise::kernels::detail

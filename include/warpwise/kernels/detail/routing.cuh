@@ -1,16 +1,27 @@
 // What the expert routers share: a warp takes a row, and its first k lanes end with an expert each.
 #pragma once
 
+#include <warpwise/kernels/detail/launching.cuh>
 #include <warpwise/kernels/detail/logit_row.cuh>
-#include <warpwise/kernels/matrix_checks.cuh>
 #include <warpwise/select.cuh>
 
-namespace warpwise::detail {
+namespace warpwise::kernels::detail {
 
 inline constexpr int max_experts = 1024;
 inline constexpr int max_top_k = 16;
-inline constexpr int routed_rows_per_block = 4;
-inline constexpr int routing_threads = routed_rows_per_block * warp_size;
+
+inline constexpr int usual_routed_rows = 4;
+
+/// In a block. With few experts and many rows, the usual blocks would end faster than the GPU can start them.
+template <int PerLane>
+inline constexpr int most_routed_rows = PerLane <= 2 ? 2 * usual_routed_rows : usual_routed_rows;
+
+template <int PerLane>
+WARPWISE_DEVICE std::int64_t routed_row(int own_warp) {
+  const unsigned rows =
+      most_routed_rows<PerLane> == usual_routed_rows ? usual_routed_rows : blockDim.x / warp_size;
+  return std::int64_t{blockIdx.x} * rows + own_warp;
+}
 
 template <class T>
 struct routing {
@@ -20,7 +31,7 @@ struct routing {
 
   WARPWISE_DEVICE int k() const { return static_cast<int>(weights.columns); }
 
-  WARPWISE_DEVICE void write(int64_t row, float weight, int expert) const {
+  WARPWISE_DEVICE void write(std::int64_t row, float weight, int expert) const {
     if (lane_id() < k()) {
       store(weights.row(row) + lane_id(), weight, space::global);
       store(experts.row(row) + lane_id(), expert, space::global);
@@ -29,8 +40,7 @@ struct routing {
 
   status check() const {
     return first_error(
-        {check_matrix(weights), check_matrix(experts), check_matrix(logits),
-         check_same_shape(weights, experts),
+        {validate(weights), validate(experts), validate(logits), check_same_shape(weights, experts),
          require_that(weights.rows == logits.rows, "the logits and the outputs have different row counts"),
          require_that(logits.columns <= max_experts, "there are more than 1,024 experts"),
          require_that(
@@ -39,12 +49,15 @@ struct routing {
   }
 };
 
-using routing_scratch = top_k_scratch<warp, max_top_k>[routed_rows_per_block];
+template <int PerLane>
+using routing_scratch = top_k_scratch<warp, max_top_k>[most_routed_rows<PerLane>];
 
-template <class Job, class Kernel>
+template <int PerLane, class Job, class Kernel>
 status launch_router(Kernel kernel, const Job& job, cudaStream_t stream, const kernel_options& options) {
-  return launch_blocks(divide_up(job.logits.rows, routed_rows_per_block),
-                       config_for(routing_threads, stream, options), kernel, job);
+  constexpr int many_rows = 512;
+  const int rows = job.logits.rows > many_rows ? most_routed_rows<PerLane> : usual_routed_rows;
+  return launch_blocks(divide_up(job.logits.rows, rows), config_for(rows * warp_size, stream, options),
+                       kernel, job);
 }
 
-}  // namespace warpwise::detail
+}  // namespace warpwise::kernels::detail

@@ -1,10 +1,10 @@
 // The blocks that share a row of logits. All of them stream it; one, the leader, does what remains.
 #pragma once
 
-#include <warpwise/kernels/matrix_checks.cuh>
+#include <warpwise/kernels/detail/launching.cuh>
 #include <warpwise/warpwise.cuh>
 
-namespace warpwise::detail {
+namespace warpwise::kernels::detail {
 
 inline constexpr int selecting_threads = 512;
 /// While one block selects, the other keeps the memory busy.
@@ -121,4 +121,4 @@ status launch_on_rows(void (*kernel)(Job), const Job& job, std::size_t shared_by
   return launch_blocks(rows, config, kernel, job);
 }
 
-}  // namespace warpwise::detail
+}  // namespace warpwise::kernels::detail

@@ -4,7 +4,7 @@
 #include <warpwise/kernels/detail/draw_from_list.cuh>
 #include <warpwise/kernels/detail/draw_from_row.cuh>
 
-namespace warpwise::detail {
+namespace warpwise::kernels::detail {
 
 /// The last warp has the least to read, so it waits for the seed while the others start.
 WARPWISE_DEVICE bool makes_random_numbers() {
@@ -69,7 +69,7 @@ WARPWISE_DEVICE void sample_by_passes(const sampled_row<T>& row) {
     if (has_filter) tell_all(own);
   }
   if (!has_filter) return;
-  for (uint32_t pass = 1;; ++pass) {
+  for (std::uint32_t pass = 1;; ++pass) {
     row_blocks::sync();
     if (storage.told.next == verdict::next_step::none) return;
     if (makes_random_numbers()) storage.fractions = storage.random.fractions(pass);
@@ -107,4 +107,4 @@ __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
   }
 }
 
-}  // namespace warpwise::detail
+}  // namespace warpwise::kernels::detail

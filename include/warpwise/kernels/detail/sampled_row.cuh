@@ -4,7 +4,7 @@
 #include <warpwise/kernels/detail/candidates.cuh>
 #include <warpwise/kernels/detail/draw_rule.cuh>
 
-namespace warpwise::detail {
+namespace warpwise::kernels::detail {
 
 template <class T>
 struct sample_job {
@@ -47,7 +47,7 @@ struct sample_storage : selection_storage {
   sampling_plan<T> plan;
   sampling_scratch sums;
   random_stream random;
-  vec<uint64_t, 2> fractions;
+  vec<std::uint64_t, 2> fractions;
   row_softmax softmax;
   /// That of top-p, or 0 until the first draw.
   weight limit;
@@ -107,4 +107,4 @@ struct sampled_row {
   }
 };
 
-}  // namespace warpwise::detail
+}  // namespace warpwise::kernels::detail

@@ -1,11 +1,11 @@
 // The one pass over a whole row: it leaves the maximum of each segment, and if asked its sum of terms, with the leader.
 #pragma once
 
+#include <warpwise/kernels/detail/exponential.cuh>
 #include <warpwise/kernels/detail/logit_row.cuh>
 #include <warpwise/kernels/detail/row_blocks.cuh>
-#include <warpwise/kernels/exponential.cuh>
 
-namespace warpwise::detail {
+namespace warpwise::kernels::detail {
 
 inline constexpr int pieces_at_once = 4;
 
@@ -150,4 +150,4 @@ WARPWISE_DEVICE void summarise(const logit_row<T>& row, segments parts, float sc
   }
 }
 
-}  // namespace warpwise::detail
+}  // namespace warpwise::kernels::detail

@@ -109,6 +109,7 @@ void fence();
 template <class T, detail::address_space>
 T* in_space(const void*);
 float exp2(float);
+float reciprocal(float);
 unsigned permute_bytes(unsigned, unsigned, unsigned);
 bool is_shared(const void*);
 bool is_global(const void*);

@@ -1,0 +1,88 @@
+// How a formula that reads as if it held the whole row works on one that is longer.
+//
+// It is run on one batch of the row after another, in passes. Each pass but the last computes one reduction, in the order in which
+// the formula makes them, and stores nothing; what follows that reduction is run for its control flow alone. The last pass knows
+// them all, and stores. Every pass loads again: the formula's first matrix from shared memory as far as that has room, and the
+// others from a cache.
+#pragma once
+
+#include <warpwise/rowwise/detail/team.cuh>
+
+namespace warpwise::detail {
+
+struct single_pass {
+  WARPWISE_DEVICE explicit single_pass(const row_plan&) {}
+  WARPWISE_DEVICE static int batch() { return 0; }
+  WARPWISE_DEVICE static bool is_first_run() { return true; }
+  WARPWISE_DEVICE static bool loads() { return true; }
+  WARPWISE_DEVICE static bool stores() { return true; }
+  WARPWISE_DEVICE static bool advance() { return false; }
+
+  template <class Team, class Reduction, class Own>
+  WARPWISE_DEVICE static auto reduce(Team& team, const Reduction& reduction, Own own) {
+    return team.combine(reduction, own());
+  }
+};
+
+class repeated_passes {
+ public:
+  WARPWISE_DEVICE explicit repeated_passes(const row_plan& plan)
+      : batches_(plan.batches), stores_(is_held()) {}
+
+  /// Back and forth, since what was read last is likeliest to be in a cache.
+  WARPWISE_DEVICE int batch() const { return pass_ % 2 == 0 ? run_ : batches_ - 1 - run_; }
+  WARPWISE_DEVICE bool is_first_run() const { return (pass_ | run_) == 0; }
+  WARPWISE_DEVICE bool loads() const { return stores_ || met_ <= pass_; }
+  WARPWISE_DEVICE bool stores() const { return stores_; }
+
+  /// After each run of the formula. False once the row is done.
+  WARPWISE_DEVICE bool advance() {
+    if (++run_ == batches_) {
+      if (stores_) return false;
+      run_ = 0;
+      stores_ = met_ <= ++pass_;
+    }
+    met_ = 0;
+    return true;
+  }
+
+  /// `own()` is the summary of the caller's values.
+  template <class Team, class Reduction, class Own>
+  WARPWISE_DEVICE auto reduce(Team& team, const Reduction& reduction, Own own) {
+    using summary = decltype(own());
+    const int number = met_++;
+    if (!is_held() && number != pass_) {
+      // This also ends a loop that waits for a result of a later pass.
+      WARPWISE_DETAIL_ASSERT(number < warp_size, "a formula made more than %d reductions of a long row",
+                             warp_size);
+      if (number >= warp_size) WARPWISE_DETAIL_TRAP();
+      return shuffle(warp{}, extract_bytes<summary, 0>(results_), number);
+    }
+    summary result = own();
+    if (run_ != 0) result = reduction.join(extract_bytes<summary, 0>(so_far_), result);
+    insert_bytes<0>(so_far_, result);
+    if (run_ == batches_ - 1) {
+      result = team.combine(reduction, result);
+      if (lane_id() == number) insert_bytes<0>(results_, result);
+      return result;
+    }
+    // The same in every thread, so that the formula's branches stay together.
+    return summary{};
+  }
+
+ private:
+  WARPWISE_DEVICE bool is_held() const { return batches_ == 1; }
+
+  int batches_;
+  bool stores_;
+  /// It computes the reduction of this number.
+  int pass_ = 0;
+  int run_ = 0;
+  /// How many reductions this run has come to.
+  int met_ = 0;
+  summary_slot so_far_{};
+  /// Each lane keeps that of its number.
+  summary_slot results_{};
+};
+
+}  // namespace warpwise::detail

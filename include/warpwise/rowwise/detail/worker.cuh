@@ -1,0 +1,133 @@
+// One thread's work on its row: all the state behind a formula's `row`.
+#pragma once
+
+#include <warpwise/rowwise/detail/passes.cuh>
+#include <warpwise/rowwise/detail/prefetch.cuh>
+#include <warpwise/rowwise/detail/share.cuh>
+
+namespace warpwise::detail {
+
+template <class Layout>
+class row_worker {
+ public:
+  template <class T>
+  using held = typename row_share<Layout>::template held<T>;
+
+  WARPWISE_DEVICE explicit row_worker(const row_plan& plan) : plan_(plan), team_(plan), passes_(plan) {
+    unsigned rows_before = blockIdx.x;
+    if constexpr (Layout::span != row_span::lanes) {
+      rows_before = plan.blocks_per_row.divide(blockIdx.x);
+      block_column_ =
+          static_cast<int>(blockIdx.x - rows_before * plan.blocks_per_row.value()) * plan.columns_per_block;
+    }
+    index_ = static_cast<std::int64_t>(std::uint64_t{rows_before} * blockDim.y + threadIdx.y);
+  }
+
+  WARPWISE_DEVICE const row_plan& plan() const { return plan_; }
+  WARPWISE_DEVICE std::int64_t index() const { return index_; }
+  WARPWISE_DEVICE bool stores() const { return passes_.stores(); }
+  WARPWISE_DEVICE row_share<Layout> share() const { return share_of(passes_.batch()); }
+
+  template <class T>
+  WARPWISE_DEVICE held<remove_cv<T>> load_matrix(const matrix<T>& values, T* row) {
+    prefetcher_.note(values);
+    // Whatever the reductions give, this is the same load in every pass.
+    const bool is_first = is_first_step_;
+    is_first_step_ = false;
+    return load<alignof(T)>(row, static_cast<int>(values.columns), is_first);
+  }
+
+  template <int Alignment, class T>
+  WARPWISE_DEVICE held<T> load(const T* row, int length, bool may_keep = false) {
+    for (const void* each : stored_)
+      WARPWISE_DETAIL_ASSERT(each != row || row == nullptr,
+                             "a formula loads the row at %p after storing it; use what store returns", row);
+    const int count = passes_.loads() ? min(length, plan_.columns) : 0;
+    constexpr bool can_keep = Layout::span == row_span::batches && sizeof(vec<T, Layout::width>) == 16;
+    const bool is_kept = can_keep && may_keep && passes_.batch() < plan_.held_batches;
+    return share().template load<Alignment>(row, count, is_kept, [&] {
+      if constexpr (can_keep) {
+        if (passes_.is_first_run()) {
+          fetch_batches(row, count);
+          wait_async<1>(thread{});
+        } else {
+          wait_async<0>(thread{});
+        }
+      }
+      return [&](int i) {
+        return load_vec_or<Layout::width>(share().column(i) < share().end_within(count),
+                                          kept<T>(passes_.batch(), i), T{}, space::shared, aligned<16>);
+      };
+    });
+  }
+
+  template <int Alignment, class T>
+  WARPWISE_DEVICE void store(T* row, int length, const held<T>& values) {
+    // A long row's earlier passes would load what was there before. Short rows assert it too, since tests have mostly those.
+    if constexpr (has_assertions) stored_ = {row, stored_[0], stored_[1], stored_[2]};
+    if (stores()) share().template store<Alignment>(row, min(length, plan_.columns), values);
+  }
+
+  template <class Reduction, class Values>
+  WARPWISE_DEVICE auto reduce(const Reduction& reduction, const Values& values) {
+    // Only a formula that waits for reductions gains by it.
+    prefetcher_.flush(passes_.is_first_run(), plan_, index_, block_column_);
+    is_first_step_ = false;
+    return passes_.reduce(team_, reduction, [&] { return reduction.of(share(), values); });
+  }
+
+  /// After each run of the formula. False once the row is done.
+  WARPWISE_DEVICE bool advance() {
+    // Otherwise every address of the row is worked out before the first run, and holds registers to the last.
+    if constexpr (Layout::span == row_span::batches) index_ = opaque(index_);
+    is_first_step_ = true;
+    stored_ = {};
+    prefetcher_ = {};
+    return passes_.advance();
+  }
+
+ private:
+  WARPWISE_DEVICE row_share<Layout> share_of(int batch) const {
+    const int head = Layout::edges != 0 ? plan_.phase.template head_of<Layout::width>(index_) : 0;
+    if constexpr (Layout::span == row_span::lanes) {
+      return {head, static_cast<int>(threadIdx.x) * Layout::width, plan_.columns};
+    } else {
+      const unsigned lane = threadIdx.x % warp_size, before = batch * blockDim.x + threadIdx.x - lane;
+      return {head, block_column_ + static_cast<int>(before * Layout::capacity + lane * Layout::width),
+              plan_.columns};
+    }
+  }
+
+  /// Each thread has places of its own in shared memory, so none waits for another.
+  template <class T>
+  WARPWISE_DEVICE static T* kept(int batch, int piece) {
+    const unsigned lane = threadIdx.x % warp_size, before = batch * blockDim.x + threadIdx.x - lane;
+    return &shared_at<T>((before * Layout::pieces + piece * warp_size + lane) * 16);
+  }
+
+  /// All at once, so that the row waits for memory only once. The first can be waited for alone.
+  template <class T>
+  WARPWISE_DEVICE void fetch_batches(const T* row, int count) const {
+    WARPWISE_NO_UNROLL
+    for (int batch = 0; batch < plan_.held_batches; ++batch) {
+      const row_share<Layout> own = share_of(batch);
+      WARPWISE_UNROLL
+      for (int i = 0; i < Layout::pieces; ++i)
+        copy_async_if(own.column(i) < own.end_within(count), thread{}, kept<T>(batch, i),
+                      row + own.column(0) + i * own.step(), bytes<16>, aligned<16>);
+      if (batch == 0) commit_async();
+    }
+    commit_async();
+  }
+
+  const row_plan& plan_;
+  row_team<Layout> team_;
+  conditional<Layout::span == row_span::batches, repeated_passes, single_pass> passes_;
+  row_prefetcher prefetcher_;
+  std::int64_t index_;
+  int block_column_ = 0;
+  bool is_first_step_ = true;
+  vec<const void*, 4> stored_{};
+};
+
+}  // namespace warpwise::detail

@@ -1,0 +1,300 @@
+// What a formula of `for_each_row` is given.
+#pragma once
+
+#include <warpwise/rowwise/detail/reductions.cuh>
+#include <warpwise/rowwise/detail/worker.cuh>
+#include <warpwise/rowwise/scales.cuh>
+
+namespace warpwise {
+namespace detail {
+
+template <int Size>
+struct column_groups {
+  static_assert(is_power_of_two(Size) && Size >= 8 && Size <= 128,
+                "warpwise: groups_of<N> takes a power of two from 8 to 128");
+};
+
+template <class Values>
+struct summary_of : type_is<float> {};
+template <class... Values>
+struct summary_of<tuple<Values...>> : type_is<tuple<typename summary_of<Values>::type...>> {};
+
+}  // namespace detail
+
+/// Makes a row's reduction, load or store one for each Size columns. The last group may be shorter.
+template <int Size>
+WARPWISE_TAG detail::column_groups<Size> groups_of{};
+
+namespace detail {
+
+/// A formula takes it as `auto` or a template parameter, and may copy it. Its members are public interface.
+///
+/// The row's values are a `vec` in each thread, whose length and order the launch decides: compute on them with arithmetic and `map`.
+/// Pointers are to global memory. A matrix or a count may be narrower than the shape: past its end a load gives 0, and a store
+/// does nothing.
+template <class Layout>
+class formula_row {
+  static constexpr int count = Layout::slots * Layout::width, width = Layout::width;
+  using floats = vec<float, count>;
+
+ public:
+  WARPWISE_DEVICE explicit formula_row(row_worker<Layout>& worker) : worker_(&worker) {}
+
+  WARPWISE_DEVICE std::int64_t index() const { return worker_->index(); }
+  WARPWISE_DEVICE int size() const { return worker_->plan().columns; }
+
+  /// Each value's column.
+  WARPWISE_DEVICE vec<int, count> columns() const {
+    vec<int, count> result;
+    WARPWISE_UNROLL
+    for (int i = 0; i < count; ++i)
+      result[i] =
+          i < Layout::capacity ? share().column(i / width) + i % width : share().edge_column(i % width);
+    return result;
+  }
+
+  /// True once for the row, in one thread, when all its reductions are known: for writing a result of the whole row.
+  WARPWISE_DEVICE bool elect() const { return share().is_first() && worker_->stores(); }
+
+  /// This row of a matrix, or the elements at a pointer, such as one weight a column, as floats.
+  template <class... Source>
+  WARPWISE_DEVICE floats load(const Source&... source) const {
+    const auto held = load_pieces(source...);
+    return from_pieces<float>([&](int i) { return convert<float>(held[i]); });
+  }
+
+  /// The same in their own type, which may be any. 16-bit floats then take half the registers, and packed arithmetic.
+  template <class... Source>
+  WARPWISE_DEVICE auto load_raw(const Source&... source) const {
+    const auto held = load_pieces(source...);
+    return bit_cast<vec<remove_cv<remove_reference<decltype(held[0][0])>>, count>>(held);
+  }
+
+  /// A function that returns `load_raw(first, length)`, to be called after a reduction. A short row loads now, which hides the
+  /// latency, and a long one then, which saves registers.
+  template <class T>
+  WARPWISE_DEVICE auto load_ahead(const T* first, int length = max_row_length) const {
+    if constexpr (Layout::span == row_span::batches) {
+      return [row = *this, first, length] { return row.load_raw(first, length); };
+    } else {
+      return [values = load_raw(first, length)] { return values; };
+    }
+  }
+
+  /// For column c, the elements 2c and 2c + 1 at a pointer, which has `length` pairs.
+  template <class T>
+  WARPWISE_DEVICE tuple<floats, floats> load_pairs(const T* first, int length) const {
+    const auto held = worker_->template load<alignof(T)>(reinterpret_cast<const vec<T, 2>*>(first), length);
+    const auto both = convert<float>(bit_cast<vec<T, 2 * count>>(held));
+    tuple<floats, floats> result;
+    WARPWISE_UNROLL
+    for (int i = 0; i < count; ++i) {
+      result.first[i] = both[2 * i];
+      result.second[i] = both[2 * i + 1];
+    }
+    return result;
+  }
+
+  /// For each value, its group's element of the matrix.
+  template <class T, int Size>
+  WARPWISE_DEVICE floats load(const matrix<T>& per_group, column_groups<Size>) const {
+    require_groups<Layout>();
+    return from_pieces<float>([&](int i) {
+      const T* from = row_of(per_group) + share().column(i) / Size;
+      return repeat<width>(convert<float>(load_or(share().has(i), from, remove_cv<T>{}, space::global)));
+    });
+  }
+
+  /// Converts the values, stores them, and returns them as they were stored, in the type that they came in. A formula does not load
+  /// what it has stored.
+  template <class T, class Value>
+  WARPWISE_DEVICE vec<Value, count> store(T* first, const vec<Value, count>& values,
+                                          int length = max_row_length) const {
+    const auto held = bit_cast<pieces_of<Value>>(values);
+    store_elements<alignof(T)>(first, length, [&](int i) { return as<T>(held[i]); });
+    return from_pieces<Value>([&](int i) { return as<Value>(as<T>(held[i])); });
+  }
+
+  template <class T, class Value>
+  WARPWISE_DEVICE vec<Value, count> store(const matrix<T>& to, const vec<Value, count>& values) const {
+    return store(row_of(to), values, length_of(to));
+  }
+
+  /// The reverse of `load_pairs`.
+  template <class T>
+  WARPWISE_DEVICE void store_pairs(T* first, const floats& even, const floats& odd, int length) const {
+    store_elements<alignof(T)>(reinterpret_cast<vec<T, 2>*>(first), length, [&](int i) {
+      vec<float, 2 * width> both;
+      WARPWISE_UNROLL
+      for (int j = 0; j < 2 * width; ++j) both[j] = (j % 2 == 0 ? even : odd)[i * width + j / 2];
+      return bit_cast<vec<vec<T, 2>, width>>(convert<T>(both));
+    });
+  }
+
+  /// The first value of each group.
+  template <class T, int Size>
+  WARPWISE_DEVICE void store(const matrix<T>& per_group, const floats& values, column_groups<Size>) const {
+    store_groups<Size>(row_of(per_group), 1, values);
+  }
+
+  /// Stores `values * (1 / scale)` as fp8, rounded to nearest, and the scales that it computes. NaN stays NaN.
+  template <class Fp8>
+  WARPWISE_DEVICE void store_quantized(const matrix<Fp8>& to, const group_scales& scales,
+                                       const floats& values) const {
+    const floats scale = map([&](float magnitude) { return fp8_scale<Fp8>(magnitude, scales.rounding); },
+                             max(magnitudes(values), groups_of<fp8_group_size>));
+    const matrix<float>& all = scales.values;
+    const bool by_rows = scales.layout == scale_layout::row_major;
+    store(to, values * map([](float x) { return __frcp_rn(x); }, scale));
+    store_groups<fp8_group_size>(all.data + index() * (by_rows ? all.stride : 1), by_rows ? 1 : all.stride,
+                                 scale);
+  }
+
+  template <class Fp8>
+  WARPWISE_DEVICE void store_quantized(const matrix<Fp8>& to, const matrix<float>& scales,
+                                       const floats& values) const {
+    store_quantized(to, group_scales{scales}, values);
+  }
+
+  template <class Fp8>
+  WARPWISE_DEVICE void store_quantized(const matrix<Fp8>& to, const row_scales& scales,
+                                       const floats& values) const {
+    const float scale = fp8_scale<Fp8>(max(magnitudes(values)), scales.rounding);
+    store_if(elect(), scales.values + index(), scale, space::global);
+    store(to, values * __frcp_rn(scale));
+  }
+
+  template <class Fp8>
+  WARPWISE_DEVICE void store_quantized(const matrix<Fp8>& to, const tensor_scale& scale,
+                                       const floats& values) const {
+    require_fp8<Fp8>();
+    store(to, values * __frcp_rn(warpwise::load(scale.value, space::global)));
+  }
+
+  /// A float, the same in all the row's threads, from a built-in operation. A tuple of values, with one operation or a tuple of them,
+  /// gives a tuple for the cost of one.
+  template <class Values, class Op>
+  WARPWISE_DEVICE auto reduce(const Values& values, Op op) const {
+    return worker_->reduce(plain_reduction<typename summary_of<Values>::type, Op>{op}, values);
+  }
+
+  /// For each value, the result of its group. It takes no barrier.
+  template <class T, class Op, int Size>
+  WARPWISE_DEVICE floats reduce(const vec<T, count>& values, Op op, column_groups<Size>) const {
+    const auto results = reduce_groups<Size>(share(), convert<float>(values), op);
+    return from_pieces<float>([&](int i) { return repeat<width>(results[i]); });
+  }
+
+  template <class Values, class... Groups>
+  WARPWISE_DEVICE auto sum(const Values& values, Groups... groups) const {
+    return reduce(values, op::sum, groups...);
+  }
+
+  template <class Values, class... Groups>
+  WARPWISE_DEVICE auto max(const Values& values, Groups... groups) const {
+    return reduce(values, op::max, groups...);
+  }
+
+  template <class Values, class... Groups>
+  WARPWISE_DEVICE auto min(const Values& values, Groups... groups) const {
+    return reduce(values, op::min, groups...);
+  }
+
+  /// The sum times 1 / size, which saves a division.
+  template <class T>
+  WARPWISE_DEVICE float mean(const vec<T, count>& values) const {
+    return sum(values) * worker_->plan().inverse_columns;
+  }
+
+  /// The maximum, and the sum of `approximate_exp2((x - maximum) * scale)`, for the cost of one reduction. The scale is positive. A
+  /// row of -inf gives the least float and 0, and one with NaN or +inf a sum of NaN.
+  template <class T>
+  WARPWISE_DEVICE exp2_summary exp2_sum(const vec<T, count>& values, float scale) const {
+    return worker_->reduce(exp2_reduction{scale}, values);
+  }
+
+  template <class T>
+  WARPWISE_DEVICE float log_sum_exp(const vec<T, count>& values) const {
+    constexpr float log2_e = 1.44269504088896340736F;
+    const exp2_summary all = exp2_sum(values, log2_e);
+    return all.maximum + logf(all.sum);
+  }
+
+ private:
+  template <class T>
+  using pieces_of = typename row_share<Layout>::template held<T>;
+
+  WARPWISE_DEVICE row_share<Layout> share() const { return worker_->share(); }
+
+  template <class T>
+  WARPWISE_DEVICE T* row_of(const matrix<T>& values) const {
+    WARPWISE_DETAIL_ASSERT(index() < values.rows, "a matrix of %lld rows has no row %lld",
+                           int64_t{values.rows}, int64_t{index()});
+    return values.row(index());
+  }
+
+  template <class T>
+  WARPWISE_DEVICE static int length_of(const matrix<T>& values) {
+    return static_cast<int>(values.columns);
+  }
+
+  template <class To, class From>
+  WARPWISE_DEVICE static vec<To, width> as(const vec<From, width>& piece) {
+    if constexpr (is_same<To, From>) {
+      return piece;
+    } else {
+      return convert<To>(piece);
+    }
+  }
+
+  template <class T, class Piece>
+  WARPWISE_DEVICE static pieces_of<T> pieces_from(Piece piece) {
+    pieces_of<T> result;
+    WARPWISE_UNROLL
+    for (int i = 0; i < Layout::slots; ++i) result[i] = piece(i);
+    return result;
+  }
+
+  template <class T, class Piece>
+  WARPWISE_DEVICE static vec<T, count> from_pieces(Piece piece) {
+    return bit_cast<vec<T, count>>(pieces_from<T>(piece));
+  }
+
+  WARPWISE_DEVICE static floats magnitudes(const floats& values) {
+    return map([](float x) { return fabsf(x); }, values);
+  }
+
+  template <class T>
+  WARPWISE_DEVICE pieces_of<T> load_pieces(const T* first, int length = max_row_length) const {
+    return worker_->template load<alignof(T)>(first, length);
+  }
+
+  template <class T>
+  WARPWISE_DEVICE pieces_of<remove_cv<T>> load_pieces(const matrix<T>& values) const {
+    return worker_->load_matrix(values, row_of(values));
+  }
+
+  template <int Alignment, class T, class Piece>
+  WARPWISE_DEVICE void store_elements(T* first, int length, Piece piece) const {
+    worker_->template store<Alignment>(first, length, pieces_from<T>(piece));
+  }
+
+  template <int Size, class T>
+  WARPWISE_DEVICE void store_groups(T* first, std::int64_t step, const floats& values) const {
+    require_groups<Layout>();
+    const auto own = share();
+    // With as many lanes as there can be, only these pieces can start a group; with fewer, only some of these.
+    constexpr int apart = detail::max(Size / (warp_size * width), 1);
+    WARPWISE_UNROLL
+    for (int i = 0; i < Layout::pieces; i += apart) {
+      const auto column = static_cast<unsigned>(own.column(i));
+      store_if(column % Size == 0 && own.has(i) && worker_->stores(), first + column / Size * step,
+               convert<T>(values[i * width]), space::global);
+    }
+  }
+
+  row_worker<Layout>* worker_;
+};
+
+}  // namespace detail
+}  // namespace warpwise

@@ -1,0 +1,95 @@
+// Where a quantised store keeps its scales. An fp8 value stands for itself times its scale.
+//
+// A scale that is computed is `max(|values|, 1e-10) * (1 / largest)`, where the largest fp8 is 448 for e4m3 and 57,344 for e5m2.
+// NaN leaves it alone.
+#pragma once
+
+#include <warpwise/float_formats.cuh>
+#include <warpwise/host.cuh>
+#include <warpwise/memory.cuh>
+
+namespace warpwise {
+
+/// How many values of a row share one of `group_scales`.
+inline constexpr int fp8_group_size = 128;
+
+enum class scale_rounding {
+  none,
+  /// Up to a power of two, which is at least 2^-42 for e4m3.
+  power_of_two
+};
+
+enum class scale_layout {
+  row_major,
+  /// The matrix is the transpose: a row of it for each group of columns. DeepGEMM reads this, with a stride that is a multiple of 4.
+  column_major
+};
+
+/// A scale is computed for every 128 values of a row; the last group may be shorter. A plain `matrix<float>` stands for this.
+struct group_scales {
+  matrix<float> values;
+  scale_rounding rounding = scale_rounding::none;
+  scale_layout layout = scale_layout::row_major;
+};
+
+/// A scale is computed for each row.
+struct row_scales {
+  float* values = nullptr;
+  scale_rounding rounding = scale_rounding::none;
+};
+
+/// One scale for all is read from device memory. Values too large for it saturate.
+struct tensor_scale {
+  const float* value = nullptr;
+};
+
+namespace detail {
+
+template <class T>
+WARPWISE_HOST_DEVICE constexpr void require_fp8() {
+  static_assert(is_one_of<T, __nv_fp8_e4m3, __nv_fp8_e5m2>,
+                "warpwise: quantised values are __nv_fp8_e4m3 or __nv_fp8_e5m2");
+}
+
+}  // namespace detail
+
+/// The scale for values of up to that magnitude.
+template <class Fp8>
+WARPWISE_DEVICE float fp8_scale(float magnitude, scale_rounding rounding = scale_rounding::none) {
+  detail::require_fp8<Fp8>();
+  // The floor keeps the scale of zeros from being zero.
+  constexpr float largest = detail::is_same<Fp8, __nv_fp8_e4m3> ? 448 : 57344, least_magnitude = 1e-10F;
+  const unsigned dropped = rounding == scale_rounding::power_of_two ? 0x7f'ffff : 0;
+  return __uint_as_float((__float_as_uint(fmaxf(magnitude, least_magnitude) * (1 / largest)) + dropped) &
+                         ~dropped);
+}
+
+/// Whether the scales suit that matrix of quantised values.
+template <class Fp8>
+status validate(const group_scales& scales, const matrix<Fp8>& values) {
+  const bool by_rows = scales.layout == scale_layout::row_major;
+  const matrix<float>& all = scales.values;
+  return first_error(
+      {validate(all),
+       require_that((by_rows ? all.rows : all.columns) == values.rows &&
+                        (by_rows ? all.columns : all.rows) ==
+                            values.columns / fp8_group_size + (values.columns % fp8_group_size != 0),
+                    "there is not one scale for every 128 values of each row")});
+}
+
+template <class Fp8>
+status validate(const matrix<float>& scales, const matrix<Fp8>& values) {
+  return validate(group_scales{scales}, values);
+}
+
+template <class Fp8>
+status validate(const row_scales& scales, const matrix<Fp8>& values) {
+  return validate(matrix{scales.values, values.rows, 1});
+}
+
+template <class Fp8>
+status validate(const tensor_scale& scale, const matrix<Fp8>&) {
+  return validate(matrix{scale.value, 1, 1});
+}
+
+}  // namespace warpwise

@@ -1,0 +1,94 @@
+"""How the operators' kernels are built and cached. It needs neither PyTorch nor a GPU."""
+
+import ctypes
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+from pathlib import Path
+
+from toolkit import INCLUDE, NVCC
+
+BUILD = "import sys; from warpwise._build import shared_library; print(shared_library(sys.argv[1], 90))"
+SOURCE = """#include <warpwise/core.cuh>
+extern "C" __attribute__((visibility("default"))) int lanes() { return warpwise::warp_size; }
+"""
+
+
+class Cache(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name, "a, b $c")
+        for part in ("include", "python"):
+            shutil.copytree(INCLUDE.parent / part, self.folder / part)
+        (self.folder / "bin").mkdir()
+        self.compile_with(f'exec {shutil.which(NVCC)} "$@"')
+        self.environment = {
+            **os.environ,
+            "CUDA_HOME": str(self.folder),
+            "PYTHONPATH": str(self.folder / "python"),
+            "WARPWISE_CACHE_DIR": str(self.folder / "cache"),
+        }
+
+    def compile_with(self, command):
+        nvcc = self.folder / "bin/nvcc"
+        nvcc.write_text(f'#!/bin/sh\necho >> "$CUDA_HOME/builds"\n{command}\n')
+        nvcc.chmod(0o755)
+
+    def builds(self):
+        log = self.folder / "builds"
+        return len(log.read_text()) if log.exists() else 0
+
+    def start(self, source=SOURCE):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(
+            [sys.executable, "-c", BUILD, source], env=self.environment, start_new_session=True, **pipes
+        )
+
+    def expect_library(self, process):
+        output = process.communicate()[0]
+        self.assertEqual(process.returncode, 0, output)
+        self.assertEqual(ctypes.CDLL(output.strip()).lanes(), 32)
+
+    def test_processes_that_start_together_build_once(self):
+        for process in [self.start() for _ in range(6)]:
+            self.expect_library(process)
+        self.expect_library(self.start())
+        self.assertEqual(self.builds(), 1)
+
+    def test_a_changed_header_builds_again(self):
+        self.expect_library(self.start())
+        with (self.folder / "include/warpwise/core/vec.cuh").open("a") as header:
+            header.write("\n")
+        self.expect_library(self.start())
+        self.assertEqual(self.builds(), 2)
+
+    def test_a_killed_build_holds_up_nobody(self):
+        self.compile_with("echo half > kernel.so; sleep 600")
+        first = self.start()
+        while self.builds() == 0:
+            time.sleep(0.01)
+        os.killpg(first.pid, signal.SIGKILL)
+        first.communicate()
+        self.compile_with(f'exec {shutil.which(NVCC)} "$@"')
+        self.expect_library(self.start())
+
+    def test_failures_say_why_and_are_not_kept(self):
+        self.assertRegex(self.start("mistake").communicate()[0], "(?s)could not build.*error.*mistake")
+        self.assertEqual(list(self.folder.glob("cache/*.so")), [])
+        self.environment["WARPWISE_CACHE_DIR"] = str(self.folder / "builds/cache")
+        self.assertIn("set WARPWISE_CACHE_DIR", self.start().communicate()[0])
+
+    def test_the_package_alone_needs_no_pytorch(self):
+        check = "import sys, warpwise; assert 'torch' not in sys.modules; print(warpwise.get_include())"
+        output = subprocess.check_output([sys.executable, "-c", check], env=self.environment, text=True)
+        self.assertEqual(output.strip(), str(self.folder.resolve() / "include"))
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,215 @@
+#include <numeric>
+
+#include <warpwise/rowwise.cuh>
+
+#include "kernels/quantized.hpp"
+
+namespace ww = warpwise;
+using bf16 = __nv_bfloat16;
+using test::device_matrix;
+using test::doubles;
+
+// Extended lambdas cannot stand in a test's body, which is a private function.
+namespace formulas {
+
+/// The launcher hears of `in` alone.
+ww::status add_norm_quantize(ww::matrix<__nv_fp8_e4m3> out, ww::matrix<float> scales,
+                             ww::matrix<bf16> residual, ww::matrix<bf16> in, const float* weights) {
+  return ww::for_each_row(in, nullptr, [=] __device__(auto row) {
+    auto x = row.load(in) + row.load(residual);
+    x = row.store(residual, x);
+    const auto y = x * rsqrtf(row.sum(x * x) / row.size() + 1e-3F) * row.load(weights);
+    row.store_quantized(out, scales, y);
+  });
+}
+
+/// Padding would show in each of these, since none is 0 where the input is.
+ww::status describe(ww::matrix<float> results, ww::matrix<float> values, int rounds = 3) {
+  return ww::for_each_row(values, nullptr, [=] __device__(auto row) {
+    if (row.index() % 5 == 3) return;
+    const auto x = row.load(values);
+    const auto column = ww::map([](int i) { return static_cast<float>(i); }, row.columns());
+    const auto [count, top, bottom] =
+        row.reduce(ww::tuple{0 * x + 1, x - 100, x + 100}, ww::tuple{ww::op::sum, ww::op::max, ww::op::min});
+    // Before the reductions that still need what it overwrites.
+    if (row.index() % 2 == 0) row.store(values, x - top + column);
+    float limit = 1000;
+    for (int i = 0; i < rounds; ++i)
+      limit = row.max(ww::map([=](float each) { return each < limit ? each : -1000; }, x));
+    const float log_sum = row.log_sum_exp(x);
+    if (row.elect()) {
+      ww::store(results.row(row.index()), ww::vec<float, 4>{count, bottom, limit, log_sum});
+      ww::update(results.row(row.index()) + 4, 1.0F, ww::op::sum, ww::relaxed<ww::scope::device>);
+    }
+  });
+}
+
+}  // namespace formulas
+
+namespace {
+
+TEST(for_each_row, takes_a_lambda_and_matrices_that_its_shape_lacks) {
+  for (const test::shape& s : test::row_shapes()) {
+    SCOPED_TRACE(s);
+    const doubles x = test::random_values<bf16>(s.size(), 1), w = test::random_values<float>(s.columns, 2);
+    doubles sums = test::random_values<bf16>(s.size(), 3);
+    const device_matrix<bf16> in(s.rows, s.columns, s.in, x),
+        residual(s.rows, s.columns, {s.rows % 2, s.rows % 3}, sums);
+    const device_matrix<float> weights(1, s.columns, {s.rows % 3, 0}, w);
+    const test::quantized<__nv_fp8_e4m3, ww::group_scales> out(s);
+    test::check(formulas::add_norm_quantize(out.values(), out.scales().values, residual.view(), in.view(),
+                                            weights.view().data));
+    for (std::size_t i = 0; i < sums.size(); ++i)
+      sums[i] = test::to_double(test::from_double<bf16>(sums[i] + x[i]));
+    EXPECT_TRUE(test::same(residual.read(), sums));
+    out.expect(test::rms_norm_of(sums, w, 1e-3));
+  }
+}
+
+void expect_described(const test::shape& s) {
+  SCOPED_TRACE(s);
+  // Whole numbers of 1/64, so that the sums below are exact.
+  doubles x = test::random_values<float>(s.size(), 1);
+  for (double& each : x) each = std::round(each * 64) / 64;
+  const device_matrix<float> values(s.rows, s.columns, s.in, x), results(s.rows, 8, {}, doubles(s.rows * 8));
+  test::check(formulas::describe(results.view(), values.view()));
+  doubles expected(s.rows * 8);
+  for (int r = 0; r < s.rows; ++r) {
+    if (r % 5 == 3) continue;
+    double* row = &x[std::size_t{1} * r * s.columns];
+    doubles ranked(row, row + s.columns);
+    std::sort(ranked.rbegin(), ranked.rend());
+    const double sum = std::accumulate(row, row + s.columns, 0.0,
+                                       [](double total, double each) { return total + std::exp(each); });
+    const double bottom = ranked.back();
+    ranked.erase(std::unique(ranked.begin(), ranked.end()), ranked.end());
+    const doubles own{static_cast<double>(s.columns), bottom + 100, ranked.size() >= 3 ? ranked[2] : -1000,
+                      std::log(sum), 1};
+    std::copy(own.begin(), own.end(), &expected[r * 8]);
+    for (int c = 0; c < s.columns && r % 2 == 0; ++c)
+      row[c] = static_cast<float>(row[c] - (ranked[0] - 100) + c);
+  }
+  EXPECT_TRUE(test::close<float>(results.read(), expected));
+  EXPECT_TRUE(test::same(values.read(), x));
+}
+
+TEST(for_each_row, reduces_in_turn_and_at_once_and_lets_rows_differ) {
+  for (const test::shape& s : test::row_shapes()) expect_described(s);
+}
+
+TEST(for_each_row, gives_the_same_for_rows_that_no_cluster_holds) {
+  expect_described({1, 600'000});
+  expect_described({2, 300'001});
+}
+
+/// With two more in the formula.
+[[noreturn]] void exit_after_rounds(int rounds) {
+  const device_matrix<float> values(1, 600'000, {}, doubles(600'000)), results(1, 8, {}, doubles(8));
+  test::check(formulas::describe(results.view(), values.view(), rounds));
+  std::exit(cudaDeviceSynchronize() == cudaSuccess ? 0 : 1);
+}
+
+TEST(for_each_row, stops_at_a_long_rows_33rd_reduction) {
+  EXPECT_EXIT(exit_after_rounds(30), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(exit_after_rounds(31), testing::ExitedWithCode(1), "");
+}
+
+/// It reduces no whole row, so its rows are split among independent blocks.
+struct in_groups {
+  ww::matrix<__half> values;
+  ww::matrix<const int> narrow;
+  ww::matrix<const float> per_16;
+  ww::matrix<float> per_32;
+
+  template <class Row>
+  __device__ void operator()(Row row) const {
+    const auto x = row.load(values) + 1;
+    const auto extra = ww::map([](int i) { return static_cast<float>(i); }, row.load_raw(narrow));
+    row.store(per_32, row.sum(x, ww::groups_of<32>), ww::groups_of<32>);
+    row.store(values, row.min(x, ww::groups_of<8>) + row.sum(x, ww::groups_of<128>) +
+                          row.load(per_16, ww::groups_of<16>) + extra);
+  }
+};
+
+doubles small_integers(std::size_t count, unsigned seed) {
+  doubles values = test::random_values<float>(count, seed, 3);
+  for (double& each : values) each = std::round(each);
+  return values;
+}
+
+TEST(for_each_row, works_on_groups_and_narrower_matrices) {
+  std::vector<test::shape> shapes = test::row_shapes();
+  shapes.insert(shapes.end(), {{5, 24}, {40, 48}, {7, 95}, {6, 190}, {3, 380}, {3, 500}, {280, 8192}});
+  for (const test::shape& s : shapes) {
+    SCOPED_TRACE(s);
+    const int sixteenths = (s.columns + 15) / 16, thirty_seconds = (s.columns + 31) / 32,
+              some = (s.columns + 1) / 2;
+    const doubles x = small_integers(s.size(), 1), extra = small_integers(s.rows * some, 2),
+                  terms = small_integers(s.rows * sixteenths, 3);
+    const device_matrix<__half> values(s.rows, s.columns, s.in, x);
+    const device_matrix<int> narrow(s.rows, some, {}, extra);
+    const device_matrix<float> per_16(s.rows, sixteenths, {}, terms), per_32(s.rows, thirty_seconds, s.out);
+    test::check(ww::for_each_row(values.view(), nullptr,
+                                 in_groups{values.view(), narrow.view(), per_16.view(), per_32.view()}));
+
+    doubles expected, expected_sums;
+    for (int r = 0; r < s.rows; ++r) {
+      const auto start = [&](int column) { return x.begin() + r * s.columns + std::min(column, s.columns); };
+      const auto sum = [&](int first, int size) {
+        return std::accumulate(start(first), start(first + size), 0.0) +
+               static_cast<double>(start(first + size) - start(first));
+      };
+      for (int c = 0; c < s.columns; ++c) {
+        if (c % 32 == 0) expected_sums.push_back(sum(c, 32));
+        expected.push_back(*std::min_element(start(c & -8), start((c & -8) + 8)) + 1 + sum(c & -128, 128) +
+                           terms[r * sixteenths + c / 16] + (c < some ? extra[r * some + c] : 0));
+      }
+    }
+    EXPECT_TRUE(test::same(values.read(), expected));
+    EXPECT_TRUE(test::same(per_32.read(), expected_sums));
+  }
+}
+
+struct to_both {
+  ww::matrix<float> first, second;
+
+  template <class Row>
+  __device__ void operator()(Row row) const {
+    const auto x = row.load(first);
+    row.store(first, -x);
+    row.store(second, 2 * x);
+  }
+};
+
+TEST(for_each_row, stores_short_rows_twice) {
+  doubles x = test::random_values<float>(100 * 7, 1), negated, doubled;
+  const device_matrix<float> first(100, 7, {1, 0}, x), second(100, 7);
+  test::check(
+      ww::for_each_row(ww::row_shape<float, 8>(100, 7), nullptr, to_both{first.view(), second.view()}));
+  for (const double each : x) {
+    negated.push_back(-each);
+    doubled.push_back(2 * each);
+  }
+  EXPECT_TRUE(test::same(first.read(), negated));
+  EXPECT_TRUE(test::same(second.read(), doubled));
+}
+
+TEST(for_each_row, refuses_a_bad_shape_and_launches_nothing) {
+  const device_matrix<float> memory(4, 9);
+  const ww::matrix<float> values = memory.view();
+  const auto run = [&](const auto& shape) {
+    return ww::for_each_row(shape, nullptr, to_both{values, values});
+  };
+  using short_rows = ww::row_shape<float, 8>;
+  EXPECT_TRUE(test::refused(run(short_rows(4, 9)), "MostColumns"));
+  EXPECT_TRUE(test::refused(run(short_rows(-1, 8)), "negative"));
+  EXPECT_TRUE(test::refused(run(short_rows(1, 1LL << 31)), "2^30"));
+  EXPECT_TRUE(test::refused(run(short_rows(1LL << 50, 8)), "too large for one launch"));
+  EXPECT_TRUE(test::refused(run(short_rows(4, 8).with(static_cast<float*>(nullptr))), "null"));
+  EXPECT_TRUE(test::refused(run(short_rows(4, 8).requiring(ww::require_that(false, "mine"))), "mine"));
+  EXPECT_TRUE(test::refused(run(ww::shape_of(values, values.slice(0, 8))), "differ in shape"));
+  EXPECT_TRUE(run(short_rows(0, 8)).ok() && run(short_rows(4, 0)).ok());
+  EXPECT_TRUE(memory.is_untouched());
+}
+
+}  // namespace
