@@ -11,7 +11,7 @@ void instantiate(const argument* arguments, Launchers... each) {
 template <class T>
 void instantiate_in(const argument* arguments) {
   instantiate(arguments, rms_norm<T, false>, add_rms_norm<T, false>, softmax<T>,
-              quantize_fp8<T, __nv_fp8_e4m3, group_scales>, topk_softmax<T>, route_grouped<T>, top_k<T>,
+              quantize_fp8<T, __nv_fp8_e4m3, matrix<float>>, topk_softmax<T>, route_grouped<T>, top_k<T>,
               sample<T>);
 }
 

@@ -56,7 +56,7 @@ status quantize_fp8(const matrix<Fp8>& out, const Scales& scales, const matrix<T
 template <class Fp8, class T>
 status quantize_fp8(const matrix<Fp8>& out, const matrix<float>& scales, const matrix<T>& in,
                     cudaStream_t stream, const kernel_options& options = {}) {
-  return quantize_fp8(out, group_scales{scales}, in, stream, options);
+  return kernels::detail::quantize(out, scales, matrix<const T>(in), stream, options);
 }
 
 /// Computes the one scale of a whole matrix, in device memory, for a `tensor_scale`. An empty matrix gives 0.

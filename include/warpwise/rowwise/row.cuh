@@ -117,7 +117,7 @@ class formula_row {
 
   template <class T, class Value>
   WARPWISE_DEVICE vec<Value, count> store(const matrix<T>& to, const vec<Value, count>& values) const {
-    return store(row_of(to), values, length_of(to));
+    return store(row_of(to), values, worker_->length_of(to));
   }
 
   /// The reverse of `load_pairs`.
@@ -231,11 +231,6 @@ class formula_row {
     WARPWISE_DETAIL_ASSERT(index() < values.rows, "a matrix of %lld rows has no row %lld",
                            int64_t{values.rows}, int64_t{index()});
     return values.row(index());
-  }
-
-  template <class T>
-  WARPWISE_DEVICE static int length_of(const matrix<T>& values) {
-    return static_cast<int>(values.columns);
   }
 
   template <class To, class From>

@@ -25,7 +25,8 @@ enum class scale_layout {
   column_major
 };
 
-/// A scale is computed for every 128 values of a row; the last group may be shorter. A plain `matrix<float>` stands for this.
+/// A scale is computed for every 128 values of a row; the last group may be shorter. A plain `matrix<float>` stands for the
+/// defaults, and takes a few instructions less.
 struct group_scales {
   matrix<float> values;
   scale_rounding rounding = scale_rounding::none;

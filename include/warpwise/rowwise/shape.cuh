@@ -97,8 +97,8 @@ class row_shape {
     return result;
   }
 
-  /// A promise that the formula accesses nothing less aligned than what the shape was given. Its kernel then does not look at each
-  /// row's address, which makes it smaller and a little quicker.
+  /// A promise that the formula accesses nothing less aligned than what the shape was given, and no matrix narrower than the
+  /// shape. Its kernel then does not look at each row's address and length, which makes it smaller and a little quicker.
   [[nodiscard]] constexpr auto and_no_other() const {
     row_shape<T, MostColumns, true> result(0, 0);
     result.facts_ = facts_;

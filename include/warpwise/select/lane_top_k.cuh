@@ -46,9 +46,6 @@ WARPWISE_DEVICE vec<packed_item, Kept> take_in_rounds(const Group& group, vec<pa
   return kept;
 }
 
-/// Up to this k, rounds are quicker than a shortlist.
-inline constexpr int most_in_rounds = 2;
-
 /// The largest K for which a warp's shortlist seldom overflows.
 inline constexpr int most_by_shortlist = warp_size / 2;
 
@@ -133,9 +130,8 @@ WARPWISE_DEVICE bool take_by_shortlist(const held_items<T, N>& held, int k, shor
   if (count <= warp_size) {
     sync(warp{});
     const int place = place_in(list, count, first);
-    // With an order, since it does not wait to hear whether two lanes have one place.
-    store_if(lane < count, list.best + place, first, relaxed<scope::block>, space::shared);
     are_distinct = add_up(lane < count ? place : 0);
+    store_if(are_distinct && lane < count, list.best + place, first, space::shared);
   } else {
     const packed_item second = pack_in_place(lane + warp_size);
     const bool has_second = lane + warp_size < count;

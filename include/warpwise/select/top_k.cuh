@@ -30,7 +30,7 @@ WARPWISE_DEVICE auto take_best(const Group& group, const item_source<T, Each>& s
     if constexpr (sizeof...(Storage) == 1 && Group::static_size == warp_size && K <= most_by_shortlist &&
                   is_held<Each>) {
       vec<packed_item, 1> own;
-      if (k > most_in_rounds && take_by_shortlist(source.each, k, storage..., own[0])) return own;
+      if (take_by_shortlist(source.each, k, storage..., own[0])) return own;
     }
     return take_in_rounds<kept>(group, best_in_thread<K>(source), k);
   } else {

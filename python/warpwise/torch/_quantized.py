@@ -64,7 +64,8 @@ class Output:
             self.scales = given = x.new_empty(
                 (*rows, groups if scales == "group" else 1), dtype=torch.float32
             )
-        self.parameters = (x.dtype, dtype, CPP_SCALES[scales])
+        is_plain = scales == "group" and not power_of_two
+        self.parameters = (x.dtype, dtype, "matrix<float>" if is_plain else CPP_SCALES[scales])
         self.arguments = (self.values, given, power_of_two, scales == "group_column_major")
 
 

@@ -76,6 +76,8 @@ Scales scales_of(const matrix<float>& values, bool power_of_two, bool column_maj
   if constexpr (std::is_same_v<Scales, group_scales>) {
     return {values, rounding_of(power_of_two),
             column_major ? scale_layout::column_major : scale_layout::row_major};
+  } else if constexpr (std::is_same_v<Scales, matrix<float>>) {
+    return values;
   } else if constexpr (std::is_same_v<Scales, row_scales>) {
     return {values.data, rounding_of(power_of_two)};
   } else {

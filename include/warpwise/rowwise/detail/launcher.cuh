@@ -72,9 +72,9 @@ class row_launcher {
   static constexpr int usual_threads = 256;
 
   template <row_span Span, int Pieces, row_cut Cut>
-  using layout = row_layout<Span, Pieces, Cut, ElementBytes>;
+  using layout = row_layout<Span, Pieces, Cut, ElementBytes, IsComplete>;
   template <row_span Span, int Pieces>
-  using whole = layout<Span, Pieces, IsComplete ? row_cut::promised : row_cut::checked>;
+  using whole = layout<Span, Pieces, row_cut::whole>;
 
   template <class Layout>
   static constexpr int most_held =
@@ -178,7 +178,7 @@ class row_launcher {
 
     // Not every device, or part of one, has room for a large cluster.
     for (;; blocks /= 2) {
-      share_among<Layout>(blocks, Layout::most_threads);
+      share_among<Layout>(blocks, most_threads_in_batches<Layout>(blocks));
       if (plan_.batches > 1 && Layout::width > 1) {
         const int batch_bytes = static_cast<int>(config_.block.x) * Layout::capacity * ElementBytes;
         plan_.held_batches =
@@ -195,15 +195,28 @@ class row_launcher {
     return start<Layout>();
   }
 
+  /// Few rows are best held in registers all at once. Many are best in few blocks each, of which an SM holds several, so that one
+  /// loads while another waits.
+  bool is_short_launch() const { return plan_.rows <= (32 << 20) / row_bytes(); }
+
   bool wants_more_than(int blocks, int sms) const {
-    // Spreading a row thinner costs more in the cluster's barrier than it saves. With more, an SM would not hold two blocks, of
-    // which one loads while the other waits.
-    constexpr int least_bytes_per_block = 6 << 10, most_bytes_per_block = 80 << 10, portable_blocks = 8;
+    // Spreading a row thinner costs more in the exchange than it saves.
+    constexpr int least_bytes_per_block = 6 << 10, portable_blocks = 8;
+    const int most_bytes_per_block = is_short_launch() ? 14 << 10 : 80 << 10;
     // The largest clusters fit in only some parts of the chip.
     const int usable = blocks < portable_blocks ? sms : sms / 2;
     const bool leaves_sms_idle =
         plan_.rows <= usable / (2 * blocks) && row_bytes() >= 2 * blocks * least_bytes_per_block;
     return leaves_sms_idle || row_bytes() > blocks * most_bytes_per_block;
+  }
+
+  /// A cluster's blocks wait longer, so where shared memory has room for a third on the SM, they leave it the registers.
+  template <class Layout>
+  int most_threads_in_batches(int blocks) const {
+    constexpr int third_of_sm_bytes = 72 << 10;
+    const bool leaves_room = Layout::cut == row_cut::whole && blocks > 1 && !is_short_launch() &&
+                             row_bytes() <= blocks * third_of_sm_bytes;
+    return leaves_room ? usual_threads : Layout::most_threads;
   }
 
   int64_t row_bytes() const { return int64_t{plan_.columns} * ElementBytes; }
@@ -225,7 +238,8 @@ class row_launcher {
     if (plan_.batches <= 4 && plan_.rows >= large_launch / row_bytes())
       plan_.prefetch_rows = static_cast<int>(divide_up(distance, row_bytes()));
     const int64_t row_blocks = (plan_.rows - 1) / config_.block.y + 1;
-    if (row_blocks > INT_MAX / plan_.blocks_per_row.value())
+    if (row_blocks > INT_MAX / plan_.blocks_per_row.value() ||
+        (Layout::span != row_span::lanes && plan_.rows > INT_MAX))
       return invalid_argument("the matrix is too large for one launch");
     config_.grid = static_cast<unsigned>(row_blocks) * plan_.blocks_per_row.value();
     return launch(config_, run_formula<Layout, Formula>, formula_, plan_);

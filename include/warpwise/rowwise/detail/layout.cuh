@@ -28,30 +28,29 @@ enum class row_span {
 };
 
 enum class row_cut {
-  /// Every row is made of whole, aligned pieces.
-  promised,
-  /// Those that the launcher knows of are. Any other is right, but moves an element at a time.
-  checked,
-  /// Like `checked`, but the pieces start where one matrix's are aligned, and the elements before and after them are the edge.
+  /// The rows that the launcher knows of are made of whole, aligned pieces. Any other is right, but moves an element at a time.
+  whole,
+  /// Likewise, but the pieces start where one matrix's are aligned, and the elements before and after them are the edge.
   /// Groups of columns would straddle threads.
   peeled,
   /// A piece is one element.
   elements
 };
 
-/// ElementBytes is the size of the widest type that moves at full speed.
-template <row_span Span, int Pieces, row_cut Cut, int ElementBytes>
+/// ElementBytes is the size of the widest type that moves at full speed. IsComplete is the promise of `and_no_other`.
+template <row_span Span, int Pieces, row_cut Cut, int ElementBytes, bool IsComplete>
 struct row_layout {
   static constexpr row_span span = Span;
   static constexpr row_cut cut = Cut;
   static constexpr int element_bytes = ElementBytes;
+  static constexpr bool is_complete = IsComplete;
   static constexpr int pieces = Pieces;
   static constexpr int width = Cut == row_cut::elements ? 1 : piece_width(ElementBytes);
   static constexpr int capacity = Pieces * width;
-  /// Two blocks of a long, peeled row need 80 registers a thread.
-  static constexpr int most_threads = Span == row_span::lanes                               ? 256
-                                      : Span == row_span::batches && Cut == row_cut::peeled ? 384
-                                                                                            : 512;
+  /// Two blocks of a long row that is not in whole pieces need 80 registers a thread.
+  static constexpr int most_threads = Span == row_span::lanes                              ? 256
+                                      : Span == row_span::batches && Cut != row_cut::whole ? 384
+                                                                                           : 512;
   /// One block of a long row loads while another waits. 0 leaves the registers to the compiler.
   static constexpr int least_blocks_per_sm = Span == row_span::batches ? 2 : 0;
 

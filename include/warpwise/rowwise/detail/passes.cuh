@@ -6,6 +6,8 @@
 // others from a cache.
 #pragma once
 
+#include <climits>
+
 #include <warpwise/rowwise/detail/team.cuh>
 
 namespace warpwise::detail {
@@ -27,20 +29,20 @@ struct single_pass {
 class repeated_passes {
  public:
   WARPWISE_DEVICE explicit repeated_passes(const row_plan& plan)
-      : batches_(plan.batches), stores_(is_held()) {}
+      : batches_(plan.batches), pass_(is_held() ? last_pass : 0) {}
 
-  /// Back and forth, since what was read last is likeliest to be in a cache.
-  WARPWISE_DEVICE int batch() const { return pass_ % 2 == 0 ? run_ : batches_ - 1 - run_; }
-  WARPWISE_DEVICE bool is_first_run() const { return (pass_ | run_) == 0; }
-  WARPWISE_DEVICE bool loads() const { return stores_ || met_ <= pass_; }
-  WARPWISE_DEVICE bool stores() const { return stores_; }
+  /// The last pass goes backwards, since what was read last is likeliest to be in a cache.
+  WARPWISE_DEVICE int batch() const { return stores() ? batches_ - 1 - run_ : run_; }
+  WARPWISE_DEVICE bool is_first_run() const { return is_held() || (pass_ | run_) == 0; }
+  WARPWISE_DEVICE bool loads() const { return met_ == 0 || met_ <= pass_; }
+  WARPWISE_DEVICE bool stores() const { return pass_ == last_pass; }
 
   /// After each run of the formula. False once the row is done.
   WARPWISE_DEVICE bool advance() {
     if (++run_ == batches_) {
-      if (stores_) return false;
+      if (stores()) return false;
       run_ = 0;
-      stores_ = met_ <= ++pass_;
+      pass_ = met_ > pass_ + 1 ? pass_ + 1 : last_pass;
     }
     met_ = 0;
     return true;
@@ -71,12 +73,13 @@ class repeated_passes {
   }
 
  private:
+  static constexpr int last_pass = INT_MAX;
+
   WARPWISE_DEVICE bool is_held() const { return batches_ == 1; }
 
   int batches_;
-  bool stores_;
   /// It computes the reduction of this number.
-  int pass_ = 0;
+  int pass_;
   int run_ = 0;
   /// How many reductions this run has come to.
   int met_ = 0;

@@ -31,7 +31,7 @@ class row_share {
   /// Whether the first `count` elements of a row move in whole pieces.
   template <class T>
   WARPWISE_DEVICE bool is_in_pieces(const T* row, int count) const {
-    if constexpr (Layout::cut == row_cut::promised || width == 1) {
+    if constexpr ((Layout::cut == row_cut::whole && Layout::is_complete) || width == 1) {
       return true;
     } else {
       const auto address = static_cast<unsigned>(reinterpret_cast<size_t>(row + head_));

@@ -14,19 +14,27 @@ class row_worker {
   using held = typename row_share<Layout>::template held<T>;
 
   WARPWISE_DEVICE explicit row_worker(const row_plan& plan) : plan_(plan), team_(plan), passes_(plan) {
-    unsigned rows_before = blockIdx.x;
-    if constexpr (Layout::span != row_span::lanes) {
-      rows_before = plan.blocks_per_row.divide(blockIdx.x);
+    if constexpr (Layout::span == row_span::lanes) {
+      index_ = std::uint64_t{blockIdx.x} * blockDim.y + threadIdx.y;
+    } else {
+      const unsigned rows_before = plan.blocks_per_row.divide(blockIdx.x);
       block_column_ =
           static_cast<int>(blockIdx.x - rows_before * plan.blocks_per_row.value()) * plan.columns_per_block;
+      index_ = rows_before * blockDim.y + threadIdx.y;
     }
-    index_ = static_cast<std::int64_t>(std::uint64_t{rows_before} * blockDim.y + threadIdx.y);
   }
 
   WARPWISE_DEVICE const row_plan& plan() const { return plan_; }
-  WARPWISE_DEVICE std::int64_t index() const { return index_; }
+  WARPWISE_DEVICE std::int64_t index() const { return static_cast<std::int64_t>(index_); }
   WARPWISE_DEVICE bool stores() const { return passes_.stores(); }
   WARPWISE_DEVICE row_share<Layout> share() const { return share_of(passes_.batch()); }
+
+  template <class T>
+  WARPWISE_DEVICE int length_of(const matrix<T>& values) const {
+    WARPWISE_DETAIL_ASSERT(!Layout::is_complete || values.columns >= plan_.columns,
+                           "after and_no_other, a matrix has only %lld columns", int64_t{values.columns});
+    return Layout::is_complete ? plan_.columns : static_cast<int>(values.columns);
+  }
 
   template <class T>
   WARPWISE_DEVICE held<remove_cv<T>> load_matrix(const matrix<T>& values, T* row) {
@@ -34,7 +42,7 @@ class row_worker {
     // Whatever the reductions give, this is the same load in every pass.
     const bool is_first = is_first_step_;
     is_first_step_ = false;
-    return load<alignof(T)>(row, static_cast<int>(values.columns), is_first);
+    return load<alignof(T)>(row, length_of(values), is_first);
   }
 
   template <int Alignment, class T>
@@ -55,8 +63,7 @@ class row_worker {
         }
       }
       return [&](int i) {
-        return load_vec_or<Layout::width>(share().column(i) < share().end_within(count),
-                                          kept<T>(passes_.batch(), i), T{}, space::shared, aligned<16>);
+        return load_vec<Layout::width>(kept<T>(passes_.batch(), i), space::shared, aligned<16>);
       };
     });
   }
@@ -71,7 +78,7 @@ class row_worker {
   template <class Reduction, class Values>
   WARPWISE_DEVICE auto reduce(const Reduction& reduction, const Values& values) {
     // Only a formula that waits for reductions gains by it.
-    prefetcher_.flush(passes_.is_first_run(), plan_, index_, block_column_);
+    prefetcher_.flush(passes_.is_first_run(), plan_, index(), block_column_);
     is_first_step_ = false;
     return passes_.reduce(team_, reduction, [&] { return reduction.of(share(), values); });
   }
@@ -88,7 +95,7 @@ class row_worker {
 
  private:
   WARPWISE_DEVICE row_share<Layout> share_of(int batch) const {
-    const int head = Layout::edges != 0 ? plan_.phase.template head_of<Layout::width>(index_) : 0;
+    const int head = Layout::edges != 0 ? plan_.phase.template head_of<Layout::width>(index()) : 0;
     if constexpr (Layout::span == row_span::lanes) {
       return {head, static_cast<int>(threadIdx.x) * Layout::width, plan_.columns};
     } else {
@@ -113,8 +120,8 @@ class row_worker {
       const row_share<Layout> own = share_of(batch);
       WARPWISE_UNROLL
       for (int i = 0; i < Layout::pieces; ++i)
-        copy_async_if(own.column(i) < own.end_within(count), thread{}, kept<T>(batch, i),
-                      row + own.column(0) + i * own.step(), bytes<16>, aligned<16>);
+        copy_async_or_zero(own.column(i) < own.end_within(count), thread{}, kept<T>(batch, i),
+                           row + own.column(0) + i * own.step(), bytes<16>, aligned<16>);
       if (batch == 0) commit_async();
     }
     commit_async();
@@ -124,7 +131,8 @@ class row_worker {
   row_team<Layout> team_;
   conditional<Layout::span == row_span::batches, repeated_passes, single_pass> passes_;
   row_prefetcher prefetcher_;
-  std::int64_t index_;
+  /// Only short rows can be too many for 32 bits.
+  conditional<Layout::span == row_span::lanes, std::uint64_t, unsigned> index_;
   int block_column_ = 0;
   bool is_first_step_ = true;
   vec<const void*, 4> stored_{};
