@@ -13,15 +13,19 @@ struct adjacent_lanes {
   int count;
 };
 
-template <class T, class Op>
-WARPWISE_DEVICE T reduce_among(adjacent_lanes group, T value, const Op& op) {
-  if (group.count == warp_size) return reduce(warp{}, value, op);
-  WARPWISE_UNROLL
-  for (int distance = 1; distance < warp_size / 2; distance *= 2) {
-    if (distance >= group.count) break;
-    value = combine(op, value, shuffle_xor(warp{}, value, distance));
+template <int Distance, class T, class Op>
+WARPWISE_DEVICE T butterfly_below(int count, T value, const Op& op) {
+  if constexpr (2 * Distance < warp_size) {
+    if (Distance < count)
+      return butterfly_below<2 * Distance>(count, combine(op, value, shuffle_xor(warp{}, value, Distance)),
+                                           op);
   }
   return value;
+}
+
+template <class T, class Op>
+WARPWISE_DEVICE T reduce_among(adjacent_lanes group, T value, const Op& op) {
+  return group.count == warp_size ? reduce(warp{}, value, op) : butterfly_below<1>(group.count, value, op);
 }
 
 template <class Group, class T, class Op>
