@@ -37,7 +37,7 @@ IN_INSTRUCTIONS = [
     (r'(?<=, )"\.(?:cluster|gpu|sys)"(?=\))', '".cta"'),
     (r'(?<=volatile\(text )"\.(?:cluster|gpu|sys);"', '".cta;"'),
     (r"(?<=cluster\.arrive)\.release", ".relaxed"),
-    (r"\.release\.cluster", ".release.cta"),
+    (r"(?<!mbarrier_init)\.release\.cluster", ".release.cta"),
     (r"\.acquire\.cluster", ".acquire.cta"),
 ]
 

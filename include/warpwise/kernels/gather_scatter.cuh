@@ -102,8 +102,11 @@ status launch_row_move(row_move<Index> move, std::int64_t count, std::int64_t ro
   config.block = threads;
   if (config.dependent && move.pool_rows > 0)
     move.early_blocks = early_prefetch_bytes / (pieces_per_block * Width);
-  return launch_in_parts<Direction>(move_rows<Direction, Width, Index>, config, pieces_per_block, count,
-                                    move);
+  constexpr bool scatter = Direction == row_direction::scatter;
+  const auto kernel = alignment % sector_bytes != 0 ? move_rows<Direction, Width, Index, scatter>
+                                                    : move_rows < Direction,
+             Width, Index, scatter && Width != 16 > ;
+  return launch_in_parts<Direction>(kernel, config, pieces_per_block, count, move);
 }
 
 template <row_direction Direction, class Index>
@@ -164,7 +167,6 @@ status gather_or_scatter(const split_rows& destination, const const_split_rows& 
   move.pool_rows = gather ? source.first.count : destination.first.count;
 
   move.row_bytes = static_cast<std::uint32_t>(row_bytes);
-  move.splits_sectors = !gather && alignment_bits(destination) % sector_bytes != 0;
 
   const std::uint64_t alignment = alignment_bits(destination) | alignment_bits(source);
   const row_segments segments{has_two_parts(source) ? move.source.split : move.destination.split,

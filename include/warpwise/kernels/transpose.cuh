@@ -45,8 +45,13 @@ status launch_transposition(const transposition<Word>& job, cudaStream_t stream,
                             const kernel_options& options) {
   const launch_config config = config_for(vector_threads, stream, options);
   const std::int64_t bytes = job.in.rows * job.in.columns * std::int64_t{sizeof(Word)};
-  if ((job.in.rows == 1 && job.out.stride == 1) || (job.in.columns == 1 && job.in.stride == 1))
-    return launch_blocks(divide_up(bytes, vector_tile_bytes), config, transpose_vector<Word>, job);
+  if ((job.in.rows == 1 && job.out.stride == 1) || (job.in.columns == 1 && job.in.stride == 1)) {
+    const std::int64_t count = job.in.rows * job.in.columns;
+    const bool is_in_vectors =
+        matrix{job.in.data, 1, count}.is_in_pieces(16) && matrix{job.out.data, 1, count}.is_in_pieces(16);
+    return launch_blocks(divide_up(bytes, vector_tile_bytes), config,
+                         is_in_vectors ? transpose_vector<Word, true> : transpose_vector<Word, false>, job);
+  }
 
   // A large matrix is bound by DRAM, which wants runs of 256 bytes, and a small one by latency, which wants many short threads.
   constexpr std::int64_t large = 16 << 20, small = 1 << 20;

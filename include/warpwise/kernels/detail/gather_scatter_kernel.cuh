@@ -48,7 +48,8 @@ WARPWISE_DEVICE void prefetch_rows(const row_move<Index>& move, std::uint32_t pi
   warpwise::prefetch_bulk(move.source.at(source_row, column), min(in_part, in_block));
 }
 
-template <row_direction Direction, int Width, class Index>
+/// SplitsSectors says that the rows written may share sectors of memory. Even a test for that would slow the others.
+template <row_direction Direction, int Width, class Index, bool SplitsSectors>
 __global__ void __launch_bounds__(large_row_block<Width>) move_rows(const row_move<Index> move) {
   constexpr bool gather = Direction == row_direction::gather;
   constexpr int pieces = row_move_pieces<Width>;
@@ -86,7 +87,7 @@ __global__ void __launch_bounds__(large_row_block<Width>) move_rows(const row_mo
     data[i] = load_vec_or<Width>(reads, from, 0, space::global);
   }
 
-  if (!gather && target::has_bulk_copy && move.splits_sectors) {
+  if constexpr (SplitsSectors && target::has_bulk_copy) {
     WARPWISE_UNROLL
     for (int i = 0; i < pieces; ++i) {
       if (place[i].row < move.dense_rows && move.is_moved(index[i]))

@@ -45,8 +45,6 @@ struct row_move {
   /// How many blocks prefetch their own rows while the previous kernel finishes.
   std::uint32_t early_blocks;
   std::uint32_t row_bytes;
-  /// Whether the pool's rows are written, and may share sectors of memory.
-  bool splits_sectors;
 
   template <int Width>
   WARPWISE_DEVICE row_position position(std::uint32_t piece) const {

@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(shifted_row_block)
   const int bytes = segments.bytes_from(column);
   char* to = move.destination.at(gather ? row : static_cast<std::uint64_t>(index), column);
   if (move.is_moved(index)) {
-    if (!gather && move.splits_sectors && lane_id() == 0) move.fetch_shared_sectors(to, column, bytes);
+    if (!gather && lane_id() == 0) move.fetch_shared_sectors(to, column, bytes);
     copy(warp{}, to, move.source.at(gather ? static_cast<std::uint64_t>(index) : row, column), bytes,
          from(space::global), warpwise::to(space::global));
   } else if (gather && !move.is_padding(index)) {

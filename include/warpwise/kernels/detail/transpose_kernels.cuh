@@ -199,7 +199,7 @@ inline constexpr int vector_threads = 128;
 inline constexpr int vector_tile_bytes = vector_threads * 16;
 
 /// A single contiguous row or column has the same bytes as its transpose.
-template <class Word>
+template <class Word, bool IsInVectors>
 __global__ void __launch_bounds__(vector_threads) transpose_vector(const transposition<Word> job) {
   constexpr int tile = vector_tile_bytes / sizeof(Word);
   const std::int64_t start = std::int64_t{blockIdx.x} * tile;
@@ -208,8 +208,7 @@ __global__ void __launch_bounds__(vector_threads) transpose_vector(const transpo
   const Word* from = job.in.data + start;
   dependency_wait();
   dependency_trigger();
-  if (count % (16 / sizeof(Word)) == 0 &&
-      (reinterpret_cast<std::size_t>(to) | reinterpret_cast<std::size_t>(from)) % 16 == 0) {
+  if constexpr (IsInVectors) {
     constexpr int n = 16 / sizeof(Word);
     const int own = static_cast<int>(threadIdx.x) * n;
     if (own < count) store(to + own, load_vec<n>(from + own, space::global), space::global);
