@@ -68,21 +68,36 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   endforeach()
 endif()
 
-include(runtime/generate_lists.cmake)
-file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp runtime/api/*.cpp)
-add_library(warpwise-runtime MODULE ${runtime_sources})
-target_include_directories(warpwise-runtime SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(warpwise-runtime PRIVATE checker_analysis checker_report Threads::Threads)
-target_precompile_headers(warpwise-runtime PRIVATE <chrono> <deque> <filesystem> <functional> <list> <map> <mutex>
+# It is given no CUDA header, as it must know neither interface.
+add_checker_part(checker_device device)
+target_link_libraries(checker_device PUBLIC checker_analysis checker_report Threads::Threads)
+target_precompile_headers(checker_device PRIVATE <chrono> <deque> <filesystem> <functional> <list> <map> <mutex>
   <set> <unordered_map> <variant> <vector>)
+
+# One library stands for both libcudart and libcuda, so that the two share their devices.
+set(cuda_headers ${CUDAToolkit_INCLUDE_DIRS})
+include(api/generate_lists.cmake)
+file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS api/*.cpp)
+add_library(warpwise-runtime MODULE ${runtime_sources})
+target_include_directories(warpwise-runtime SYSTEM PRIVATE ${cuda_headers} ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(warpwise-runtime PRIVATE checker_device ${CMAKE_DL_LIBS})
+target_precompile_headers(warpwise-runtime PRIVATE api/entry.hpp)
 # Its threads and exit handlers outlive a library that unloads it.
 target_link_options(warpwise-runtime PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/exports.map,--exclude-libs=ALL,-Bsymbolic
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map,--exclude-libs=ALL,-Bsymbolic
   LINKER:-z,defs,-z,now,-z,nodelete)
 
-add_library(warpwise-loader MODULE loader/audit.cpp)
+file(GLOB loader_sources CONFIGURE_DEPENDS loader/*.cpp)
+add_library(warpwise-loader MODULE ${loader_sources})
+target_include_directories(warpwise-loader SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(warpwise-loader PRIVATE -fno-exceptions)
 target_link_libraries(warpwise-loader PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(warpwise-loader PRIVATE LINKER:--as-needed)
+
+file(GLOB_RECURSE python_hooks CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} python/*.py python/*.txt python/METADATA)
+foreach(file IN LISTS python_hooks)
+  configure_file(${file} ${PROJECT_BINARY_DIR}/lib/warpwise/${file} COPYONLY)
+endforeach()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(warpwise-check ${cli_sources})

@@ -8,6 +8,7 @@ install(TARGETS warpwise EXPORT warpwise-targets)
 if(TARGET warpwise-check)
   install(TARGETS warpwise-check EXPORT warpwise-targets DESTINATION bin)
   install(TARGETS warpwise-loader warpwise-runtime DESTINATION lib/warpwise)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/checker/python DESTINATION lib/warpwise PATTERN __pycache__ EXCLUDE)
 endif()
 
 # Every later release keeps a program working.

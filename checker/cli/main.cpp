@@ -29,6 +29,7 @@ void run_schedule(const std::vector<std::string>& command, int schedules, report
   const std::vector<report::finding> findings = folder.read_findings();
   for (const report::finding& each : findings) result.add(each);
   for (const std::string& each : folder.read_refusals()) result.refuse(each);
+  for (const std::string& each : folder.read_unchecked()) result.unchecked.insert(each);
   const report::run_counters& counters = folder.counters();
   result.kernels += counters.finished;
   if (counters.finished != counters.launched && result.program_status == 0 && result.refusals.empty() &&
@@ -42,12 +43,14 @@ void run_schedule(const std::vector<std::string>& command, int schedules, report
 void run(const options& chosen, bool is_source, report::outcome& result) try {
   std::vector<std::string> command = chosen.command;
   const report::run_folder scratch(chosen.settings);
+  result.settings.scratch_folder = scratch.path();
   if (is_source) {
     command = {scratch.path() / std::filesystem::path(command[0]).stem()};
     build_source(chosen.command, chosen.settings.arch, command[0]);
   }
   expect_dynamic(find_program(command[0]).value_or(""));
   divert_runtime();
+  divert_python(scratch.path());
   // A schedule that fails is the one to look at.
   while (result.schedules < chosen.schedules && result.program_status == 0 && result.refusals.empty() &&
          !was_interrupted()) {
@@ -82,6 +85,7 @@ int check(const options& chosen) {
 
   report::outcome result;
   result.settings = chosen.settings;
+  result.settings.suppressions = known.rules();
   run(chosen, is_source, result);
   result.suppressed =
       std::erase_if(result.findings, [&](const report::finding& each) { return known.covers(each); });

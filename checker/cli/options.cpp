@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* usage = R"(Runs a CUDA program on the CPU, and reports what it does wrong.
 
-  warpwise-check [options] [--] program [arguments]    built with -cudart shared, and -lineinfo for lines
+  warpwise-check [options] [--] program [arguments]    such as ./app, python or pytest
   warpwise-check [options] file.cu [nvcc flags]        builds it first
 )";
 

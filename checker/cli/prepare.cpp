@@ -38,6 +38,11 @@ bool read_at(std::ifstream& file, std::uint64_t offset, Record& record) {
               .fail();
 }
 
+void put_first(const char* variable, const std::string& item) {
+  const char* others = std::getenv(variable);
+  setenv(variable, (others != nullptr && *others != '\0' ? item + ':' + others : item).c_str(), 1);
+}
+
 void expect_capable_processor() {
 #if defined(__x86_64__)
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
@@ -67,7 +72,7 @@ void expect_dynamic(const fs::path& program) {
   for (int i = 0; i < header.e_phnum && read_at(file, header.e_phoff + i * sizeof segment, segment); ++i) {
     if (segment.p_type == PT_INTERP) return;
   }
-  throw refusal(program.string() + " is linked statically. Link it dynamically, with -cudart shared");
+  throw refusal(program.string() + " is linked statically, even to the C library. Link it without -static");
 }
 
 void divert_runtime() {
@@ -81,8 +86,22 @@ void divert_runtime() {
     throw refusal("the dynamic linker cannot take the colon in " + loader.string() +
                   ". Install warpwise-check elsewhere");
   }
-  const char* others = std::getenv("LD_AUDIT");
-  setenv("LD_AUDIT", (others != nullptr ? loader.string() + ":" + others : loader.string()).c_str(), 1);
+  put_first("LD_AUDIT", loader);
+}
+
+void divert_python(const fs::path& scratch) {
+  const fs::path libraries = beside_this_program(WARPWISE_LOADER_FILE).parent_path();
+  put_first("PYTHONPATH", libraries / "python");
+  // A cubin from an earlier run would have no PTX, and what is tuned here must not be used on a GPU.
+  for (const char* cache : {"CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"})
+    setenv(cache, (scratch / cache).c_str(), 1);
+  // CuPy's prebuilt reductions have no PTX; the ones that it compiles do.
+  setenv("CUPY_ACCELERATORS", "", 1);
+  // Triton links its launcher to the driver.
+  fs::create_directory(scratch / "driver");
+  for (const char* name : {"libcuda.so", "libcuda.so.1"})
+    fs::create_symlink(libraries / WARPWISE_RUNTIME_FILE, scratch / "driver" / name);
+  setenv("TRITON_LIBCUDA_PATH", (scratch / "driver").c_str(), 1);
 }
 
 }  // namespace checker::cli

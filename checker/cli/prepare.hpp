@@ -17,4 +17,7 @@ void expect_dynamic(const std::filesystem::path& program);
 /// Makes every process started from now on load our runtime.
 void divert_runtime();
 
+/// Makes every Python started from now on load our hooks, and keep what it compiles in `scratch`.
+void divert_python(const std::filesystem::path& scratch);
+
 }  // namespace checker::cli

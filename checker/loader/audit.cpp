@@ -1,67 +1,57 @@
 // Steers the dynamic linker, through its audit interface, in every process of the program. Unlike a preloaded
-// library, this leaves no real runtime to fall through to, and also serves dlopen and dlsym. It runs apart
-// from the program, with only the C library.
-#include <climits>
-#include <cstdio>
-#include <cstdlib>
+// library, this leaves no real runtime or driver to fall through to, and also serves dlopen and dlsym.
 #include <cstring>
 #include <string_view>
 
-#include <dlfcn.h>
 #include <link.h>
-#include <unistd.h>
 
-#include "report/run_files.hpp"
+#include "loader/compiler_calls.hpp"
+#include "loader/redirect.hpp"
+#include "loader/runtime_link.hpp"
 
 namespace {
 
-namespace report = checker::report;
+using namespace checker::loader;
 
-bool names_library(const char* path, std::string_view start) {
+/// Wheels bundle a library under a name with a hash, such as libcudart-1a2b.so.
+bool names_library(const char* path, std::string_view stem) {
   const char* slash = std::strrchr(path, '/');
-  return std::strncmp(slash != nullptr ? slash + 1 : path, start.data(), start.size()) == 0;
+  const char* name = slash != nullptr ? slash + 1 : path;
+  return std::strncmp(name, stem.data(), stem.size()) == 0 &&
+         (std::strncmp(name + stem.size(), ".so", 3) == 0 || name[stem.size()] == '-');
 }
 
-/// Our runtime lies beside this library.
-char* runtime_path() {
-  static char path[PATH_MAX];
-  Dl_info self{};
-  dladdr(path, &self);
-  const char* slash = std::strrchr(self.dli_fname, '/');
-  std::snprintf(path, sizeof path, "%.*s/%s", static_cast<int>(slash - self.dli_fname), self.dli_fname,
-                WARPWISE_RUNTIME_FILE);
-  return path;
+bool is_compiler(const link_map& file) {
+  return names_library(file.l_name, "libnvrtc") || names_library(file.l_name, "libnvJitLink");
 }
 
-[[noreturn]] void refuse_driver(const link_map& asker) {
-  char program[PATH_MAX] = {};
-  if (readlink("/proc/self/exe", program, sizeof program - 1) < 0) std::strcpy(program, "the program");
-  char path[PATH_MAX];
-  const char* folder = std::getenv(report::folder_variable);
-  std::snprintf(path, sizeof path, "%s/%s", folder != nullptr ? folder : "", report::refusals_file);
-  std::FILE* opened = folder != nullptr ? std::fopen(path, "a") : nullptr;
-  std::FILE* out = opened != nullptr ? opened : stderr;
-  std::fprintf(
-      out,
-      "%s asks for the GPU's driver, so it has the static CUDA runtime or uses the driver API. Build it with "
-      "-cudart shared (in CMake, CUDA_RUNTIME_LIBRARY Shared), and call only the runtime API\n",
-      asker.l_name[0] != '\0' ? asker.l_name : program);
-  std::fflush(out);
-  _exit(report::exit_refused);
-}
+bool is_ours(const link_map& file) { return std::strcmp(file.l_name, runtime_path()) == 0; }
+
+const link_map& file_of(const uintptr_t* cookie) { return **reinterpret_cast<link_map* const*>(cookie); }
 
 }  // namespace
 
+#pragma GCC visibility push(default)
 extern "C" {
 
-[[gnu::visibility("default")]] unsigned la_version(unsigned version) { return version; }
+unsigned la_version(unsigned version) { return version; }
 
-[[gnu::visibility("default")]] char* la_objsearch(const char* name, uintptr_t* cookie, unsigned flag) {
-  if (flag == LA_SER_ORIG) {
-    // Wheels bundle the runtime under a name with a hash.
-    if (names_library(name, "libcudart.so") || names_library(name, "libcudart-")) return runtime_path();
-    if (names_library(name, "libcuda.so")) refuse_driver(**reinterpret_cast<link_map**>(cookie));
-  }
-  return const_cast<char*>(name);
+char* la_objsearch(const char* name, uintptr_t*, unsigned flag) {
+  const bool is_replaced = flag == LA_SER_ORIG && (names_library(name, "libcudart") || names_library(name, "libcuda"));
+  return is_replaced ? runtime_path() : const_cast<char*>(name);
+}
+
+unsigned la_objopen(link_map* file, Lmid_t, uintptr_t*) {
+  if (is_ours(*file)) return 0;
+  if (is_compiler(*file)) return LA_FLG_BINDTO;
+  redirect_static_runtime(file->l_name[0] != '\0' ? file->l_name : "/proc/self/exe", file->l_addr);
+  return LA_FLG_BINDFROM;
+}
+
+uintptr_t la_symbind64(Elf64_Sym* symbol, unsigned, uintptr_t* user, uintptr_t* provider, unsigned*, const char* name) {
+  // For dlsym this is called if either file asked for it.
+  const bool is_watched = is_compiler(file_of(provider)) && !is_compiler(file_of(user)) && !is_ours(file_of(user));
+  return is_watched ? watch_compiler_call(name, symbol->st_value) : symbol->st_value;
 }
 }
+#pragma GCC visibility pop

@@ -55,6 +55,8 @@ const shared_variable& nearest_shared(const launch& l, u32 offset, shared_variab
 bool may_use(const request& r, const allocation& memory) {
   if (memory.kind() == memory_kind::constant) return !r.writes && r.may_be(state_space::constant);
   const int device = r.w.launch.device;
+  if (const auto& rights = memory.rights())
+    return r.may_be(state_space::global) && (r.writes ? rights->writers : rights->readers)[device];
   return r.may_be(state_space::global) && (memory.is_host_visible() || memory.device() == device ||
                                            r.w.context.peers.contains({device, memory.device()}));
 }
@@ -95,6 +97,7 @@ std::string describe(const request& r) {
   if (memory == nullptr || may_use(r, *memory)) return text;
   if (memory->kind() == memory_kind::constant) return text + ", which is constant memory";
   if (!r.may_be(state_space::global)) return text + ", which is global memory";
+  if (memory->rights()) return text + fmt::format(", whose mapping does not allow device {} that", r.w.launch.device);
   return text + fmt::format(" on device {}, to which device {} has not enabled peer access", memory->device(),
                             r.w.launch.device);
 }

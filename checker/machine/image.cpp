@@ -70,6 +70,16 @@ image::symbol image::find(std::string_view name) const {
   return {};
 }
 
+std::vector<std::string> image::kernel_names() const {
+  std::vector<std::string> names;
+  for (const ptx::module& module : modules_) {
+    for (const ptx::function& each : module.functions) {
+      if (each.is_kernel && find(each.name).function == &each) names.emplace_back(each.name);
+    }
+  }
+  return names;
+}
+
 u64 image::address_of(const symbol& what, int device) {
   if (what.variable != nullptr) return storage_of(what, device).address();
   constexpr u64 spacing = 16;

@@ -28,6 +28,7 @@ class image {
   /// What a name means in a module, preferring a definition to a declaration. Empty if nothing.
   symbol resolve(const ptx::module& from, std::string_view name) const;
   symbol find(std::string_view name) const;
+  std::vector<std::string> kernel_names() const;
 
   /// The address of a function, or of a global or constant variable, which is created on first use.
   u64 address_of(const symbol& what, int device);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include <fmt/core.h>
@@ -51,6 +52,16 @@ allocation::allocation(memory_kind kind, u64 address, u64 size, int device, std:
   if (is_host_visible()) address_ = std::bit_cast<u64>(host_);
 }
 
+allocation::allocation(std::shared_ptr<allocation> range, u64 address, u64 size, int device, access_rights rights)
+    : kind_(memory_kind::device),
+      address_(address),
+      size_(size),
+      device_(device),
+      host_(range->host_ + (address - range->address_)),
+      pages_(range->pages_ + (address - range->address_) / page_bytes),
+      range_(std::move(range)),
+      rights_(rights) {}
+
 allocation::~allocation() {
   if (mapped_bytes_ != 0) munmap(host_, mapped_bytes_);
 }
@@ -87,6 +98,17 @@ void allocation::fill(u64 address, u64 count, u8 value) {
   }
 }
 
+void allocation::move_pages(u64 address, u64 count, allocation& to, u64 to_address) {
+  const u64 offset = address - address_;
+  const u64 to_offset = to_address - to.address_;
+  for (u64 done = 0; done < count; done += page_bytes) {
+    const u16 state = std::exchange(pages_[(offset + done) / page_bytes], untouched);
+    if (state == ready) std::memcpy(to.host_ + to_offset + done, host_ + offset + done, page_bytes);
+    to.pages_[(to_offset + done) / page_bytes] = state;
+  }
+  madvise(host_ + offset, count, MADV_DONTNEED);
+}
+
 bool address_space::overlaps(u64 address, u64 size) const {
   const auto after = allocations_.lower_bound(address + size);
   if (after == allocations_.begin()) return false;
@@ -116,7 +138,7 @@ allocation* address_space::allocate(memory_kind kind, u64 size, int device, std:
   const u64 address =
       kind == memory_kind::constant
           ? next_free_address(next_constant_, window::constant, window::global, size, alignment)
-          : next_free_address(next_global_, window::global, window::global_end, size, alignment);
+          : next_free_address(next_global_, window::global, window::reserved, size, alignment);
   return insert(std::make_shared<allocation>(kind, address, size, device, std::move(name)));
 } catch (const std::bad_alloc&) {
   return nullptr;
@@ -128,6 +150,23 @@ allocation* address_space::adopt(void* host, u64 size, int device) {
   return insert(std::make_shared<allocation>(memory_kind::registered, address, size, device, ""));
 }
 
+// These addresses are never used twice.
+std::shared_ptr<allocation> address_space::reserve(u64 size, u64 alignment) try {
+  if (alignment > window::global_end) return nullptr;
+  const u64 address = round_up(next_reserved_ + gap_bytes, alignment);
+  if (address > window::global_end || size > window::global_end - address) return nullptr;
+  auto range = std::make_shared<allocation>(memory_kind::device, address, size, 0, "");
+  next_reserved_ = address + size;
+  return range;
+} catch (const std::bad_alloc&) {
+  return nullptr;
+}
+
+void address_space::add_view(std::shared_ptr<allocation> range, u64 address, u64 size, int device,
+                             access_rights rights) {
+  insert(std::make_shared<allocation>(std::move(range), address, size, device, rights));
+}
+
 allocation* address_space::insert(std::shared_ptr<allocation> fresh) {
   if (fresh->kind() == memory_kind::device) bytes_on_device_[fresh->device()] += fresh->size();
   if (fresh->is_host_visible()) ++host_visible_count_;
@@ -136,17 +175,22 @@ allocation* address_space::insert(std::shared_ptr<allocation> fresh) {
 }
 
 void address_space::release(const allocation& which) {
-  if (which.kind() == memory_kind::device) bytes_on_device_[which.device()] -= which.size();
-  if (which.is_host_visible()) --host_visible_count_;
   recently_freed_.push_front({which.address(), which.size(), which.description()});
   if (recently_freed_.size() > remembered_frees) recently_freed_.pop_back();
+  withdraw(which);
+}
+
+void address_space::withdraw(const allocation& which) {
+  if (which.kind() == memory_kind::device) bytes_on_device_[which.device()] -= which.size();
+  if (which.is_host_visible()) --host_visible_count_;
   allocations_.erase(which.address());
 }
 
-void address_space::release_device(int device) {
+void address_space::release_variables(int device) {
   std::vector<const allocation*> owned;
   for (const auto& [address, each] : allocations_) {
-    if (each->device() == device) owned.push_back(each.get());
+    const bool is_variable = each->kind() == memory_kind::variable || each->kind() == memory_kind::constant;
+    if (is_variable && each->device() == device) owned.push_back(each.get());
   }
   for (const allocation* each : owned) release(*each);
 }
@@ -164,6 +208,8 @@ std::string address_space::describe_stray(u64 address) const {
     if (address - freed.address < freed.size)
       return fmt::format("in {} that has been freed", freed.description);
   }
+  if (address >= window::reserved && address < next_reserved_)
+    return "which was reserved, but has no memory that is mapped and has been given access";
   const auto after = allocations_.upper_bound(address);
   const allocation* next = after != allocations_.end() ? after->second.get() : nullptr;
   const allocation* previous = after != allocations_.begin() ? std::prev(after)->second.get() : nullptr;
@@ -181,7 +227,7 @@ std::string address_space::describe_stray(u64 address) const {
 
 u64 address_space::bytes_on(int device) const {
   const auto found = bytes_on_device_.find(device);
-  return found == bytes_on_device_.end() ? 0 : found->second;
+  return found == bytes_on_device_.end() ? 0 : std::min(found->second, device_model::memory_bytes);
 }
 
 }  // namespace checker::machine

@@ -1,10 +1,12 @@
 // Global and constant memory.
 #pragma once
 
+#include <bitset>
 #include <cstddef>
 #include <deque>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -22,6 +24,8 @@ inline constexpr u64 parameter = local + size;
 inline constexpr u64 function = parameter + size;
 inline constexpr u64 constant = function + size;
 inline constexpr u64 global = constant + size;
+/// The part of global memory that programs map themselves.
+inline constexpr u64 reserved = 0x4000'0000'0000;
 inline constexpr u64 global_end = 0x5000'0000'0000;
 
 constexpr bool contains(u64 start, u64 address) { return address - start < size; }
@@ -33,12 +37,21 @@ void fill_with_garbage(std::span<std::byte> bytes);
 
 enum class memory_kind { device, variable, constant, pinned, registered, managed };
 
+/// A bit for each device.
+struct access_rights {
+  std::bitset<64> readers;
+  std::bitset<64> writers;
+  bool operator==(const access_rights&) const = default;
+};
+
 class allocation : public std::enable_shared_from_this<allocation> {
  public:
   static constexpr u64 page_bytes = 4096;
 
   /// `address` is ignored for pinned and managed memory, whose address is the host's. Throws std::bad_alloc.
   allocation(memory_kind kind, u64 address, u64 size, int device, std::string name);
+  /// Whole pages of `range`, as a program has mapped them.
+  allocation(std::shared_ptr<allocation> range, u64 address, u64 size, int device, access_rights rights);
   allocation(const allocation&) = delete;
   allocation& operator=(const allocation&) = delete;
   ~allocation();
@@ -48,6 +61,8 @@ class allocation : public std::enable_shared_from_this<allocation> {
   u64 address() const { return address_; }
   u64 size() const { return size_; }
   int device() const { return device_; }
+  /// Set if the program has mapped it, and then peer access has no say.
+  const std::optional<access_rights>& rights() const { return rights_; }
   bool holds(u64 address, u64 count) const { return count <= size_ && address - address_ <= size_ - count; }
 
   /// "a device allocation of 400 bytes"
@@ -65,6 +80,9 @@ class allocation : public std::enable_shared_from_this<allocation> {
 
   void fill(u64 address, u64 count, u8 value);
 
+  /// Hands whole pages of device memory to another allocation, and is left with fresh ones.
+  void move_pages(u64 address, u64 count, allocation& to, u64 to_address);
+
  private:
   /// A page's state; `filled + v` is a page that is to hold the byte v.
   static constexpr u16 untouched = 0, ready = 1, filled = 2;
@@ -79,6 +97,8 @@ class allocation : public std::enable_shared_from_this<allocation> {
   std::byte* host_ = nullptr;
   u64 mapped_bytes_ = 0;
   u16* pages_ = nullptr;
+  std::shared_ptr<allocation> range_;
+  std::optional<access_rights> rights_;
 };
 
 class address_space {
@@ -89,8 +109,14 @@ class address_space {
   /// Makes the host's own memory accessible. Returns null if it overlaps an allocation.
   allocation* adopt(void* host, u64 size, int device);
 
+  /// Addresses that nothing can reach until `add_view` shows a part of them. Returns null if there is no room.
+  std::shared_ptr<allocation> reserve(u64 size, u64 alignment);
+  void add_view(std::shared_ptr<allocation> range, u64 address, u64 size, int device, access_rights rights);
+
   void release(const allocation& which);
-  void release_device(int device);
+  /// Like `release`, but it is not remembered as freed.
+  void withdraw(const allocation& which);
+  void release_variables(int device);
 
   /// The allocation that holds the address, or null.
   allocation* find(u64 address);
@@ -117,6 +143,7 @@ class address_space {
   std::deque<freed_range> recently_freed_;
   u64 next_global_ = window::global;
   u64 next_constant_ = window::constant;
+  u64 next_reserved_ = window::reserved;
   int host_visible_count_ = 0;
 };
 

@@ -7,8 +7,9 @@ namespace checker::report {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(source_line, file, line, function)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(site, kernel, action, block, thread, thread_count, instruction, lines)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(finding, kind, summary, sites, remedy, fatal, seed, count)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(suppression, kind, function, needs_all_sites)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(settings, arch, sms, devices, seed, check, kernel_pattern,
-                                   volatile_is_plain, host_wait_seconds)
+                                   volatile_is_plain, host_wait_seconds, suppressions, scratch_folder)
 
 namespace {
 
@@ -32,6 +33,7 @@ std::string to_json(const outcome& result) {
                {"findings", result.findings},
                {"suppressed", result.suppressed},
                {"refusals", result.refusals},
+               {"unchecked", result.unchecked},
                {"program_status", result.program_status},
                {"exit_status", result.exit_status()}},
               2) +

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct outcome {
   std::vector<finding> findings;
   std::uint64_t suppressed = 0;
   std::vector<std::string> refusals;
+  /// What the host computed in place of a kernel.
+  std::set<std::string> unchecked;
   int program_status = 0;
 
   /// Keeps one finding for each kind and set of source lines, and counts the others.

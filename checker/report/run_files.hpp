@@ -5,6 +5,8 @@
 namespace checker::report {
 
 inline constexpr const char* folder_variable = "WARPWISE_CHECK_FOLDER";
+/// Set while a test runs, whose folder gets a copy of the results.
+inline constexpr const char* test_folder_variable = "WARPWISE_CHECK_TEST_FOLDER";
 
 /// One message on each line.
 inline constexpr const char* refusals_file = "refusals";

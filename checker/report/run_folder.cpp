@@ -18,6 +18,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* settings_file = "settings";
 constexpr const char* findings_file = "findings";
+constexpr const char* unchecked_file = "unchecked";
 constexpr const char* counters_file = "counters";
 
 void expect(bool succeeded, const fs::path& file) {
@@ -26,6 +27,7 @@ void expect(bool succeeded, const fs::path& file) {
 
 /// One write, so that the lines of several processes do not mix.
 void append_line(const fs::path& file, std::string line) {
+  std::ranges::replace(line, '\n', ' ');
   line += '\n';
   const int descriptor = open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
   expect(descriptor >= 0, file);
@@ -83,11 +85,15 @@ std::vector<finding> run_folder::read_findings() const {
 
 std::vector<std::string> run_folder::read_refusals() const { return read_lines(path_ / refusals_file); }
 
-void run_folder::add(const finding& what) const { append_line(path_ / findings_file, to_line(what)); }
+std::vector<std::string> run_folder::read_unchecked() const { return read_lines(path_ / unchecked_file); }
 
-void run_folder::refuse(std::string message) const {
-  std::ranges::replace(message, '\n', ' ');
-  append_line(path_ / refusals_file, std::move(message));
+void run_folder::add_result(const char* file, const std::string& line) const {
+  append_line(path_ / file, line);
+  if (!copy_.empty() && fs::exists(copy_)) append_line(copy_ / file, line);
 }
+
+void run_folder::add(const finding& what) const { add_result(findings_file, to_line(what)); }
+void run_folder::refuse(const std::string& message) const { add_result(refusals_file, message); }
+void run_folder::note_unchecked(const std::string& what) const { append_line(path_ / unchecked_file, what); }
 
 }  // namespace checker::report

@@ -34,14 +34,21 @@ class run_folder {
   settings read_settings() const;
   std::vector<finding> read_findings() const;
   std::vector<std::string> read_refusals() const;
+  std::vector<std::string> read_unchecked() const;
 
   void add(const finding& what) const;
-  void refuse(std::string message) const;
+  void refuse(const std::string& message) const;
+  void note_unchecked(const std::string& what) const;
+
+  /// Findings and refusals then also go to that folder, for as long as it exists. Empty for none.
+  void copy_results_to(std::filesystem::path other) { copy_ = std::move(other); }
 
  private:
   void map_counters();
+  void add_result(const char* file, const std::string& line) const;
 
   std::filesystem::path path_;
+  std::filesystem::path copy_;
   bool owned_ = false;
   run_counters* counters_ = nullptr;
 };

@@ -2,8 +2,16 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace checker::report {
+
+struct suppression {
+  std::string kind;
+  std::string function;
+  /// Otherwise one site in the function is enough.
+  bool needs_all_sites = false;
+};
 
 /// What the command tells the runtime.
 struct settings {
@@ -17,6 +25,10 @@ struct settings {
   bool volatile_is_plain = false;
   /// How long kernels that are stuck wait for a host thread that may yet help them.
   double host_wait_seconds = 10;
+  /// For a test runner, which judges each test itself.
+  std::vector<suppression> suppressions;
+  /// Lasts for all schedules.
+  std::string scratch_folder;
 };
 
 }  // namespace checker::report

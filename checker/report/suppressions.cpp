@@ -88,7 +88,7 @@ void suppressions::read(const std::string& file) {
 }
 
 bool suppressions::covers(const finding& what) const {
-  return !what.fatal && std::ranges::any_of(rules_, [&](const rule& each) {
+  return !what.fatal && std::ranges::any_of(rules_, [&](const suppression& each) {
     const auto is_named = [&](const std::string& name) {
       return matches(each.function, name) || matches(each.function, short_name(name));
     };

@@ -5,11 +5,15 @@
 #include <vector>
 
 #include "report/finding.hpp"
+#include "report/settings.hpp"
 
 namespace checker::report {
 
 class suppressions {
  public:
+  explicit suppressions(std::vector<suppression> rules = {}) : rules_(std::move(rules)) {}
+  const std::vector<suppression>& rules() const { return rules_; }
+
   /// Throws std::runtime_error, with the line and the cause, if the file is malformed.
   void read(const std::string& file);
   void ignore(const std::string& kind) { rules_.push_back({kind, "*"}); }
@@ -20,14 +24,7 @@ class suppressions {
   bool covers(const finding& what) const;
 
  private:
-  struct rule {
-    std::string kind;
-    std::string function;
-    /// Otherwise one site in the function is enough.
-    bool needs_all_sites = false;
-  };
-
-  std::vector<rule> rules_;
+  std::vector<suppression> rules_;
 };
 
 /// Appends a line for each finding that the file does not cover yet. Throws std::runtime_error.

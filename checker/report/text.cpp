@@ -53,10 +53,17 @@ std::string finding_text(const finding& what, const settings& chosen) {
 
 }  // namespace
 
-std::string to_text(const outcome& result) {
+std::string problems_to_text(const outcome& result) {
   std::string text;
   for (const finding& each : result.findings) text += finding_text(each, result.settings);
   for (const std::string& each : result.refusals) text += fmt::format("{}{}\n", prefix, each);
+  return text;
+}
+
+std::string to_text(const outcome& result) {
+  std::string text = problems_to_text(result);
+  if (!result.unchecked.empty())
+    text += fmt::format("{}not checked, but computed on the CPU: {}\n", prefix, fmt::join(result.unchecked, ", "));
   if (!result.refusals.empty()) return text;
 
   text += fmt::format("{}{} ran to the end on a simulated sm_{}", prefix, counted(result.kernels, "kernel"),

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+
+
+namespace checker::device {
+
+struct stream;
+
+/// A program's share of a device. Contexts of one device reach the same memory, but nothing orders their work.
+struct context {
+  int device = 0;
+  std::uint64_t id = 0;
+  /// The one that all of a process's libraries share. It starts afresh where another would end.
+  bool is_primary = false;
+  bool is_active = false;
+
+  std::shared_ptr<stream> legacy_stream;
+  /// By the thread's number.
+  std::map<int, std::shared_ptr<stream>> thread_streams;
+  
+
+  /// Kept for the program to read back. None changes how a kernel runs here.
+  struct preferences {
+    unsigned flags = 0;
+    int cache = 0;
+    std::map<int, std::size_t> limits;
+  } settings;
+};
+
+}  // namespace checker::device

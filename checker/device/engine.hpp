@@ -1,0 +1,70 @@
+// Decides when submitted work runs. It runs on the host thread that waits for it, which makes a run repeatable.
+// A thread of our own takes over only when the host stays away while it could be watching
+// memory, or waiting for a host function.
+#pragma once
+
+#include <chrono>
+#include <functional>
+
+#include "device/fair_lock.hpp"
+#include "device/work_graph.hpp"
+
+namespace checker::device {
+
+/// Every member is called with `lock` held.
+class engine {
+ public:
+  engine(const report::run_folder& folder, const report::settings& chosen);
+  ~engine();
+
+  fair_lock lock;
+  machine::context context;
+  machine::scheduler scheduler;
+  /// Null with --no-check.
+  std::unique_ptr<analysis::analyser> checks;
+  work_graph work;
+
+  /// Other threads may make calls meanwhile.
+  void wait(const std::function<bool()>& done);
+
+  /// Runs for a short while, for a host thread that only asks.
+  bool poll(const std::function<bool()>& done);
+
+  /// At the end of each call.
+  void leave_call();
+
+  /// Normally a fault, a deadlock or a refusal ends the process. With this it fails the call or the devices
+  /// instead, so that a test runner can go on to its next test.
+  bool survives = false;
+
+  /// Returns only if the process survives.
+  void refuse(const std::string& message) const;
+
+  /// Lets all work finish, and makes failed devices usable again, with their memory as it is.
+  void recover();
+
+ private:
+  using clock = std::chrono::steady_clock;
+
+  void record(report::finding what) const;
+  void stop(const report::finding& what);
+  void fail_devices(error cause);
+  void step(bool caller_waits);
+  void run_kernels(bool caller_waits);
+  bool host_may_help(bool caller_waits) const;
+  void pause();
+  void run_unattended();
+
+  const report::run_folder& folder_;
+  report::settings settings_;
+  /// Predicates of the host threads that are inside `wait`.
+  std::list<const std::function<bool()>*> waiters_;
+  bool has_own_thread_ = false;
+  machine::u64 calls_ = 0;
+
+  machine::u64 changes_seen_ = 0;
+  clock::time_point quiet_since_;
+  clock::time_point last_round_;
+};
+
+}  // namespace checker::device

@@ -1,0 +1,49 @@
+// A kernel on a device: its limits, its occupancy and its launch.
+#pragma once
+
+#include "device/platform.hpp"
+
+namespace checker::device {
+
+struct launch_request {
+  machine::extent grid;
+  machine::extent block;
+  std::size_t dynamic_shared_bytes = 0;
+  std::optional<machine::extent> cluster = {};
+  bool cooperative = false;
+  bool may_overlap = false;
+};
+
+class kernel_info {
+ public:
+  /// `function` is a name that the registry knows.
+  kernel_info(platform& p, const void* function, int device);
+
+  const machine::device_model& model;
+  device_symbol& symbol;
+  const machine::program& code;
+  kernel_settings& settings;
+
+  /// The numbers of a directive such as .maxntid, if the kernel has it.
+  std::optional<machine::extent> directive(std::string_view name) const;
+
+  int max_threads() const;
+  int max_dynamic_shared() const;
+  int max_cluster_size() const;
+  std::optional<machine::extent> required_cluster() const;
+  int blocks_per_sm(machine::u64 threads, machine::u64 dynamic_shared) const;
+  machine::u64 resident_blocks(const machine::launch_shape& shape) const;
+
+  void set_max_dynamic_shared(int bytes) const;
+
+  /// Throws the error of a launch that cannot run.
+  machine::launch_shape shape_of(const launch_request& request) const;
+
+  /// The parameters as the kernel reads them, from a pointer to each.
+  std::vector<std::byte> pack(void* const* arguments) const;
+};
+
+void launch(platform& p, stream& on, const kernel_info& kernel, const launch_request& request,
+            std::vector<std::byte> parameters);
+
+}  // namespace checker::device

@@ -1,0 +1,77 @@
+// The simulated devices of one process.
+#pragma once
+
+#include <list>
+
+#include "device/context.hpp"
+#include "device/engine.hpp"
+#include "device/registry.hpp"
+#include "device/streams.hpp"
+#include "device/virtual_memory.hpp"
+
+namespace checker::device {
+
+struct memory_usage {
+  machine::u64 now = 0;
+  machine::u64 highest = 0;
+};
+
+/// Every member is called with the engine's lock held, and fails by throwing `failure` or `refusal`.
+class platform {
+ public:
+  platform(const report::run_folder& folder, const report::settings& chosen);
+
+  device::engine engine;
+  machine::address_space& memory = engine.context.memory;
+  const machine::device_model& model = engine.context.model;
+  std::set<std::pair<int, int>>& peers = engine.context.peers;
+  cubin_sources cubins;
+  registry code{engine.context, cubins};
+  stream_set streams{engine.work};
+  virtual_memory mappings{memory};
+
+  int valid_device(int device) const;
+  /// Throws the error of a device whose kernel has stopped itself.
+  int healthy(int device);
+
+  context& primary_context(int device) { return *primaries_[valid_device(device)]; }
+  context& create_context(int device);
+  /// Null if there has never been a context at that address.
+  context* find_context(const void* address);
+  /// Lets its work finish, and frees what it owns.
+  void end_context(context& which);
+
+  /// The allocation at that address ends with the context, and until then counts towards `usage`.
+  void set_owner(machine::u64 address, context& owner, std::shared_ptr<memory_usage> usage = nullptr);
+  /// The primary context of its device, for what has no owner.
+  context& owner_of(const machine::allocation& which);
+  /// Frees the allocation at that address, if it still has an owner.
+  void release(machine::u64 address);
+
+  /// Before work is submitted.
+  void make_room();
+  operation_ptr submit(stream& s, task work);
+
+  void synchronise(const operation_ptr& op);
+  void synchronise(context& which);
+  void synchronise_device(int device);
+  /// Synchronises with the operation if it is done soon.
+  bool query(const operation_ptr& op);
+
+ private:
+  /// Runs all that is pending, so that no kernel goes unchecked.
+  void finish_at_exit();
+
+  struct ownership {
+    context* owner;
+    std::shared_ptr<memory_usage> usage;
+  };
+
+  std::map<machine::u64, ownership> owners_;
+  std::list<context> contexts_;
+  std::vector<context*> primaries_;
+  /// The process that has submitted work. A fork inherits that work, but must not run it.
+  int submitting_process_ = 0;
+};
+
+}  // namespace checker::device

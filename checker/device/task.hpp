@@ -1,0 +1,44 @@
+// What a stream can be asked to do.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "analysis/host_range.hpp"
+#include "device/errors.hpp"
+#include "machine/grid.hpp"
+
+namespace checker::device {
+
+struct kernel_call {
+  const machine::program* code = nullptr;
+  machine::launch_shape shape;
+  std::vector<std::byte> parameters;
+  bool cooperative = false;
+  /// It may start once the kernel before it has triggered.
+  bool may_overlap = false;
+};
+
+/// A copy, a memset or a free, which happens at once when its turn comes.
+struct memory_call {
+  std::function<void()> run;
+  std::string name = {};
+  std::vector<analysis::host_range> ranges = {};
+};
+
+struct host_call {
+  /// Is told whether the device has failed.
+  std::function<void(error)> run;
+};
+
+struct task {
+  int device = 0;
+  /// Nothing, for a task that only marks a place in the order.
+  std::variant<std::monostate, kernel_call, memory_call, host_call> what = {};
+
+  const kernel_call* kernel() const { return std::get_if<kernel_call>(&what); }
+};
+
+}  // namespace checker::device

@@ -1,0 +1,45 @@
+// Copies and memsets.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "device/platform.hpp"
+
+namespace checker::device {
+
+/// Runs of `width` bytes, in nested loops of these counts, the innermost first.
+struct box {
+  std::size_t width;
+  std::vector<std::size_t> counts = {};
+};
+
+/// One end of a transfer, with a pitch for each of the box's loops.
+struct pitched {
+  const void* start;
+  std::vector<std::size_t> pitches = {};
+  /// The caller has said that it is no ordinary host memory.
+  bool is_for_device = false;
+};
+
+enum class host_waits {
+  where_it_must,
+  unless_on_device,
+  /// Like the first, but the wait orders nothing: the host stands in for a kernel.
+  unobserved,
+};
+
+/// `name` is what findings call it.
+void copy(platform& p, stream& on, std::string name, const pitched& to, const pitched& from, const box& size,
+          host_waits waits);
+
+/// Repeats the low `bytes` of the value.
+struct fill_pattern {
+  std::uint32_t value;
+  std::size_t bytes = 1;
+};
+
+void fill(platform& p, stream& on, std::string name, const pitched& to, fill_pattern pattern, const box& size,
+          host_waits waits);
+
+}  // namespace checker::device

@@ -1,0 +1,166 @@
+#include "device/work_graph.hpp"
+
+#include <thread>
+
+#include "analysis/analyser.hpp"
+#include "ptx/errors.hpp"
+
+namespace checker::device {
+namespace {
+
+constexpr machine::u64 nanoseconds_per_task = 1000;
+constexpr machine::u64 grid_workspace_bytes = 64;
+
+}  // namespace
+
+work_graph::work_graph(machine::context& where, machine::scheduler& kernels, report::run_counters& counters,
+                       analysis::analyser* checks)
+    : context_(where),
+      scheduler_(kernels),
+      counters_(counters),
+      checks_(checks),
+      sticky_errors_(where.model.devices, error::none) {}
+
+operation_ptr work_graph::submit(task work, const operation_ptr& previous, std::vector<operation_ptr> after) {
+  auto op = std::make_shared<operation>();
+  op->work = std::move(work);
+  op->number = ++submitted_;
+  const kernel_call* kernel = op->work.kernel();
+  if (checks_ != nullptr) op->before = checks_->host;
+  // Even if the other is done by now: on a GPU it might not be.
+  if (kernel != nullptr && kernel->may_overlap && previous && previous->is_kernel) {
+    op->overlapped = previous;
+    op->before.join(previous->at_trigger);
+    if (!previous->triggered) previous->early_dependents.push_back(op);
+    op->unmet = previous->triggered ? 0 : 1;
+  } else {
+    after.push_back(previous);
+  }
+  for (const operation_ptr& each : after) {
+    if (each) op->before.join(each->after);
+    if (!each || each->done) continue;
+    each->dependents.push_back(op);
+    ++op->unmet;
+  }
+  if (op->unmet == 0) active_.push_back(op);
+
+  ++pending_;
+  if (kernel != nullptr) {
+    op->is_kernel = true;
+    ++kernels_;
+    ++counters_.launched;
+  }
+  if (std::holds_alternative<host_call>(op->work.what)) ++host_calls_;
+  return op;
+}
+
+void work_graph::start_kernel(operation& op, kernel_call& call) {
+  op.launch = std::make_unique<machine::launch>(context_, *call.code, call.shape);
+  machine::launch& l = *op.launch;
+  l.parameters = std::move(call.parameters);
+  l.device = op.work.device;
+  l.id = op.number;
+  l.prerequisites_done = !op.overlapped || op.overlapped->done;
+  if (call.cooperative) {
+    const machine::allocation* barrier = context_.memory.allocate(
+        machine::memory_kind::variable, grid_workspace_bytes, l.device, "that holds the grid's barrier");
+    if (barrier == nullptr) throw refusal("there is no memory left for a cooperative launch");
+    l.grid_workspace = barrier->address();
+  }
+  if (checks_ != nullptr) op.checked = &checks_->start_launch(l, op.before, op.overlapped != nullptr);
+  scheduler_.start(l);
+}
+
+void work_graph::start(const operation_ptr& op) {
+  op->started = true;
+  const error status = sticky_errors_[op->work.device];
+  if (const auto* call = std::get_if<host_call>(&op->work.what); call != nullptr && !skips_host_calls_) {
+    if (checks_ != nullptr) checks_->host.join(op->before);
+    // On a thread of its own, as it may wait for one that is inside a call.
+    std::thread([returned = &op->returned, status, run = call->run] {
+      run(status);
+      *returned = true;
+    }).detach();
+    return;
+  }
+  op->returned = true;
+  if (status != error::none) return;
+  if (auto* call = std::get_if<kernel_call>(&op->work.what)) start_kernel(*op, *call);
+  if (const auto* call = std::get_if<memory_call>(&op->work.what)) {
+    if (checks_ != nullptr)
+      op->before = checks_->run_host_task(call->name.c_str(), op->work.device, op->before, call->ranges);
+    call->run();
+    ++context_.changes;
+  }
+}
+
+void work_graph::release(std::vector<operation_ptr>& waiting, const analysis::clock& known) {
+  for (operation_ptr& each : waiting) {
+    each->before.join(known);
+    if (--each->unmet == 0) active_.push_back(std::move(each));
+  }
+  waiting.clear();
+}
+
+bool work_graph::is_finished(operation& op) {
+  if (op.overlapped && op.overlapped->done) {
+    (op.checked != nullptr ? op.checked->prerequisites : op.before).join(op.overlapped->after);
+    op.overlapped.reset();
+    if (op.launch && !op.launch->prerequisites_done) scheduler_.release_dependents(*op.launch);
+  }
+  if (op.launch && op.launch->untriggered_blocks == 0 && !op.triggered) {
+    op.triggered = true;
+    if (op.checked != nullptr) op.at_trigger = op.checked->at_trigger;
+    release(op.early_dependents, op.at_trigger);
+  }
+  return !op.overlapped && (op.launch ? op.launch->finished : op.returned.load());
+}
+
+void work_graph::retire(operation& op) {
+  if (op.launch && op.launch->grid_workspace != 0)
+    context_.memory.release(*context_.memory.find(op.launch->grid_workspace));
+  if (op.is_kernel) {
+    --kernels_;
+    ++counters_.finished;
+  }
+  if (std::holds_alternative<host_call>(op.work.what)) --host_calls_;
+  --pending_;
+  op.launch.reset();
+  op.work.what = {};
+  op.after = op.checked != nullptr ? checks_->finish(*std::exchange(op.checked, nullptr)) : op.before;
+  op.before = {};
+  op.done = op.triggered = true;
+  op.finished_at = context_.now += nanoseconds_per_task;
+  release(op.early_dependents, op.after);
+  release(op.dependents, op.after);
+}
+
+void work_graph::tell_host(const operation& op) {
+  if (checks_ == nullptr) return;
+  checks_->host.join(op.after);
+  if (pending_ == 0) checks_->forget_if_settled();
+}
+
+void work_graph::fail(int device, error cause) {
+  sticky_errors_[device] = cause;
+  for (const operation_ptr& op : active_) {
+    if (op->work.device == device && op->checked != nullptr) checks_->abandon(*op->checked);
+  }
+  scheduler_.abort(device);
+}
+
+bool work_graph::advance() {
+  const std::size_t pending_before = pending_;
+  for (auto next = active_.begin(); next != active_.end();) {
+    if (!(*next)->started) start(*next);
+    if (is_finished(**next)) {
+      retire(**next);
+      next = active_.erase(next);
+    } else {
+      ++next;
+    }
+  }
+  return pending_ != pending_before;
+}
+
+}  // namespace checker::device

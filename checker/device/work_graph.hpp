@@ -1,0 +1,103 @@
+// The tasks that have been submitted and have not finished, with the order between them.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "analysis/clock.hpp"
+#include "machine/scheduler.hpp"
+#include "report/run_folder.hpp"
+#include "device/errors.hpp"
+#include "device/task.hpp"
+
+namespace checker::analysis {
+class analyser;
+struct task;
+}  // namespace checker::analysis
+
+namespace checker::device {
+
+struct operation;
+using operation_ptr = std::shared_ptr<operation>;
+
+struct operation {
+  task work;
+  /// In the order of submission.
+  machine::u64 number = 0;
+  /// It outlasts `work`.
+  bool is_kernel = false;
+  bool done = false;
+  machine::u64 finished_at = 0;
+
+  /// How many operations it waits for before it starts.
+  int unmet = 0;
+  std::vector<operation_ptr> dependents;
+  /// Those that may start once this kernel has triggered.
+  std::vector<operation_ptr> early_dependents;
+  bool triggered = false;
+  /// The kernel that it may run beside, until that is done.
+  operation_ptr overlapped;
+
+  /// For the analysis: what is known to have finished when it starts, when it triggers, and when it is done.
+  analysis::clock before;
+  analysis::clock at_trigger;
+  analysis::clock after;
+  analysis::task* checked = nullptr;
+
+  bool started = false;
+  std::unique_ptr<machine::launch> launch;
+  /// Set by the thread that runs a host function.
+  std::atomic<bool> returned = false;
+};
+
+class work_graph {
+ public:
+  /// `checks` may be null.
+  work_graph(machine::context& where, machine::scheduler& kernels, report::run_counters& counters,
+             analysis::analyser* checks);
+
+  /// `after` may hold nulls. If the task may overlap and `previous` is a kernel, it waits only for its trigger.
+  operation_ptr submit(task work, const operation_ptr& previous, std::vector<operation_ptr> after);
+
+  /// Starts what can start, and retires what has finished. Returns whether anything was retired.
+  bool advance();
+
+  /// A host thread has learnt that the operation is done.
+  void tell_host(const operation& op);
+
+  /// A kernel has stopped itself: drops the device's launches, and its later tasks.
+  void fail(int device, error cause);
+
+  std::size_t pending() const { return pending_; }
+  bool has_kernels() const { return kernels_ != 0; }
+  bool has_host_calls() const { return host_calls_ != 0; }
+
+  /// Not error::none once a kernel has stopped itself.
+  error& sticky_error(int device) { return sticky_errors_[device]; }
+
+  /// The process is ending, so what a host function uses may be gone.
+  void skip_host_calls() { skips_host_calls_ = true; }
+
+ private:
+  void start(const operation_ptr& op);
+  void start_kernel(operation& op, kernel_call& call);
+  bool is_finished(operation& op);
+  void retire(operation& op);
+  void release(std::vector<operation_ptr>& waiting, const analysis::clock& known);
+
+  machine::context& context_;
+  machine::scheduler& scheduler_;
+  report::run_counters& counters_;
+  analysis::analyser* checks_;
+  /// Those that wait for nothing.
+  std::list<operation_ptr> active_;
+  std::size_t pending_ = 0;
+  std::size_t kernels_ = 0;
+  std::size_t host_calls_ = 0;
+  std::vector<error> sticky_errors_;
+  machine::u64 submitted_ = 0;
+  bool skips_host_calls_ = false;
+};
+
+}  // namespace checker::device

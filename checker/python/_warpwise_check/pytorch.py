@@ -1,0 +1,160 @@
+"""Computes PyTorch's own CUDA operators on the CPU, as its wheels carry no PTX for them. The report lists each one.
+
+Allocation, plain copies, streams and events stay PyTorch's own, and every other kernel is simulated.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map
+
+from . import tensors
+from .runtime import expect_success, library, refuse
+
+CPU = torch.device("cpu")
+
+# They have a CUDA version, which launches no kernel.
+KERNEL_FREE = {
+    "_efficientzerotensor", "_fused_sdp_choice", "_local_scalar_dense", "_pin_memory", "_resize_output_", "empty", "empty_strided",
+    "is_pinned", "is_set_to", "record_stream", "resize_", "set_",
+}  # fmt: skip
+
+# They have no CUDA version of their own, but choose kernels by the device.
+CHOOSING_BY_DEVICE = ("aten::convolution", "aten::convolution_backward")
+
+# Registrations last as long as this does.
+_registrations: list[torch.library.Library] = []
+
+
+@functools.cache
+def note_unchecked(name: str) -> None:
+    library.warpwise_note_unchecked(name.encode())
+
+
+@contextlib.contextmanager
+def randomness_of(generator: torch.Generator) -> Iterator[None]:
+    """Makes the CPU's draws follow a device's generator. They differ from a GPU's, but repeat with its seed."""
+    offset = generator.get_offset()
+    generator.set_offset(offset + 4)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(hash((generator.initial_seed(), offset)))
+        yield
+
+
+def device_among(values: list[Any]) -> torch.device:
+    devices = (each.device if isinstance(each, torch.Tensor) else each for each in values)
+    found = next((each for each in devices if isinstance(each, torch.device) and each.type == "cuda"), None)
+    return found if found is not None and found.index is not None else torch.device("cuda", torch.cuda.current_device())
+
+
+def written_by(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    arguments = operator._schema.arguments
+    given = {arguments[place].name: value for place, value in enumerate(args)} | kwargs
+    # These update their statistics without saying so.
+    names = ["running_mean", "running_var"] if given.get("training") else []
+    names += [each.name for each in arguments if each.alias_info and each.alias_info.is_write]
+    return list(tree_leaves([given.get(each) for each in names]))
+
+
+def compute_on_cpu(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
+    name = operator._schema.name
+    if torch.cuda.is_current_stream_capturing():
+        raise refuse(f"{name} is computed on the CPU here, which a graph cannot capture. Call it outside the capture")
+    note_unchecked(name)
+    values = tree_leaves((args, kwargs))
+    device = device_among(values)
+    on_device = {id(each): each for each in values if isinstance(each, torch.Tensor) and each.is_cuda}
+    twins = {key: tensors.moved(each, CPU) for key, each in on_device.items()}
+
+    def to_host(value: Any) -> Any:
+        if isinstance(value, torch.Generator):
+            return None
+        return CPU if isinstance(value, torch.device) else twins.get(id(value), value)
+
+    randomness: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+    if torch.Tag.nondeterministic_seeded in operator.tags:
+        usual = torch.cuda.default_generators[device.index]
+        randomness = randomness_of(next((each for each in values if isinstance(each, torch.Generator)), usual))
+    try:
+        with randomness:
+            result = operator(*tree_map(to_host, args), **tree_map(to_host, kwargs))
+    except NotImplementedError as error:
+        cause = str(error).partition(". ")[0]
+        raise refuse(f"PyTorch has no PTX for {name}, and cannot compute it on the CPU either: {cause}") from error
+
+    originals = {}
+    for each in written_by(operator, args, kwargs):
+        twin = twins.get(id(each), each)
+        originals[id(twin)] = each
+        if twin is not each:
+            tensors.write_back(each, twin)
+
+    def to_device(value: Any) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value
+        return originals[id(value)] if id(value) in originals else tensors.moved(value, device)
+
+    return tree_map(to_device, result)
+
+
+def copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> Any:
+    operator = torch.ops.aten.copy_.default
+
+    def traits(tensor: torch.Tensor) -> tuple[Any, ...]:
+        return tensor.dtype, tensor.shape, tensor.is_conj(), tensor.is_neg()
+
+    if not isinstance(source, torch.Tensor):
+        return target.fill_(source)
+    if traits(target) == traits(source) and target.is_contiguous() and source.is_contiguous():
+        return operator._op_dk(torch._C.DispatchKey.CompositeExplicitAutograd, target, source, non_blocking)
+    compute_on_cpu(operator, target, source)
+    if target.is_cuda != source.is_cuda and not non_blocking:
+        torch.cuda.current_stream(device_among([target, source])).synchronize()
+    return target
+
+
+def zero(target: torch.Tensor) -> Any:
+    """Benchmarks clear a large buffer before each run, which as a memset costs nothing."""
+    if not target.is_contiguous():
+        return compute_on_cpu(torch.ops.aten.zero_.default, target)
+    with torch.cuda.device(target.device):
+        expect_success(library.cudaMemsetAsync(target.data_ptr(), 0, target.nbytes, tensors.current_stream(target)))
+    return target
+
+
+def operators_with_kernels() -> Iterator[Any]:
+    for qualified in (*torch._C._dispatch_get_registrations_for_dispatch_key("CUDA"), *CHOOSING_BY_DEVICE):
+        space, _, rest = qualified.partition("::")
+        name, _, overload = rest.partition(".")
+        if space == "aten" and name not in KERNEL_FREE:
+            operator = getattr(getattr(torch.ops.aten, name), overload or "default")
+            if not operator.is_view:
+                yield operator
+
+
+def replace_operators() -> None:
+    replacements = {each: functools.partial(compute_on_cpu, each) for each in operators_with_kernels()}
+    special: dict[Any, Any] = {torch.ops.aten.copy_.default: copy, torch.ops.aten.zero_.default: zero}
+    _registrations.append(torch.library.Library("aten", "IMPL"))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for operator, function in (replacements | special).items():
+            _registrations[0].m.impl(operator.name(), "CUDA", function)
+
+
+def adapt(_: ModuleType) -> None:
+    if torch.version.cuda is None:
+        return
+    # So that composite operators choose parts that the CPU has.
+    torch.backends.cudnn.enabled = False
+    torch.backends.cuda.enable_flash_sdp(False)
+    torch.backends.cuda.enable_mem_efficient_sdp(False)
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    torch.cuda._lazy_call(replace_operators)
