@@ -32,6 +32,12 @@ traits traits_of(const machine::memory_access& what, bool volatile_is_plain) {
   return how;
 }
 
+current_access access_by(const machine::warp& w, const record& what, const traits& how, const view& known,
+                         int space) {
+  const block_state& b = state_of(w.block);
+  return {what, how, b.who, known, &b.warps[w.index].own(), &b, space};
+}
+
 std::string place_of(const block_state& b, u64 address) {
   return machine::describe_address(b.source.launch.context, &b.source.launch, address);
 }
@@ -72,14 +78,6 @@ void access_rules::expect_no_barrier(const block_state& owner, const machine::wa
   }
 }
 
-shadow_memory& access_rules::shadow_for(const machine::warp& w, const current_access& now, u64 address) {
-  if (now.space == 1) return global_;
-  block_state& owner = owner_of(w.block.cluster, address);
-  if (&owner.source != &w.block) expect_started(owner, w, now, address);
-  owner.has_visitors = owner.has_visitors || &owner.source != &w.block || now.how.is_copy;
-  return owner.shared;
-}
-
 [[gnu::always_inline]] inline void access_rules::check_in(shadow_memory& memory, const current_access& now,
                                                           u64 address, u64 bytes) {
   if (!now.who.task->is_checked) return;
@@ -87,13 +85,39 @@ shadow_memory& access_rules::shadow_for(const machine::warp& w, const current_ac
                        [&](cell& c, u64 at) { races_.check(c, now, at); });
 }
 
+void access_rules::check_shared(const machine::warp& w, const current_access& now, u64 address, u64 bytes) {
+  block_state& owner = owner_of(w.block.cluster, address);
+  if (&owner.source != &w.block) expect_started(owner, w, now, address);
+  owner.has_visitors = owner.has_visitors || &owner.source != &w.block || now.how.is_copy;
+  if (now.how.barrier == barrier_role::none && !owner.mbarriers.empty())
+    expect_no_barrier(owner, w, now, address, bytes);
+  check_in(owner.shared, now, address, bytes);
+}
+
+void access_rules::check_global(const current_access& now, u64 address, u64 bytes) {
+  global_shadow::for_each_page(address, bytes,
+                               [&](u64 start, u64 count) { check_in(global_.at(start), now, start, count); });
+}
+
 void access_rules::check(const machine::warp& w, const current_access& now, u64 address, u64 bytes) {
-  shadow_memory& memory = shadow_for(w, now, address);
-  if (now.space == 0 && now.how.barrier == barrier_role::none) {
-    if (const block_state& owner = owner_of(w.block.cluster, address); !owner.mbarriers.empty())
-      expect_no_barrier(owner, w, now, address, bytes);
-  }
-  check_in(memory, now, address, bytes);
+  if (now.space == 0) return check_shared(w, now, address, bytes);
+  journal* later = state_of(w.block.cluster).journal;
+  if (later == nullptr) return check_global(now, address, bytes);
+  if (!now.who.task->is_checked) return;
+  later->set_standpoint(now);
+  global_shadow::for_each_page(
+      address, bytes, [&](u64 start, u64 count) { later->add(now.what, start, static_cast<u32>(count)); });
+}
+
+void access_rules::check_run(const journal::run& accesses, current_access& now) {
+  shadow_memory& memory = global_.at(accesses.address);
+  if (accesses.stride == 0) return check_in(memory, now, accesses.address, accesses.bytes);
+  u64 address = accesses.address;
+  machine::for_each_lane(accesses.what.lanes, [&](int lane) {
+    now.what.lanes = lane_bit(lane);
+    check_in(memory, now, address, accesses.bytes);
+    address += accesses.stride;
+  });
 }
 
 bool access_rules::host_can_see(u64 address) const {
@@ -116,7 +140,7 @@ void access_rules::observe(const machine::warp& w, const record& what, machine::
   }
   if (found == nullptr) return;
   found->read(threads, lane, how);
-  own.has_learnt = own.has_learnt || found->is_foreign_to(own);
+  if (found->is_foreign_to(own)) own.has_learnt = true;
 
   const record& write = found->last_write;
   std::deque<sighting>& seen = state_of(w.block).sightings;
@@ -130,12 +154,12 @@ void access_rules::on_strong(const machine::warp& w, const record& what, const t
                              const machine::memory_access& access, u64 address) {
   warp_threads& threads = threads_of(w);
   const int space = is_shared(address) ? 0 : 1;
-  shadow_memory& memory = space == 0 ? owner_of(w.block.cluster, address).shared : global_;
+  shadow_memory& memory = space == 0 ? owner_of(w.block.cluster, address).shared : global_.at(address);
   for (const u64 end = address + access.bytes; address < end; address += access.element_bytes) {
     if (how.observes) observe(w, what, access.ordering, memory.find_signal(address), address);
     const record now = threads.now(what.site, what.lanes);
-    check(w, {now, how, threads.block.who, threads.views.of(first_lane(what.lanes)), &threads, space},
-          address, access.element_bytes);
+    check(w, access_by(w, now, how, threads.views.of(first_lane(what.lanes)), space), address,
+          access.element_bytes);
     if (!how.writes) continue;
     signal& flag = memory.signal_at(address);
     flag.write(threads, address, now, access.ordering, how.modifies, past_);
@@ -160,7 +184,8 @@ void access_rules::on_access(const machine::warp& w, lane_mask lanes, const mach
   }
 
   threads.views.for_each(racers, [&](lane_mask alike, const view& known) {
-    current_access now{threads.now(site, 0), how, threads.block.who, known, &threads, 0};
+    current_access now = access_by(w, threads.now(site, 0), how, known, 0);
+    journal* later = nullptr;
     while (alike != 0) {
       // Neighbours that read the same place go together. Writers race with each other.
       const u64 address = addresses[first_lane(alike)];
@@ -171,7 +196,14 @@ void access_rules::on_access(const machine::warp& w, lane_mask lanes, const mach
       }
       alike &= ~now.what.lanes;
       now.space = is_shared(address) ? 0 : 1;
-      now.space == 1 ? check_in(global_, now, address, what.bytes) : check(w, now, address, what.bytes);
+      if (now.space == 0) {
+        check_shared(w, now, address, what.bytes);
+      } else if (later != nullptr) {
+        later->add(now.what, address, what.bytes);
+      } else {
+        check(w, now, address, what.bytes);
+        if (now.who.task->is_checked) later = state_of(w.block.cluster).journal;
+      }
     }
   });
 }
@@ -183,8 +215,7 @@ void access_rules::on_range(const machine::warp& w, lane_mask lanes, const trait
   record what = threads.now(past_.site_of(w, first_lane(lanes), how), lanes);
   if (as != nullptr) std::tie(what.actor, what.time) = std::tie(as->actor, as->time);
   threads.views.for_each(lanes, [&](lane_mask alike, const view& known) {
-    check(w, {what.only(alike), how, threads.block.who, known, &threads, is_shared(address) ? 0 : 1}, address,
-          bytes);
+    check(w, access_by(w, what.only(alike), how, known, is_shared(address) ? 0 : 1), address, bytes);
   });
 }
 
@@ -192,15 +223,15 @@ void access_rules::on_host_range(u32 number, bool writes, u64 address, u64 bytes
   const actor& who = past_.actor_of(number);
   const traits how{.writes = writes};
   const view known{who.task->start};
-  const current_access now{{number, 1, past_.site_of_host(how), 0, 1}, how, who, known, nullptr, 1};
-  check_in(global_, now, address, bytes);
+  const current_access now{{number, 1, past_.site_of_host(how), 0, 1}, how, who, known, nullptr, nullptr, 1};
+  check_global(now, address, bytes);
 }
 
 void access_rules::on_block_end(block_state& b) {
   if (!b.has_visitors) return;
   view known;
   for (const warp_threads& each : b.warps) known.join(each.known(each.existing()));
-  const current_access end{{}, {}, b.who, known, nullptr, 0};
+  const current_access end{{}, {}, b.who, known, nullptr, nullptr, 0};
   const auto expect_over = [&](const record& what, u64 address) {
     const traits& how = past_.traits_of(what);
     if (!what || (what.actor == b.who.block && !how.is_copy)) return;

@@ -3,6 +3,7 @@
 
 #include "analysis/block_state.hpp"
 #include "analysis/findings.hpp"
+#include "analysis/journal.hpp"
 #include "analysis/races.hpp"
 
 namespace checker::analysis {
@@ -18,16 +19,20 @@ class access_rules {
   void on_range(const machine::warp& w, lane_mask lanes, const traits& how, u64 address, u64 bytes,
                 const record* as = nullptr);
 
+  /// Threads may call it at once for different parts of memory.
+  void check_run(const journal::run& accesses, current_access& now);
+
   void on_host_range(u32 actor, bool writes, u64 address, u64 bytes);
 
   /// Nothing may still be using a block's shared memory when its last thread has gone.
   void on_block_end(block_state& b);
 
-  void forget_global_memory() { global_ = {}; }
+  void forget_global_memory() { global_.forget(context_.workers); }
 
  private:
-  shadow_memory& shadow_for(const machine::warp& w, const current_access& now, u64 address);
   void check_in(shadow_memory& memory, const current_access& now, u64 address, u64 bytes);
+  void check_shared(const machine::warp& w, const current_access& now, u64 address, u64 bytes);
+  void check_global(const current_access& now, u64 address, u64 bytes);
   void check(const machine::warp& w, const current_access& now, u64 address, u64 bytes);
   void on_strong(const machine::warp& w, const record& what, const traits& how,
                  const machine::memory_access& access, u64 address);
@@ -45,7 +50,7 @@ class access_rules {
   clock& host_;
   bool volatile_is_plain_;
   race_detector races_;
-  shadow_memory global_;
+  global_shadow global_;
 };
 
 }  // namespace checker::analysis

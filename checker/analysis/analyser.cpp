@@ -20,6 +20,28 @@ traits traits_of(const machine::copy_event& copy, bool writes) {
   return how;
 }
 
+/// For threads that have passed griddepcontrol.wait, after which the task's clock no longer changes.
+const clock& prerequisites_of(cluster_state& c) {
+  return c.prerequisites ? *c.prerequisites : c.prerequisites.emplace(c.task.prerequisites.private_copy());
+}
+
+// The trigger publishes nothing by itself. But what had finished when a thread passed its own wait has finished
+// before the next launch starts, and a fence before the trigger releases to that launch.
+void on_trigger(cluster_state& c, warp_threads& threads, lane_mask lanes) {
+  lanes &= ~std::exchange(threads.has_triggered, threads.has_triggered | lanes);
+  if ((threads.has_waited & lanes) != 0) c.at_trigger.join(prerequisites_of(c));
+  const clock released = threads.fenced(lanes, memory_scope::device).order;
+  c.at_trigger.join(released);
+  threads.block.who.has_published = threads.block.who.has_published || !released.empty();
+  if (c.journal == nullptr) c.tell_task();
+}
+
+void on_exit(cluster_state& c, const warp_threads& threads, lane_mask lanes) {
+  if ((threads.has_waited & lanes & ~threads.has_triggered) != 0) c.at_trigger.join(prerequisites_of(c));
+  if (c.task.has_learnt) c.learnt.join(threads.known(lanes).order);
+  if (c.journal == nullptr) c.tell_task();
+}
+
 }  // namespace
 
 analyser::analyser(machine::context& where, const report::settings& chosen, findings::sink out)
@@ -43,6 +65,7 @@ task& analyser::start_task(std::string name, int device, const clock& before) {
 task& analyser::start_launch(machine::launch& l, const clock& before, bool overlaps) {
   task& fresh = start_task(l.program.name, l.device, before);
   fresh.shape = l;
+  fresh.launch = &l;
   fresh.overlaps = overlaps;
   fresh.is_checked = !kernel_pattern_ || std::regex_search(fresh.name, *kernel_pattern_);
   l.observer_data = &fresh;
@@ -51,6 +74,7 @@ task& analyser::start_launch(machine::launch& l, const clock& before, bool overl
 
 clock analyser::finish(task& done) {
   out_.flush();
+  done.launch = nullptr;
   clock after(key::of_timeline(done.timeline), done.sequence);
   for (clock* each : {&done.start, &done.prerequisites, &done.learnt}) after.join(std::exchange(*each, {}));
   return after;
@@ -80,32 +104,51 @@ void analyser::forget_if_settled() {
 }
 
 void analyser::abandon(const task& dropped) {
-  std::erase_if(blocks_, [&](const auto& entry) { return entry.second.who.task == &dropped; });
+  std::erase_if(clusters_, [&](const auto& entry) { return &entry.second.task == &dropped; });
 }
 
 void analyser::take_last_look(bool is_stuck) {
-  for (auto& [number, b] : blocks_) {
-    if (is_stuck) mbarriers_.on_last_look(b);
+  for (auto& [number, c] : clusters_) {
+    for (const auto& b : c.blocks) {
+      if (is_stuck) mbarriers_.on_last_look(*b);
+    }
   }
   out_.flush();
 }
 
-void analyser::block_started(const machine::block& b) {
-  const u32 number = past_.next_actor();
-  past_.add_actor({static_cast<task*>(b.launch.observer_data), b.index, number, number - b.rank});
-  b.observer_data = &blocks_.try_emplace(number, b, past_.actor_of(number)).first->second;
+void analyser::cluster_admitted(const machine::cluster& c) {
+  task& own = *static_cast<task*>(c.launch.observer_data);
+  const u32 first = past_.next_actor();
+  for (u32 rank = 0; rank < c.sms.size(); ++rank)
+    past_.add_actor({&own, c.block_index(rank), first + rank, first});
+  c.observer_data = &clusters_.emplace_hint(clusters_.end(), first, cluster_state{own, first})->second;
+}
+
+void analyser::cluster_started(const machine::cluster& c) {
+  cluster_state& state = state_of(c);
+  for (const machine::block& b : c.blocks) {
+    state.blocks.push_back(std::make_unique<block_state>(b, past_.actor_of(state.first_actor + b.rank)));
+    b.observer_data = state.blocks.back().get();
+  }
 }
 
 void analyser::cluster_finished(const machine::cluster& c) {
-  for (const machine::block& b : c.blocks) {
-    mbarriers_.on_last_look(state_of(b));
-    accesses_.on_block_end(state_of(b));
+  cluster_state& state = state_of(c);
+  for (const auto& b : state.blocks) {
+    mbarriers_.on_last_look(*b);
+    accesses_.on_block_end(*b);
   }
-  for (const machine::block& b : c.blocks) {
-    actor& who = state_of(b).who;
-    who.finished = true;
-    blocks_.erase(who.block);
+  if (std::ranges::all_of(state.blocks, [](const auto& b) { return b->sightings.empty(); })) {
+    state.blocks = decltype(state.blocks)();
   }
+  state.prerequisites.reset();
+}
+
+void analyser::cluster_retired(const machine::cluster& c) {
+  const u32 first = state_of(c).first_actor;
+  // Only now, since a finished block's accesses are merged with those of others.
+  for (u32 rank = 0; rank < c.sms.size(); ++rank) past_.actor_of(first + rank).finished = true;
+  clusters_.erase(first);
 }
 
 void analyser::accessed(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
@@ -123,20 +166,9 @@ void analyser::copy_issued(const machine::copy_event& copy) {
   undefined_.on_copy(copy);
 }
 
-// The trigger publishes nothing by itself. But what had finished when a thread passed its own wait has finished
-// before the next launch starts, and a fence before the trigger releases to that launch.
-void analyser::on_trigger(warp_threads& threads, lane_mask lanes) {
-  task& own = *threads.block.who.task;
-  lanes &= ~std::exchange(threads.has_triggered, threads.has_triggered | lanes);
-  if ((threads.has_waited & lanes) != 0) own.at_trigger.join(own.prerequisites);
-  const clock released = threads.fenced(lanes, memory_scope::device).order;
-  own.at_trigger.join(released);
-  threads.block.who.has_published = threads.block.who.has_published || !released.empty();
-}
-
 void analyser::synchronised(const machine::warp& w, lane_mask lanes, const machine::sync_event& event) {
   warp_threads& threads = threads_of(w);
-  task& own = *threads.block.who.task;
+  cluster_state& own = state_of(w.block.cluster);
   const auto id = static_cast<u32>(event.object);
   switch (event.kind) {
     case sync_kind::fence: return threads.fence(lanes, event.ordering);
@@ -155,14 +187,11 @@ void analyser::synchronised(const machine::warp& w, lane_mask lanes, const machi
     case sync_kind::copies_wait:
     case sync_kind::copies_wait_for_reads:
       return threads.wait_for_copies(lanes, id != 0, event.count, event.kind != sync_kind::copies_wait);
-    case sync_kind::dependency_trigger: return on_trigger(threads, lanes);
+    case sync_kind::dependency_trigger: return on_trigger(own, threads, lanes);
     case sync_kind::dependency_leave:
       threads.has_waited |= lanes;
-      return threads.learn(lanes, {own.prerequisites});
-    case sync_kind::exit:
-      if ((threads.has_waited & lanes & ~threads.has_triggered) != 0) own.at_trigger.join(own.prerequisites);
-      if (own.has_learnt) own.learnt.join(threads.known(lanes).order);
-      return;
+      return threads.learn(lanes, {prerequisites_of(own)});
+    case sync_kind::exit: return on_exit(own, threads, lanes);
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <regex>
 
+#include "analysis/backlog.hpp"
 #include "analysis/barrier_rules.hpp"
 #include "analysis/host_range.hpp"
 #include "analysis/mbarrier_rules.hpp"
@@ -32,8 +33,20 @@ class analyser : public machine::observer {
   /// The run is about to end with blocks unfinished.
   void take_last_look(bool is_stuck);
 
-  void block_started(const machine::block& b) override;
+  void cluster_admitted(const machine::cluster& c) override;
+  void cluster_started(const machine::cluster& c) override;
   void cluster_finished(const machine::cluster& c) override;
+  void cluster_retired(const machine::cluster& c) override;
+
+  void batch_starting(std::size_t stints) override { backlog_.batch_starting(stints); }
+  void stint_starting(const machine::cluster& c, std::size_t place) override {
+    backlog_.stint_starting(state_of(c), place);
+  }
+  void stint_ended(const machine::cluster& c) override { backlog::stint_ended(state_of(c)); }
+  machine::part_set parts_behind() const override { return backlog_.parts_behind(); }
+  void catch_up(std::size_t part) override { backlog_.catch_up(part); }
+  void batch_ended() override { backlog_.batch_ended(); }
+
   void accessed(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
                 const machine::per_lane<u64>& addresses) override;
   void synchronised(const machine::warp& w, lane_mask lanes, const machine::sync_event& event) override;
@@ -55,7 +68,6 @@ class analyser : public machine::observer {
 
  private:
   task& start_task(std::string name, int device, const clock& before);
-  static void on_trigger(warp_threads& threads, lane_mask lanes);
 
   std::optional<std::regex> kernel_pattern_;
   history past_;
@@ -64,9 +76,10 @@ class analyser : public machine::observer {
   barrier_rules barriers_{past_, out_};
   mbarrier_rules mbarriers_{past_, out_, accesses_};
   undefined_values undefined_{past_, out_};
+  backlog backlog_{past_, out_, accesses_};
 
-  /// By actor.
-  std::map<u32, block_state> blocks_;
+  /// By first actor.
+  std::map<u32, cluster_state> clusters_;
   /// The last sequence number on each. A task goes on one whose tasks are all before it.
   std::vector<u32> timelines_;
 };

@@ -1,4 +1,4 @@
-// All that the analysis keeps for a resident block.
+// All that the analysis keeps for a resident block and its cluster.
 #pragma once
 
 #include "analysis/shadow.hpp"
@@ -92,6 +92,7 @@ struct undefined_state {
 struct block_state : block_threads {
   block_state(const machine::block& b, actor& of) : block_threads(b, of), source(b) {}
 
+  /// Gone once the cluster has finished.
   const machine::block& source;
   shadow_memory shared;
   /// A copy or another block has touched its shared memory, so its end needs checking.
@@ -106,6 +107,36 @@ struct block_state : block_threads {
   undefined_state undefined;
 };
 
+class journal;
+
+/// What only a cluster's own thread touches while it runs ahead.
+struct cluster_state {
+  analysis::task& task;
+  u32 first_actor;
+  /// By rank. When the cluster finishes they go, unless its journal may need them to explain a race.
+  std::vector<std::unique_ptr<block_state>> blocks = {};
+  /// Set while it runs ahead.
+  analysis::journal* journal = nullptr;
+
+  /// Its own copy of the task's, once that is needed.
+  std::optional<clock> prerequisites = {};
+  /// To be added to the task's.
+  clock at_trigger = {};
+  clock learnt = {};
+
+  void tell_task() {
+    task.at_trigger.join(std::exchange(at_trigger, {}));
+    task.learnt.join(std::exchange(learnt, {}));
+  }
+
+  const block_state* block_of(const actor& who) const {
+    return blocks.empty() ? nullptr : blocks[who.block - first_actor].get();
+  }
+};
+
+inline cluster_state& state_of(const machine::cluster& c) {
+  return *static_cast<cluster_state*>(c.observer_data);
+}
 inline block_state& state_of(const machine::block& b) { return *static_cast<block_state*>(b.observer_data); }
 inline warp_threads& threads_of(const machine::warp& w) { return state_of(w.block).warps[w.index]; }
 

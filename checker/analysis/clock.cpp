@@ -14,10 +14,22 @@ clock clock::holding(node* which) {
 }
 
 void clock::destroy(node* which) {
-  for (node* child : which->children) {
-    if (child != nullptr && --child->owners == 0) destroy(child);
-  }
+  for (node* child : which->children) release(child);
   delete which;
+}
+
+bool clock::are_equal(const node* a, const node* b) {
+  if (a == b || a == nullptr || b == nullptr) return a == b;
+  // New entries mostly have high keys.
+  return a->prefix == b->prefix && a->branch_bit == b->branch_bit && a->time == b->time &&
+         are_equal(a->children[1], b->children[1]) && are_equal(a->children[0], b->children[0]);
+}
+
+clock clock::copied(node* which, int levels) {
+  if (which == nullptr || levels == 0) return holding(which);
+  if (which->branch_bit == 0) return {which->prefix, which->time};
+  return branch(which->prefix, which->branch_bit, copied(which->children[0], levels - 1),
+                copied(which->children[1], levels - 1));
 }
 
 u32 clock::time_of(u64 key) const {

@@ -2,9 +2,11 @@
 // only as much as the two differ. It is a Patricia tree whose nodes never change.
 #pragma once
 
+#include <atomic>
 #include <utility>
 
 #include "machine/basics.hpp"
+#include "machine/worker_pool.hpp"
 
 namespace checker::analysis {
 
@@ -13,7 +15,7 @@ using machine::u32;
 using machine::u64;
 using machine::u8;
 
-/// A map from keys to times. A key that is absent has time 0. Not for use by two threads at once.
+/// A map from keys to times. A key that is absent has time 0. Workers may share nodes, but not a clock that changes.
 class clock {
  public:
   clock() = default;
@@ -24,9 +26,7 @@ class clock {
     std::swap(root_, other.root_);
     return *this;
   }
-  ~clock() {
-    if (root_ != nullptr && --root_->owners == 0) destroy(root_);
-  }
+  ~clock() { release(root_); }
 
   u32 time_of(u64 key) const;
 
@@ -40,10 +40,15 @@ class clock {
 
   bool empty() const { return root_ == nullptr; }
 
-  /// True only for copies of one clock, which is enough to save work.
-  bool operator==(const clock&) const = default;
+  /// An equal clock with its own top nodes, so that threads do not fight over the counts of one that they all copy.
+  clock private_copy() const { return copied(root_, private_levels); }
+
+  /// By value, since which nodes two clocks share depends on where the allocator put them.
+  bool operator==(const clock& other) const { return root_ == other.root_ || are_equal(root_, other.root_); }
 
  private:
+  static constexpr int private_levels = 4;
+
   struct node {
     /// A leaf's key, or the bits above `branch_bit` that all keys below share.
     u64 prefix;
@@ -59,10 +64,20 @@ class clock {
     int side_of(u64 key) const { return (key & branch_bit) != 0 ? 1 : 0; }
   };
 
+  static u32 add_owners(node& which, u32 count) {
+    if (machine::worker_pool::any_is_busy()) [[unlikely]]
+      return std::atomic_ref(which.owners) += count;
+    return which.owners += count;
+  }
   static node* retain(node* which) {
-    if (which != nullptr) ++which->owners;
+    if (which != nullptr) add_owners(*which, 1);
     return which;
   }
+  static void release(node* which) {
+    if (which != nullptr && add_owners(*which, ~u32{0}) == 0) destroy(which);
+  }
+  static bool are_equal(const node* a, const node* b);
+  static clock copied(node* which, int levels);
   static clock holding(node* which);
   static void destroy(node* which);
   static clock branch(u64 key, u64 branch_bit, clock left, clock right);

@@ -85,11 +85,12 @@ class explainer {
   }
 
   std::string place_of(u64 address) const {
-    return machine::describe_address(block().source.launch.context, &block().source.launch, address);
+    const machine::launch* running = later_.who.task->launch;
+    return machine::describe_address(running->context, running, address);
   }
 
  private:
-  const block_state& block() const { return static_cast<const block_state&>(later_.warp->block); }
+  const block_state& block() const { return *later_.block; }
 
   reason of_two_strong_accesses() const {
     if (first_.element_bytes != later_.how.element_bytes)
@@ -113,7 +114,7 @@ class explainer {
 
   /// Looks for a flag that was meant to order the two.
   std::optional<reason> of_flag() const {
-    if (later_.warp == nullptr) return std::nullopt;
+    if (later_.block == nullptr) return std::nullopt;
     const auto& seen = block().sightings;
     const auto from_its_block = [&](const sighting& each) {
       return each.write.actor == who_.block && each.write.time >= earlier_.time;
@@ -206,8 +207,7 @@ void report_race(findings& out, const history& past, machine::context& where, co
   const std::string_view found = kind_of(first, later.how, how);
   out.add(found, earlier, later.what, [&]() -> wording {
     const explainer explain(past, earlier, later);
-    const std::string place = later.warp != nullptr ? explain.place_of(address)
-                                                    : machine::describe_address(where, nullptr, address);
+    const std::string place = machine::describe_address(where, later.who.task->launch, address);
     const auto words = [&](std::string_view subject, const reason& text) -> wording {
       return {fmt::format("{} {}: {}", subject, place, text.why), text.remedy, action_of(first),
               action_of(later.how)};

@@ -1,16 +1,62 @@
 #include "analysis/findings.hpp"
 
+#include <algorithm>
+
 namespace checker::analysis {
 
-void findings::add_new(report::finding& kept, std::string_view kind, const record& first,
-                       const record& second, wording text) {
-  kept.kind = kind;
-  kept.summary = std::move(text.summary);
-  kept.remedy = std::move(text.remedy);
-  if (first) kept.sites.push_back(past_.describe(first, std::move(text.first_action)));
-  kept.sites.push_back(past_.describe(second, std::move(first ? text.second_action : text.first_action)));
-  out_(kept);
-  kept.count = 0;
+report::finding findings::describe(std::string_view kind, const record& first, const record& second,
+                                   wording text) const {
+  report::finding result;
+  result.kind = kind;
+  result.summary = std::move(text.summary);
+  result.remedy = std::move(text.remedy);
+  if (first) result.sites.push_back(past_.describe(first, std::move(text.first_action)));
+  result.sites.push_back(past_.describe(second, std::move(first ? text.second_action : text.first_action)));
+  return result;
+}
+
+bool findings::count_again(const key& which) {
+  if (drafts* held = drafts::of_this_thread_) {
+    const auto found = held->found_.find(which);
+    if (found != held->found_.end()) {
+      ++found->second.finding.count;
+      return true;
+    }
+    // It needs no words.
+    if (known_.contains(which)) add_new(which, {});
+    return known_.contains(which);
+  }
+  const auto found = known_.find(which);
+  if (found == known_.end()) return false;
+  ++found->second.count;
+  return has_counts_ = true;
+}
+
+void findings::add_new(const key& which, report::finding fresh) {
+  if (drafts* held = drafts::of_this_thread_) {
+    held->found_.emplace(which, drafts::draft{{held->place_, held->found_.size()}, std::move(fresh)});
+    return;
+  }
+  out_(fresh);
+  fresh.count = 0;
+  known_.emplace(which, std::move(fresh));
+}
+
+void findings::publish(const std::vector<drafts*>& all) {
+  std::vector<std::pair<key, drafts::draft>> in_order;
+  for (drafts* each : all) {
+    std::ranges::move(each->found_, std::back_inserter(in_order));
+    each->found_.clear();
+  }
+  std::ranges::sort(in_order, {}, [](const auto& each) { return each.second.first_seen; });
+  for (auto& [which, draft] : in_order) {
+    if (const auto found = known_.find(which); found != known_.end()) {
+      found->second.count += draft.finding.count;
+      has_counts_ = true;
+    } else {
+      add_new(which, std::move(draft.finding));
+    }
+  }
 }
 
 void findings::flush() {

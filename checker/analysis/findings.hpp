@@ -19,8 +19,34 @@ struct wording {
 
 /// Passes on one finding for each kind and pair of sites, and counts the rest.
 class findings {
+  using key = std::tuple<std::string_view, u32, u32>;
+
  public:
   using sink = std::function<void(const report::finding&)>;
+
+  /// What one item of a batch finds, held back so that the batch's findings come in an order that no timing changes.
+  class drafts {
+   public:
+    /// Until `close`, they get what this thread finds.
+    void open() { of_this_thread_ = this; }
+    static void close() { of_this_thread_ = nullptr; }
+
+    /// Where the present is in the batch. No two items may find something at the same place.
+    void move_to(u64 place) { place_ = place; }
+
+   private:
+    friend findings;
+
+    struct draft {
+      /// The place, then the order within the item.
+      std::pair<u64, std::size_t> first_seen;
+      report::finding finding;
+    };
+
+    static inline thread_local constinit drafts* of_this_thread_ = nullptr;
+    u64 place_ = 0;
+    std::map<key, draft> found_;
+  };
 
   findings(const history& past, sink out) : past_(past), out_(std::move(out)) {}
 
@@ -28,22 +54,25 @@ class findings {
   template <class Explain>
   void add(std::string_view kind, const record& first, const record& second, Explain explain) {
     if (!past_.actor_of(second.actor).task->is_checked) return;
-    const auto [entry, is_new] = known_.try_emplace({kind, first.site, second.site});
-    if (is_new) return add_new(entry->second, kind, first, second, explain());
-    ++entry->second.count;
-    has_counts_ = true;
+    const key which{kind, first.site, second.site};
+    if (!count_again(which)) add_new(which, describe(kind, first, second, explain()));
   }
+
+  /// Takes what the items of a batch have found.
+  void publish(const std::vector<drafts*>& all);
 
   /// Passes on how often each has been seen again.
   void flush();
 
  private:
-  void add_new(report::finding& kept, std::string_view kind, const record& first, const record& second,
-               wording text);
+  bool count_again(const key& which);
+  void add_new(const key& which, report::finding fresh);
+  report::finding describe(std::string_view kind, const record& first, const record& second,
+                           wording text) const;
 
   const history& past_;
   sink out_;
-  std::map<std::tuple<std::string_view, u32, u32>, report::finding> known_;
+  std::map<key, report::finding> known_;
   bool has_counts_ = false;
 };
 

@@ -1,5 +1,6 @@
 #include "analysis/history.hpp"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "ptx/errors.hpp"
@@ -7,25 +8,36 @@
 namespace checker::analysis {
 
 u32 history::add_actor(const actor& fresh) {
+  const std::scoped_lock held(lock_);
   if (next_actor() == ~u32{0})
     throw refusal("the program has run more blocks than can be checked. Check fewer kernels in one run");
   actors_.push_back(fresh);
   return next_actor() - 1;
 }
 
-u32 history::intern(machine::call_path path, const traits& how) {
-  const auto [entry, is_new] = site_numbers_.try_emplace({path, how}, static_cast<u32>(sites_.size()));
-  if (is_new) sites_.push_back({std::move(path), how});
+u32 history::intern(path_view path, const traits& how) {
+  constexpr u64 slots_tried = 4;
+  u64 hash = (how.writes ? 1 : 0) + 2 * static_cast<u64>(how.barrier);
+  for (const machine::instruction* each : path) hash = (hash + std::bit_cast<u64>(each)) * 0x9e3779b97f4a7c15;
+  std::atomic<u32>* slot = nullptr;
+  for (u64 i = 0; i < slots_tried; ++i) {
+    slot = &recent_sites_[((hash >> 40) + i) % recent_sites_.size()];
+    const u32 number = slot->load(std::memory_order_acquire);
+    if (number == 0) break;
+    if (sites_[number].how == how && std::ranges::equal(sites_[number].path, path)) return number;
+  }
+
+  const std::scoped_lock held(lock_);
+  const auto [entry, is_new] =
+      site_numbers_.try_emplace({{path.begin(), path.end()}, how}, static_cast<u32>(sites_.size()));
+  if (is_new) sites_.push_back({entry->first.first, how});
+  slot->store(entry->second, std::memory_order_release);
   return entry->second;
 }
 
 u32 history::site_of(const machine::warp& w, int lane, const traits& how) {
   if (w.is_in_call(lane)) return intern(w.path_of(lane), how);
-  std::vector<u32>& known = plain_sites_[&w.instruction_of(lane)];
-  for (const u32 each : known) {
-    if (sites_[each].how == how) return each;
-  }
-  return known.emplace_back(intern(w.path_of(lane), how));
+  return intern(std::array{&w.instruction_of(lane)}, how);
 }
 
 report::site history::describe(const record& what, std::string action) const {

@@ -1,10 +1,12 @@
 // Who made an access, where in the code, and when: all in 16 bytes, with the tables that give them meaning.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <map>
-#include <unordered_map>
+#include <mutex>
 
+#include "analysis/stable_array.hpp"
 #include "analysis/view.hpp"
 #include "machine/grid.hpp"
 
@@ -50,6 +52,8 @@ struct record {
 struct task {
   std::string name;
   machine::launch_shape shape;
+  /// Null for the host's, and once it has finished.
+  const machine::launch* launch = nullptr;
   int device = 0;
   bool is_checked = true;
   /// Whoever knows this time on this timeline knows the whole task.
@@ -102,14 +106,16 @@ inline memory_scope scope_between(const actor& a, const actor& b) {
                                [&](memory_scope each) { return unit_of(a, each) == unit_of(b, each); });
 }
 
+/// Any thread may add actors and sites, so their numbers differ from run to run, and must decide nothing.
 class history {
  public:
-  history() { sites_.emplace_back(); }
+  history() { sites_.push_back({}); }
 
   task& add_task() { return tasks_.emplace_back(); }
   u32 add_actor(const actor& fresh);
   actor& actor_of(u32 number) { return actors_[number - first_actor_]; }
   const actor& actor_of(u32 number) const { return actors_[number - first_actor_]; }
+  /// Not during a batch.
   u32 next_actor() const { return first_actor_ + static_cast<u32>(actors_.size()); }
 
   /// For the instruction that a lane is at.
@@ -130,15 +136,18 @@ class history {
     traits how;
   };
 
-  u32 intern(machine::call_path path, const traits& how);
+  using path_view = std::span<const machine::instruction* const>;
+  u32 intern(path_view path, const traits& how);
 
   std::deque<task> tasks_;
-  std::deque<actor> actors_;
+  stable_array<actor> actors_;
   u32 first_actor_ = 1;
-  std::vector<site> sites_;
+  stable_array<site> sites_;
   std::map<std::pair<machine::call_path, traits>, u32> site_numbers_;
-  /// The sites of each instruction outside any call.
-  std::unordered_map<const machine::instruction*, std::vector<u32>> plain_sites_;
+  /// Site numbers by hash, which need no lock to look up. 0 in a free slot.
+  std::array<std::atomic<u32>, 4096> recent_sites_{};
+  /// For adding to the tables.
+  alignas(64) std::mutex lock_;
 };
 
 }  // namespace checker::analysis

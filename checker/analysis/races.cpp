@@ -29,7 +29,7 @@ verdict race_detector::relate(const record& earlier, const current_access& now) 
     return {relation::unordered, earlier.lanes};
 
   const int lane = machine::first_lane(now.what.lanes);
-  const bool may_be_own = now.warp != nullptr && earlier.actor == now.who.block &&
+  const bool may_be_own = now.own != nullptr && earlier.actor == now.who.block &&
                           earlier.warp == now.what.warp && std::has_single_bit(now.what.lanes);
   const auto unknown = [&](const clock& in, strand which, lane_mask lanes) {
     return unknown_lanes(in, earlier.actor, which, earlier.warp, lanes, earlier.time);
@@ -38,7 +38,7 @@ verdict race_detector::relate(const record& earlier, const current_access& now) 
     return earlier.lanes & ~(earlier.time <= own_time ? now.what.lanes : 0);
   };
 
-  lane_mask lanes = may_be_own ? without_own(now.warp->own_time(lane, how.strand)) : earlier.lanes;
+  lane_mask lanes = may_be_own ? without_own(now.own->time(lane, how.strand)) : earlier.lanes;
   if (lanes != 0) lanes = unknown(known, how.strand, lanes);
   if (lanes != 0 && how.barrier != barrier_role::none) {
     lanes =
@@ -48,7 +48,7 @@ verdict race_detector::relate(const record& earlier, const current_access& now) 
   if (!now.how.async_proxy || how.async_proxy || how.barrier != barrier_role::none)
     return {relation::ordered};
 
-  lanes = may_be_own ? without_own(now.warp->proxied_time(lane, how.strand, now.space)) : earlier.lanes;
+  lanes = may_be_own ? without_own(now.own->proxied_time(lane, how.strand, now.space)) : earlier.lanes;
   lanes = unknown(now.known.proxied[now.space], how.strand, lanes);
   return {lanes != 0 ? relation::lacks_proxy_fence : relation::ordered, lanes};
 }

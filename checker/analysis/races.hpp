@@ -7,6 +7,8 @@
 
 namespace checker::analysis {
 
+struct block_state;
+
 /// An access that is being made, by lanes that know the same.
 struct current_access {
   record what;
@@ -14,7 +16,9 @@ struct current_access {
   const actor& who;
   const view& known;
   /// Null for the host.
-  const warp_threads* warp;
+  const own_knowledge* own;
+  /// For the flags that it has seen. It may be null if there are none.
+  const block_state* block;
   /// 0 for shared memory, 1 for global.
   int space;
 };

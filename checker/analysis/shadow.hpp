@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "analysis/signals.hpp"
@@ -49,9 +50,14 @@ class shadow_memory {
  public:
   static constexpr u64 page_bytes = 1024;
 
+  explicit shadow_memory(std::pmr::memory_resource* memory = std::pmr::new_delete_resource())
+      : pages_(memory) {}
+
   struct page {
+    explicit page(std::pmr::memory_resource* memory) : cells(1, memory) {}
+
     int cell_shift = std::countr_zero(page_bytes);
-    std::vector<cell> cells = std::vector<cell>(1);
+    std::pmr::vector<cell> cells;
     /// By address.
     std::unique_ptr<std::map<u64, signal>> signals;
   };
@@ -97,13 +103,13 @@ class shadow_memory {
   page& page_of(u64 address) {
     if (address / page_bytes != last_number_) {
       last_number_ = address / page_bytes;
-      last_page_ = &pages_[last_number_];
+      last_page_ = &pages_.try_emplace(last_number_, pages_.get_allocator().resource()).first->second;
     }
     return *last_page_;
   }
 
   static void split(page& p, int cell_shift) {
-    std::vector<cell> finer(page_bytes >> cell_shift);
+    std::pmr::vector<cell> finer(page_bytes >> cell_shift, p.cells.get_allocator());
     const bool is_fresh = p.cells.size() == 1 && p.cells[0].is_empty();
     for (std::size_t i = 0; !is_fresh && i < finer.size(); ++i) {
       if (const cell& old = p.cells[i >> (p.cell_shift - cell_shift)]; !old.is_empty()) finer[i] = old.copy();
@@ -112,7 +118,7 @@ class shadow_memory {
     p.cell_shift = cell_shift;
   }
 
-  std::unordered_map<u64, page> pages_;
+  std::pmr::unordered_map<u64, page> pages_;
   u64 last_number_ = ~u64{0};
   page* last_page_ = nullptr;
 };

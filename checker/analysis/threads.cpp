@@ -13,8 +13,9 @@ constexpr std::size_t most_groups = 257;
 }  // namespace
 
 block_threads::block_threads(const machine::block& b, actor& of) : who(of) {
+  const clock start = b.cluster.stores != nullptr ? who.task->start.private_copy() : who.task->start;
   warps.reserve(b.warps.size());
-  for (const machine::warp& each : b.warps) warps.emplace_back(*this, each.index, each.live());
+  for (const machine::warp& each : b.warps) warps.emplace_back(*this, each.index, each.live(), start);
 }
 
 u32 block_threads::tick() {
@@ -24,9 +25,9 @@ u32 block_threads::tick() {
   return time++;
 }
 
-warp_threads::warp_threads(block_threads& owner, int index_in_block, lane_mask lanes)
+warp_threads::warp_threads(block_threads& owner, int index_in_block, lane_mask lanes, const clock& start)
     : block(owner), index(index_in_block), existing_(lanes) {
-  views.assign(machine::all_lanes, {block.who.task->start});
+  views.assign(machine::all_lanes, {start});
 }
 
 warp_threads::extras& warp_threads::more() {
@@ -66,7 +67,7 @@ clock warp_threads::entries(const own_marks& marks, lane_mask lanes) const {
 template <class Visit>
 void warp_threads::for_each_state(lane_mask lanes, u32 time, Visit visit) const {
   views.for_each(lanes, [&](lane_mask alike, const view& known) {
-    waited_for_.for_each(alike, [&](lane_mask same, own_marks marks) {
+    own_.waited_for.for_each(alike, [&](lane_mask same, own_marks marks) {
       marks.accesses = time;
       visit(same, snapshot{known, marks});
     });
@@ -74,8 +75,8 @@ void warp_threads::for_each_state(lane_mask lanes, u32 time, Visit visit) const 
 }
 
 void warp_threads::add_own_proxy_fences(view& to, lane_mask lanes, u32 until) const {
-  for (int space = 0; extras_ && space < 2; ++space) {
-    extras_->proxy_marks[space].for_each(lanes, [&](lane_mask alike, const own_marks& marks) {
+  for (int space = 0; own_.has_proxy_fence && space < 2; ++space) {
+    own_.proxy_marks[space].for_each(lanes, [&](lane_mask alike, const own_marks& marks) {
       if (marks.accesses <= until) to.proxied[space].join(entries(marks, alike));
     });
   }
@@ -84,7 +85,7 @@ void warp_threads::add_own_proxy_fences(view& to, lane_mask lanes, u32 until) co
 view warp_threads::known(lane_mask lanes) const {
   view result;
   views.for_each(lanes, [&](lane_mask, const view& each) { result.join(each); });
-  waited_for_.for_each(
+  own_.waited_for.for_each(
       lanes, [&](lane_mask alike, const own_marks& marks) { result.order.join(entries(marks, alike)); });
   add_own_proxy_fences(result, lanes, block.time);
   return result;
@@ -148,8 +149,9 @@ void warp_threads::fence_inits(lane_mask lanes) {
 }
 
 void warp_threads::fence_proxy(lane_mask lanes, int space) {
+  own_.has_proxy_fence = true;
   for_each_state(lanes, block.tick(), [&](lane_mask alike, const snapshot& present) {
-    more().proxy_marks[space].assign(alike, present.own);
+    own_.proxy_marks[space].assign(alike, present.own);
   });
   views.update(lanes, [&](view& each) { each.proxied[space] = each.order; });
 }
@@ -166,7 +168,7 @@ void warp_threads::wait_for_copies(lane_mask lanes, bool bulk, u64 kept, bool on
   commits.for_each(lanes, [&](lane_mask alike, const std::vector<u32>& times) {
     if (times.size() <= kept) return;
     const u32 time = times[times.size() - kept - 1];
-    waited_for_.update(alike, [&](own_marks& marks) {
+    own_.waited_for.update(alike, [&](own_marks& marks) {
       u32& read = bulk ? marks.bulk_reads : marks.small_copies;
       read = std::max(read, time);
       if (bulk && !only_reads) marks.bulk_writes = time;

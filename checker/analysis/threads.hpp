@@ -33,11 +33,28 @@ struct own_marks {
   bool operator==(const own_marks&) const = default;
 };
 
+/// What the lanes of a warp know of their own copies and proxy fences.
+struct own_knowledge {
+  /// Their `accesses` are 0.
+  lane_values<own_marks> waited_for;
+  /// For shared and for global memory.
+  std::array<lane_values<own_marks>, 2> proxy_marks;
+  bool has_proxy_fence = false;
+
+  /// Up to when a lane knows of its own accesses or copies, and up to when a proxy fence has followed them.
+  u32 time(int lane, strand which) const {
+    return which == strand::accesses ? ~u32{0} : waited_for.of(lane).of(which);
+  }
+  u32 proxied_time(int lane, strand which, int space) const { return proxy_marks[space].of(lane).of(which); }
+
+  bool operator==(const own_knowledge&) const = default;
+};
+
 class block_threads;
 
 class warp_threads {
  public:
-  warp_threads(block_threads& owner, int index, lane_mask lanes);
+  warp_threads(block_threads& owner, int index, lane_mask lanes, const clock& start);
 
   block_threads& block;
   const int index;
@@ -75,13 +92,7 @@ class warp_threads {
   void fence_inits(lane_mask lanes);
   void fence_proxy(lane_mask lanes, int space);
 
-  /// Up to when a lane knows of its own accesses or copies, and up to when a proxy fence has followed them.
-  u32 own_time(int lane, strand which) const {
-    return which == strand::accesses ? ~u32{0} : waited_for_.of(lane).of(which);
-  }
-  u32 proxied_time(int lane, strand which, int space) const {
-    return extras_ ? extras_->proxy_marks[space].of(lane).of(which) : 0;
-  }
+  const own_knowledge& own() const { return own_; }
 
   void commit_copies(lane_mask lanes, bool bulk);
   void wait_for_copies(lane_mask lanes, bool bulk, u64 kept, bool only_reads);
@@ -100,7 +111,6 @@ class warp_threads {
     by_scope<lane_values<view>> observed;
     std::map<std::pair<u64, int>, by_scope<view>> released;
     lane_values<u32> init_times;
-    std::array<lane_values<own_marks>, 2> proxy_marks;
     /// For small and bulk copies, when each group that may be pending was committed.
     std::array<lane_values<std::vector<u32>>, 2> commits;
   };
@@ -112,8 +122,7 @@ class warp_threads {
   void add_own_proxy_fences(view& to, lane_mask lanes, u32 until) const;
 
   lane_mask existing_;
-  /// Their `accesses` are 0.
-  lane_values<own_marks> waited_for_;
+  own_knowledge own_;
   std::unique_ptr<extras> extras_;
 };
 

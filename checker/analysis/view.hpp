@@ -92,6 +92,8 @@ class lane_values {
     }
   }
 
+  bool operator==(const lane_values&) const = default;
+
   /// Calls `change(value)` on a copy of each value that some of the lanes have, and gives them that.
   template <class Change>
   void update(lane_mask lanes, Change change) {
@@ -109,6 +111,7 @@ class lane_values {
   struct part {
     lane_mask lanes;
     Value value;
+    bool operator==(const part&) const = default;
   };
 
   const part& part_of(int lane) const {

@@ -46,6 +46,7 @@ std::size_t threads_in_process() {
 machine::context make_context(const report::settings& chosen) {
   machine::context context;
   context.model = {chosen.arch, chosen.sms, chosen.devices};
+  context.workers = machine::worker_pool(chosen.jobs);
   return context;
 }
 
@@ -107,7 +108,7 @@ bool engine::host_may_help(bool caller_waits) const {
   if (clock::now() - quiet_since_ > std::chrono::duration<double>(settings_.host_wait_seconds)) return false;
   const bool about_to_return = std::ranges::any_of(waiters_, [](const auto* done) { return (*done)(); });
   return !caller_waits || about_to_return ||
-         threads_in_process() > waiters_.size() + (has_own_thread_ ? 1 : 0);
+         threads_in_process() > waiters_.size() + context.workers.threads() + (has_own_thread_ ? 1 : 0);
 }
 
 void engine::run_kernels(bool caller_waits) {

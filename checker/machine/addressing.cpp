@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "machine/store_buffer.hpp"
+
 namespace checker::machine {
 namespace {
 
@@ -153,12 +155,14 @@ bool locate(warp& w, lane_mask lanes, const address_operand& where, const memory
   request r{w, first_lane(lanes), where.space, first, size, what.kind != access_kind::load};
   region current = region_of(r);
   bool per_thread = r.is_local();
+  lane_mask in_global = 0;
   // Usually all lanes are in one aligned span inside one region, and one check covers them.
   const u64 span = differing_bits < allocation::page_bytes ? std::bit_ceil(differing_bits + 1) : 0;
   const u64 start = first & ~(span - 1);
   if (span != 0 && !per_thread && any_bits % size == 0 && current.holds(start, span)) {
     std::byte* host = current.bytes(start, span);
     for_lanes_in_parallel(lanes, [&](int lane) { bytes[lane] = host + (addresses[lane] - start); });
+    if (current.owner != nullptr) in_global = lanes;
   } else {
     for_each_lane(lanes, [&](int lane) {
       r.lane = lane;
@@ -167,19 +171,23 @@ bool locate(warp& w, lane_mask lanes, const address_operand& where, const memory
       if ((r.address & (size - 1)) != 0 || !current.holds(r.address, size)) reject(r, size);
       bytes[lane] = current.bytes(r.address, size);
       per_thread = per_thread && current.begin == window::local;
+      if (current.owner != nullptr) in_global |= lane_bit(lane);
     });
   }
+  if (store_buffer* stores = w.block.cluster.stores; stores != nullptr && in_global != 0)
+    r.writes ? stores->redirect_stores(in_global, what.bytes, bytes)
+             : stores->redirect_loads(in_global, bytes);
   if (w.context.events != nullptr) w.context.events->accessed(w, lanes, what, addresses);
   return !per_thread;
 }
 
-pinned_bytes locate_range(warp& w, int lane, state_space space, u64 generic, u64 bytes, u64 alignment,
-                          bool writes) {
+located_bytes locate_range(warp& w, int lane, state_space space, u64 generic, u64 bytes, u64 alignment,
+                           bool writes) {
   if (bytes == 0) return {};
   const request r{w, lane, space, generic, bytes, writes};
   const region found = region_of(r);
   if (generic % alignment != 0 || !found.holds(generic, bytes)) reject(r, alignment);
-  return {found.bytes(generic, bytes), found.owner != nullptr ? found.owner->shared_from_this() : nullptr};
+  return {found.bytes(generic, bytes), found.owner};
 }
 
 }  // namespace checker::machine

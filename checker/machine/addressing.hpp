@@ -28,8 +28,8 @@ std::string describe_address(context& where, const launch* l, u64 generic);
 bool locate(warp& w, lane_mask lanes, const address_operand& where, const memory_access& what,
             per_lane<std::byte*>& bytes);
 
-/// The same for one lane and any range, without telling the observer.
-pinned_bytes locate_range(warp& w, int lane, ptx::state_space space, u64 generic, u64 bytes, u64 alignment,
-                          bool writes);
+/// The same for one lane and any range, without telling the observer, and past any store buffer.
+located_bytes locate_range(warp& w, int lane, ptx::state_space space, u64 generic, u64 bytes, u64 alignment,
+                           bool writes);
 
 }  // namespace checker::machine

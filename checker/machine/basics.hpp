@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <utility>
 
 namespace checker::machine {
 
@@ -79,5 +80,10 @@ class random_stream {
  private:
   u64 state_;
 };
+
+template <class Values>
+void shuffle(Values& values, random_stream& random) {
+  for (u64 i = values.size(); i > 1; --i) std::swap(values[i - 1], values[random.below(i)]);
+}
 
 }  // namespace checker::machine

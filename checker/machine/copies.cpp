@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "machine/grid.hpp"
+#include "machine/store_buffer.hpp"
 
 namespace checker::machine {
 namespace {
@@ -12,20 +13,33 @@ constexpr u64 most_groups_in_flight = 256;
 
 }  // namespace
 
+void pending_copy::read_source(std::byte* to) const {
+  store_buffer* stores = what.issuer->block.cluster.stores;
+  if (stores != nullptr && source.owner != nullptr) return stores->read(to, source.data, what.source_bytes);
+  std::copy_n(source.data, what.source_bytes, to);
+}
+
 void pending_copy::release_source() {
   if (source.data == staged.data()) return;
-  staged.assign(source.data, source.data + what.source_bytes);
+  staged.resize(what.source_bytes);
+  read_source(staged.data());
   source = {staged.data(), nullptr};
 }
 
 void pending_copy::land() {
+  store_buffer* stores = what.issuer->block.cluster.stores;
   if (reduce) {
+    if (source.owner != nullptr) release_source();
     reduce(destination.data, source.data, what.bytes);
+  } else if (stores != nullptr && destination.owner != nullptr) {
+    release_source();
+    staged.resize(what.bytes);
+    stores->write(destination.data, staged.data(), what.bytes);
   } else {
-    std::fill(std::copy_n(source.data, what.source_bytes, destination.data), destination.data + what.bytes,
-              std::byte{0});
+    read_source(destination.data);
+    std::fill(destination.data + what.source_bytes, destination.data + what.bytes, std::byte{0});
   }
-  ++what.issuer->context.changes;
+  ++what.issuer->activity.changes;
 }
 
 void copy_queue::issue(pending_copy copy) { copies_.push_back(std::move(copy)); }

@@ -6,7 +6,6 @@
 #include <functional>
 #include <list>
 #include <map>
-#include <memory>
 #include <vector>
 
 #include "machine/events.hpp"
@@ -16,21 +15,22 @@ namespace checker::machine {
 class allocation;
 struct cluster;
 
-/// Bytes that stay valid for as long as a copy is in flight, even if the program frees them.
-struct pinned_bytes {
+struct located_bytes {
   std::byte* data = nullptr;
-  std::shared_ptr<allocation> owner;
+  /// Null for shared and local memory.
+  allocation* owner = nullptr;
 };
 
 struct pending_copy {
   copy_event what;
-  pinned_bytes destination;
-  pinned_bytes source;
+  located_bytes destination;
+  located_bytes source;
   /// If set, combines the source into the destination, where a copy would overwrite it.
   std::function<void(std::byte* destination, const std::byte* source, u32 bytes)> reduce = {};
   /// What was read, once the source has been released.
   std::vector<std::byte> staged = {};
 
+  void read_source(std::byte* to) const;
   void release_source();
   void land();
 };

@@ -27,7 +27,26 @@ instruction decoder::decode() {
           &source,
           layout.symbol.module,
           layout.symbol.function->name,
-          std::move(flow)};
+          std::move(flow),
+          false,
+          std::move(communicates_)};
+}
+
+void decoder::communicates() {
+  communicates_ = [](warp&, lane_mask) { return true; };
+}
+
+void decoder::communicates_through(const address_operand& where) {
+  if (where.window_start != 0) return;
+  if (where.space != state_space::generic) return communicates();
+  communicates_ = [where](warp& w, lane_mask lanes) {
+    bool any = false;
+    for_each_lane(lanes, [&](int lane) {
+      const u64 address = where.generic(w, lane);
+      any = any || !(window::contains(window::shared, address) || window::contains(window::local, address));
+    });
+    return any;
+  };
 }
 
 void decoder::unsupported(std::string_view why) const {
@@ -209,6 +228,7 @@ reg decoder::named_input(const ptx::operand& which) {
   if (which.kind == operand_kind::symbol) symbol = linker.modules.resolve(*layout.symbol.module, which.name);
   if (symbol.module != nullptr)
     return linker.literal(linker.modules.address_of(symbol, linker.device) + offset);
+  if (is_clock(which.name)) communicates();
   if (auto special = special_register(which.name)) return computed(std::move(special));
   unsupported("it names " + std::string(which.name));
 }

@@ -64,6 +64,10 @@ class decoder {
   /// The space that a named variable is really in: a function's parameters are in local memory.
   std::optional<ptx::state_space> space_of(const ptx::operand& which) const;
 
+  /// For `instruction::communicates`: always, or if the address is in global memory.
+  void communicates();
+  void communicates_through(const address_operand& where);
+
   [[noreturn]] void unsupported(std::string_view why = {}) const;
   void require(bool condition) const {
     if (!condition) unsupported();
@@ -83,6 +87,7 @@ class decoder {
   /// Fill temporary rows with operands that are not registers, such as special registers.
   std::vector<action> preludes_;
   data_flow flow_;
+  std::function<bool(warp&, lane_mask)> communicates_;
 };
 
 }  // namespace checker::machine

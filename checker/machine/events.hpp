@@ -3,6 +3,7 @@
 
 #include "machine/basics.hpp"
 #include "machine/mbarrier.hpp"
+#include "machine/parted_list.hpp"
 
 namespace checker::machine {
 
@@ -105,13 +106,26 @@ struct copy_event {
   int element_bytes = 0;
 };
 
-/// A warp gives its block, its launch, and the instruction that a lane is at.
+/// A warp gives its block, its launch, and the instruction that a lane is at. The events of clusters that run ahead
+/// come on several threads at once; see run_ahead.hpp.
 class observer {
  public:
   virtual ~observer() = default;
 
-  virtual void block_started(const block&) {}
+  /// It has no blocks at the first and the last of these, which never come during a batch.
+  virtual void cluster_admitted(const cluster&) {}
+  virtual void cluster_started(const cluster&) {}
   virtual void cluster_finished(const cluster&) {}
+  virtual void cluster_retired(const cluster&) {}
+
+  /// In the order in which they come. A stint's events all come on one thread, and different parts on several. The
+  /// batch's accesses to global memory count as made in the order of its stints' places.
+  virtual void batch_starting(std::size_t /*stints*/) {}
+  virtual void stint_starting(const cluster&, std::size_t /*place*/) {}
+  virtual void stint_ended(const cluster&) {}
+  virtual part_set parts_behind() const { return {}; }
+  virtual void catch_up(std::size_t /*part*/) {}
+  virtual void batch_ended() {}
 
   /// Before it takes effect. Addresses are generic.
   virtual void accessed(warp&, lane_mask, const memory_access&, const per_lane<u64>& /*addresses*/) {}

@@ -16,21 +16,46 @@ block::block(machine::launch& owner, machine::cluster& group, const extent& bloc
   // Cooperative groups expects its own part to be zero.
   fill_with_garbage(std::span(shared).subspan(reserved_shared_bytes));
   const auto threads = static_cast<int>(launch.block.volume());
+  spare_registers::files registers = launch.spare_registers.take();
+  registers.resize(round_up(threads, warp_size) / warp_size);
   for (; live_warps * warp_size < threads; ++live_warps) {
-    std::vector<u64> registers;
-    if (!launch.spare_registers.empty()) {
-      registers = std::move(launch.spare_registers.back());
-      launch.spare_registers.pop_back();
-    }
     const auto lanes = static_cast<lane_mask>(low_bits(threads - live_warps * warp_size));
-    warps.emplace_back(*this, live_warps, lanes, std::move(registers));
+    warps.emplace_back(*this, live_warps, lanes, std::move(registers[live_warps]));
   }
   cluster.live_threads += threads;
   cluster.unarrived_threads += threads;
 }
 
-block::~block() {
-  for (warp& each : warps) launch.spare_registers.push_back(each.release_registers());
+cluster::cluster(machine::launch& owner, const extent& cluster_index, std::vector<int> on_sms)
+    : launch(owner),
+      index(cluster_index),
+      sms(std::move(on_sms)),
+      preemption(owner.preemption ? &*owner.preemption : nullptr) {}
+
+void cluster::start() {
+  for (std::size_t rank = 0; rank < sms.size(); ++rank)
+    blocks.emplace_back(launch, *this, block_index(rank), static_cast<int>(rank), sms[rank]);
+  stage = stages::running;
+  if (observer* events = launch.context.events) events->cluster_started(*this);
+}
+
+void cluster::finish() {
+  land_all_copies(*this);
+  if (observer* events = launch.context.events) events->cluster_finished(*this);
+  for (block& b : blocks) {
+    spare_registers::files registers;
+    registers.reserve(b.warps.size());
+    for (warp& w : b.warps) registers.push_back(w.release_registers());
+    launch.spare_registers.give(std::move(registers));
+  }
+  blocks.clear();
+  stage = stages::finished;
+}
+
+extent cluster::block_index(u64 rank) const {
+  extent result = launch.cluster.point(rank);
+  for (int axis = 0; axis < 3; ++axis) result[axis] += index[axis] * launch.cluster[axis];
+  return result;
 }
 
 void trigger_dependents(warp& w, lane_mask lanes) {
@@ -40,14 +65,14 @@ void trigger_dependents(warp& w, lane_mask lanes) {
     if ((each.live() & ~each.triggered) != 0) return;
   }
   w.block.triggered = true;
-  --w.launch.untriggered_blocks;
-  ++w.context.changes;
+  ++w.activity.triggered_blocks;
+  ++w.activity.changes;
 }
 
 void exit_lanes(warp& w, lane_mask lanes) {
   w.announce(lanes, {sync_kind::exit});
   w.exit(lanes);
-  ++w.context.changes;
+  ++w.activity.changes;
   w.block.cluster.live_threads -= std::popcount(lanes);
   leave_cluster_barrier(w, lanes);
   trigger_dependents(w, lanes);

@@ -3,33 +3,38 @@
 
 #include <deque>
 #include <exception>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
 #include <vector>
 
+#include "machine/activity.hpp"
 #include "machine/copies.hpp"
 #include "machine/device_model.hpp"
 #include "machine/memory.hpp"
+#include "machine/spare_registers.hpp"
 #include "machine/warp.hpp"
+#include "machine/worker_pool.hpp"
 
 namespace checker::machine {
 
-/// What all devices share.
+class store_buffer;
+
+/// What all devices share. A cluster that runs ahead only reads it.
 struct context {
   device_model model;
   address_space memory;
   /// Pairs of a device and a peer whose memory it may use.
   std::set<std::pair<int, int>> peers;
   observer* events = nullptr;
+  worker_pool workers;
 
   /// Virtual time, in nanoseconds.
   u64 now = 0;
 
-  /// Counts whatever could end another thread's wait: a new value in memory, an exit, a block that starts.
+  /// The sum of `activity::changes`, and of the host's.
   u64 changes = 0;
-  u64 polls = 0;
-  u64 clock_reads = 0;
   u64 blocks_finished = 0;
 };
 
@@ -63,10 +68,10 @@ struct launch : launch_shape {
   u64 untriggered_blocks;
   bool finished = false;
 
-  /// Set if warps are to give way at each step of a protocol.
+  /// For `cluster::preemption`, outside a stint.
   std::optional<random_stream> preemption;
 
-  std::vector<std::vector<u64>> spare_registers;
+  machine::spare_registers spare_registers;
   void* observer_data = nullptr;
 };
 
@@ -84,7 +89,6 @@ struct block {
   block(machine::launch& owner, machine::cluster& group, const extent& index, int rank, int sm);
   block(const block&) = delete;
   block& operator=(const block&) = delete;
-  ~block();
 
   struct barrier {
     /// One bit for each warp.
@@ -112,12 +116,47 @@ struct block {
 
 /// A launch without clusters has clusters of one block.
 struct cluster {
-  extent index;
+  cluster(machine::launch& owner, const extent& cluster_index, std::vector<int> on_sms);
+
+  /// It has blocks only while it is running.
+  enum class stages { admitted, running, finished };
+
+  machine::launch& launch;
+  const extent index;
+  /// For each block.
+  const std::vector<int> sms;
+  stages stage = stages::admitted;
   std::deque<block> blocks;
   int live_threads = 0;
   /// Live threads that have yet to arrive at the cluster's barrier.
   int unarrived_threads = 0;
   barrier_jobs jobs;
+  /// What its copies use, which stays valid even if the program frees it.
+  std::map<const allocation*, std::shared_ptr<allocation>> pinned;
+
+  /// Since the scheduler last took it.
+  machine::activity activity;
+  /// Set if warps are to give way at each step of a protocol.
+  random_stream* preemption;
+  /// Set while it runs ahead.
+  store_buffer* stores = nullptr;
+  /// Any wait may land such a copy, which no buffer can hold.
+  bool reduces_to_global = false;
+  /// What it threw while it ran ahead.
+  std::exception_ptr failure;
+  mutable void* observer_data = nullptr;
+
+  void start();
+  void finish();
+  extent block_index(u64 rank) const;
+  bool may_run_ahead() const { return stage != stages::finished && !reduces_to_global && !failure; }
+
+  template <class Visit>
+  void for_each_warp(Visit visit) {
+    for (block& b : blocks) {
+      for (warp& w : b.warps) visit(w);
+    }
+  }
 };
 
 /// Ends the lanes, and releases whoever was waiting only for them.

@@ -4,6 +4,7 @@
 
 #include "machine/decoder.hpp"
 #include "machine/instructions/control.hpp"
+#include "machine/unset_registers.hpp"
 #include "ptx/errors.hpp"
 #include "ptx/prefetch_loads.hpp"
 
@@ -143,11 +144,14 @@ void linker::decode(const function_layout& layout) {
     try {
       decoded = decoder(*this, layout, source).decode();
       decoded.only_steers_prefetch = steering.contains(&source);
+      if (decoded.only_steers_prefetch) decoded.communicates = nullptr;
     } catch (const refusal& error) {
       decoded = {refuse(error.what()), true_predicate, &source, layout.symbol.module};
     }
   }
   result.code[pc].run = function.error.empty() ? return_from(function) : refuse(function.error);
+  const std::span code(&result.code[result.routines[layout.routine].entry], function.instructions.size());
+  std::ranges::copy(rows_read_unset(layout, code), std::back_inserter(result.rows_read_unset));
 }
 
 void linker::link(const image::symbol& kernel) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -75,13 +76,21 @@ std::string allocation::description() const {
 }
 
 void allocation::materialise(u64 page) {
+  const std::atomic_ref state(pages_[page]);
+  u16 wanted = state.load();
+  while (wanted == in_the_making ||
+         (wanted != ready && !state.compare_exchange_strong(wanted, in_the_making))) {
+    std::this_thread::yield();
+    wanted = state.load();
+  }
+  if (wanted == ready) return;
   const std::span<std::byte> bytes(host_ + page * page_bytes, page_bytes);
-  if (pages_[page] == untouched) {
+  if (wanted == untouched) {
     fill_with_garbage(bytes);
   } else {
-    std::memset(bytes.data(), pages_[page] - filled, bytes.size());
+    std::memset(bytes.data(), wanted - filled, bytes.size());
   }
-  pages_[page] = ready;
+  state.store(ready, std::memory_order_release);
 }
 
 void allocation::fill(u64 address, u64 count, u8 value) {

@@ -1,6 +1,7 @@
 // Global and constant memory.
 #pragma once
 
+#include <atomic>
 #include <bitset>
 #include <cstddef>
 #include <deque>
@@ -69,11 +70,11 @@ class allocation : public std::enable_shared_from_this<allocation> {
   std::string description() const;
 
   /// The host's view of a range that it holds. A page gets its garbage, or the value of a memset, only here,
-  /// so memory that is never touched costs nothing.
+  /// so memory that is never touched costs nothing. Several threads may call it at once.
   std::byte* bytes(u64 address, u64 count) {
     const u64 offset = address - address_;
     for (u64 page = offset / page_bytes; pages_ != nullptr && page * page_bytes < offset + count; ++page) {
-      if (pages_[page] != ready) materialise(page);
+      if (std::atomic_ref(pages_[page]).load(std::memory_order_acquire) != ready) materialise(page);
     }
     return host_ + offset;
   }
@@ -85,7 +86,7 @@ class allocation : public std::enable_shared_from_this<allocation> {
 
  private:
   /// A page's state; `filled + v` is a page that is to hold the byte v.
-  static constexpr u16 untouched = 0, ready = 1, filled = 2;
+  static constexpr u16 untouched = 0, ready = 1, in_the_making = 2, filled = 3;
 
   void materialise(u64 page);
 

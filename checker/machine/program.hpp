@@ -53,6 +53,9 @@ struct instruction {
   std::string_view function = {};
   std::unique_ptr<const data_flow> flow = nullptr;
   bool only_steers_prefetch = false;
+  /// Set if it may reach beyond its cluster other than by a weak access to global memory, and says whether these
+  /// lanes would. A cluster that runs ahead stops before it.
+  std::function<bool(warp&, lane_mask)> communicates = {};
 };
 
 /// An instruction, then the calls that it is inside, the innermost first.
@@ -99,6 +102,8 @@ struct program {
   u32 register_count = 1;
   u32 predicate_count = 3;
   std::map<u64, reg> literals;
+  /// These may be read before they are written.
+  std::vector<reg> rows_read_unset;
 
   std::vector<placement> parameters;
   u32 parameter_bytes = 0;

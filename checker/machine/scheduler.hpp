@@ -1,13 +1,14 @@
-// Starts the blocks of launches as the SMs have room, and runs their warps in a seeded order.
+// Runs the launches in rounds, in an order that only the seed decides. A round admits clusters, lets those that keep
+// to themselves run ahead on the workers, and then gives the others a turn, one after another.
 #pragma once
 
 #include <list>
-#include <memory>
-#include <optional>
 #include <vector>
 
-#include "machine/grid.hpp"
+#include "machine/admission.hpp"
+#include "machine/run_ahead.hpp"
 #include "machine/stall_watch.hpp"
+#include "machine/virtual_time.hpp"
 
 namespace checker::machine {
 
@@ -28,14 +29,14 @@ class scheduler {
     stuck,
   };
 
-  /// Gives each resident warp a turn. Throws `fault`, `kernel_abort` and `refusal`.
+  /// Gives each resident warp at least a turn. Throws `fault`, `kernel_abort` and `refusal`.
   progress run_round();
 
   /// After an idle round: moves virtual time on, faster the longer nothing has changed, by at most `limit`.
-  void skip_time(u64 limit);
+  void skip_time(u64 limit) { time_.skip(resident_clusters(), limit); }
 
   /// A warp has read a clock since the last change, so it may be waiting for a timeout.
-  bool clock_is_watched() const { return clock_is_watched_; }
+  bool clock_is_watched() const { return time_.is_watched(); }
 
   /// After a stuck round: who waits where.
   report::finding describe_deadlock() const;
@@ -47,63 +48,39 @@ class scheduler {
   void abort(int device);
 
  private:
-  struct sm_load {
-    int blocks = 0;
-    int warps = 0;
-    u64 shared = 0;
-  };
-
-  enum class pause_style { none, warps, blocks };
-
-  /// One warp or block that sits out for long.
-  struct pause {
-    const void* unit = nullptr;
-    int rounds_left = 0;
-    int patience = 0;
-    int quiet_rounds = 0;
-  };
-
   struct run {
     launch& l;
     random_stream random;
-    device_model::footprint footprint;
-    u64 cluster_count;
-    u64 started = 0;
-    /// The clusters of the current wave that have yet to start.
-    std::vector<u64> wave = {};
-    std::list<cluster> resident = {};
-    int rounds_since_start = 0;
-    int busy_warps = 0;
-    pause_style pauses = pause_style::none;
-    /// How many rounds without a change end a pause.
-    int patience = 0;
+    pause_policy pauses;
+    ahead_gauge gauge;
+    admission clusters;
   };
 
-  void admit(run& r);
-  bool start_cluster(run& r);
-  std::optional<int> claim_sm(const run& r);
-  void vacate(const run& r, int sm);
-  bool is_paused(run& r, const warp& w);
-  void count_down_pause(bool others_moved);
-  bool run_cluster(run& r, cluster& c);
-  void retire(const run& r, cluster& c);
+  struct round {
+    activity all;
+    /// Of the clusters that ran ahead.
+    u64 instructions_ahead = 0;
+    u64 longest_stint = 0;
+    u64 most_turns = 1;
+  };
+
+  void admit(round& current);
+  void run_ahead(round& current);
+  void take_turns(run& r, std::span<const stint>& stints, round& current);
+  progress judge(const round& current);
   std::vector<cluster*> resident_clusters();
 
   context& context_;
   u64 seed_;
+  /// For each device.
+  std::vector<sm_table> sms_;
   std::list<run> runs_;
-  std::vector<std::vector<sm_load>> loads_;
-  stall_watch watch_;
+  ahead_runner ahead_;
+  /// This round's, in the order of the runs and their clusters.
+  std::vector<stint> stints_;
   pause pause_;
-  /// False from the end of a pause to the next change, so that pauses cannot hide a deadlock.
-  bool may_pause_ = true;
-
-  u64 round_instructions_ = 0;
-  bool round_has_work_ = false;
-  bool round_read_clock_ = false;
-  bool clock_is_watched_ = false;
-  u64 time_skipped_ = 0;
-  std::vector<warp*> turn_order_;
+  virtual_time time_;
+  stall_watch watch_;
 };
 
 }  // namespace checker::machine

@@ -10,7 +10,7 @@ constexpr u64 timer_epoch = u64{1'700'000'000} * 1'000'000'000;
 
 u64 read_clock(warp& w, int lane) {
   w.note_poll();
-  ++w.context.clock_reads;
+  ++w.activity.clock_reads;
   // Two readings in a row must differ.
   if (lane == first_lane(w.running())) ++w.context.now;
   return w.context.now;
@@ -82,6 +82,10 @@ constexpr scalar_register scalar_registers[] = {
 };
 
 }  // namespace
+
+bool is_clock(std::string_view name) {
+  return name.starts_with("%clock") || name.starts_with("%globaltimer");
+}
 
 std::function<u64(warp&, int)> special_register(std::string_view name) {
   for (const auto& [known, read] : scalar_registers) {

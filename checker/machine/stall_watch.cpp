@@ -7,7 +7,7 @@ namespace {
 
 constexpr u64 first_probe = 256;
 
-/// Digests are slow, so probes take only this part of the quiet rounds. They grow, so any period is found.
+/// Digests are slow, so probes take only this part of the quiet turns. They grow, so any period is found.
 constexpr u64 probe_share = 32;
 
 }  // namespace
@@ -15,18 +15,13 @@ constexpr u64 probe_share = 32;
 void stall_watch::reset_if_changed() {
   if (context_.changes == changes_seen_) return;
   changes_seen_ = context_.changes;
-  quiet_rounds_ = polling_instructions_ = probe_end_ = 0;
+  quiet_turns_ = polling_instructions_ = probe_end_ = 0;
   next_probe_ = first_probe;
   all_repeat_ = false;
 }
 
-void stall_watch::before_round() {
-  reset_if_changed();
-  polls_seen_ = context_.polls;
-}
-
 void stall_watch::after_turn(const warp& w) {
-  if (probe_end_ == 0 || context_.changes != changes_seen_) return;
+  if (!is_probing() || context_.changes != changes_seen_) return;
   probe& state = probes_.at(&w);
   state.repeated = state.repeated || w.state_digest() == state.digest;
   state.settled = state.repeated;
@@ -41,24 +36,24 @@ void stall_watch::begin_probe(const std::vector<cluster*>& clusters) {
       for (const warp& w : b.warps) probes_[&w] = {w.state_digest(), w.runnable() == 0, false};
     }
   }
-  probe_end_ = quiet_rounds_ + quiet_rounds_ / probe_share;
-  next_probe_ *= 2;
+  probe_end_ = quiet_turns_ + quiet_turns_ / probe_share;
+  next_probe_ = 2 * quiet_turns_;
 }
 
-bool stall_watch::after_round(u64 instructions, bool has_hope,
+bool stall_watch::after_round(const activity& round, u64 turns, bool has_hope,
                               const std::function<std::vector<cluster*>()>& resident) {
   reset_if_changed();
   if (has_hope) {
     polling_instructions_ = 0;
-  } else if (polling_instructions_ != 0 || context_.polls != polls_seen_) {
-    polling_instructions_ += instructions;
+  } else if (polling_instructions_ != 0 || round.polls != 0) {
+    polling_instructions_ += round.instructions;
   }
 
-  ++quiet_rounds_;
-  if (quiet_rounds_ == probe_end_) {
+  quiet_turns_ += round.changes != 0 ? 1 : turns;
+  if (quiet_turns_ == probe_end_) {
     all_repeat_ = std::ranges::all_of(probes_, [](const auto& entry) { return entry.second.settled; });
     probe_end_ = 0;
-  } else if (quiet_rounds_ == next_probe_) {
+  } else if (!is_probing() && quiet_turns_ >= next_probe_) {
     begin_probe(resident());
   }
   return all_repeat_ || polling_instructions_ > polling_budget;

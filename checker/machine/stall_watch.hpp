@@ -17,11 +17,15 @@ class stall_watch {
 
   explicit stall_watch(const context& where) : context_(where) {}
 
-  void before_round();
+  void before_round() { reset_if_changed(); }
   void after_turn(const warp& w);
 
-  /// `has_hope` is true if a warp computes, or waits for a time that can still come. Returns whether all are stuck.
-  bool after_round(u64 instructions, bool has_hope, const std::function<std::vector<cluster*>()>& resident);
+  bool is_probing() const { return probe_end_ != 0; }
+
+  /// `turns` is the most that a cluster took. `has_hope` is true if a warp computes, or waits for a time that can
+  /// still come. Returns whether all are stuck.
+  bool after_round(const activity& round, u64 turns, bool has_hope,
+                   const std::function<std::vector<cluster*>()>& resident);
 
   /// It was the budget that ran out, so the verdict is not certain.
   bool gave_up() const { return !all_repeat_; }
@@ -32,8 +36,7 @@ class stall_watch {
 
   const context& context_;
   u64 changes_seen_ = 0;
-  u64 polls_seen_ = 0;
-  u64 quiet_rounds_ = 0;
+  u64 quiet_turns_ = 0;
   u64 polling_instructions_ = 0;
   u64 next_probe_ = 0;
   /// 0 between probes.

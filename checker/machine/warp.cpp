@@ -49,6 +49,7 @@ warp::warp(machine::block& owner, int index_in_block, lane_mask lanes, std::vect
     : block(owner),
       launch(owner.launch),
       context(owner.launch.context),
+      activity(owner.cluster.activity),
       index(index_in_block),
       registers_(std::move(registers)),
       predicates_(launch.program.predicate_count),
@@ -59,6 +60,8 @@ warp::warp(machine::block& owner, int index_in_block, lane_mask lanes, std::vect
     registers_.resize(std::size_t{code.register_count} * warp_size);
     for (const auto& [bits, row] : code.literals) std::fill_n(values(row), warp_size, bits);
   }
+  // Which warp had the registers before depends on the workers' timing.
+  for (const reg row : code.rows_read_unset) std::fill_n(values(row), warp_size, 0);
   predicates_[true_predicate.index] = all_lanes;
   pcs_.fill(code.routines.back().entry);
 }
@@ -94,22 +97,33 @@ bool warp::select_lanes() {
   return true;
 }
 
+bool warp::holds_before(const instruction& next) {
+  const lane_mask lanes = active_ & test(next.guard);
+  if (lanes == 0 || !next.communicates(*this, lanes)) return false;
+  if (block.cluster.stores != nullptr) return yielding_ = is_held_ = true;
+  ++activity.communications;
+  return false;
+}
+
 u32 warp::run(u32 quantum) {
   const instruction* code = launch.program.code.data();
   const u64 start = executed_;
   quantum_end_ = start + quantum;
-  changes_at_iteration_start_ += context.changes - changes_at_turn_end_;
-  yielding_ = false;
+  changes_at_iteration_start_ += activity.changes - changes_at_turn_end_;
+  yielding_ = is_held_ = false;
   while (!yielding_ && select_lanes()) {
     do {
-      current_ = &code[pc_++];
+      current_ = &code[pc_];
+      if (current_->communicates && holds_before(*current_)) [[unlikely]]
+        break;
+      ++pc_;
       ++executed_;
       if (is_watched) context.events->executing(*this, *current_);
       if (const lane_mask lanes = active_ & test(current_->guard); lanes != 0) current_->run(*this, lanes);
     } while (pc_ < stop_at_);
     leave(active_, pc_);
   }
-  changes_at_turn_end_ = context.changes;
+  changes_at_turn_end_ = activity.changes;
   return static_cast<u32>(executed_ - start);
 }
 
@@ -133,7 +147,7 @@ void warp::jump(lane_mask lanes, u32 target) {
 }
 
 void warp::end_iteration() {
-  const bool changed = context.changes != changes_at_iteration_start_;
+  const bool changed = activity.changes != changes_at_iteration_start_;
   if (changed && polled_in_iteration_) last_poll_ = nullptr;
   if (polled_in_iteration_ && !changed) {
     yield(impatience_per_poll);
@@ -141,7 +155,7 @@ void warp::end_iteration() {
     yield(polled_in_iteration_ ? impatience_per_poll : impatience_per_quantum);
   }
   polled_in_iteration_ = false;
-  changes_at_iteration_start_ = context.changes;
+  changes_at_iteration_start_ = activity.changes;
 }
 
 void warp::yield(u32 impatience) {
@@ -179,7 +193,8 @@ void warp::sleep(u64 nanoseconds) {
 }
 
 void warp::offer_turn() {
-  if (launch.preemption && launch.preemption->below(2) == 0) yield(0);
+  random_stream* preemption = block.cluster.preemption;
+  if (preemption != nullptr && preemption->below(2) == 0) yield(0);
 }
 
 void warp::note_poll(u64 mbarrier) {
@@ -189,7 +204,7 @@ void warp::note_poll(u64 mbarrier) {
   last_poll_ = current_;
   last_pollers_ = active_;
   executed_at_last_poll_ = executed_;
-  ++context.polls;
+  ++activity.polls;
 }
 
 bool warp::is_polling() const {

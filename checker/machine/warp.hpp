@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "machine/activity.hpp"
 #include "machine/events.hpp"
 #include "machine/program.hpp"
 #include "report/finding.hpp"
@@ -49,6 +50,8 @@ class warp {
   machine::block& block;
   machine::launch& launch;
   machine::context& context;
+  /// Its cluster's.
+  machine::activity& activity;
   const int index;
 
   u64* values(reg which) { return &registers_[std::size_t{which.index} * warp_size]; }
@@ -68,6 +71,8 @@ class warp {
 
   /// Runs until every lane waits, a loop polls in vain, or about `quantum` instructions have run. Returns how many.
   u32 run(u32 quantum);
+  /// It ran ahead as far as an instruction that communicates, which it has yet to run.
+  bool is_held() const { return is_held_; }
 
   /// For instructions, whose `lanes` are among those running.
   lane_mask running() const { return active_; }
@@ -112,6 +117,7 @@ class warp {
 
  private:
   bool select_lanes();
+  bool holds_before(const instruction& next);
   void leave(lane_mask lanes, u32 pc);
   void end_iteration();
   void yield(u32 impatience);
@@ -135,6 +141,7 @@ class warp {
   /// Other lanes wait to join here; 0 asks for a new selection.
   u32 stop_at_ = 0;
   bool yielding_ = false;
+  bool is_held_ = false;
   const instruction* current_ = nullptr;
 
   u64 executed_ = 0;

@@ -8,7 +8,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(source_line, file, line, function)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(site, kernel, action, block, thread, thread_count, instruction, lines)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(finding, kind, summary, sites, remedy, fatal, seed, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(suppression, kind, function, needs_all_sites)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(settings, arch, sms, devices, seed, check, kernel_pattern,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(settings, arch, sms, devices, seed, jobs, check, kernel_pattern,
                                    volatile_is_plain, host_wait_seconds, suppressions, scratch_folder)
 
 namespace {

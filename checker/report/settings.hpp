@@ -19,6 +19,8 @@ struct settings {
   int sms = 16;
   int devices = 1;
   std::uint64_t seed = 0;
+  /// Threads to simulate on, which changes no result.
+  int jobs = 1;
   bool check = true;
   /// A regular expression for the kernels to check; empty for all.
   std::string kernel_pattern;

@@ -45,6 +45,7 @@ action load(decoder& d) {
   const memory_access what = take_access(d, access_kind::load, type, length);
   const value_rows values = take_values(d, 0, type, length, true);
   const address_operand where = d.address(1, d.take_space());
+  if (what.ordering.order != memory_order::weak) d.communicates_through(where);
   return with_word(values.bytes, type.is_signed(), [&]<class T>(T) -> action {
     return [=](warp& w, lane_mask lanes) {
       per_lane<std::byte*> bytes;
@@ -67,7 +68,9 @@ action load(decoder& d) {
 action zero_shared(decoder& d) {
   d.take("weak");
   d.require(d.immediate(2) == 0);
-  return [where = d.address(0, d.take_space()), size = d.input(1)](warp& w, lane_mask lanes) {
+  const address_operand where = d.address(0, d.take_space());
+  d.communicates_through(where);
+  return [where, size = d.input(1)](warp& w, lane_mask lanes) {
     for_each_lane(lanes, [&](int lane) {
       const auto count = static_cast<u32>(w.values(size)[lane]);
       per_lane<u64> addresses{};
@@ -78,7 +81,7 @@ action zero_shared(decoder& d) {
                                    addresses);
       }
       std::fill_n(bytes, count, std::byte{0});
-      ++w.context.changes;
+      ++w.activity.changes;
     });
   };
 }
@@ -91,6 +94,7 @@ action store(decoder& d) {
   const memory_access what = take_access(d, access_kind::store, type, length);
   const value_rows values = take_values(d, 1, type, length, false);
   const address_operand where = d.address(0, d.take_space());
+  if (what.ordering.order != memory_order::weak) d.communicates_through(where);
   return with_word(values.bytes, false, [&]<class T>(T) -> action {
     return [=](warp& w, lane_mask lanes) {
       per_lane<std::byte*> bytes;
@@ -107,7 +111,7 @@ action store(decoder& d) {
         });
         offset += sizeof(T);
       }
-      if (others_can_see && changed_bits != 0) ++w.context.changes;
+      if (others_can_see && changed_bits != 0) ++w.activity.changes;
       if (what.ordering.order != memory_order::weak) w.offer_turn();
     };
   });

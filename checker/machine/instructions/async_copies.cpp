@@ -23,6 +23,11 @@ u32 value_of(warp& w, reg row, int lane) { return static_cast<u32>(w.values(row)
 pending_copy begin_copy(warp& w, const copy_event& what, state_space to, state_space from, u32 alignment) {
   pending_copy copy{what, locate_range(w, what.lane, to, what.destination, what.bytes, alignment, true),
                     locate_range(w, what.lane, from, what.source, what.source_bytes, alignment, false)};
+  cluster& own = w.block.cluster;
+  for (allocation* used : {copy.destination.owner, copy.source.owner}) {
+    if (used != nullptr && !own.pinned.contains(used)) own.pinned.emplace(used, used->shared_from_this());
+  }
+  if (what.element_bytes != 0 && copy.destination.owner != nullptr) own.reduces_to_global = true;
   if (w.context.events != nullptr) w.context.events->copy_issued(what);
   return copy;
 }
@@ -97,6 +102,7 @@ action bulk_copy(decoder& d, bool reduces) {
   const address_operand from = d.address(1, d.take_space());
   const ptx::type type = reduces ? d.take_type() : ptx::type{};
   const auto reduce = reduces ? take_reduction(d, type, to.space == state_space::global) : nullptr;
+  if (reduces) d.communicates_through(to);
   const auto begin = [=, size = d.input(2)](warp& w, int lane, u64 destination, u64 barrier) {
     const u32 bytes = bulk_size(w, size, lane);
     const copy_event what{&w,    lane, destination, from.generic(w, lane), bytes,

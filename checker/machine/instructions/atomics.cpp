@@ -72,15 +72,16 @@ action atomic(decoder& d) {
   skip_cache_hints(d);
   const memory_access what{Returns ? access_kind::atomic : access_kind::reduction, type.bytes() * length,
                            type.bytes(), d.take_ordering({memory_order::relaxed, memory_scope::device})};
-  return [what, where = d.address(Returns ? 1 : 0, d.take_space()),
-          update = take_update(d, type, length, Returns)](warp& w, lane_mask lanes) {
+  const address_operand where = d.address(Returns ? 1 : 0, d.take_space());
+  d.communicates_through(where);
+  return [what, where, update = take_update(d, type, length, Returns)](warp& w, lane_mask lanes) {
     per_lane<std::byte*> bytes;
     locate(w, lanes, where, what, bytes);
     bool changed = false;
     for_each_lane(lanes, [&](int lane) {
       changed |= update(w, lane, bytes[lane], !window::contains(window::shared, where.generic(w, lane)));
     });
-    if (changed) ++w.context.changes;
+    if (changed) ++w.activity.changes;
     Returns ? w.note_poll() : w.offer_turn();
   };
 }

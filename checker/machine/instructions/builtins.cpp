@@ -157,6 +157,7 @@ action call_builtin(decoder& d, std::string_view name, const call_site& site) {
         of_runtime ? "and device-side launch is not simulated" : "which is in no PTX of the program"));
   }
   d.require(site.arguments.size() == found->arguments);
+  d.communicates();
   return [site, run = found->run](warp& w, lane_mask lanes) {
     for_each_lane(lanes, [&](int lane) {
       std::byte* frame = w.stack(lane).memory.data() + w.values(site.frame_pointer)[lane];

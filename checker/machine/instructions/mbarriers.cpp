@@ -38,7 +38,7 @@ action initialise(decoder& d) {
           announce_mbarrier(w, lane_bit(lane), where, address, {mbarrier_action::init, {}, count});
         });
         mbarrier{0, count, count, 0}.write(locate_mbarrier(w, first_lane(lanes), where, address));
-        ++w.context.changes;
+        ++w.activity.changes;
       });
 }
 
@@ -154,7 +154,7 @@ void settle_mbarrier(cluster& c, u64 generic, s64 arrivals, s64 bytes) {
     if (where.events != nullptr) where.events->phase_completed(c, generic);
   }
   state.write(memory);
-  ++where.changes;
+  ++c.activity.changes;
 }
 
 family_list mbarrier_families() { return families; }

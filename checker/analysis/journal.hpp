@@ -1,0 +1,75 @@
+// The accesses to global memory of a cluster that runs ahead, kept to be checked after the batch.
+#pragma once
+
+#include "analysis/block_state.hpp"
+#include "analysis/global_shadow.hpp"
+#include "analysis/races.hpp"
+
+namespace checker::analysis {
+
+class journal {
+ public:
+  void begin(const cluster_state& of);
+
+  /// Whose the accesses that follow are, and what they know.
+  void set_standpoint(const current_access& now);
+  /// The range is in one page.
+  void add(const record& what, u64 address, u32 bytes) {
+    if (!extends_last(what, address, bytes)) add_run(what, address, bytes);
+  }
+
+  u32 size() const { return runs_.size(); }
+  const machine::part_set& parts() const { return runs_.parts(); }
+
+  /// Accesses of the same size to one page.
+  struct run {
+    record what;
+    u64 address;
+    u32 bytes;
+    /// From each lane's address to the next lane's. 0 if the lanes made one access together.
+    u32 stride;
+    u32 standpoint;
+  };
+
+  /// Calls `visit(run, its place in the journal, the access as its lanes saw it)`.
+  template <class Visit>
+  void for_each_in(std::size_t part, const history& past, Visit visit) const {
+    runs_.for_each_in(part, [&](const run& each, u32 place) {
+      const standpoint& from = standpoints_[each.standpoint];
+      visit(each, place,
+            current_access{each.what, past.traits_of(each.what), *from.who, from.known, &from.own,
+                           cluster_->block_of(*from.who), 1});
+    });
+  }
+
+ private:
+  struct standpoint {
+    const actor* who;
+    view known;
+    own_knowledge own;
+  };
+
+  void add_run(const record& what, u64 address, u32 bytes);
+
+  bool extends_last(const record& what, u64 address, u32 bytes) {
+    if (!may_extend_ || !std::has_single_bit(what.lanes)) return false;
+    run& last = runs_.back();
+    const u64 stride = address - last_address_;
+    if (what.lanes <= last.what.lanes || bytes != last.bytes || address <= last_address_ ||
+        (address ^ last_address_) >= shadow_memory::page_bytes || (last.stride != 0 && stride != last.stride))
+      return false;
+    last.what.lanes |= what.lanes;
+    last.stride = static_cast<u32>(stride);
+    last_address_ = address;
+    return true;
+  }
+
+  const cluster_state* cluster_ = nullptr;
+  std::vector<standpoint> standpoints_;
+  machine::parted_list<run> runs_;
+  /// The last run is of the same instruction, and has a lane for each of its accesses.
+  bool may_extend_ = false;
+  u64 last_address_ = 0;
+};
+
+}  // namespace checker::analysis
