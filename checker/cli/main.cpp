@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <fstream>
 
 #include <fmt/core.h>
@@ -6,7 +5,7 @@
 #include "cli/options.hpp"
 #include "cli/prepare.hpp"
 #include "cli/process.hpp"
-#include "cli/progress.hpp"
+#include "cli/schedules.hpp"
 #include "report/json.hpp"
 #include "report/run_files.hpp"
 #include "report/run_folder.hpp"
@@ -15,30 +14,6 @@
 
 namespace checker::cli {
 namespace {
-
-void run_schedule(const std::vector<std::string>& command, int schedules, report::outcome& result) {
-  report::settings settings = result.settings;
-  settings.seed += result.schedules++;
-  const report::run_folder folder(settings);
-  setenv(report::folder_variable, folder.path().c_str(), 1);
-  {
-    const progress_line progress(folder.counters(), result.schedules, schedules);
-    result.program_status = run_process(command);
-  }
-
-  const std::vector<report::finding> findings = folder.read_findings();
-  for (const report::finding& each : findings) result.add(each);
-  for (const std::string& each : folder.read_refusals()) result.refuse(each);
-  for (const std::string& each : folder.read_unchecked()) result.unchecked.insert(each);
-  const report::run_counters& counters = folder.counters();
-  result.kernels += counters.finished;
-  if (counters.finished != counters.launched && result.program_status == 0 && result.refusals.empty() &&
-      std::ranges::none_of(findings, &report::finding::fatal)) {
-    result.refuse(fmt::format(
-        "a process ended before {} of its kernels had run. Call cudaDeviceSynchronize before it ends",
-        counters.launched - counters.finished));
-  }
-}
 
 void run(const options& chosen, bool is_source, report::outcome& result) try {
   std::vector<std::string> command = chosen.command;
@@ -51,11 +26,7 @@ void run(const options& chosen, bool is_source, report::outcome& result) try {
   expect_dynamic(find_program(command[0]).value_or(""));
   divert_runtime();
   divert_python(scratch.path());
-  // A schedule that fails is the one to look at.
-  while (result.schedules < chosen.schedules && result.program_status == 0 && result.refusals.empty() &&
-         !was_interrupted()) {
-    run_schedule(command, chosen.schedules, result);
-  }
+  run_schedules(command, chosen, result);
 } catch (const std::exception& error) {
   result.refuse(error.what());
 }

@@ -5,6 +5,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/cores.hpp"
 #include "report/kinds.hpp"
 #include "report/run_files.hpp"
 
@@ -41,6 +42,10 @@ void declare(CLI::App& app, options& chosen) {
   app.add_option("--seed", settings.seed, "Chooses the schedule")->check(whole_number);
   app.add_option("--schedules", chosen.schedules, "Runs this often, with successive seeds")
       ->check(CLI::Range(1, 1'000'000));
+  settings.jobs = usable_cores();
+  app.add_option("--jobs", settings.jobs,
+                 "Cores to use, which changes no result; if given, schedules also run at once")
+      ->check(CLI::Range(1, 1024));
   app.add_option("--sms", settings.sms, "SMs on each device, which bound how many blocks are resident")
       ->check(CLI::Range(1, 1024));
   app.add_option("--devices", settings.devices, "Devices, all peers of each other")->check(CLI::Range(1, 64));
@@ -91,6 +96,7 @@ std::variant<options, int> parse_options(int argc, char** argv) {
   try {
     const int end = end_of_options(app, argc, argv);
     app.parse(end, argv);
+    chosen.overlaps_schedules = app.count("--jobs") != 0;
     chosen.command.assign(argv + end + (end < argc && std::string_view(argv[end]) == "--" ? 1 : 0),
                           argv + argc);
     if (chosen.command.empty()) throw CLI::RequiredError("A program or a .cu file");

@@ -11,6 +11,8 @@ namespace checker::cli {
 struct options {
   report::settings settings;
   int schedules = 1;
+  /// Only on request, since runs of a program may write the same files.
+  bool overlaps_schedules = false;
   std::string json_file;
   std::vector<std::string> ignored_kinds;
   std::vector<std::string> suppression_files;

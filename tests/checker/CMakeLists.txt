@@ -32,6 +32,9 @@ foreach(file IN LISTS scenario_files)
     $<TARGET_FILE:warpwise-check> $<TARGET_FILE:scenarios> ${file})
 endforeach()
 
+warpwise_add_program(jobs_workloads SOURCES jobs/workloads.cu ARCHITECTURES 90-virtual)
+add_script_test(checker/jobs jobs/jobs_test.py $<TARGET_FILE:warpwise-check> $<TARGET_FILE:jobs_workloads>)
+
 add_script_test(checker/command command/command_test.py
   $<TARGET_FILE:warpwise-check> $<TARGET_FILE:warpwise-runtime> $<TARGET_FILE:CUDA::cudart>)
 add_script_test(checker/fuzz fuzz/fuzz_test.py)

@@ -177,6 +177,7 @@ class Command(unittest.TestCase):
             ["--arch", 70, "true"],
             ["--seed", -1, "true"],
             ["--sms", 0, "true"],
+            ["--jobs", 0, "true"],
             ["--nonsense", "true"],
             ["--seed"],
             ["--kernel", "(", "true"],

@@ -1,0 +1,97 @@
+#include "cli/schedules.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <fstream>
+#include <iostream>
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/process.hpp"
+#include "cli/progress.hpp"
+#include "report/run_files.hpp"
+#include "report/run_folder.hpp"
+
+namespace checker::cli {
+namespace {
+
+bool output_and_errors_share_a_file() {
+  struct stat output{};
+  struct stat errors{};
+  return fstat(STDOUT_FILENO, &output) == 0 && fstat(STDERR_FILENO, &errors) == 0 &&
+         output.st_dev == errors.st_dev && output.st_ino == errors.st_ino;
+}
+
+/// One file for both keeps their order where the user would see it.
+held_output files_in(const std::filesystem::path& folder) {
+  return {folder / "output", folder / (output_and_errors_share_a_file() ? "output" : "errors")};
+}
+
+void print_file(const std::filesystem::path& file, std::ostream& to) {
+  std::ifstream text(file, std::ios::binary);
+  // Copying nothing would mark the stream as failed.
+  if (text.peek() != EOF) to << text.rdbuf() << std::flush;
+}
+
+void gather(const report::run_folder& folder, report::outcome& result) {
+  const std::vector<report::finding> findings = folder.read_findings();
+  for (const report::finding& each : findings) result.add(each);
+  for (const std::string& each : folder.read_refusals()) result.refuse(each);
+  for (const std::string& each : folder.read_unchecked()) result.unchecked.insert(each);
+  const report::run_counters& counters = folder.counters();
+  result.kernels += counters.finished;
+  if (counters.finished != counters.launched && result.program_status == 0 && result.refusals.empty() &&
+      std::ranges::none_of(findings, &report::finding::fatal)) {
+    result.refuse(fmt::format(
+        "a process ended before {} of its kernels had run. Call cudaDeviceSynchronize before it ends",
+        counters.launched - counters.finished));
+  }
+}
+
+/// One run of the program. If it is destroyed before `finish`, it is killed and leaves no word.
+class schedule {
+ public:
+  /// If it is early, an earlier one is still running, and so its output is held back.
+  schedule(const std::vector<std::string>& command, const report::settings& settings, bool is_early)
+      : folder_(settings) {
+    if (is_early) held_ = files_in(folder_.path());
+    setenv(report::folder_variable, folder_.path().c_str(), 1);
+    program_.emplace(command, held_);
+  }
+
+  void finish(int schedules, report::outcome& result) {
+    {
+      const progress_line progress(folder_.counters(), ++result.schedules, schedules);
+      result.program_status = program_->wait();
+    }
+    if (held_) print_file(held_->output, std::cout);
+    if (held_ && held_->errors != held_->output) print_file(held_->errors, std::cerr);
+    gather(folder_, result);
+  }
+
+ private:
+  report::run_folder folder_;
+  std::optional<held_output> held_;
+  std::optional<process> program_;
+};
+
+}  // namespace
+
+void run_schedules(const std::vector<std::string>& command, const options& chosen, report::outcome& result) {
+  const int at_once = chosen.overlaps_schedules ? std::min(chosen.settings.jobs, chosen.schedules) : 1;
+  report::settings next = chosen.settings;
+  next.jobs /= at_once;
+  std::deque<schedule> running;
+  // A schedule that fails is the one to look at.
+  while (result.schedules < chosen.schedules && result.program_status == 0 && result.refusals.empty() &&
+         !was_interrupted()) {
+    for (; std::ssize(running) < std::min(at_once, chosen.schedules - result.schedules); ++next.seed)
+      running.emplace_back(command, next, !running.empty());
+    running.front().finish(chosen.schedules, result);
+    running.pop_front();
+  }
+}
+
+}  // namespace checker::cli
