@@ -9,6 +9,9 @@
 
 #include <sys/resource.h>
 
+#include <warpwise/kernels/rms_norm.cuh>
+#include <warpwise/kernels/softmax.cuh>
+
 #include "device.hpp"
 
 namespace {
@@ -50,6 +53,15 @@ __global__ void rms_norm(float4* out, const float4* in, const float4* weights) {
     for (int i = 0; i < hidden; ++i) sum += in[i] * in[i];
     const float scale = 1 / std::sqrt(sum / hidden + epsilon);
     for (int i = 0; i < hidden; ++i) out[i] = in[i] * scale * weights[i];
+  }
+}
+
+[[gnu::noinline]] void softmax_loop(float* out, const float* in, const float*, std::size_t rows) {
+  for (std::size_t row = 0; row < rows; ++row, in += hidden, out += hidden) {
+    const float largest = *std::max_element(in, in + hidden);
+    float sum = 0;
+    for (int i = 0; i < hidden; ++i) sum += out[i] = std::exp(in[i] - largest);
+    for (int i = 0; i < hidden; ++i) out[i] /= sum;
   }
 }
 
@@ -102,23 +114,48 @@ void expect(bool right) {
   if (!right) throw std::runtime_error("a timed kernel gave a wrong result");
 }
 
-timings time_rms_norm(int rows) {
+using row_function = void (*)(float* out, const float* in, const float* weights, std::size_t rows);
+
+timings time_rows(int rows, row_function launch, row_function loop) {
   std::mt19937 random(1);
   std::vector<float> in(std::size_t{hidden} * rows), weights(hidden), expected(in.size());
   for (auto* values : {&in, &weights}) {
     for (float& each : *values) each = std::uniform_real_distribution<float>(-1, 1)(random);
   }
   const device_array<float> device_in(in), device_weights(weights), out(expected);
-  const auto packed = [](const device_array<float>& values) {
-    return reinterpret_cast<float4*>(values.data());
-  };
   const timings result{
-      seconds_for(
-          [&] { rms_norm<<<rows, threads>>>(packed(out), packed(device_in), packed(device_weights)); }, 3),
-      seconds_for([&] { rms_norm_loop(expected.data(), in.data(), weights.data(), rows); }, 9)};
+      seconds_for([&] { launch(out.data(), device_in.data(), device_weights.data(), rows); }, 3),
+      seconds_for([&] { loop(expected.data(), in.data(), weights.data(), rows); }, 9)};
   expect(std::equal(expected.begin(), expected.end(), out.to_host().begin(),
-                    [](float a, float b) { return std::fabs(a - b) < 1e-4F; }));
+                    [](float a, float b) { return std::fabs(a - b) <= 2e-5F * std::fabs(a); }));
   return result;
+}
+
+timings time_rms_norm(int count) {
+  const auto launch = [](float* out, const float* in, const float* weights, std::size_t rows) {
+    rms_norm<<<rows, threads>>>(reinterpret_cast<float4*>(out), reinterpret_cast<const float4*>(in),
+                                reinterpret_cast<const float4*>(weights));
+  };
+  return time_rows(count, launch, rms_norm_loop);
+}
+
+template <class T>
+warpwise::matrix<T> rows_at(T* first, std::size_t rows) {
+  return {first, static_cast<std::int64_t>(rows), hidden};
+}
+
+timings time_library_rms_norm(int count) {
+  const auto launch = [](float* out, const float* in, const float* weights, std::size_t rows) {
+    check(warpwise::rms_norm(rows_at(out, rows), rows_at(in, rows), weights, epsilon, nullptr));
+  };
+  return time_rows(count, launch, rms_norm_loop);
+}
+
+timings time_library_softmax(int count) {
+  const auto launch = [](float* out, const float* in, const float*, std::size_t rows) {
+    check(warpwise::softmax(rows_at(out, rows), rows_at(in, rows), 1, nullptr));
+  };
+  return time_rows(count, launch, softmax_loop);
 }
 
 timings time_blocks(int blocks) {
@@ -149,6 +186,8 @@ timings time_flag_chain(int blocks) {
 
 int main(int argc, char** argv) try {
   constexpr std::pair<const char*, timings (*)(int)> workloads[] = {{"rms_norm", time_rms_norm},
+                                                                    {"ww_rms_norm", time_library_rms_norm},
+                                                                    {"ww_softmax", time_library_softmax},
                                                                     {"blocks", time_blocks},
                                                                     {"threads", time_threads},
                                                                     {"flag_chain", time_flag_chain}};

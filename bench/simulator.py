@@ -1,4 +1,4 @@
-"""Measures warpwise-check on this CPU. usage: simulator.py CHECKER PROGRAM RESULTS_FILE"""
+"""Measures warpwise-check on one core of this CPU. usage: simulator.py CHECKER PROGRAM RESULTS_FILE"""
 
 import subprocess
 import sys
@@ -34,7 +34,7 @@ def main(checker: str, program: str, results: str) -> None:
         for mode, options in MODES.items():
             for size in sizes:
                 seconds, plain, megabytes = map(
-                    float, run(checker, *options, program, workload, str(size)).split()
+                    float, run(checker, "--jobs=1", *options, program, workload, str(size)).split()
                 )
                 ratio = f"{seconds / plain:.1f}" if plain else ""
                 lines.append(f"{workload},{size},{mode},{seconds:.4f},{ratio},{megabytes:.0f}")
