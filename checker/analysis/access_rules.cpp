@@ -19,6 +19,16 @@ bool can_race(u64 address) {
   return is_shared(address) || address >= machine::window::global || address < machine::window::shared;
 }
 
+/// A whole warp's accesses to global memory, of which each follows the one before.
+bool are_consecutive(lane_mask lanes, const machine::per_lane<u64>& addresses, u64 bytes) {
+  if (lanes != machine::all_lanes || addresses[0] < machine::window::global || !std::has_single_bit(bytes))
+    return false;
+  u64 differences = addresses[0] & (bytes - 1);
+  for (int lane = 1; lane < machine::warp_size; ++lane)
+    differences |= (addresses[lane] - addresses[lane - 1]) ^ bytes;
+  return differences == 0;
+}
+
 traits traits_of(const machine::memory_access& what, bool volatile_is_plain) {
   traits how;
   how.writes = what.kind != access_kind::load;
@@ -94,7 +104,8 @@ void access_rules::check_shared(const machine::warp& w, const current_access& no
   check_in(owner.shared, now, address, bytes);
 }
 
-void access_rules::check_global(const current_access& now, u64 address, u64 bytes) {
+[[gnu::always_inline]] inline void access_rules::check_global(const current_access& now, u64 address,
+                                                              u64 bytes) {
   global_shadow::for_each_page(address, bytes,
                                [&](u64 start, u64 count) { check_in(global_.at(start), now, start, count); });
 }
@@ -109,14 +120,12 @@ void access_rules::check(const machine::warp& w, const current_access& now, u64 
       address, bytes, [&](u64 start, u64 count) { later->add(now.what, start, static_cast<u32>(count)); });
 }
 
-void access_rules::check_run(const journal::run& accesses, current_access& now) {
+void access_rules::check_run(const access_run& accesses, current_access& now) {
   shadow_memory& memory = global_.at(accesses.address);
-  if (accesses.stride == 0) return check_in(memory, now, accesses.address, accesses.bytes);
-  u64 address = accesses.address;
-  machine::for_each_lane(accesses.what.lanes, [&](int lane) {
-    now.what.lanes = lane_bit(lane);
+  if (memory.add_if_first(accesses, now.how.writes)) return;
+  accesses.for_each([&](lane_mask lanes, u64 address) {
+    now.what.lanes = lanes;
     check_in(memory, now, address, accesses.bytes);
-    address += accesses.stride;
   });
 }
 
@@ -170,8 +179,11 @@ void access_rules::on_strong(const machine::warp& w, const record& what, const t
 
 void access_rules::on_access(const machine::warp& w, lane_mask lanes, const machine::memory_access& what,
                              const machine::per_lane<u64>& addresses) {
-  lane_mask racers = 0;
-  machine::for_each_lane(lanes, [&](int lane) { racers |= can_race(addresses[lane]) ? lane_bit(lane) : 0; });
+  const bool consecutive = are_consecutive(lanes, addresses, what.bytes);
+  lane_mask racers = lanes;
+  if (!consecutive)
+    machine::for_each_lane(lanes,
+                           [&](int lane) { racers &= can_race(addresses[lane]) ? lanes : ~lane_bit(lane); });
   if (racers == 0) return;
   const traits how = traits_of(what, volatile_is_plain_);
   const u32 site = past_.site_of(w, first_lane(racers), how);
@@ -185,7 +197,12 @@ void access_rules::on_access(const machine::warp& w, lane_mask lanes, const mach
 
   threads.views.for_each(racers, [&](lane_mask alike, const view& known) {
     current_access now = access_by(w, threads.now(site, 0), how, known, 0);
-    journal* later = nullptr;
+    journal* const later = now.who.task->is_checked ? state_of(w.block.cluster).journal : nullptr;
+    if (later != nullptr && consecutive && alike == lanes) {
+      later->set_standpoint(now);
+      return later->add_consecutive(now.what, addresses[0], what.bytes);
+    }
+    bool has_standpoint = false;
     while (alike != 0) {
       // Neighbours that read the same place go together. Writers race with each other.
       const u64 address = addresses[first_lane(alike)];
@@ -199,10 +216,10 @@ void access_rules::on_access(const machine::warp& w, lane_mask lanes, const mach
       if (now.space == 0) {
         check_shared(w, now, address, what.bytes);
       } else if (later != nullptr) {
+        if (!std::exchange(has_standpoint, true)) later->set_standpoint(now);
         later->add(now.what, address, what.bytes);
       } else {
-        check(w, now, address, what.bytes);
-        if (now.who.task->is_checked) later = state_of(w.block.cluster).journal;
+        check_global(now, address, what.bytes);
       }
     }
   });

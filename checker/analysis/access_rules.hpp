@@ -20,7 +20,7 @@ class access_rules {
                 const record* as = nullptr);
 
   /// Threads may call it at once for different parts of memory.
-  void check_run(const journal::run& accesses, current_access& now);
+  void check_run(const access_run& accesses, current_access& now);
 
   void on_host_range(u32 actor, bool writes, u64 address, u64 bytes);
 

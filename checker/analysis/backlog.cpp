@@ -41,7 +41,7 @@ void backlog::catch_up(std::size_t part) {
   found.open();
   for (std::size_t place = 0; place < stint_count_; ++place) {
     stints_[place]->accesses.for_each_in(part, past_,
-                                         [&](const journal::run& each, u32 number, current_access now) {
+                                         [&](const access_run& each, u32 number, current_access now) {
                                            found.move_to(place_in_batch(place, number));
                                            accesses_.check_run(each, now);
                                          });

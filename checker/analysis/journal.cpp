@@ -17,9 +17,22 @@ void journal::set_standpoint(const current_access& now) {
   standpoints_.push_back({&now.who, now.known, *now.own});
 }
 
+void journal::add_consecutive(const record& what, u64 address, u32 bytes) {
+  global_shadow::for_each_page(address, u64{bytes} * machine::warp_size, [&](u64 start, u64 count) {
+    const int shift = std::countr_zero(bytes);
+    const auto lanes = static_cast<lane_mask>(machine::low_bits(static_cast<int>(count >> shift))
+                                              << ((start - address) >> shift));
+    append({what.only(lanes), start, bytes, bytes});
+  });
+  may_extend_ = false;
+}
+
+void journal::append(const access_run& accesses) {
+  runs_.add(global_shadow::part_of(accesses.address), {accesses, static_cast<u32>(standpoints_.size() - 1)});
+}
+
 void journal::add_run(const record& what, u64 address, u32 bytes) {
-  runs_.add(global_shadow::part_of(address),
-            {what, address, bytes, 0, static_cast<u32>(standpoints_.size() - 1)});
+  append({what, address, bytes, 0});
   may_extend_ = std::has_single_bit(what.lanes);
   last_address_ = address;
 }

@@ -17,43 +17,40 @@ class journal {
   void add(const record& what, u64 address, u32 bytes) {
     if (!extends_last(what, address, bytes)) add_run(what, address, bytes);
   }
+  /// The same for each lane of a whole warp, where each lane's bytes follow those of the lane before.
+  void add_consecutive(const record& what, u64 address, u32 bytes);
 
-  u32 size() const { return runs_.size(); }
   const machine::part_set& parts() const { return runs_.parts(); }
 
-  /// Accesses of the same size to one page.
-  struct run {
-    record what;
-    u64 address;
-    u32 bytes;
-    /// From each lane's address to the next lane's. 0 if the lanes made one access together.
-    u32 stride;
-    u32 standpoint;
-  };
-
-  /// Calls `visit(run, its place in the journal, the access as its lanes saw it)`.
+  /// Calls `visit(accesses, its place in the journal, the access as its lanes saw it)`.
   template <class Visit>
   void for_each_in(std::size_t part, const history& past, Visit visit) const {
     runs_.for_each_in(part, [&](const run& each, u32 place) {
       const standpoint& from = standpoints_[each.standpoint];
-      visit(each, place,
-            current_access{each.what, past.traits_of(each.what), *from.who, from.known, &from.own,
-                           cluster_->block_of(*from.who), 1});
+      visit(each.accesses, place,
+            current_access{each.accesses.what, past.traits_of(each.accesses.what), *from.who, from.known,
+                           &from.own, cluster_->block_of(*from.who), 1});
     });
   }
 
  private:
+  struct run {
+    access_run accesses;
+    u32 standpoint;
+  };
+
   struct standpoint {
     const actor* who;
     view known;
     own_knowledge own;
   };
 
+  void append(const access_run& accesses);
   void add_run(const record& what, u64 address, u32 bytes);
 
   bool extends_last(const record& what, u64 address, u32 bytes) {
     if (!may_extend_ || !std::has_single_bit(what.lanes)) return false;
-    run& last = runs_.back();
+    access_run& last = runs_.back().accesses;
     const u64 stride = address - last_address_;
     if (what.lanes <= last.what.lanes || bytes != last.bytes || address <= last_address_ ||
         (address ^ last_address_) >= shadow_memory::page_bytes || (last.stride != 0 && stride != last.stride))

@@ -1,6 +1,7 @@
 // The accesses that each byte of memory remembers. A page's cells are as wide as all its accesses allow.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <memory_resource>
 #include <unordered_map>
@@ -46,6 +47,28 @@ struct cell {
   cell copy() const { return {write, read, others ? std::make_unique<crowd>(*others) : nullptr}; }
 };
 
+/// Accesses of one instruction to one page, which are of the same size and do not overlap.
+struct access_run {
+  record what;
+  u64 address;
+  u32 bytes;
+  /// From each lane's address to the next lane's. 0 if the lanes made one access together.
+  u32 stride;
+
+  u64 end() const { return address + u64{stride} * (std::popcount(what.lanes) - 1) + bytes; }
+
+  /// Calls `visit(lanes, address)` for each access.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each(Visit visit) const {
+    u64 at = address;
+    for (lane_mask rest = what.lanes; rest != 0; at += stride) {
+      const lane_mask lanes = stride == 0 ? rest : rest & -rest;
+      visit(lanes, at);
+      rest &= ~lanes;
+    }
+  }
+};
+
 class shadow_memory {
  public:
   static constexpr u64 page_bytes = 1024;
@@ -53,11 +76,20 @@ class shadow_memory {
   explicit shadow_memory(std::pmr::memory_resource* memory = std::pmr::new_delete_resource())
       : pages_(memory) {}
 
+  struct first_run {
+    access_run accesses;
+    bool writes;
+  };
+
   struct page {
-    explicit page(std::pmr::memory_resource* memory) : cells(1, memory) {}
+    explicit page(std::pmr::memory_resource* memory) : cells(1, memory), first_runs(memory) {}
+
+    bool has_unused_cells() const { return cells.size() == 1 && cells[0].is_empty(); }
 
     int cell_shift = std::countr_zero(page_bytes);
     std::pmr::vector<cell> cells;
+    /// Not yet entered in the cells. Most pages are touched only once, and then never need any.
+    std::pmr::vector<first_run> first_runs;
     /// By address.
     std::unique_ptr<std::map<u64, signal>> signals;
   };
@@ -68,17 +100,32 @@ class shadow_memory {
     for (const u64 end = address + bytes; address < end;) {
       const u64 stop = std::min(end, (address / page_bytes + 1) * page_bytes);
       page& p = page_of(address);
-      if (const int needed = std::countr_zero(address | stop); needed < p.cell_shift) split(p, needed);
+      if (!p.first_runs.empty()) [[unlikely]]
+        enter_first_runs(p);
       if (ends_signals && p.signals)
         p.signals->erase(p.signals->lower_bound(address), p.signals->lower_bound(stop));
-      for (const u64 step = u64{1} << p.cell_shift; address < stop; address += step)
-        visit(p.cells[address % page_bytes >> p.cell_shift], address);
+      for_each_cell_in(p, address, stop, visit);
+      address = stop;
     }
   }
 
+  /// Remembers accesses that meet no others, and so need no check. Returns false if they may need one.
+  bool add_if_first(const access_run& accesses, bool writes) {
+    page& p = page_of(accesses.address);
+    if (!p.has_unused_cells() || p.signals || p.first_runs.size() == most_first_runs) return false;
+    const auto overlaps = [&, end = accesses.end()](const first_run& each) {
+      return each.accesses.address < end && accesses.address < each.accesses.end();
+    };
+    if (std::ranges::any_of(p.first_runs, overlaps)) return false;
+    if (p.first_runs.empty()) p.first_runs.reserve(2);
+    p.first_runs.push_back({accesses, writes});
+    return true;
+  }
+
   template <class Visit>
-  void for_each_used_cell(Visit visit) const {
-    for (const auto& [number, p] : pages_) {
+  void for_each_used_cell(Visit visit) {
+    for (auto& [number, p] : pages_) {
+      enter_first_runs(p);
       for (u64 i = 0; i < p.cells.size(); ++i) {
         if (!p.cells[i].is_empty()) visit(p.cells[i], number * page_bytes + (i << p.cell_shift));
       }
@@ -100,6 +147,27 @@ class shadow_memory {
   }
 
  private:
+  /// Enough for warps that read two bytes a lane.
+  static constexpr std::size_t most_first_runs = 16;
+
+  template <class Visit>
+  [[gnu::always_inline]] static void for_each_cell_in(page& p, u64 address, u64 stop, Visit visit) {
+    if (const int needed = std::countr_zero(address | stop); needed < p.cell_shift) split(p, needed);
+    for (const u64 step = u64{1} << p.cell_shift; address < stop; address += step)
+      visit(p.cells[address % page_bytes >> p.cell_shift], address);
+  }
+
+  [[gnu::noinline]] static void enter_first_runs(page& p) {
+    for (const first_run& run : p.first_runs) {
+      run.accesses.for_each([&](lane_mask lanes, u64 address) {
+        for_each_cell_in(p, address, address + run.accesses.bytes, [&](cell& c, u64) {
+          (run.writes ? c.write : c.read) = run.accesses.what.only(lanes);
+        });
+      });
+    }
+    p.first_runs.clear();
+  }
+
   page& page_of(u64 address) {
     if (address / page_bytes != last_number_) {
       last_number_ = address / page_bytes;
@@ -110,7 +178,7 @@ class shadow_memory {
 
   static void split(page& p, int cell_shift) {
     std::pmr::vector<cell> finer(page_bytes >> cell_shift, p.cells.get_allocator());
-    const bool is_fresh = p.cells.size() == 1 && p.cells[0].is_empty();
+    const bool is_fresh = p.has_unused_cells();
     for (std::size_t i = 0; !is_fresh && i < finer.size(); ++i) {
       if (const cell& old = p.cells[i >> (p.cell_shift - cell_shift)]; !old.is_empty()) finer[i] = old.copy();
     }
