@@ -17,6 +17,9 @@ bool may_be_morally_strong(const traits& a, const traits& b) {
 
 bool same_moment(const record& a, const record& b) { return a.only(0) == b.only(0); }
 
+/// A block that ended without a word to anyone is known only with its task.
+bool is_silent(const actor& who) { return who.finished && !who.has_published; }
+
 }  // namespace
 
 verdict race_detector::relate(const record& earlier, const current_access& now) const {
@@ -150,7 +153,15 @@ void race_detector::check_crowd(crowd& all, const current_access& now, u64 addre
   const auto is_settled = [&](const access_group& each) {
     return each.task == now.who.task ? !each.how.writes : each.how.writes && each.seen_by == now.who.task;
   };
-  if (!now.how.writes && std::ranges::all_of(all.groups, is_settled)) return remember(all, now.what, &now);
+  if (!now.how.writes && std::ranges::all_of(all.groups, is_settled)) {
+    // Whatever would race with this read also races with the same read by a silent block.
+    const auto stands_in = [&](const access_group& each) {
+      const record& last = each.entries.back().what;
+      return each.task == now.who.task && last.site == now.what.site && is_silent(past_.actor_of(last.actor));
+    };
+    if (now.how.strong || std::ranges::none_of(all.groups, stands_in)) remember(all, now.what, &now);
+    return;
+  }
 
   // Nothing is dropped until all are checked, since one group may have observed another.
   std::vector<std::size_t> needless;
@@ -193,11 +204,10 @@ void race_detector::remember(crowd& all, const record& what, const current_acces
 
 void race_detector::compact(const crowd& all, access_group& group, const current_access& now) const {
   std::vector<access_group::entry>& entries = group.entries;
-  // Blocks that ended without a word to anyone are known only with their task, so one stands for all.
+  // One silent block stands for all.
   std::vector<u32> sites_of_silent_blocks;
   std::erase_if(entries, [&](const access_group::entry& each) {
-    const actor& who = past_.actor_of(each.what.actor);
-    if (!who.finished || who.has_published) return false;
+    if (!is_silent(past_.actor_of(each.what.actor))) return false;
     if (std::ranges::count(sites_of_silent_blocks, each.what.site) != 0) return true;
     sites_of_silent_blocks.push_back(each.what.site);
     return false;

@@ -71,11 +71,21 @@ class Blocks(unittest.TestCase):
         self.expect_outputs(self.runs_alike("racy", ["data-race"]), len(SEEDS))
         self.expect_outputs(self.runs_alike("racy", [], "--no-check"), len(SEEDS))
 
-    def test_a_single_race_between_blocks_is_found(self):
-        for run in self.runs_alike("one_race", ["data-race"]):
+    def racers_in(self, workload, *options):
+        """The blocks and threads of the only race, and how often it was seen, for each seed."""
+        for run in self.runs_alike(workload, ["data-race"], *options):
             (finding,) = run.report["findings"]
-            threads = sorted((site["block"][0], site["thread"][0]) for site in finding["sites"])
-            self.assertEqual((threads, finding["count"]), ([(200, 5), (201, 5)], 1))
+            sites = sorted((site["block"][0], site["thread"][0]) for site in finding["sites"])
+            yield sites, finding["count"]
+
+    def test_a_single_race_between_blocks_is_found(self):
+        for racers in self.racers_in("one_race"):
+            self.assertEqual(racers, ([(200, 5), (201, 5)], 1))
+        # With few SMs, the early blocks have gone before the last one starts.
+        for racers in self.racers_in("distant_race", "--sms=2"):
+            self.assertEqual(racers, ([(3, 60), (299, 63)], 1))
+        for (reader, writer), _ in self.racers_in("late_writer", "--sms=2"):
+            self.assertEqual((reader[1], writer), (9, (299, 63)))
 
     def test_races_in_shared_memory_and_past_a_flag(self):
         self.runs_alike("shared_race", ["data-race", "unwritten-shared"])

@@ -56,6 +56,19 @@ __global__ void one_race(unsigned* data, unsigned* spare) {
     reinterpret_cast<unsigned char*>(spare)[77] = blockIdx.x & 255;
 }
 
+/// The last block reads a word that one thread of an early block wrote, in a warp's store across two pages.
+__global__ void distant_race(unsigned* data, unsigned* spare) {
+  spare[own_index() + 8] = own_value();
+  data[own_index()] = own_index() == count - 1 ? spare[3 * threads + 60 + 8] : 0;
+}
+
+/// The last block overwrites a word that every block has read.
+__global__ void late_writer(unsigned* data, unsigned* spare) {
+  data[own_index()] = spare[threadIdx.x] + own_value();
+  __syncthreads();
+  if (own_index() == count - 1) spare[9] = 1;
+}
+
 __global__ void shared_race(unsigned* data, unsigned*) {
   __shared__ unsigned tile[threads];
   tile[threadIdx.x] = own_value();
@@ -193,6 +206,8 @@ int main(int argc, char** argv) {
       {"talk", [] { return run(talk); }},
       {"racy", [] { return run(racy); }},
       {"one_race", [] { return run(one_race); }},
+      {"distant_race", [] { return run(distant_race); }},
+      {"late_writer", [] { return run(late_writer); }},
       {"shared_race", [] { return run(shared_race); }},
       {"unfenced_chain", [] { return run(chain<false>); }},
       {"broken_chain", [] { return run(chain<true, 201>); }},
