@@ -18,22 +18,24 @@ u64 read_clock(warp& w, int lane) {
 
 struct vector_register {
   std::string_view name;
-  extent (*read)(warp&, int);
+  /// One axis at a time, because picking it from a returned extent stalls the processor.
+  u32 (*read)(warp&, int lane, int axis);
 };
 
 constexpr vector_register vector_registers[] = {
     {"%tid",
-     [](warp& w, int lane) {
+     [](warp& w, int lane, int axis) {
        const auto rank = static_cast<u32>(w.index * warp_size + lane);
-       return rank < w.launch.block[0] ? extent{{rank, 0, 0}} : w.launch.block.point(rank);
+       if (rank < w.launch.block[0]) return axis == 0 ? rank : 0;
+       return w.launch.block.point(rank)[axis];
      }},
-    {"%ntid", [](warp& w, int) { return w.launch.block; }},
-    {"%ctaid", [](warp& w, int) { return w.block.index; }},
-    {"%nctaid", [](warp& w, int) { return w.launch.grid; }},
-    {"%clusterid", [](warp& w, int) { return w.block.cluster.index; }},
-    {"%nclusterid", [](warp& w, int) { return w.launch.clusters_in_grid(); }},
-    {"%cluster_ctaid", [](warp& w, int) { return w.launch.cluster.point(w.block.rank); }},
-    {"%cluster_nctaid", [](warp& w, int) { return w.launch.cluster; }},
+    {"%ntid", [](warp& w, int, int axis) { return w.launch.block[axis]; }},
+    {"%ctaid", [](warp& w, int, int axis) { return w.block.index[axis]; }},
+    {"%nctaid", [](warp& w, int, int axis) { return w.launch.grid[axis]; }},
+    {"%clusterid", [](warp& w, int, int axis) { return w.block.cluster.index[axis]; }},
+    {"%nclusterid", [](warp& w, int, int axis) { return w.launch.clusters_in_grid()[axis]; }},
+    {"%cluster_ctaid", [](warp& w, int, int axis) { return w.launch.cluster.point(w.block.rank)[axis]; }},
+    {"%cluster_nctaid", [](warp& w, int, int axis) { return w.launch.cluster[axis]; }},
 };
 
 struct scalar_register {
@@ -96,7 +98,7 @@ std::function<u64(warp&, int)> special_register(std::string_view name) {
     return {};
   for (const vector_register& each : vector_registers) {
     if (name.substr(0, dot) != each.name) continue;
-    return [read = each.read, axis = name.back() - 'x'](warp& w, int lane) { return read(w, lane)[axis]; };
+    return [read = each.read, axis = name.back() - 'x'](warp& w, int lane) { return read(w, lane, axis); };
   }
   return {};
 }
