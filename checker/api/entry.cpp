@@ -4,7 +4,8 @@
 
 namespace checker::api {
 
-int run_call(call_style style, bool needs_initialising, error (*body)(process&, void*), void* closure) noexcept {
+int run_call(call_style style, bool needs_initialising, error (*body)(process&, void*),
+             void* closure) noexcept {
   process& p = process::instance();
   const std::scoped_lock held(p.engine.lock);
   this_thread.style = style;

@@ -13,7 +13,8 @@ namespace checker::api {
 int code_of(error cause, bool is_driver);
 
 /// Holds the lock while `body(process, closure)` runs, and returns the interface's code.
-int run_call(call_style style, bool needs_initialising, error (*body)(process&, void*), void* closure) noexcept;
+int run_call(call_style style, bool needs_initialising, error (*body)(process&, void*),
+             void* closure) noexcept;
 
 template <class Body>
 int run_call(call_style style, bool needs_initialising, Body body) noexcept {
@@ -61,10 +62,11 @@ inline void accept_hint(process& p) { p.current_context(); }
 
 // Names are strings, as the toolkit's headers declare them with other types, and redefine many as macros.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define EXPORT_NUMBERED(number, name, ...)                                                       \
-  extern "C" {                                                                                   \
-  [[gnu::used]] static auto* resolve_##number() { return &__VA_ARGS__; }                         \
-  [[gnu::visibility("default"), gnu::ifunc("resolve_" #number)]] decltype(__VA_ARGS__) exported_##number asm(name); \
+#define EXPORT_NUMBERED(number, name, ...)                                              \
+  extern "C" {                                                                          \
+  [[gnu::used]] static auto* resolve_##number() { return &__VA_ARGS__; }                \
+  [[gnu::visibility("default"),                                                         \
+    gnu::ifunc("resolve_" #number)]] decltype(__VA_ARGS__) exported_##number asm(name); \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 #define EXPORT_COUNTED(number, ...) EXPORT_NUMBERED(number, __VA_ARGS__)
@@ -72,8 +74,9 @@ inline void accept_hint(process& p) { p.current_context(); }
 /// Exports a function as it is.
 #define EXPORT(name, ...) EXPORT_COUNTED(__COUNTER__, name, __VA_ARGS__)
 
-#define ENTRY(name, ...) \
-  EXPORT(name, checker::api::entry_point<checker::api::style_of(name), !checker::api::works_before_init(name), __VA_ARGS__>::call)
+#define ENTRY(name, ...)                                               \
+  EXPORT(name, checker::api::entry_point<checker::api::style_of(name), \
+                                         !checker::api::works_before_init(name), __VA_ARGS__>::call)
 
 /// These add the form in which stream 0 is the calling thread's own: of a call that takes a stream, and of one
 /// that always uses stream 0.

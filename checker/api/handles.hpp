@@ -14,7 +14,8 @@ namespace checker::api {
 template <class Handle, class Object>
 class handle_table {
  public:
-  explicit handle_table(device::error for_unknown = device::error::invalid_value) : for_unknown_(for_unknown) {}
+  explicit handle_table(device::error for_unknown = device::error::invalid_value)
+      : for_unknown_(for_unknown) {}
 
   Handle add(std::shared_ptr<Object> object) {
     const auto handle = std::bit_cast<Handle>(next_ += alignof(std::max_align_t));

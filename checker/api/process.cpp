@@ -24,7 +24,8 @@ process* create_process() try {
 }  // namespace
 
 void thread_state::push(device::context& which) {
-  if (depth == contexts.size()) throw refusal("a thread has pushed more than 64 contexts. Pop each after use");
+  if (depth == contexts.size())
+    throw refusal("a thread has pushed more than 64 contexts. Pop each after use");
   contexts[depth++] = &which;
 }
 

@@ -24,7 +24,7 @@ void refuse(const char* message) {
 
 /// For the host when it stands in for a kernel. Returns the runtime's code.
 int copy_in_stream(void* to, const void* from, std::size_t width, const std::size_t* pitches,
- const std::size_t* counts, std::size_t loops, CUstream on) {
+                   const std::size_t* counts, std::size_t loops, CUstream on) {
   return run_call({}, false, [&](process& p) {
     device::copy(p, *p.stream_of(on), "a PyTorch operator", {to, {pitches, pitches + loops}},
                  {from, {pitches, pitches + loops}}, {width, {counts, counts + loops}},

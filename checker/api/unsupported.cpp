@@ -8,16 +8,17 @@ namespace {
 
 int refuse(const char* name) {
   return checker::api::run_call(checker::api::style_of(name), false, [&](checker::api::process&) {
-    throw checker::refusal(fmt::format(
-        "the program calls {}, which is not simulated. Run that part on a GPU, or leave it out of the checked run",
-        name));
+    throw checker::refusal(
+        fmt::format("the program calls {}, which is not simulated. Run that part on a GPU, or leave it out "
+                    "of the checked run",
+                    name));
   });
 }
 
 }  // namespace
 
 // Weak, so that a real definition wins.
-#define NAME(name, ...)                                                                \
+#define NAME(name, ...)                                                                   \
   extern "C" [[gnu::visibility("default"), gnu::weak]] int unwritten_##name() asm(#name); \
   int unwritten_##name() { return refuse(#name); }
 

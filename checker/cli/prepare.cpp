@@ -93,7 +93,8 @@ void divert_python(const fs::path& scratch) {
   const fs::path libraries = beside_this_program(WARPWISE_LOADER_FILE).parent_path();
   put_first("PYTHONPATH", libraries / "python");
   // A cubin from an earlier run would have no PTX, and what is tuned here must not be used on a GPU.
-  for (const char* cache : {"CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"})
+  for (const char* cache :
+       {"CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"})
     setenv(cache, (scratch / cache).c_str(), 1);
   // CuPy's prebuilt reductions have no PTX; the ones that it compiles do.
   setenv("CUPY_ACCELERATORS", "", 1);

@@ -17,8 +17,8 @@ std::pair<std::size_t, std::size_t> pitch_and_size(std::size_t width, std::size_
 void register_host_memory(platform& p, context& owner, void* start, std::size_t bytes);
 
 /// First waits for every device that can reach it.
-void free_when_idle(platform& p, const void* start,
-                    std::initializer_list<machine::memory_kind> kinds, error if_unknown = error::invalid_value);
+void free_when_idle(platform& p, const void* start, std::initializer_list<machine::memory_kind> kinds,
+                    error if_unknown = error::invalid_value);
 
 /// A pool keeps nothing for reuse, so that a use after a free is seen.
 struct memory_pool {

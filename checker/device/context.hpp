@@ -4,7 +4,6 @@
 #include <map>
 #include <memory>
 
-
 namespace checker::device {
 
 struct stream;
@@ -20,7 +19,6 @@ struct context {
   std::shared_ptr<stream> legacy_stream;
   /// By the thread's number.
   std::map<int, std::shared_ptr<stream>> thread_streams;
-  
 
   /// Kept for the program to read back. None changes how a kernel runs here.
   struct preferences {

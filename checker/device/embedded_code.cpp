@@ -3,7 +3,6 @@
 #include <cstring>
 #include <set>
 
-
 #include <fmt/core.h>
 #include <link.h>
 
@@ -84,16 +83,16 @@ std::vector<std::string> ptx_of(const void* code, int arch, const cubin_sources&
   std::set<int> other_targets;
   for (const void* each : fat_binaries) {
     const std::vector<ptx::fat_entry> entries = entries_of(each);
-    if (const ptx::fat_entry* best = ptx::best_ptx(entries, arch))
-      modules.push_back(ptx::unpack_text(*best));
+    if (const ptx::fat_entry* best = ptx::best_ptx(entries, arch)) modules.push_back(ptx::unpack_text(*best));
     for (const ptx::fat_entry& entry : entries) {
       if (entry.is_ptx) other_targets.insert(entry.arch);
     }
   }
   if (!modules.empty()) return modules;
   if (is_cubin(code)) {
-    throw refusal("it is a cubin with no PTX, and was not compiled in this run. Load PTX or a fat binary with PTX, or "
-                  "build the cubin with -lineinfo, which keeps the PTX in it");
+    throw refusal(
+        "it is a cubin with no PTX, and was not compiled in this run. Load PTX or a fat binary with PTX, or "
+        "build the cubin with -lineinfo, which keeps the PTX in it");
   }
   if (other_targets.empty()) throw refusal("its file has machine code but no PTX. " + how_to_embed_ptx(arch));
   throw refusal(fmt::format("its PTX is for sm_{}, which an sm_{} cannot run. {}, or choose another --arch",

@@ -6,7 +6,6 @@
 
 #include "device/cubins.hpp"
 
-
 namespace checker::device {
 
 /// `code` is a compiler's wrapper, a fat binary, a cubin or PTX text. Throws `refusal` if it has no PTX for `arch`.

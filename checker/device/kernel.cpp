@@ -117,8 +117,8 @@ void launch(platform& p, stream& on, const kernel_info& kernel, const launch_req
   const machine::u64 room = kernel.resident_blocks(shape);
   require(!request.cooperative || shape.grid.volume() <= room, error::cooperative_too_large);
   if (room == 0)
-    throw refusal(fmt::format("cannot run {}: a cluster does not fit on {} SMs. Raise --sms", kernel.code.name,
-                              p.model.sms));
+    throw refusal(fmt::format("cannot run {}: a cluster does not fit on {} SMs. Raise --sms",
+                              kernel.code.name, p.model.sms));
   p.submit(on, {on.device(), kernel_call{&kernel.code, shape, std::move(parameters), request.cooperative,
                                          request.may_overlap && p.model.arch >= 90}});
 }

@@ -155,11 +155,9 @@ void stream_set::forbid_capture(const std::shared_ptr<capture>& under_way, error
 void stream_set::forbid_strict_capture(capture_mode of_thread) const {
   for (const stream_ptr& each : created_) {
     const std::shared_ptr<capture>& under_way = each->capturing;
-    if (!under_way || under_way->mode == capture_mode::relaxed ||
-        of_thread == capture_mode::relaxed)
+    if (!under_way || under_way->mode == capture_mode::relaxed || of_thread == capture_mode::relaxed)
       continue;
-    const bool both_global =
-        under_way->mode == capture_mode::global && of_thread == capture_mode::global;
+    const bool both_global = under_way->mode == capture_mode::global && of_thread == capture_mode::global;
     if (both_global || under_way->thread == std::this_thread::get_id()) forbid_capture(under_way);
   }
 }

@@ -103,7 +103,7 @@ class stream_set {
   void add_implicit_order(stream& s, std::vector<operation_ptr>& after);
 
   work_graph& work_;
-  
+
   std::vector<stream_ptr> created_;
   unsigned long long next_id_ = 1;
 };

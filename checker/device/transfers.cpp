@@ -40,10 +40,12 @@ class runs {
 
   void fill_run(u64 i, fill_pattern pattern) const {
     const auto low = static_cast<machine::u8>(pattern.value);
-    const bool is_one_byte = ((pattern.value ^ low * 0x01010101U) & machine::low_bits(8 * static_cast<int>(pattern.bytes))) == 0;
+    const bool is_one_byte =
+        ((pattern.value ^ low * 0x01010101U) & machine::low_bits(8 * static_cast<int>(pattern.bytes))) == 0;
     if (is_one_byte) return owner_->fill(start_of(i), width(), low);
     std::byte* bytes = run(i);
-    for (u64 at = 0; at < width(); at += pattern.bytes) std::memcpy(bytes + at, &pattern.value, pattern.bytes);
+    for (u64 at = 0; at < width(); at += pattern.bytes)
+      std::memcpy(bytes + at, &pattern.value, pattern.bytes);
   }
 
   void add_ranges(std::vector<analysis::host_range>& ranges, bool writes) const {

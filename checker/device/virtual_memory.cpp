@@ -27,8 +27,8 @@ void virtual_memory::unreserve(u64 address, u64 size) {
 std::shared_ptr<physical_memory> virtual_memory::create(u64 size, int device) try {
   require(size != 0 && size % granularity == 0);
   require(size <= machine::device_model::memory_bytes, error::out_of_memory);
-  return std::make_shared<physical_memory>(
-      physical_memory{std::make_unique<machine::allocation>(machine::memory_kind::device, 0, size, device, "")});
+  return std::make_shared<physical_memory>(physical_memory{
+      std::make_unique<machine::allocation>(machine::memory_kind::device, 0, size, device, "")});
 } catch (const std::bad_alloc&) {
   throw failure{error::out_of_memory};
 }
@@ -62,7 +62,8 @@ void virtual_memory::map(u64 address, u64 size, std::shared_ptr<physical_memory>
   require(address % granularity == 0 && size != 0 && size % granularity == 0);
   require(size == what->store->size(), error::not_supported);
   const auto after = r.mappings.lower_bound(address + size);
-  require(after == r.mappings.begin() || std::prev(after)->first + std::prev(after)->second.size() <= address);
+  require(after == r.mappings.begin() ||
+          std::prev(after)->first + std::prev(after)->second.size() <= address);
   if (what->is_mapped) {
     throw refusal(
         "memory that is mapped at two addresses at once is not simulated, as races between the two would go "

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "analysis/clock.hpp"
-#include "machine/scheduler.hpp"
-#include "report/run_folder.hpp"
 #include "device/errors.hpp"
 #include "device/task.hpp"
+#include "machine/scheduler.hpp"
+#include "report/run_folder.hpp"
 
 namespace checker::analysis {
 class analyser;

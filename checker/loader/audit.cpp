@@ -37,7 +37,8 @@ extern "C" {
 unsigned la_version(unsigned version) { return version; }
 
 char* la_objsearch(const char* name, uintptr_t*, unsigned flag) {
-  const bool is_replaced = flag == LA_SER_ORIG && (names_library(name, "libcudart") || names_library(name, "libcuda"));
+  const bool is_replaced =
+      flag == LA_SER_ORIG && (names_library(name, "libcudart") || names_library(name, "libcuda"));
   return is_replaced ? runtime_path() : const_cast<char*>(name);
 }
 
@@ -48,9 +49,11 @@ unsigned la_objopen(link_map* file, Lmid_t, uintptr_t*) {
   return LA_FLG_BINDFROM;
 }
 
-uintptr_t la_symbind64(Elf64_Sym* symbol, unsigned, uintptr_t* user, uintptr_t* provider, unsigned*, const char* name) {
+uintptr_t la_symbind64(Elf64_Sym* symbol, unsigned, uintptr_t* user, uintptr_t* provider, unsigned*,
+                       const char* name) {
   // For dlsym this is called if either file asked for it.
-  const bool is_watched = is_compiler(file_of(provider)) && !is_compiler(file_of(user)) && !is_ours(file_of(user));
+  const bool is_watched =
+      is_compiler(file_of(provider)) && !is_compiler(file_of(user)) && !is_ours(file_of(user));
   return is_watched ? watch_compiler_call(name, symbol->st_value) : symbol->st_value;
 }
 }

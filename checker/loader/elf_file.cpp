@@ -20,7 +20,8 @@ elf_file::elf_file(const char* path) {
   segments_ = records_in<Elf64_Phdr>(part(whole_, header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr)));
   sections_ = records_in<Elf64_Shdr>(part(whole_, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr)));
   if (header.e_shstrndx < sections_.size())
-    section_names_ = part(whole_, sections_[header.e_shstrndx].sh_offset, sections_[header.e_shstrndx].sh_size);
+    section_names_ =
+        part(whole_, sections_[header.e_shstrndx].sh_offset, sections_[header.e_shstrndx].sh_size);
 }
 
 elf_file::~elf_file() {

@@ -30,8 +30,9 @@ class elf_file {
   }
 
   static std::string_view part(std::string_view bytes, std::uint64_t offset, std::uint64_t size = -1) {
-    return offset < bytes.size() ? std::string_view(bytes.data() + offset, std::min(size, bytes.size() - offset))
-                                 : std::string_view();
+    return offset < bytes.size()
+               ? std::string_view(bytes.data() + offset, std::min(size, bytes.size() - offset))
+               : std::string_view();
   }
 
   /// Up to the first zero.

@@ -52,7 +52,8 @@ void redirect_static_runtime(const char* path, std::uintptr_t load_address) {
   const std::uintptr_t start = (load_address + first) & -static_cast<std::uintptr_t>(getpagesize());
   const auto protect = [&](int rights) {
     if (mprotect(std::bit_cast<void*>(start), load_address + last + sizeof(jump) - start, rights) != 0)
-      refuse(path, "this system does not let its static CUDA runtime be replaced. Build it with -cudart shared");
+      refuse(path,
+             "this system does not let its static CUDA runtime be replaced. Build it with -cudart shared");
   };
 
   protect(PROT_READ | PROT_WRITE);

@@ -99,7 +99,8 @@ std::string describe(const request& r) {
   if (memory == nullptr || may_use(r, *memory)) return text;
   if (memory->kind() == memory_kind::constant) return text + ", which is constant memory";
   if (!r.may_be(state_space::global)) return text + ", which is global memory";
-  if (memory->rights()) return text + fmt::format(", whose mapping does not allow device {} that", r.w.launch.device);
+  if (memory->rights())
+    return text + fmt::format(", whose mapping does not allow device {} that", r.w.launch.device);
   return text + fmt::format(" on device {}, to which device {} has not enabled peer access", memory->device(),
                             r.w.launch.device);
 }

@@ -53,7 +53,8 @@ allocation::allocation(memory_kind kind, u64 address, u64 size, int device, std:
   if (is_host_visible()) address_ = std::bit_cast<u64>(host_);
 }
 
-allocation::allocation(std::shared_ptr<allocation> range, u64 address, u64 size, int device, access_rights rights)
+allocation::allocation(std::shared_ptr<allocation> range, u64 address, u64 size, int device,
+                       access_rights rights)
     : kind_(memory_kind::device),
       address_(address),
       size_(size),

@@ -63,7 +63,8 @@ std::string problems_to_text(const outcome& result) {
 std::string to_text(const outcome& result) {
   std::string text = problems_to_text(result);
   if (!result.unchecked.empty())
-    text += fmt::format("{}not checked, but computed on the CPU: {}\n", prefix, fmt::join(result.unchecked, ", "));
+    text += fmt::format("{}not checked, but computed on the CPU: {}\n", prefix,
+                        fmt::join(result.unchecked, ", "));
   if (!result.refusals.empty()) return text;
 
   text += fmt::format("{}{} ran to the end on a simulated sm_{}", prefix, counted(result.kernels, "kernel"),

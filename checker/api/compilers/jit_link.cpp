@@ -38,14 +38,16 @@ std::string optimised_ptx(const real_library& linker, const link_record& link) {
     if (type != input_type::cubin && type != input_type::ptx)
       linker.call("nvJitLinkAddData", again, type, code.data(), code.size(), "input");
   }
-  std::string text = linker.call("nvJitLinkComplete", again) ? linker.get_text("nvJitLinkGetLinkedPtx", again) : "";
+  std::string text =
+      linker.call("nvJitLinkComplete", again) ? linker.get_text("nvJitLinkGetLinkedPtx", again) : "";
   linker.call("nvJitLinkDestroy", &again);
   return text;
 }
 
 /// What has no PTX is left out, and a kernel that needs it is refused when it is used.
 void add_ptx_of(process& p, const std::string& code, std::vector<std::string>& modules) try {
-  for (std::string& each : device::ptx_of(code.c_str(), p.model.arch, p.cubins)) modules.push_back(std::move(each));
+  for (std::string& each : device::ptx_of(code.c_str(), p.model.arch, p.cubins))
+    modules.push_back(std::move(each));
 } catch (const refusal&) {
   return;
 }
@@ -56,10 +58,11 @@ int create(int (*real)(void**, unsigned, const char**), void** handle, unsigned 
   return result;
 }
 
-int add_data(int (*real)(void*, input_type, const char*, std::size_t, const char*), void* handle, input_type type,
-             const char* code, std::size_t bytes, const char* name) {
+int add_data(int (*real)(void*, input_type, const char*, std::size_t, const char*), void* handle,
+             input_type type, const char* code, std::size_t bytes, const char* name) {
   const int result = real(handle, type, code, bytes, name);
-  if (result == 0) run_aside([&](process&) { records()[handle].inputs.emplace_back(type, std::string(code, bytes)); });
+  if (result == 0)
+    run_aside([&](process&) { records()[handle].inputs.emplace_back(type, std::string(code, bytes)); });
   return result;
 }
 
@@ -78,7 +81,8 @@ int get_cubin(int (*real)(void*, void*), void* handle, void* cubin) {
   link_record link;
   run_aside([&](process&) { link = records()[handle]; });
   std::vector<std::string> modules;
-  if (std::string text = optimised_ptx(real_library(real), link); !text.empty()) modules.push_back(std::move(text));
+  if (std::string text = optimised_ptx(real_library(real), link); !text.empty())
+    modules.push_back(std::move(text));
   run_aside([&](process& p) {
     for (const auto& [type, code] : link.inputs) {
       if (type == input_type::cubin || type == input_type::ptx || type == input_type::fat_binary)

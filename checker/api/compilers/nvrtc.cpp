@@ -6,10 +6,12 @@ namespace checker::api {
 namespace {
 
 bool asks_for_lines(std::string_view option) {
-  return option == "-lineinfo" || option == "--generate-line-info" || option == "-G" || option == "--device-debug";
+  return option == "-lineinfo" || option == "--generate-line-info" || option == "-G" ||
+         option == "--device-debug";
 }
 
-int compile(int (*real)(void*, int, const char* const*), void* program, int count, const char* const* options) {
+int compile(int (*real)(void*, int, const char* const*), void* program, int count,
+            const char* const* options) {
   if (count < 0 || (count > 0 && options == nullptr)) return real(program, count, options);
   std::vector<const char*> all(options, options + count);
   if (std::ranges::none_of(all, asks_for_lines)) all.push_back("-lineinfo");

@@ -20,14 +20,16 @@ void create(process& p, CUcontext* handle, unsigned flags, CUdevice device) {
   *handle = handle_of(&made);
 }
 
-void create_with_affinity(process& p, CUcontext* handle, const void*, int affinities, unsigned flags, CUdevice device) {
+void create_with_affinity(process& p, CUcontext* handle, const void*, int affinities, unsigned flags,
+                          CUdevice device) {
   if (affinities != 0) throw refusal("a context on a part of a device is not simulated. Use --sms instead");
   create(p, handle, flags, device);
 }
 
-void create_with_parameters(process& p, CUcontext* handle, const CUctxCreateParams* parameters, unsigned flags,
-                            CUdevice device) {
-  create_with_affinity(p, handle, nullptr, parameters != nullptr ? parameters->numExecAffinityParams : 0, flags, device);
+void create_with_parameters(process& p, CUcontext* handle, const CUctxCreateParams* parameters,
+                            unsigned flags, CUdevice device) {
+  create_with_affinity(p, handle, nullptr, parameters != nullptr ? parameters->numExecAffinityParams : 0,
+                       flags, device);
 }
 
 void destroy(process& p, CUcontext handle) {
@@ -55,7 +57,9 @@ void set_current(process& p, CUcontext handle) {
 }
 
 void get_current(process&, CUcontext* handle) { given(handle) = handle_of(this_thread.context()); }
-void get_device_of(process& p, CUdevice* device, CUcontext handle) { given(device) = p.context_of(handle).device; }
+void get_device_of(process& p, CUdevice* device, CUcontext handle) {
+  given(device) = p.context_of(handle).device;
+}
 void get_device(process& p, CUdevice* device) { get_device_of(p, device, nullptr); }
 void get_id(process& p, CUcontext handle, unsigned long long* id) { given(id) = p.context_of(handle).id; }
 void get_flags(process& p, unsigned* flags) { given(flags) = p.current_context().settings.flags; }
@@ -83,7 +87,9 @@ void release_primary(process& p, CUdevice device) {
   reset_primary(p, device);
 }
 
-void set_primary_flags(process& p, CUdevice device, unsigned flags) { p.primary_context(device).settings.flags = flags; }
+void set_primary_flags(process& p, CUdevice device, unsigned flags) {
+  p.primary_context(device).settings.flags = flags;
+}
 
 void get_primary_state(process& p, CUdevice device, unsigned* flags, int* is_active) {
   given(flags) = p.primary_context(device).settings.flags;

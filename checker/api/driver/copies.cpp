@@ -27,14 +27,16 @@ pitched corner_of(CUmemorytype type, const void* host, CUdeviceptr device, std::
 
 template <ends OnDevice, class... Stream>
 void copy(process& p, void* to, const void* from, std::size_t bytes, Stream... on) {
-  transfer(p, {to, {}, (OnDevice & target) != 0}, {from, {}, (OnDevice & source) != 0}, {bytes}, ordering_of(on...));
+  transfer(p, {to, {}, (OnDevice & target) != 0}, {from, {}, (OnDevice & source) != 0}, {bytes},
+           ordering_of(on...));
 }
 
 template <class... Stream>
 void copy_rows(process& p, const CUDA_MEMCPY2D* what, Stream... on) {
   const CUDA_MEMCPY2D& c = given(what);
   const auto pitch = [&](std::size_t stated) { return stated != 0 ? stated : c.WidthInBytes; };
-  transfer(p, corner_of(c.dstMemoryType, c.dstHost, c.dstDevice, c.dstXInBytes, {c.dstY}, {pitch(c.dstPitch)}),
+  transfer(p,
+           corner_of(c.dstMemoryType, c.dstHost, c.dstDevice, c.dstXInBytes, {c.dstY}, {pitch(c.dstPitch)}),
            corner_of(c.srcMemoryType, c.srcHost, c.srcDevice, c.srcXInBytes, {c.srcY}, {pitch(c.srcPitch)}),
            {c.WidthInBytes, {c.Height}}, ordering_of(on...));
 }
@@ -47,17 +49,21 @@ void copy_box(process& p, const CUDA_MEMCPY3D* what, Stream... on) {
     return std::vector{row, row * (height != 0 ? height : c.Height)};
   };
   transfer(p,
-           corner_of(c.dstMemoryType, c.dstHost, c.dstDevice, c.dstXInBytes, {c.dstY, c.dstZ}, pitches(c.dstPitch, c.dstHeight)),
-           corner_of(c.srcMemoryType, c.srcHost, c.srcDevice, c.srcXInBytes, {c.srcY, c.srcZ}, pitches(c.srcPitch, c.srcHeight)),
+           corner_of(c.dstMemoryType, c.dstHost, c.dstDevice, c.dstXInBytes, {c.dstY, c.dstZ},
+                     pitches(c.dstPitch, c.dstHeight)),
+           corner_of(c.srcMemoryType, c.srcHost, c.srcDevice, c.srcXInBytes, {c.srcY, c.srcZ},
+                     pitches(c.srcPitch, c.srcHeight)),
            {c.WidthInBytes, {c.Height, c.Depth}}, ordering_of(on...));
 }
 
-void copy_to_peer_in_stream(process& p, void* to, CUcontext, const void* from, CUcontext, std::size_t bytes, CUstream on) {
+void copy_to_peer_in_stream(process& p, void* to, CUcontext, const void* from, CUcontext, std::size_t bytes,
+                            CUstream on) {
   copy<both>(p, to, from, bytes, on);
 }
 
 /// It comes after the earlier work of both contexts, and before their later work.
-void copy_to_peer(process& p, void* to, CUcontext to_owner, const void* from, CUcontext from_owner, std::size_t bytes) {
+void copy_to_peer(process& p, void* to, CUcontext to_owner, const void* from, CUcontext from_owner,
+                  std::size_t bytes) {
   for (CUcontext each : {to_owner, from_owner}) p.synchronise(p.context_of(each));
   copy<both>(p, to, from, bytes);
   p.synchronise(p.current_context());
@@ -75,7 +81,8 @@ void set(process& p, void* start, Value value, std::size_t count, Stream... on) 
 }
 
 template <class Value, class... Stream>
-void set_rows(process& p, void* start, std::size_t pitch, Value value, std::size_t width, std::size_t height, Stream... on) {
+void set_rows(process& p, void* start, std::size_t pitch, Value value, std::size_t width, std::size_t height,
+              Stream... on) {
   fill(p, {start, {height > 1 ? pitch : width * sizeof value}}, value, {width, {height}}, ordering_of(on...));
 }
 

@@ -20,7 +20,9 @@ constexpr exported_name names[] = {
 };
 
 /// "cuMemcpyHtoD_v2_ptds" is a form of "cuMemcpyHtoD".
-bool is_form_of(std::string_view name, std::string_view base) { return name.substr(0, name.find('_')) == base; }
+bool is_form_of(std::string_view name, std::string_view base) {
+  return name.substr(0, name.find('_')) == base;
+}
 
 void* own_symbol(std::string_view name) {
   static void* const self = [] {
@@ -35,11 +37,14 @@ CUdriverProcAddressQueryResult find(const char* base, void** function, int versi
   require(flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
   const bool wants_per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM ||
                                 (flags == CU_GET_PROC_ADDRESS_DEFAULT && this_thread.style.per_thread);
-  const auto rank = [](const exported_name& each) { return std::pair(style_of(each.name).per_thread, each.since); };
+  const auto rank = [](const exported_name& each) {
+    return std::pair(style_of(each.name).per_thread, each.since);
+  };
   const exported_name* best = nullptr;
   auto result = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
   for (const exported_name& each : names) {
-    if (!is_form_of(each.name, &given(base)) || (style_of(each.name).per_thread && !wants_per_thread)) continue;
+    if (!is_form_of(each.name, &given(base)) || (style_of(each.name).per_thread && !wants_per_thread))
+      continue;
     result = CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
     if (each.since <= version && (best == nullptr || rank(each) > rank(*best))) best = &each;
   }
@@ -64,16 +69,19 @@ void find_for_runtime(process& p, const char* name, void** function, machine::u6
 
 [[gnu::noinline]] int get_private_table() {
   Dl_info caller{};
-  const std::string_view file = dladdr(__builtin_return_address(0), &caller) != 0 ? caller.dli_fname : "the program";
+  const std::string_view file =
+      dladdr(__builtin_return_address(0), &caller) != 0 ? caller.dli_fname : "the program";
   // These only look for the driver's cache, and do without it.
   for (const char* compiler : {"/libnvrtc", "/libnvJitLink", "/libnvvm"}) {
     if (file.find(compiler) != std::string_view::npos) return CUDA_ERROR_NOT_SUPPORTED;
   }
   return run_call({.is_driver = true}, false, [&](process&) {
-    throw refusal(fmt::format(
-        "{} asks for the driver's undocumented tables, which are not simulated. NVIDIA's closed libraries, such as "
-        "cuBLAS, cannot run here: compute that part on the CPU. If it is your own file, build it with -cudart shared",
-        file));
+    throw refusal(
+        fmt::format("{} asks for the driver's undocumented tables, which are not simulated. NVIDIA's closed "
+                    "libraries, such as "
+                    "cuBLAS, cannot run here: compute that part on the CPU. If it is your own file, build it "
+                    "with -cudart shared",
+                    file));
   });
 }
 

@@ -23,8 +23,8 @@ void reserve(process& p, u64* address, std::size_t bytes, std::size_t alignment,
 
 void unreserve(process& p, u64 address, std::size_t bytes) { p.mappings.unreserve(address, bytes); }
 
-void create(process& p, CUmemGenericAllocationHandle* handle, std::size_t bytes, const CUmemAllocationProp* properties,
-            u64 flags) {
+void create(process& p, CUmemGenericAllocationHandle* handle, std::size_t bytes,
+            const CUmemAllocationProp* properties, u64 flags) {
   require(handle != nullptr && flags == 0 && given(properties).type == CU_MEM_ALLOCATION_TYPE_PINNED);
   *handle = p.physical_handles.add(device::virtual_memory::create(bytes, device_at(p, properties->location)));
 }
@@ -41,7 +41,8 @@ void describe(process& p, CUmemAllocationProp* properties, CUmemGenericAllocatio
   properties->location = {CU_MEM_LOCATION_TYPE_DEVICE, p.physical_handles.at(handle)->store->device()};
 }
 
-void map(process& p, u64 address, std::size_t bytes, std::size_t offset, CUmemGenericAllocationHandle handle, u64 flags) {
+void map(process& p, u64 address, std::size_t bytes, std::size_t offset, CUmemGenericAllocationHandle handle,
+         u64 flags) {
   require(flags == 0);
   require(offset == 0, error::not_supported);
   p.mappings.map(address, bytes, p.physical_handles.at(handle));
@@ -49,9 +50,11 @@ void map(process& p, u64 address, std::size_t bytes, std::size_t offset, CUmemGe
 
 void unmap(process& p, u64 address, std::size_t bytes) { p.mappings.unmap(address, bytes); }
 
-void set_access(process& p, u64 address, std::size_t bytes, const CUmemAccessDesc* rights, std::size_t count) {
+void set_access(process& p, u64 address, std::size_t bytes, const CUmemAccessDesc* rights,
+                std::size_t count) {
   for (const CUmemAccessDesc& each : std::span(&given(rights), count)) {
-    p.mappings.set_access(address, bytes, device_at(p, each.location), each.flags != CU_MEM_ACCESS_FLAGS_PROT_NONE,
+    p.mappings.set_access(address, bytes, device_at(p, each.location),
+                          each.flags != CU_MEM_ACCESS_FLAGS_PROT_NONE,
                           each.flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
   }
 }

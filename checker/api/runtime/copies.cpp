@@ -17,7 +17,8 @@ void transfer(process& p, pitched to, pitched from, const box& size, cudaMemcpyK
 }
 
 void fill(process& p, const pitched& to, int value, const box& size, ordering order) {
-  device::fill(p, *p.stream_of(order.on), "cudaMemset", to, {static_cast<std::uint8_t>(value)}, size, order.waits);
+  device::fill(p, *p.stream_of(order.on), "cudaMemset", to, {static_cast<std::uint8_t>(value)}, size,
+               order.waits);
 }
 
 pitched corner_of(const cudaPitchedPtr& whole, cudaPos at = {}) {
@@ -48,20 +49,20 @@ void copy(process& p, void* to, const void* from, std::size_t bytes, cudaMemcpyK
 }
 
 template <class... Stream>
-void copy_rows(process& p, void* to, std::size_t to_pitch, const void* from, std::size_t from_pitch, std::size_t width,
-               std::size_t height, cudaMemcpyKind kind, Stream... on) {
+void copy_rows(process& p, void* to, std::size_t to_pitch, const void* from, std::size_t from_pitch,
+               std::size_t width, std::size_t height, cudaMemcpyKind kind, Stream... on) {
   transfer(p, {to, {to_pitch}}, {from, {from_pitch}}, {width, {height}}, kind, ordering_of(on...));
 }
 
 template <class... Stream>
 void copy_box(process& p, const cudaMemcpy3DParms* what, Stream... on) {
   require(given(what).srcArray == nullptr && what->dstArray == nullptr, error::invalid_handle);
-  transfer(p, corner_of(what->dstPtr, what->dstPos), corner_of(what->srcPtr, what->srcPos), box_of(what->extent),
-           what->kind, ordering_of(on...));
+  transfer(p, corner_of(what->dstPtr, what->dstPos), corner_of(what->srcPtr, what->srcPos),
+           box_of(what->extent), what->kind, ordering_of(on...));
 }
 
-void copy_to_peer_in_stream(process& p, void* to, int to_device, const void* from, int from_device, std::size_t bytes,
-                            CUstream on) {
+void copy_to_peer_in_stream(process& p, void* to, int to_device, const void* from, int from_device,
+                            std::size_t bytes, CUstream on) {
   for (const int device : {to_device, from_device}) p.valid_device(device);
   copy(p, to, from, bytes, cudaMemcpyDeviceToDevice, on);
 }
@@ -93,7 +94,8 @@ void set(process& p, void* start, int value, std::size_t bytes, Stream... on) {
 }
 
 template <class... Stream>
-void set_rows(process& p, void* start, std::size_t pitch, int value, std::size_t width, std::size_t height, Stream... on) {
+void set_rows(process& p, void* start, std::size_t pitch, int value, std::size_t width, std::size_t height,
+              Stream... on) {
   fill(p, {start, {pitch}}, value, {width, {height}}, ordering_of(on...));
 }
 
@@ -102,8 +104,12 @@ void set_box(process& p, cudaPitchedPtr whole, int value, cudaExtent size, Strea
   fill(p, corner_of(whole), value, box_of(size), ordering_of(on...));
 }
 
-void get_symbol_address(process& p, void** address, const void* symbol) { given(address) = inside(p, symbol, 0, 0); }
-void get_symbol_size(process& p, std::size_t* bytes, const void* symbol) { given(bytes) = variable(p, symbol).size(); }
+void get_symbol_address(process& p, void** address, const void* symbol) {
+  given(address) = inside(p, symbol, 0, 0);
+}
+void get_symbol_size(process& p, std::size_t* bytes, const void* symbol) {
+  given(bytes) = variable(p, symbol).size();
+}
 
 }  // namespace
 

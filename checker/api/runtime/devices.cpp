@@ -13,7 +13,9 @@ void set_device(process& p, int device) { this_thread.replace(p.start_primary_fo
 void start_device(process& p, int device) { p.start_primary_for_runtime(device); }
 void reset(process& p) { p.end_context(p.primary_context(p.bound_context().device)); }
 void set_flags(process& p, unsigned flags) { p.current_context().settings.flags = flags; }
-void get_flags(process& p, unsigned* flags) { given(flags) = p.current_context().settings.flags | cudaDeviceMapHost; }
+void get_flags(process& p, unsigned* flags) {
+  given(flags) = p.current_context().settings.flags | cudaDeviceMapHost;
+}
 
 }  // namespace
 

@@ -51,7 +51,8 @@ void push_configuration(process&, dim3 grid, dim3 block, std::size_t shared, CUs
 void pop_configuration(process&, dim3* grid, dim3* block, std::size_t* shared, CUstream* on) {
   require(configurations.size != 0, error::missing_configuration);
   const cudaLaunchConfig_t& top = configurations.entries[--configurations.size];
-  std::tie(*grid, *block, *shared, *on) = std::tie(top.gridDim, top.blockDim, top.dynamicSmemBytes, top.stream);
+  std::tie(*grid, *block, *shared, *on) =
+      std::tie(top.gridDim, top.blockDim, top.dynamicSmemBytes, top.stream);
 }
 
 }  // namespace

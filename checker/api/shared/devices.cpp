@@ -25,7 +25,9 @@ void synchronise_context(process& p, CUcontext handle) {
 }
 
 void synchronise(process& p) { synchronise_context(p, nullptr); }
-void set_limit(process& p, int limit, std::size_t value) { p.current_context().settings.limits[limit] = value; }
+void set_limit(process& p, int limit, std::size_t value) {
+  p.current_context().settings.limits[limit] = value;
+}
 
 void get_limit(process& p, std::size_t* value, int limit) {
   given(value) = p.current_context().settings.limits.try_emplace(limit, default_limit(limit)).first->second;
@@ -40,7 +42,8 @@ void can_access_peer(process& p, int* can, int device, int peer) {
 
 void get_peer_attribute(process& p, int* value, int attribute, int device, int peer) {
   require(p.valid_device(device) != p.valid_device(peer), error::invalid_device);
-  given(value) = attribute == cudaDevP2PAttrAccessSupported || attribute == cudaDevP2PAttrNativeAtomicSupported ? 1 : 0;
+  given(value) =
+      attribute == cudaDevP2PAttrAccessSupported || attribute == cudaDevP2PAttrNativeAtomicSupported ? 1 : 0;
 }
 
 void enable_peer(process& p, int peer, unsigned flags) {
@@ -54,7 +57,9 @@ void disable_peer(process& p, int peer) {
   require(p.peers.erase({p.current_device(), p.valid_device(peer)}) != 0, error::peer_not_enabled);
 }
 
-void enable_peer_context(process& p, CUcontext peer, unsigned flags) { enable_peer(p, p.context_of(peer).device, flags); }
+void enable_peer_context(process& p, CUcontext peer, unsigned flags) {
+  enable_peer(p, p.context_of(peer).device, flags);
+}
 void disable_peer_context(process& p, CUcontext peer) { disable_peer(p, p.context_of(peer).device); }
 
 }  // namespace

@@ -22,8 +22,8 @@ int attribute_of(const kernel_info& kernel, int attribute) {
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH:
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT:
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH:
-      return static_cast<int>(
-          kernel.required_cluster().value_or(machine::extent{})[attribute - CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH]);
+      return static_cast<int>(kernel.required_cluster().value_or(
+          machine::extent{})[attribute - CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH]);
     case CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED: return kernel.settings.large_clusters ? 1 : 0;
     default: require(attribute >= 0 && attribute < CU_FUNC_ATTRIBUTE_MAX); return 0;
   }
@@ -43,7 +43,9 @@ void set_on_device(process& p, const void* function, int attribute, int value, i
       require(value >= 0);
       kernel.settings.cluster[attribute - CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH] = value;
       break;
-    case CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED: kernel.settings.large_clusters = value != 0; break;
+    case CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED:
+      kernel.settings.large_clusters = value != 0;
+      break;
     default: require(attribute == CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE);
   }
 }
@@ -98,7 +100,8 @@ void get_owner(process& p, device::binary** owner, const void* function) {
   given(owner) = on_any_device(p, function).symbol.owner;
 }
 
-void get_parameter(process& p, const void* function, std::size_t index, std::size_t* offset, std::size_t* bytes) {
+void get_parameter(process& p, const void* function, std::size_t index, std::size_t* offset,
+                   std::size_t* bytes) {
   const auto& parameters = on_any_device(p, function).code.parameters;
   require(index < parameters.size());
   const auto& [start, size] = parameters[index];
@@ -142,8 +145,10 @@ void suggest_block(process& p, int* grid, int* block, const void* function, std:
   const kernel_info kernel(p, function, p.current_device());
   given(grid) = given(block) = 0;
   const int largest = limit > 0 ? std::min(limit, kernel.max_threads()) : kernel.max_threads();
-  for (int threads = largest; threads > 0; threads = (threads - 1) / machine::warp_size * machine::warp_size) {
-    const int blocks = p.model.sms * kernel.blocks_per_sm(threads, shared_for != nullptr ? shared_for(threads) : shared);
+  for (int threads = largest; threads > 0;
+       threads = (threads - 1) / machine::warp_size * machine::warp_size) {
+    const int blocks =
+        p.model.sms * kernel.blocks_per_sm(threads, shared_for != nullptr ? shared_for(threads) : shared);
     if (blocks * threads > *grid * *block) std::tie(*grid, *block) = std::pair(blocks, threads);
   }
 }

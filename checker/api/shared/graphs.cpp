@@ -23,7 +23,8 @@ bool have_same_shape(const graph& a, const graph& b) {
 }
 
 void refuse_nodes_if(bool wanted) {
-  if (wanted) throw refusal("the nodes of a graph cannot be looked at or edited here. Capture the graph and replay it");
+  if (wanted)
+    throw refusal("the nodes of a graph cannot be looked at or edited here. Capture the graph and replay it");
 }
 
 void begin_capture(process& p, CUstream handle, unsigned mode) {
@@ -67,7 +68,9 @@ void get_capture_id(process& p, CUstream on, CUstreamCaptureStatus* status, unsi
   get_capture_info(p, on, status, id, nullptr, nullptr);
 }
 
-void is_capturing(process& p, CUstream on, CUstreamCaptureStatus* status) { get_capture_id(p, on, status, nullptr); }
+void is_capturing(process& p, CUstream on, CUstreamCaptureStatus* status) {
+  get_capture_id(p, on, status, nullptr);
+}
 
 void count_nodes(process& p, CUgraph handle, const void* nodes, std::size_t* count) {
   refuse_nodes_if(nodes != nullptr);
@@ -91,7 +94,8 @@ void instantiate_with_parameters(process& p, CUgraphExec* instance, CUgraph hand
 void update(process& p, CUgraphExec instance, CUgraph handle, CUgraphExecUpdateResultInfo* info) {
   graph& current = p.graph_instances.at(instance)->nodes;
   const bool fits = have_same_shape(current, *p.graphs.at(handle));
-  given(info) = {fits ? CU_GRAPH_EXEC_UPDATE_SUCCESS : CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, nullptr, nullptr};
+  given(info) = {fits ? CU_GRAPH_EXEC_UPDATE_SUCCESS : CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, nullptr,
+                 nullptr};
   require(fits, error::graph_update_failed);
   current = *p.graphs.at(handle);
 }

@@ -33,7 +33,8 @@ launch_request with_attributes(launch_request request, const void* attributes, u
       case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT:
       case CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT:
         throw refusal(
-            "a launch that records an event as it starts is not simulated. Use cudaEventRecord, or run it on a GPU");
+            "a launch that records an event as it starts is not simulated. Use cudaEventRecord, or run it on "
+            "a GPU");
       default: break;
     }
   }
@@ -72,18 +73,19 @@ std::vector<std::byte> packed_in(void* const* extra, const kernel_info& kernel) 
   return parameters;
 }
 
-void launch(process& p, const void* function, const launch_request& request, CUstream handle, void** arguments,
-            void** extra = nullptr) {
+void launch(process& p, const void* function, const launch_request& request, CUstream handle,
+            void** arguments, void** extra = nullptr) {
   const device::stream_ptr on = p.stream_of(handle);
   require(this_thread.style.is_driver || on->device() == p.current_device(), error::invalid_handle);
   require(arguments == nullptr || extra == nullptr);
   const kernel_info kernel(p, function, on->device());
-  device::launch(p, *on, kernel, request, extra != nullptr ? packed_in(extra, kernel) : kernel.pack(arguments));
+  device::launch(p, *on, kernel, request,
+                 extra != nullptr ? packed_in(extra, kernel) : kernel.pack(arguments));
 }
 
 template <bool Cooperative>
-void launch_in_runtime(process& p, const void* function, dim3 grid, dim3 block, void** arguments, std::size_t shared,
-                       CUstream on) {
+void launch_in_runtime(process& p, const void* function, dim3 grid, dim3 block, void** arguments,
+                       std::size_t shared, CUstream on) {
   launch(p, function, {extent_of(grid), extent_of(block), shared, {}, Cooperative}, on, arguments);
 }
 
@@ -96,17 +98,19 @@ void launch_configured_in_runtime(process& p, const cudaLaunchConfig_t* config, 
 void launch_in_driver(process& p, const void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                       unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared, CUstream on,
                       void** arguments, void** extra) {
-  launch(p, function, {{{grid_x, grid_y, grid_z}}, {{block_x, block_y, block_z}}, shared}, on, arguments, extra);
+  launch(p, function, {{{grid_x, grid_y, grid_z}}, {{block_x, block_y, block_z}}, shared}, on, arguments,
+         extra);
 }
 
-void launch_cooperative_in_driver(process& p, const void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                                  unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared, CUstream on,
-                                  void** arguments) {
-  launch(p, function, {{{grid_x, grid_y, grid_z}}, {{block_x, block_y, block_z}}, shared, {}, true}, on, arguments);
+void launch_cooperative_in_driver(process& p, const void* function, unsigned grid_x, unsigned grid_y,
+                                  unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z,
+                                  unsigned shared, CUstream on, void** arguments) {
+  launch(p, function, {{{grid_x, grid_y, grid_z}}, {{block_x, block_y, block_z}}, shared, {}, true}, on,
+         arguments);
 }
 
-void launch_configured_in_driver(process& p, const CUlaunchConfig* config, const void* function, void** arguments,
-                                 void** extra) {
+void launch_configured_in_driver(process& p, const CUlaunchConfig* config, const void* function,
+                                 void** arguments, void** extra) {
   const launch_request request = request_of(given(config));
   launch(p, function, request, config->hStream, arguments, extra);
 }

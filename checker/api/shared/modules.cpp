@@ -40,7 +40,8 @@ void get_kernel(process& p, device::device_symbol** kernel, const void* library,
   *kernel = &p.code.look_up(p.code.binary_at(library), &given(name), true);
 }
 
-void get_variable(process& p, machine::u64* address, std::size_t* bytes, const void* library, const char* name) {
+void get_variable(process& p, machine::u64* address, std::size_t* bytes, const void* library,
+                  const char* name) {
   const machine::allocation& memory =
       p.code.storage_of(p.code.look_up(p.code.binary_at(library), &given(name), false), p.current_device());
   offer(address, memory.address());
@@ -51,7 +52,9 @@ std::vector<std::string> kernels_in(process& p, const void* library) {
   return p.code.image_of(p.code.binary_at(library), "a library").kernel_names();
 }
 
-void count_kernels(process& p, unsigned* count, const void* library) { given(count) = kernels_in(p, library).size(); }
+void count_kernels(process& p, unsigned* count, const void* library) {
+  given(count) = kernels_in(p, library).size();
+}
 
 void list_kernels(process& p, device::device_symbol** kernels, unsigned room, const void* library) {
   const std::vector<std::string> names = kernels_in(p, library);
@@ -59,7 +62,9 @@ void list_kernels(process& p, device::device_symbol** kernels, unsigned room, co
     get_kernel(p, &given(kernels) + i, library, names[i].c_str());
 }
 
-void get_module(process& p, binary** module, const void* library) { given(module) = &p.code.binary_at(library); }
+void get_module(process& p, binary** module, const void* library) {
+  given(module) = &p.code.binary_at(library);
+}
 void get_loading_mode(process&, CUmoduleLoadingMode* mode) { given(mode) = CU_MODULE_LAZY_LOADING; }
 
 void begin_link(process& p, unsigned count, const CUjit_option* options, void** values, CUlinkState* link) {
@@ -79,7 +84,8 @@ void add_to_link(process& p, CUlinkState link, CUjitInputType, const char* code,
   const std::string copy(&given(code), bytes);
   // An archive, such as the device runtime, has no PTX; a kernel that calls into one is refused when it is launched.
   if (copy.starts_with("!<arch>")) return;
-  for (std::string& each : device::ptx_of(copy.c_str(), p.model.arch, p.cubins)) modules.push_back(std::move(each));
+  for (std::string& each : device::ptx_of(copy.c_str(), p.model.arch, p.cubins))
+    modules.push_back(std::move(each));
 }
 
 void add_file_to_link(process& p, CUlinkState link, CUjitInputType type, const char* path) {

@@ -24,7 +24,8 @@ void describe(process& p, cudaPointerAttributes* attributes, void* pointer) {
 }
 
 /// `memory` is null for the host's ordinary memory.
-void write_attribute(process& p, void* value, CUpointer_attribute attribute, const allocation* memory, u64 address) {
+void write_attribute(process& p, void* value, CUpointer_attribute attribute, const allocation* memory,
+                     u64 address) {
   const auto answer = [&]<class T>(T result) { given(static_cast<T*>(value)) = result; };
   const bool is_known = memory != nullptr;
   const bool is_managed = is_known && memory->kind() == memory_kind::managed;
@@ -32,17 +33,20 @@ void write_attribute(process& p, void* value, CUpointer_attribute attribute, con
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT: return answer(is_known ? handle_of(&p.owner_of(*memory)) : nullptr);
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-      return answer(!is_known ? 0 : int{is_on_host && !is_managed ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE});
+      return answer(!is_known ? 0
+                              : int{is_on_host && !is_managed ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE});
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER: return answer(is_known ? address : 0);
     case CU_POINTER_ATTRIBUTE_HOST_POINTER: return answer(is_on_host || !is_known ? address : 0);
     case CU_POINTER_ATTRIBUTE_IS_MANAGED: return answer(int{is_managed});
-    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: return answer(is_known ? std::max(memory->device(), 0) : CU_DEVICE_INVALID);
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+      return answer(is_known ? std::max(memory->device(), 0) : CU_DEVICE_INVALID);
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return answer(is_known ? memory->address() : 0);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return answer(is_known ? memory->size() : 0);
     case CU_POINTER_ATTRIBUTE_MAPPED: return answer(int{is_known});
     default:
-      throw refusal(fmt::format("attribute {} of a pointer is not simulated. Run that part on a GPU", int{attribute}));
+      throw refusal(
+          fmt::format("attribute {} of a pointer is not simulated. Run that part on a GPU", int{attribute}));
   }
 }
 
@@ -52,7 +56,8 @@ void get_attribute(process& p, void* value, CUpointer_attribute attribute, u64 a
   write_attribute(p, value, attribute, &memory, address);
 }
 
-void get_attributes(process& p, unsigned count, const CUpointer_attribute* attributes, void** values, u64 address) {
+void get_attributes(process& p, unsigned count, const CUpointer_attribute* attributes, void** values,
+                    u64 address) {
   for (unsigned i = 0; i < count; ++i)
     write_attribute(p, (&given(values))[i], (&given(attributes))[i], p.memory.find(address), address);
 }

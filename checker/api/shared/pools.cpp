@@ -19,8 +19,12 @@ void release(process& p, void* pointer, CUstream handle) {
   if (pointer != nullptr) device::free_in_order(p, *on, pointer);
 }
 
-void get_default(process& p, CUmemoryPool* pool, int device) { given(pool) = p.state_of(device).default_pool; }
-void get_current(process& p, CUmemoryPool* pool, int device) { given(pool) = p.state_of(device).current_pool; }
+void get_default(process& p, CUmemoryPool* pool, int device) {
+  given(pool) = p.state_of(device).default_pool;
+}
+void get_current(process& p, CUmemoryPool* pool, int device) {
+  given(pool) = p.state_of(device).current_pool;
+}
 
 void set_current(process& p, int device, CUmemoryPool pool) {
   require(p.pools.at(pool)->device == p.valid_device(device));
@@ -41,7 +45,8 @@ void destroy(process& p, CUmemoryPool pool) {
 }
 
 bool is_reuse_switch(CUmemPool_attribute attribute) {
-  return attribute >= CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES && attribute < CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+  return attribute >= CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES &&
+         attribute < CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
 }
 
 bool is_high_mark(CUmemPool_attribute attribute) {
@@ -70,9 +75,10 @@ void get_attribute(process& p, CUmemoryPool handle, CUmemPool_attribute attribut
     return;
   }
   require(attribute >= CU_MEMPOOL_ATTR_RELEASE_THRESHOLD && attribute <= CU_MEMPOOL_ATTR_USED_MEM_HIGH);
-  given(static_cast<machine::u64*>(value)) = attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD ? pool.settings[attribute]
-                                             : is_high_mark(attribute)                      ? pool.usage->highest
-                                                                                            : pool.usage->now;
+  given(static_cast<machine::u64*>(value)) = attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+                                                 ? pool.settings[attribute]
+                                             : is_high_mark(attribute) ? pool.usage->highest
+                                                                       : pool.usage->now;
 }
 
 void trim(process& p, CUmemoryPool pool) { p.pools.at(pool); }

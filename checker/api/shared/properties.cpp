@@ -59,9 +59,7 @@ std::vector<property> properties_of(const device_model& model, int device) {
       {cudaDevAttrMemoryClockRate, {608, 0}, gigahertz},
       {cudaDevAttrGlobalMemoryBusWidth, {612, 592}, 5120},
       {cudaDevAttrL2CacheSize, {616, 596}, 50 << 20},
-      {cudaDevAttrMaxThreadsPerMultiProcessor,
-       {624, 604},
-       model.warps_per_sm() * machine::warp_size},
+      {cudaDevAttrMaxThreadsPerMultiProcessor, {624, 604}, model.warps_per_sm() * machine::warp_size},
       {cudaDevAttrStreamPrioritiesSupported, {628, 608}, 1},
       {cudaDevAttrGlobalL1CacheSupported, {632, 612}, 1},
       {cudaDevAttrLocalL1CacheSupported, {636, 616}, 1},
@@ -92,14 +90,19 @@ void get_name(process& p, char* name, int room, int device) {
   write_text(name, room, fmt::format("Simulated sm_{}", p.model.arch));
 }
 
-void get_uuid(process& p, CUuuid* uuid, int device) { given(uuid) = {{static_cast<char>(p.valid_device(device) + 1)}}; }
+void get_uuid(process& p, CUuuid* uuid, int device) {
+  given(uuid) = {{static_cast<char>(p.valid_device(device) + 1)}};
+}
 
 std::string bus_id_of(int device) { return fmt::format("0000:{:02X}:00.0", device + 1); }
 
-void get_bus_id(process& p, char* text, int room, int device) { write_text(text, room, bus_id_of(p.valid_device(device))); }
+void get_bus_id(process& p, char* text, int room, int device) {
+  write_text(text, room, bus_id_of(p.valid_device(device)));
+}
 
 void find_by_bus_id(process& p, int* device, const char* text) {
-  for (given(device) = 0; strcasecmp(bus_id_of(p.valid_device(*device)).c_str(), &given(text)) != 0;) ++*device;
+  for (given(device) = 0; strcasecmp(bus_id_of(p.valid_device(*device)).c_str(), &given(text)) != 0;)
+    ++*device;
 }
 
 void get_total_memory(process& p, std::size_t* bytes, int device) {

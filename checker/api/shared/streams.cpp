@@ -12,7 +12,9 @@ void create_with_priority(process& p, CUstream* handle, unsigned flags, int prio
       p.streams.create(p.current_context(), flags == 0, std::clamp(priority, highest_priority, 0)));
 }
 
-void create_with_flags(process& p, CUstream* handle, unsigned flags) { create_with_priority(p, handle, flags, 0); }
+void create_with_flags(process& p, CUstream* handle, unsigned flags) {
+  create_with_priority(p, handle, flags, 0);
+}
 void create(process& p, CUstream* handle) { create_with_priority(p, handle, 0, 0); }
 void destroy(process& p, CUstream handle) { p.stream_handles.remove(handle); }
 
@@ -28,7 +30,9 @@ void get_flags(process& p, CUstream on, unsigned* flags) {
 void get_priority(process& p, CUstream on, int* priority) { given(priority) = p.stream_of(on)->priority; }
 void get_id(process& p, CUstream on, unsigned long long* id) { given(id) = p.stream_of(on)->id; }
 void get_device(process& p, CUstream on, int* device) { given(device) = p.stream_of(on)->device(); }
-void get_context(process& p, CUstream on, CUcontext* owner) { given(owner) = handle_of(p.stream_of(on)->owner); }
+void get_context(process& p, CUstream on, CUcontext* owner) {
+  given(owner) = handle_of(p.stream_of(on)->owner);
+}
 
 void get_contexts(process& p, CUstream on, CUcontext* owner, CUgreenCtx* green) {
   offer(owner, handle_of(p.stream_of(on)->owner));

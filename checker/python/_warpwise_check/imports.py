@@ -21,7 +21,9 @@ class Watcher:
     def __init__(self) -> None:
         self.searching: set[str] = set()
 
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
         if name not in ADAPTERS or name in self.searching:
             return None
         self.searching.add(name)

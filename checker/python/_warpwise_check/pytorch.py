@@ -51,7 +51,11 @@ def randomness_of(generator: torch.Generator) -> Iterator[None]:
 def device_among(values: list[Any]) -> torch.device:
     devices = (each.device if isinstance(each, torch.Tensor) else each for each in values)
     found = next((each for each in devices if isinstance(each, torch.device) and each.type == "cuda"), None)
-    return found if found is not None and found.index is not None else torch.device("cuda", torch.cuda.current_device())
+    return (
+        found
+        if found is not None and found.index is not None
+        else torch.device("cuda", torch.cuda.current_device())
+    )
 
 
 def written_by(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
@@ -66,7 +70,9 @@ def written_by(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 def compute_on_cpu(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
     name = operator._schema.name
     if torch.cuda.is_current_stream_capturing():
-        raise refuse(f"{name} is computed on the CPU here, which a graph cannot capture. Call it outside the capture")
+        raise refuse(
+            f"{name} is computed on the CPU here, which a graph cannot capture. Call it outside the capture"
+        )
     note_unchecked(name)
     values = tree_leaves((args, kwargs))
     device = device_among(values)
@@ -81,13 +87,17 @@ def compute_on_cpu(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
     randomness: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
     if torch.Tag.nondeterministic_seeded in operator.tags:
         usual = torch.cuda.default_generators[device.index]
-        randomness = randomness_of(next((each for each in values if isinstance(each, torch.Generator)), usual))
+        randomness = randomness_of(
+            next((each for each in values if isinstance(each, torch.Generator)), usual)
+        )
     try:
         with randomness:
             result = operator(*tree_map(to_host, args), **tree_map(to_host, kwargs))
     except NotImplementedError as error:
         cause = str(error).partition(". ")[0]
-        raise refuse(f"PyTorch has no PTX for {name}, and cannot compute it on the CPU either: {cause}") from error
+        raise refuse(
+            f"PyTorch has no PTX for {name}, and cannot compute it on the CPU either: {cause}"
+        ) from error
 
     originals = {}
     for each in written_by(operator, args, kwargs):
@@ -125,7 +135,9 @@ def zero(target: torch.Tensor) -> Any:
     if not target.is_contiguous():
         return compute_on_cpu(torch.ops.aten.zero_.default, target)
     with torch.cuda.device(target.device):
-        expect_success(library.cudaMemsetAsync(target.data_ptr(), 0, target.nbytes, tensors.current_stream(target)))
+        expect_success(
+            library.cudaMemsetAsync(target.data_ptr(), 0, target.nbytes, tensors.current_stream(target))
+        )
     return target
 
 

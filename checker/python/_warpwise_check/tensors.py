@@ -39,7 +39,9 @@ def transfer(target: torch.Tensor, source: torch.Tensor) -> None:
     with torch.cuda.device(on_device.device):
         stream = current_stream(on_device)
         expect_success(
-            library.warpwise_copy_in_stream(target.data_ptr(), source.data_ptr(), width, pitches, counts, len(loops), stream)
+            library.warpwise_copy_in_stream(
+                target.data_ptr(), source.data_ptr(), width, pitches, counts, len(loops), stream
+            )
         )
 
 

@@ -12,7 +12,9 @@ device.set_current()
 source = f'#include "{Path(__file__).with_name("rotate.cuh")}"'
 options = core.ProgramOptions(arch="sm_90", link_time_optimization=True)
 part = core.Program(source, "c++", options).compile("ltoir")
-linked = core.Linker(part, options=core.LinkerOptions(arch="sm_90", link_time_optimization=True)).link("cubin")
+linked = core.Linker(part, options=core.LinkerOptions(arch="sm_90", link_time_optimization=True)).link(
+    "cubin"
+)
 
 status, address = runtime.cudaMallocManaged(256, runtime.cudaMemAttachGlobal)
 assert status == 0

@@ -43,7 +43,8 @@ int main(int argc, char** argv) {
   expect_success(cuCtxSetCurrent(context));
   CUmodule module = nullptr;
   const bool is_source = path.substr(path.rfind('.')) == ".cuh";
-  expect_success(is_source ? cuModuleLoadData(&module, compile(path).data()) : cuModuleLoad(&module, argv[1]));
+  expect_success(is_source ? cuModuleLoadData(&module, compile(path).data())
+                           : cuModuleLoad(&module, argv[1]));
   CUfunction kernel = nullptr;
   expect_success(cuModuleGetFunction(&kernel, module, "rotate_values"));
 

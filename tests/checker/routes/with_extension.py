@@ -23,7 +23,11 @@ file = Path(sys.argv[1], "extension.cu")
 if not file.exists():
     file.write_text(SOURCE)
 cpp_extension.load(
-    "routes", [str(file)], extra_include_paths=[str(Path(__file__).parent)], build_directory=sys.argv[1], is_python_module=False
+    "routes",
+    [str(file)],
+    extra_include_paths=[str(Path(__file__).parent)],
+    build_directory=sys.argv[1],
+    is_python_module=False,
 )
 values = torch.arange(64, dtype=torch.int32, device="cuda")
 torch.ops.routes.rotate(values, sys.argv[2] == "careful")
