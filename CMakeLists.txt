@@ -10,6 +10,7 @@ target_compile_features(warpwise INTERFACE cxx_std_17)
 target_compile_features(warpwise INTERFACE $<$<BOOL:$<CUDA_COMPILER_ID>>:cuda_std_17>)
 
 option(WARPWISE_BUILD_CHECKER "Build warpwise-check" OFF)
+option(WARPWISE_FETCH_LIBRARIES "Fetch the checker's libraries if the system lacks one" OFF)
 option(WARPWISE_BUILD_PROGRAMS "Build the demo and the benchmarks" OFF)
 option(WARPWISE_BUILD_TESTS "Build the tests" OFF)
 option(WARPWISE_SIMULATE "Run the tests' kernels in warpwise-check, not on a GPU" OFF)

@@ -13,7 +13,7 @@ SIMULATE ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo OFF || ec
 simulating := $(filter ON,$(SIMULATE))
 python_test := PYTHONPATH=tests/support PYTHONDONTWRITEBYTECODE=1 python3
 
-.PHONY: checker demo test test-adoption bench bench-kernels bench-sampling bench-checker plot mutation-test lint format clean
+.PHONY: checker demo test test-routes test-pytorch test-adoption bench bench-kernels bench-sampling bench-checker plot mutation-test lint format clean
 .NOTPARALLEL:
 
 checker:
@@ -36,6 +36,16 @@ test:
 	cmake --preset test -DWARPWISE_SIMULATE=$(SIMULATE)
 	cmake --build --preset test
 	ctest --preset test
+
+test-routes: checker
+	@scripts/setup compilers python
+	$(python_test) tests/checker/routes/native_test.py build/bin/warpwise-check
+	NVCC=$(CURDIR)/build/tools/cuda-12.4/bin/nvcc $(python_test) tests/checker/routes/native_test.py build/bin/warpwise-check Runtime
+	$(python_test) tests/checker/routes/python_test.py build/bin/warpwise-check build/python/bin/python
+
+test-pytorch: checker
+	@scripts/setup pytorch
+	$(python_test) tests/checker/routes/pytorch_test.py build/bin/warpwise-check build/python/bin/python
 
 test-adoption: checker
 	@scripts/setup tests compilers packages

@@ -1,20 +1,5 @@
 # warpwise-check: a command, the loader that it gives to the dynamic linker, and the runtime that the loader finds.
 
-include(${PROJECT_SOURCE_DIR}/cmake/checker_libraries.cmake)
-_warpwise_missing_checker_libraries(missing)
-if(missing)
-  message(FATAL_ERROR "${missing} For the headers alone, set WARPWISE_BUILD_CHECKER to OFF "
-    "(with pip: -C cmake.define.WARPWISE_BUILD_CHECKER=OFF).")
-endif()
-
-find_package(CUDAToolkit REQUIRED)
-find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_library(ZSTD_LIBRARY NAMES libzstd.a zstd REQUIRED)
-find_library(LZ4_LIBRARY NAMES liblz4.a lz4 REQUIRED)
-
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -28,11 +13,40 @@ endif()
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release)
 endif()
+
+include(${PROJECT_SOURCE_DIR}/cmake/checker_libraries.cmake)
+_warpwise_missing_checker_libraries(missing)
+if(NOT missing)
+  _warpwise_find_checker_libraries()
+elseif(WARPWISE_FETCH_LIBRARIES)
+  message(STATUS "${missing} Fetching them with git instead.")
+  _warpwise_fetch_checker_libraries()
+else()
+  message(FATAL_ERROR "${missing} Set WARPWISE_FETCH_LIBRARIES to ON to fetch them, or, for the headers alone, "
+    "WARPWISE_BUILD_CHECKER to OFF (with pip: -C cmake.define.WARPWISE_BUILD_CHECKER=OFF).")
+endif()
+find_package(Threads REQUIRED)
+
+# Only the toolkit's headers are needed, and pip brings them in NVIDIA's packages.
+find_path(cuda_headers cuda.h PATHS ${CMAKE_PREFIX_PATH} PATH_SUFFIXES nvidia/cu13/include NO_DEFAULT_PATH NO_CACHE)
+if(NOT cuda_headers)
+  find_package(CUDAToolkit REQUIRED)
+  set(cuda_headers ${CUDAToolkit_INCLUDE_DIRS})
+endif()
+
+# With its own copy, the checker runs beside whatever older C++ library a Python environment has loaded.
+include(CheckLinkerFlag)
+check_linker_flag(CXX "-static-libstdc++;-static-libgcc" WARPWISE_HAS_STATIC_CXX_LIBRARY)
+if(WARPWISE_HAS_STATIC_CXX_LIBRARY)
+  add_link_options(-static-libstdc++ -static-libgcc)
+endif()
+
 add_compile_options(-Wall -Wextra)
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 add_compile_definitions(
   WARPWISE_VERSION="${PROJECT_VERSION}"
   WARPWISE_LOADER_FILE="../lib/warpwise/libwarpwise-loader.so"
+  WARPWISE_ALIAS_FILE="libwarpwise-alias.so"
   WARPWISE_RUNTIME_FILE="libwarpwise-runtime.so")
 
 function(add_checker_part name)
@@ -45,7 +59,7 @@ function(add_checker_part name)
 endfunction()
 
 add_checker_part(checker_ptx ptx)
-target_link_libraries(checker_ptx PUBLIC ${ZSTD_LIBRARY} ${LZ4_LIBRARY})
+target_link_libraries(checker_ptx PUBLIC checker_decompressors)
 
 add_checker_part(checker_report report)
 target_link_libraries(checker_report PRIVATE nlohmann_json::nlohmann_json)
@@ -75,7 +89,6 @@ target_precompile_headers(checker_device PRIVATE <chrono> <deque> <filesystem> <
   <set> <unordered_map> <variant> <vector>)
 
 # One library stands for both libcudart and libcuda, so that the two share their devices.
-set(cuda_headers ${CUDAToolkit_INCLUDE_DIRS})
 include(api/generate_lists.cmake)
 file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS api/*.cpp)
 add_library(warpwise-runtime MODULE ${runtime_sources})
@@ -87,12 +100,23 @@ target_link_options(warpwise-runtime PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map,--exclude-libs=ALL,-Bsymbolic
   LINKER:-z,defs,-z,now,-z,nodelete)
 
+# It has the runtime's versions and no code: see loader/runtime_link.hpp.
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_library(warpwise-alias MODULE ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+add_library(checker_driver_name SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+set_target_properties(checker_driver_name PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set_property(TARGET warpwise-alias PROPERTY SKIP_BUILD_RPATH ON)
+target_link_libraries(warpwise-alias PRIVATE checker_driver_name)
+target_link_options(warpwise-alias PRIVATE -nostdlib
+  LINKER:--no-as-needed,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+
 file(GLOB loader_sources CONFIGURE_DEPENDS loader/*.cpp)
 add_library(warpwise-loader MODULE ${loader_sources})
 target_include_directories(warpwise-loader SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_options(warpwise-loader PRIVATE -fno-exceptions)
 target_link_libraries(warpwise-loader PRIVATE ${CMAKE_DL_LIBS})
-target_link_options(warpwise-loader PRIVATE LINKER:--as-needed)
+target_link_options(warpwise-loader PRIVATE LINKER:--as-needed,--exclude-libs=ALL)
 
 file(GLOB_RECURSE python_hooks CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} python/*.py python/*.txt python/METADATA)
 foreach(file IN LISTS python_hooks)
@@ -102,6 +126,6 @@ endforeach()
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(warpwise-check ${cli_sources})
 target_link_libraries(warpwise-check PRIVATE checker_report CLI11::CLI11 Threads::Threads)
-add_dependencies(warpwise-check warpwise-runtime warpwise-loader)
+add_dependencies(warpwise-check warpwise-runtime warpwise-alias warpwise-loader)
 add_executable(warpwise::check ALIAS warpwise-check)
 set_property(TARGET warpwise-check PROPERTY EXPORT_NAME check)

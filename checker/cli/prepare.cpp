@@ -78,7 +78,8 @@ void expect_dynamic(const fs::path& program) {
 void divert_runtime() {
   expect_capable_processor();
   const fs::path loader = beside_this_program(WARPWISE_LOADER_FILE);
-  for (const fs::path& each : {loader, loader.parent_path() / WARPWISE_RUNTIME_FILE}) {
+  for (const fs::path& each :
+       {loader, loader.parent_path() / WARPWISE_RUNTIME_FILE, loader.parent_path() / WARPWISE_ALIAS_FILE}) {
     if (!fs::exists(each))
       throw refusal(each.string() + " is missing. Build or install warpwise-check again");
   }

@@ -81,7 +81,7 @@ class schedule {
 
 void run_schedules(const std::vector<std::string>& command, const options& chosen, report::outcome& result) {
   const int at_once = chosen.overlaps_schedules ? std::min(chosen.settings.jobs, chosen.schedules) : 1;
-  report::settings next = chosen.settings;
+  report::settings next = result.settings;
   next.jobs /= at_once;
   std::deque<schedule> running;
   // A schedule that fails is the one to look at.

@@ -66,6 +66,8 @@ std::string joined(const std::vector<std::string>& modules) {
 
 bool is_cubin(const void* code) { return std::strncmp(static_cast<const char*>(code), ELFMAG, SELFMAG) == 0; }
 
+std::size_t cubin_size(const void* cubin) { return bytes_of(cubin).size(); }
+
 std::filesystem::path cubin_sources::file_of(const void* cubin) const {
   return folder_ / hash_of(bytes_of(cubin));
 }

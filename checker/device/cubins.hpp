@@ -10,6 +10,9 @@ namespace checker::device {
 
 bool is_cubin(const void* code);
 
+/// As its header says.
+std::size_t cubin_size(const void* cubin);
+
 /// The PTX of cubins, by their content. It is kept in files, as one process may load what another has compiled.
 class cubin_sources {
  public:

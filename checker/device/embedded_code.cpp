@@ -1,8 +1,10 @@
 #include "device/embedded_code.hpp"
 
+#include <array>
 #include <cstring>
 #include <set>
 
+#include <elf.h>
 #include <fmt/core.h>
 #include <link.h>
 
@@ -64,6 +66,19 @@ std::string how_to_embed_ptx(int arch) {
       "Build with -arch=sm_{0} (in CMake, CUDA_ARCHITECTURES {0} and not {0}-real; with clang, "
       "--cuda-include-ptx=all)",
       arch);
+}
+
+void expect_whole(const std::string& code, std::string_view name) {
+  // Room for either header, whatever was cut from it.
+  std::array<std::byte, sizeof(Elf64_Ehdr)> header{};
+  std::memcpy(header.data(), code.data(), std::min(code.size(), header.size()));
+  std::uint32_t magic = 0;
+  std::memcpy(&magic, header.data(), sizeof magic);
+  std::uint64_t least = 1;
+  if (is_cubin(header.data())) least = cubin_size(header.data());
+  if (magic == ptx::fat_binary_magic) least = ptx::fat_binary_size(header);
+  if (code.size() < least)
+    throw refusal(fmt::format("cannot load {}: it has been cut short. Build it again", name));
 }
 
 std::vector<std::string> ptx_of(const void* code, int arch, const cubin_sources& cubins) {

@@ -13,12 +13,13 @@ namespace {
 
 using namespace checker::loader;
 
-/// Wheels bundle a library under a name with a hash, such as libcudart-1a2b.so.
+bool is_runtime_loaded = false;
+
+/// Wheels bundle a library under a name with a hash, such as libcudart-1a2b.so or libcudart.1a2b.so.
 bool names_library(const char* path, std::string_view stem) {
-  const char* slash = std::strrchr(path, '/');
-  const char* name = slash != nullptr ? slash + 1 : path;
+  const char* name = basename(path);
   return std::strncmp(name, stem.data(), stem.size()) == 0 &&
-         (std::strncmp(name + stem.size(), ".so", 3) == 0 || name[stem.size()] == '-');
+         (name[stem.size()] == '.' || name[stem.size()] == '-');
 }
 
 bool is_compiler(const link_map& file) {
@@ -37,13 +38,17 @@ extern "C" {
 unsigned la_version(unsigned version) { return version; }
 
 char* la_objsearch(const char* name, uintptr_t*, unsigned flag) {
-  const bool is_replaced =
-      flag == LA_SER_ORIG && (names_library(name, "libcudart") || names_library(name, "libcuda"));
-  return is_replaced ? runtime_path() : const_cast<char*>(name);
+  if (flag != LA_SER_ORIG) return const_cast<char*>(name);
+  if (names_library(name, "libcudart"))
+    return is_runtime_loaded ? alias_named(basename(name)) : runtime_path();
+  return names_library(name, "libcuda") ? runtime_path() : const_cast<char*>(name);
 }
 
 unsigned la_objopen(link_map* file, Lmid_t, uintptr_t*) {
-  if (is_ours(*file)) return 0;
+  if (is_ours(*file)) {
+    is_runtime_loaded = true;
+    return 0;
+  }
   if (is_compiler(*file)) return LA_FLG_BINDTO;
   redirect_static_runtime(file->l_name[0] != '\0' ? file->l_name : "/proc/self/exe", file->l_addr);
   return LA_FLG_BINDFROM;

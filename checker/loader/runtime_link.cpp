@@ -6,6 +6,8 @@
 #include <cstring>
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "report/run_files.hpp"
@@ -21,6 +23,25 @@ char* runtime_path() {
   const char* slash = std::strrchr(self.dli_fname, '/');
   std::snprintf(path, sizeof path, "%.*s/%s", static_cast<int>(slash - self.dli_fname), self.dli_fname,
                 WARPWISE_RUNTIME_FILE);
+  return path;
+}
+
+char* alias_named(const char* name) {
+  static char path[PATH_MAX];
+  char original[PATH_MAX], unfinished[PATH_MAX];
+  const char* folder = std::getenv(report::folder_variable);
+  if (folder == nullptr) return runtime_path();
+  std::snprintf(original, sizeof original, "%.*s/%s",
+                static_cast<int>(std::strrchr(runtime_path(), '/') - runtime_path()), runtime_path(),
+                WARPWISE_ALIAS_FILE);
+  std::snprintf(path, sizeof path, "%s/%s", folder, name);
+  std::snprintf(unfinished, sizeof unfinished, "%s/%s.%d", folder, name, getpid());
+  const int from = open(original, O_RDONLY | O_CLOEXEC);
+  const int to = open(unfinished, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRWXU);
+  if (from < 0 || to < 0 || sendfile(to, from, nullptr, INT_MAX) <= 0 || std::rename(unfinished, path) != 0)
+    refuse(original, "it cannot be copied to the folder for temporary files");
+  close(from);
+  close(to);
   return path;
 }
 

@@ -6,6 +6,10 @@ namespace checker::loader {
 /// It lies beside this library.
 char* runtime_path();
 
+/// A new file that only depends on the runtime. The dynamic linker will not give a loaded file a second name, and
+/// it aborts if it finds no file under the name from which a library expects versioned symbols.
+char* alias_named(const char* name);
+
 /// Loads the runtime into the program if it is not there yet, so it must not be called from an audit hook.
 /// Ends the process if that fails.
 void* runtime_function(const char* name);

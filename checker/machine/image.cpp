@@ -35,6 +35,9 @@ std::string demangle(std::string_view name) {
     if (end == std::string::npos || (at != 0 && std::strchr(" <(", result[at - 1]) == nullptr)) break;
     result.erase(at, end + 2 - at);
   }
+  // Numba encodes its options in such tags.
+  for (std::size_t at = 0; (at = result.find("[abi:", at)) != std::string::npos;)
+    result.erase(at, result.find(']', at) - at + 1);
   return result;
 }
 

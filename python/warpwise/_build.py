@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import _PREFIX, get_include
 
-FLAGS = ("-std=c++17", "-O2", "-shared", "-Xcompiler=-fPIC,-fvisibility=hidden")
+FLAGS = ("-std=c++17", "-O2", "-lineinfo", "-shared", "-Xcompiler=-fPIC,-fvisibility=hidden")
 
 
 def cache_folder() -> Path:

@@ -1,4 +1,13 @@
 # These also run on a GPU, which shows that what they expect is true of one.
+foreach(name IN ITEMS driver driver_memory)
+  add_kernel_test(conformance/${name}_test.cu ARCHITECTURES 90)
+  # NVIDIA's packages on PyPI have no driver to link to.
+  target_link_libraries(checker_conformance_${name}_test PRIVATE
+    $<IF:$<TARGET_EXISTS:CUDA::cuda_driver>,CUDA::cuda_driver,${PROJECT_BINARY_DIR}/lib/warpwise/libwarpwise-runtime.so>)
+  if(WARPWISE_SIMULATE)
+    add_dependencies(checker_conformance_${name}_test warpwise-runtime)
+  endif()
+endforeach()
 add_kernel_test(conformance/language_test.cu ARCHITECTURES 75 90)
 add_kernel_test(conformance/launch_test.cu ARCHITECTURES 75 80 90)
 add_kernel_test(conformance/memory_test.cu ARCHITECTURES 90)

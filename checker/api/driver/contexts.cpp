@@ -26,10 +26,16 @@ void create_with_affinity(process& p, CUcontext* handle, const void*, int affini
   create(p, handle, flags, device);
 }
 
-void create_with_parameters(process& p, CUcontext* handle, const CUctxCreateParams* parameters,
+/// How CUctxCreateParams begins, which the headers of CUDA 12.4 lack.
+struct context_parameters {
+  const void* affinities;
+  int affinity_count;
+};
+
+void create_with_parameters(process& p, CUcontext* handle, const context_parameters* parameters,
                             unsigned flags, CUdevice device) {
-  create_with_affinity(p, handle, nullptr, parameters != nullptr ? parameters->numExecAffinityParams : 0,
-                       flags, device);
+  create_with_affinity(p, handle, nullptr, parameters != nullptr ? parameters->affinity_count : 0, flags,
+                       device);
 }
 
 void destroy(process& p, CUcontext handle) {

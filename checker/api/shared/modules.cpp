@@ -25,7 +25,9 @@ std::string read_code(const char* path) {
   require(file.is_open(), error::file_not_found);
   std::ostringstream bytes;
   bytes << file.rdbuf();
-  return std::move(bytes).str();
+  std::string code = std::move(bytes).str();
+  device::expect_whole(code, path);
+  return code;
 }
 
 template <auto Load>
@@ -82,6 +84,7 @@ void add_to_link(process& p, CUlinkState link, CUjitInputType, const char* code,
   std::vector<std::string>& modules = p.links.at(link)->modules;
   // The copy ends with a zero, which PTX of a stated size need not.
   const std::string copy(&given(code), bytes);
+  device::expect_whole(copy, "a part of a link");
   // An archive, such as the device runtime, has no PTX; a kernel that calls into one is refused when it is launched.
   if (copy.starts_with("!<arch>")) return;
   for (std::string& each : device::ptx_of(copy.c_str(), p.model.arch, p.cubins))

@@ -20,6 +20,26 @@ def adapt_triton(compiler: ModuleType) -> None:
     compiler.CompiledKernel.__init__ = build_and_remember
 
 
+def adapt_cupy(compiler: ModuleType) -> None:
+    """Its other compiler, NVRTC, needs no help."""
+    build = compiler.compile_using_nvcc
+
+    @functools.wraps(build)
+    def build_and_remember(source: str, options: tuple[str, ...] = (), *args: Any, **kwargs: Any) -> Any:
+        cubin = build(source, options, *args, **kwargs)
+        if kwargs.get("code_type") == "cubin" and not kwargs.get("separate_compilation"):
+            lines = () if "-G" in options else ("-lineinfo",)
+            ptx = build(source, (*options, *lines), *args, **{**kwargs, "code_type": "ptx"})
+            library.warpwise_remember_ptx(cubin, ptx)
+        return cubin
+
+    vars(compiler)["compile_using_nvcc"] = build_and_remember
+
+
+def adapt_extensions(builder: ModuleType) -> None:
+    builder.COMMON_NVCC_FLAGS.append("-lineinfo")
+
+
 def adapt_numba(dispatcher: ModuleType) -> None:
     build = dispatcher._Kernel.__init__
 

@@ -12,6 +12,8 @@ from types import ModuleType
 # A module, and the function of ours that takes it.
 ADAPTERS = {
     "torch": ("pytorch", "adapt"),
+    "torch.utils.cpp_extension": ("compilers", "adapt_extensions"),
+    "cupy.cuda.compiler": ("compilers", "adapt_cupy"),
     "triton.compiler.compiler": ("compilers", "adapt_triton"),
     "numba.cuda.dispatcher": ("compilers", "adapt_numba"),
 }

@@ -110,10 +110,11 @@ class Command(unittest.TestCase):
         self.expect(check(build(*USUAL), "texture"), 69, r"sample.*tex\.1d.*textures")
 
     def test_programs_that_cannot_be_run(self):
-        self.expect(check(build("-arch=compute_80")), 69, "static CUDA runtime.*-cudart shared")
-        self.expect(
-            check(build("-cudart=shared", "-gencode=arch=compute_90,code=sm_90")), 69, "no PTX.*-arch=sm_90"
-        )
+        self.expect(check(build("-arch=compute_80", "-Xcompiler=-static")), 69, "without -static")
+        for runtime in ("-cudart=shared", "-cudart=static"):
+            self.expect(
+                check(build(runtime, "-gencode=arch=compute_90,code=sm_90")), 69, "no PTX.*-arch=sm_90"
+            )
         self.expect(check("--arch", 75, build(*USUAL)), 69, "PTX is for sm_80.*-arch=sm_75")
         self.expect(check(SOURCE, "--no-such-flag"), 69, "nvcc could not build")
 
@@ -191,10 +192,10 @@ class Command(unittest.TestCase):
                 self.expect(check(*arguments), 64, ".")
         self.assertIn("--schedules", check("--help").stdout)
 
-    def test_the_runtime_has_every_name_of_the_real_one_and_no_other(self):
+    def test_the_runtime_has_every_name_of_the_real_one_and_no_stray_one(self):
         ours = symbols(OUR_RUNTIME)
         self.assertEqual(symbols(REAL_RUNTIME) - ours, set())
-        self.assertEqual({name for name in ours if not re.match("(__)?cuda", name)}, set())
+        self.assertEqual({name for name in ours if not re.match("(__)?cuda|cu[A-Z]|warpwise_", name)}, set())
 
 
 if __name__ == "__main__":

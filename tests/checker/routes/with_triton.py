@@ -8,8 +8,8 @@ import triton.language as tl
 @triton.jit
 def rotate_values(target, source):
     me = tl.program_id(0) * 32 + tl.arange(0, 32)
-    taken = tl.load(source + (me + 1) % 64)  # races
-    tl.store(target + me, taken)
+    taken = tl.load(source + (me + 1) % 64)
+    tl.store(target + me, taken)  # races
 
 
 source = torch.arange(64, dtype=torch.int32, device="cuda")

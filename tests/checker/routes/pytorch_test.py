@@ -1,0 +1,57 @@
+"""PyTorch and Triton. usage: pytorch_test.py CHECKER PYTHON"""
+
+import json
+import os
+import sys
+import unittest
+from pathlib import Path
+
+from routes import HERE, KERNEL, Route
+from toolkit import output_of
+
+PYTHON = Path(sys.argv[2]).absolute()
+# For ninja.
+os.environ["PATH"] = f"{PYTHON.parent}:{os.environ['PATH']}"
+
+
+class PyTorch(Route):
+    def test_triton(self):
+        self.expect_route(PYTHON, HERE / "with_triton.py", source=HERE / "with_triton.py")
+
+    def test_an_extension(self):
+        self.expect_route(PYTHON, HERE / "with_extension.py", self.folder, source=KERNEL)
+
+    def test_what_was_computed_on_the_cpu_is_listed(self):
+        script = "import torch; x = torch.eye(2, device='cuda'); print((x @ x).tolist())"
+        result = self.check("--json", "report.json", PYTHON, "-c", script)
+        self.expect(result, 0, r"(?s)\[\[1.0, 0.0\], \[0.0, 1.0\]\].*not checked.*aten::eye, aten::mm")
+        self.assertEqual(
+            json.loads((self.folder / "report.json").read_text())["unchecked"], ["aten::eye", "aten::mm"]
+        )
+
+    def test_operators_on_two_streams_race(self):
+        script = "import torch; x = torch.ones(8, device='cuda'); other = torch.cuda.Stream()\n{}\nwith other: x += 1"
+        waiting = script.format("other.wait_stream(torch.cuda.current_stream())")
+        self.expect(self.check(PYTHON, "-c", waiting), 0, "no findings")
+        self.expect(self.check(PYTHON, "-c", script.format("")), 66, "data-race")
+
+    def test_ordinary_tests(self):
+        result = self.check(PYTHON, "-m", "pytest", "-p", "no:cacheprovider", HERE / "with_operators.py")
+        self.expect(result, 0, r"(?s)\d+ passed.*no findings")
+
+    def test_our_own_operators(self):
+        package = self.folder / "package"
+        headers_alone = ["-C", "cmake.define.WARPWISE_BUILD_CHECKER=OFF"]
+        output_of(PYTHON, "-m", "pip", "install", "--upgrade", "pip")
+        output_of(PYTHON, "-m", "pip", "install", *headers_alone, "--target", package, HERE.parents[2])
+        script = (
+            f"import sys; sys.path.append({str(package)!r}); import torch, warpwise.torch\n"
+            "x = torch.randn(8, 1000, device='cuda')\n"
+            "torch.testing.assert_close(torch.ops.warpwise.softmax(x), x.softmax(-1))"
+        )
+        result = self.check("env", f"WARPWISE_CACHE_DIR={self.folder}", PYTHON, "-c", script)
+        self.expect(result, 0, "1 kernel ran.*no findings")
+
+
+if __name__ == "__main__":
+    unittest.main(argv=sys.argv[:1] + sys.argv[3:])

@@ -1,0 +1,97 @@
+"""What tests do with PyTorch around their own kernels, for pytorch_test.py to run."""
+
+import copy
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+import torch.nn.functional as F
+import triton
+import triton.language as tl
+from torch.testing import assert_close
+
+FORMULAS = {
+    "arithmetic": lambda x: (x * 2 + x.t().abs().sqrt()).sum(0),
+    "strided write": lambda x: x[::2, 1::3].add_(1)._base,
+    "broadcast": lambda x: x[0].expand(3, 8).contiguous(),
+    "types": lambda x: x.bfloat16().to(torch.float8_e4m3fn).float(),
+    "half product": lambda x: x.half() @ x.half(),
+    "mask": lambda x: x[x > 0],
+    "index": lambda x: x.index_put_((torch.tensor([1, 3]),), x.new_zeros(())),
+    "sort": lambda x: (*x.sort(), *x.topk(2), x.argmax(), x.cumsum(1)),
+    "join": lambda x: torch.cat([x, x]).tril(),
+    "resized out": lambda x: torch.add(x, x, out=x.new_empty(0)),
+    "sizes from data": lambda x: (x.round().unique(), (x > 0).nonzero(), x.sum().item()),
+    "norms": lambda x: (F.layer_norm(x, [8]), F.rms_norm(x, [8]), x.softmax(1), F.silu(x)),
+    "attention": lambda x: F.scaled_dot_product_attention(*[x[None, None]] * 3, is_causal=True),
+    "lists": lambda x: torch._foreach_mul([x, x[0]], 2),
+    "complex": lambda x: torch.view_as_real(torch.polar(x.abs(), x).conj().resolve_conj()),
+    "empty": lambda x: x[:0].sum(0),
+}
+
+
+@triton.jit
+def increment(values):
+    tl.store(values, tl.load(values) + 1)
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_an_operator_gives_the_cpus_result(name):
+    x = torch.randn(8, 8)
+    assert_close(FORMULAS[name](x.cuda()), FORMULAS[name](x), check_device=False)
+
+
+def test_a_training_step():
+    layers = torch.nn.Conv1d(2, 4, 3), torch.nn.BatchNorm1d(4), torch.nn.GELU(), torch.nn.Linear(6, 1)
+    on_host = torch.nn.Sequential(*layers)
+    on_device = copy.deepcopy(on_host).cuda()
+    x = torch.randn(3, 2, 8)
+    for model, given in ((on_host, x), (on_device, x.cuda())):
+        model(given).square().mean().backward()
+        torch.optim.SGD(model.parameters(), 0.1).step()
+    assert_close(on_device.state_dict(), on_host.state_dict(), check_device=False)
+
+
+def test_random_numbers_follow_the_seed():
+    def draws():
+        torch.cuda.manual_seed(1)
+        return torch.rand(4, device="cuda").tolist(), torch.rand(4, device="cuda").tolist()
+
+    first, second = draws()
+    assert first != second
+    assert draws() == (first, second)
+
+
+def test_pinned_copies():
+    given = torch.arange(100).pin_memory()
+    taken = (given.cuda(non_blocking=True) + 1).to("cpu", non_blocking=True)
+    torch.cuda.synchronize()
+    assert_close(taken, given + 1)
+
+
+def test_a_graph_replays_a_kernel():
+    value = torch.zeros(1, device="cuda")
+    increment[(1,)](value)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        increment[(1,)](value)
+    graph.replay()
+    graph.replay()
+    assert value.item() == 3
+
+
+def test_compiled_functions():
+    x = torch.randn(8, 300, device="cuda")
+    assert_close(torch.compile(lambda x: (x * 2).softmax(1))(x), (x * 2).softmax(1))
+
+
+@pytest.mark.parametrize("setting", ["expandable_segments:True", "backend:cudaMallocAsync"])
+def test_other_allocators(setting):
+    script = (
+        "import torch; assert torch.ones(6 << 20, device='cuda').sum() == 6 << 20; torch.cuda.empty_cache()"
+    )
+    subprocess.run(
+        [sys.executable, "-c", script], env={**os.environ, "PYTORCH_CUDA_ALLOC_CONF": setting}, check=True
+    )
