@@ -73,6 +73,7 @@ bench-checker: checker
 	@cmake --preset programs --log-level=WARNING >/dev/null
 	@cmake --build build --target warpwise-simulator-bench
 	@python3 bench/simulator.py build/bin/warpwise-check build/bin/warpwise-simulator-bench bench/results/simulator.csv
+	@python3 bench/simulator_jobs.py build/bin/warpwise-check build/bin/warpwise-simulator-bench $(JOBS)
 
 mutation-test: checker
 	@scripts/setup tests

@@ -153,8 +153,8 @@ void analyser::cluster_retired(const machine::cluster& c) {
 
 void analyser::accessed(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
                         const machine::per_lane<u64>& addresses) {
-  accesses_.on_access(w, lanes, what, addresses);
-  undefined_.on_access(w, lanes, what, addresses);
+  if (!what.is_told_again) accesses_.on_access(w, lanes, what, addresses);
+  if (what.earlier_load == nullptr) undefined_.on_access(w, lanes, what, addresses);
 }
 
 void analyser::copy_issued(const machine::copy_event& copy) {

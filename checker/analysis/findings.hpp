@@ -15,6 +15,7 @@ struct wording {
   /// What each of the records did.
   std::string first_action;
   std::string second_action = {};
+  bool is_compilers = false;
 };
 
 /// Passes on one finding for each kind and pair of sites, and counts the rest.

@@ -120,6 +120,8 @@ class history {
 
   /// For the instruction that a lane is at.
   u32 site_of(const machine::warp& w, int lane, const traits& how = {});
+  /// Of a kernel's own instruction, outside any call.
+  u32 site_of(const machine::instruction& at, const traits& how) { return intern(std::array{&at}, how); }
   u32 site_of_host(const traits& how) { return intern({}, how); }
   const traits& traits_of(const record& what) const { return sites_[what.site].how; }
 

@@ -69,7 +69,7 @@ void declare(CLI::App& app, options& chosen) {
       app.add_option("--suppress", chosen.suppression_files, "Leaves out the findings that this file lists"),
       "FILE");
   app.add_flag("--show-vendor-races", chosen.shows_vendor_races,
-               "Also reports the known races inside the toolkit's libraries");
+               "Also reports the known races inside the toolkit's libraries and Triton");
   app.add_option("--write-suppressions", chosen.new_suppressions_file,
                  "Adds the findings of this run to such a file")
       ->type_name("FILE");

@@ -23,6 +23,9 @@ class decoder {
   machine::linker& linker;
   const function_layout& layout;
   const ptx::instruction& source;
+  /// Set for a load that is to be told again, which then leaves here what tells it.
+  const instruction* told_again_as = nullptr;
+  action tell_again;
 
   bool has(std::string_view modifier) const;
   bool take(std::string_view modifier);

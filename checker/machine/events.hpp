@@ -34,6 +34,10 @@ struct memory_access {
   machine::ordering ordering = {};
   bool is_volatile = false;
   bool non_coherent = false;
+  /// A load whose value is only stored is told twice: as it runs, and again by each store, for the lanes that store.
+  /// See ptx::loads_that_only_feed_stores.
+  bool is_told_again = false;
+  const instruction* earlier_load = nullptr;
 };
 
 /// The `_leave` kinds come when a wait ends.

@@ -6,7 +6,7 @@
 #include "machine/instructions/control.hpp"
 #include "machine/unset_registers.hpp"
 #include "ptx/errors.hpp"
-#include "ptx/prefetch_loads.hpp"
+#include "ptx/load_uses.hpp"
 
 namespace checker::machine {
 namespace {
@@ -24,6 +24,13 @@ placement append(u32& end, const ptx::variable& variable) {
     throw refusal("the variable " + demangle(variable.name) + " is too large");
   end = static_cast<u32>(offset + variable.size);
   return {static_cast<u32>(offset), static_cast<u32>(variable.size)};
+}
+
+action after(std::vector<action> first, action last) {
+  return [first = std::move(first), last = std::move(last)](warp& w, lane_mask lanes) {
+    for (const action& each : first) each(w, lanes);
+    last(w, lanes);
+  };
 }
 
 }  // namespace
@@ -138,11 +145,20 @@ void linker::decode(const function_layout& layout) {
     };
   };
   const std::set<const ptx::instruction*> steering = ptx::loads_that_only_steer_prefetches(function);
+  const auto feeding = ptx::loads_that_only_feed_stores(function);
+  std::map<const ptx::instruction*, std::vector<action>> before_store;
   u32 pc = result.routines[layout.routine].entry;
   for (const ptx::instruction& source : function.instructions) {
     instruction& decoded = result.code[pc++];
     try {
-      decoded = decoder(*this, layout, source).decode();
+      decoder d(*this, layout, source);
+      const auto stores = feeding.find(&source);
+      if (stores != feeding.end()) d.told_again_as = &decoded;
+      decoded = d.decode();
+      if (d.tell_again) {
+        for (const ptx::instruction* store : stores->second) before_store[store].push_back(d.tell_again);
+      }
+      if (auto loads = before_store.extract(&source)) decoded.run = after(std::move(loads.mapped()), decoded.run);
       decoded.only_steers_prefetch = steering.contains(&source);
       if (decoded.only_steers_prefetch) decoded.communicates = nullptr;
     } catch (const refusal& error) {
@@ -158,6 +174,8 @@ void linker::link(const image::symbol& kernel) {
   result.name = demangle(kernel.function->name);
   result.kernel = kernel.function;
   result.target = kernel.module->target;
+  result.is_from_triton = kernel.function->directives.contains("reqntid") &&
+                          std::ranges::count(kernel.module->variables, "global_smem", &ptx::variable::name) != 0;
   try {
     collect(kernel, false);
     if (calls_indirectly_) {

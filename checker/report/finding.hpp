@@ -38,6 +38,8 @@ struct finding {
   bool fatal = false;
   std::uint64_t seed = 0;
   std::uint64_t count = 1;
+  /// Threads that hold copies of one element all store it to shared memory, in code that Triton has generated.
+  bool is_compilers = false;
 };
 
 }  // namespace checker::report

@@ -7,7 +7,7 @@ namespace checker::report {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(source_line, file, line, function)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(site, kernel, action, block, thread, thread_count, instruction, lines)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(finding, kind, summary, sites, remedy, fatal, seed, count)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(suppression, kind, function, needs_all_sites)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(suppression, kind, function, needs_all_sites, is_compilers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(settings, arch, sms, devices, seed, jobs, check, kernel_pattern,
                                    volatile_is_plain, host_wait_seconds, suppressions, scratch_folder)
 
@@ -40,9 +40,17 @@ std::string to_json(const outcome& result) {
          '\n';
 }
 
-std::string to_line(const finding& what) { return dump(what, -1); }
 std::string to_line(const settings& chosen) { return dump(chosen, -1); }
-finding finding_from_line(const std::string& line) { return json::parse(line); }
 settings settings_from_line(const std::string& line) { return json::parse(line); }
+
+// The flag is no part of the public report.
+std::string to_line(const finding& what) { return dump(json::array({what, what.is_compilers}), -1); }
+
+finding finding_from_line(const std::string& line) {
+  const json parts = json::parse(line);
+  finding what = parts.at(0);
+  what.is_compilers = parts.at(1);
+  return what;
+}
 
 }  // namespace checker::report

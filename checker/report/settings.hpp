@@ -11,6 +11,8 @@ struct suppression {
   std::string function;
   /// Otherwise one site in the function is enough.
   bool needs_all_sites = false;
+  /// It covers only findings with that flag.
+  bool is_compilers = false;
 };
 
 /// What the command tells the runtime.

@@ -96,7 +96,7 @@ bool suppressions::covers(const finding& what) const {
       return is_named(at.kernel.empty() ? at.instruction : at.kernel) ||
              std::ranges::any_of(at.lines, is_named, &source_line::function);
     };
-    return each.kind == what.kind && (each.needs_all_sites ? std::ranges::all_of(what.sites, is_inside)
+    return each.kind == what.kind && (what.is_compilers || !each.is_compilers) && (each.needs_all_sites ? std::ranges::all_of(what.sites, is_inside)
                                                            : std::ranges::any_of(what.sites, is_inside));
   });
 }
@@ -106,6 +106,7 @@ void suppressions::add_known_vendor_races() {
        {"cooperative_groups::*::multi_warp_collectives_helper", "cub::*::DeviceMergeSort*Kernel"}) {
     rules_.push_back({std::string(kind::data_race), function, true});
   }
+  rules_.push_back({std::string(kind::data_race), "*", true, true});
 }
 
 void add_suppressions(const std::string& file, const std::vector<finding>& findings) {

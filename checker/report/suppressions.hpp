@@ -18,7 +18,7 @@ class suppressions {
   void read(const std::string& file);
   void ignore(const std::string& kind) { rules_.push_back({kind, "*"}); }
 
-  /// Races inside the toolkit's own libraries, which no user can mend; docs/findings.md describes them.
+  /// Races inside the toolkit's own libraries and Triton's own code, which no user can mend; docs/findings.md describes them.
   void add_known_vendor_races();
 
   bool covers(const finding& what) const;

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import warnings
 from collections.abc import Iterator
 from types import ModuleType
@@ -164,6 +165,8 @@ def replace_operators() -> None:
 def adapt(_: ModuleType) -> None:
     if torch.version.cuda is None:
         return
+    # To share them between processes, PyTorch asks the management library, and crashes without one.
+    os.environ.setdefault("TORCH_CUDA_EXPANDABLE_SEGMENTS_IPC", "0")
     # So that composite operators choose parts that the CPU has.
     torch.backends.cudnn.enabled = False
     torch.backends.cuda.enable_flash_sdp(False)

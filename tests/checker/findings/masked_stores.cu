@@ -1,0 +1,64 @@
+// Spare threads that repeat another's load, and mask only their stores, as Triton's do.
+#include "scenario.hpp"
+
+using scenario::zeros;
+
+namespace {
+
+// Not inlined from helpers, so that each access has a line of its own.
+#define LOAD(value, address) asm volatile("ld.global.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory")
+#define STORE_IF(condition, address, value)                                                          \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.u32 [%0], %1; }" ::"l"(address), \
+               "r"(value), "r"(static_cast<unsigned>(condition))                                     \
+               : "memory")
+
+__global__ void increment(unsigned* values, unsigned* out, unsigned reporters) {
+  unsigned* mine = values + threadIdx.x % 32;
+  unsigned value = 0;
+  // SITE spare_thread_stores_its_copy
+  LOAD(value, mine);
+  // SITE spare_thread_stores_its_copy
+  STORE_IF(threadIdx.x < 32, mine, value + 1);
+  STORE_IF(threadIdx.x < reporters, out + threadIdx.x, value);
+}
+
+// FINDING data-race: a read and a write
+SCENARIO(spare_thread_stores_its_copy) {
+  increment<<<1, 64>>>(zeros<unsigned>(32), zeros<unsigned>(64), fixed ? 32 : 64);
+}
+
+__global__ void increment_if_zero(unsigned* values, unsigned* out) {
+  unsigned* mine = values + threadIdx.x % 32;
+  unsigned value = 0;
+  // SITE copy_decides_who_stores
+  LOAD(value, mine);
+  // SITE copy_decides_who_stores
+  STORE_IF(threadIdx.x < 32, mine, value + 1);
+  STORE_IF(value == 7, out + threadIdx.x, 1U);
+}
+
+// FINDING data-race: a read and a write
+SCENARIO(copy_decides_who_stores) {
+  increment_if_zero<<<1, fixed ? 32 : 64>>>(zeros<unsigned>(32), zeros<unsigned>(64));
+}
+
+__global__ void sum_then_store(unsigned* values, unsigned* out, unsigned steps) {
+  // SITE copy_is_carried_round_a_loop
+  STORE_IF(threadIdx.x == 32, values, 1U);
+  unsigned sum = 0;
+#pragma unroll 1
+  for (unsigned step = 0; step < steps; ++step) {
+    unsigned value = 0;
+    // SITE copy_is_carried_round_a_loop
+    LOAD(value, values + step);
+    sum += value;
+    STORE_IF(step == 1, out + threadIdx.x, sum);
+  }
+}
+
+// FINDING data-race: a read and a write
+SCENARIO(copy_is_carried_round_a_loop) {
+  sum_then_store<<<1, fixed ? 32 : 33>>>(zeros<unsigned>(2), zeros<unsigned>(64), 2);
+}
+
+}  // namespace
