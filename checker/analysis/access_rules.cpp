@@ -186,7 +186,8 @@ void access_rules::on_access(const machine::warp& w, lane_mask lanes, const mach
                            [&](int lane) { racers &= can_race(addresses[lane]) ? lanes : ~lane_bit(lane); });
   if (racers == 0) return;
   const traits how = traits_of(what, volatile_is_plain_);
-  const u32 site = what.earlier_load != nullptr ? past_.site_of(*what.earlier_load, how) : past_.site_of(w, first_lane(racers), how);
+  const u32 site = what.earlier_load != nullptr ? past_.site_of(*what.earlier_load, how)
+                                                : past_.site_of(w, first_lane(racers), how);
   warp_threads& threads = threads_of(w);
   if (how.strong) {
     if (w.instruction_of(first_lane(racers)).only_steers_prefetch) return;

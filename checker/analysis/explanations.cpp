@@ -226,8 +226,10 @@ void report_race(findings& out, const history& past, machine::context& where, co
     if (found == kind::barrier_misuse) return words("the mbarrier", explain.of_barrier());
     if (found == kind::missing_wait)
       return words("an asynchronous copy may still be using memory", explain.of_copy());
-    wording race = words(first.writes && later.how.writes ? "two writes" : "a read and a write", explain.of_race());
-    race.is_compilers = later.space == 0 && earlier.site == later.what.site && later.who.task->launch->program.is_from_triton;
+    wording race =
+        words(first.writes && later.how.writes ? "two writes" : "a read and a write", explain.of_race());
+    race.is_compilers =
+        later.space == 0 && earlier.site == later.what.site && later.who.task->launch->program.is_from_triton;
     return race;
   });
 }

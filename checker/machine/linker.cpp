@@ -158,7 +158,8 @@ void linker::decode(const function_layout& layout) {
       if (d.tell_again) {
         for (const ptx::instruction* store : stores->second) before_store[store].push_back(d.tell_again);
       }
-      if (auto loads = before_store.extract(&source)) decoded.run = after(std::move(loads.mapped()), decoded.run);
+      if (auto loads = before_store.extract(&source))
+        decoded.run = after(std::move(loads.mapped()), decoded.run);
       decoded.only_steers_prefetch = steering.contains(&source);
       if (decoded.only_steers_prefetch) decoded.communicates = nullptr;
     } catch (const refusal& error) {
@@ -174,8 +175,9 @@ void linker::link(const image::symbol& kernel) {
   result.name = demangle(kernel.function->name);
   result.kernel = kernel.function;
   result.target = kernel.module->target;
-  result.is_from_triton = kernel.function->directives.contains("reqntid") &&
-                          std::ranges::count(kernel.module->variables, "global_smem", &ptx::variable::name) != 0;
+  result.is_from_triton =
+      kernel.function->directives.contains("reqntid") &&
+      std::ranges::count(kernel.module->variables, "global_smem", &ptx::variable::name) != 0;
   try {
     collect(kernel, false);
     if (calls_indirectly_) {

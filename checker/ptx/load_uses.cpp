@@ -17,18 +17,20 @@ bool is_prefetch(const instruction& which) { return which.opcode == "prefetch" |
 /// It writes its first operand, and does nothing more.
 bool only_computes(const instruction& which) {
   static const std::set<std::string_view> opcodes{
-      "abs", "add", "and", "bfe",  "bfi", "brev", "clz", "copysign", "cos", "cvt", "cvta", "div", "ex2", "fma",
-      "lg2", "lop3", "mad", "max", "min", "mov", "mul", "neg", "not", "or", "popc", "prmt", "rcp", "rem", "rsqrt",
-      "selp", "setp", "shf", "shl", "shr", "sin", "sqrt", "sub", "tanh", "xor"};
+      "abs", "add", "and",   "bfe",  "bfi",  "brev", "clz", "copysign", "cos", "cvt",  "cvta", "div",  "ex2",
+      "fma", "lg2", "lop3",  "mad",  "max",  "min",  "mov", "mul",      "neg", "not",  "or",   "popc", "prmt",
+      "rcp", "rem", "rsqrt", "selp", "setp", "shf",  "shl", "shr",      "sin", "sqrt", "sub",  "tanh", "xor"};
   return opcodes.contains(which.opcode) && !has(which, "cc");
 }
 
 bool is_plain(const instruction& which, std::string_view opcode) {
   const auto is_special = [](std::string_view modifier) {
-    static const std::set<std::string_view> special{"volatile", "relaxed", "acquire", "release", "mmio", "async", "bulk"};
+    static const std::set<std::string_view> special{"volatile", "relaxed", "acquire", "release",
+                                                    "mmio",     "async",   "bulk"};
     return special.contains(modifier);
   };
-  return which.opcode == opcode && which.operands.size() >= 2 && std::ranges::none_of(which.modifiers, is_special);
+  return which.opcode == opcode && which.operands.size() >= 2 &&
+         std::ranges::none_of(which.modifiers, is_special);
 }
 
 void add_registers(const operand& which, std::vector<std::uint32_t>& found) {
@@ -36,7 +38,9 @@ void add_registers(const operand& which, std::vector<std::uint32_t>& found) {
   for (const operand& part : which.parts) add_registers(part, found);
 }
 
-bool has_result(const instruction& which) { return !which.operands.empty() && (only_computes(which) || which.opcode == "ld"); }
+bool has_result(const instruction& which) {
+  return !which.operands.empty() && (only_computes(which) || which.opcode == "ld");
+}
 
 /// Of any other instruction, all its registers count as read.
 std::vector<std::uint32_t> registers_written(const instruction& which) {
@@ -48,7 +52,8 @@ std::vector<std::uint32_t> registers_written(const instruction& which) {
 std::vector<std::uint32_t> registers_read(const instruction& which) {
   std::vector<std::uint32_t> found;
   if (which.guard) add_registers(*which.guard, found);
-  for (std::size_t i = has_result(which) ? 1 : 0; i < which.operands.size(); ++i) add_registers(which.operands[i], found);
+  for (std::size_t i = has_result(which) ? 1 : 0; i < which.operands.size(); ++i)
+    add_registers(which.operands[i], found);
   return found;
 }
 
@@ -69,7 +74,8 @@ struct value_flow {
 
 /// Empty if the value reaches an instruction that `may_reach` rejects.
 template <class Test>
-std::optional<value_flow> follow(const instruction& load, const readers_by_register& readers, Test may_reach) {
+std::optional<value_flow> follow(const instruction& load, const readers_by_register& readers,
+                                 Test may_reach) {
   value_flow flow;
   for (std::vector<const instruction*> writers{&load}; !writers.empty();) {
     const std::vector<std::uint32_t> written = registers_written(*writers.back());
@@ -91,11 +97,14 @@ std::optional<value_flow> follow(const instruction& load, const readers_by_regis
 }
 
 bool only_steers_prefetches(const instruction& load, const readers_by_register& readers) {
-  const auto flow = follow(load, readers, [](const instruction& each) { return is_prefetch(each) || only_computes(each); });
+  const auto flow =
+      follow(load, readers, [](const instruction& each) { return is_prefetch(each) || only_computes(each); });
   return flow && !flow->uses.empty();
 }
 
-bool is_predicated_store(const instruction& which) { return which.guard && is_plain(which, "st") && has(which, "global"); }
+bool is_predicated_store(const instruction& which) {
+  return which.guard && is_plain(which, "st") && has(which, "global");
+}
 
 /// For each instruction, the first from which no jump, label or synchronisation parts it.
 std::vector<const instruction*> starts_of_runs(const function& code) {
@@ -127,7 +136,9 @@ std::vector<std::uint32_t> steering_registers(const instruction& access) {
 bool is_fresh(const instruction* run_start, const instruction& load, const value_flow& flow) {
   std::set<std::uint32_t> fresh;
   for (const instruction* each = run_start; each <= *flow.uses.rbegin(); ++each) {
-    const auto is_stale = [&](std::uint32_t index) { return flow.registers.contains(index) && !fresh.contains(index); };
+    const auto is_stale = [&](std::uint32_t index) {
+      return flow.registers.contains(index) && !fresh.contains(index);
+    };
     if (each > &load && std::ranges::any_of(registers_read(*each), is_stale)) return false;
     if (!each->guard) std::ranges::copy(registers_written(*each), std::inserter(fresh, fresh.end()));
   }
@@ -161,7 +172,8 @@ std::set<const instruction*> loads_that_only_steer_prefetches(const function& co
   return found;
 }
 
-std::map<const instruction*, std::vector<const instruction*>> loads_that_only_feed_stores(const function& code) {
+std::map<const instruction*, std::vector<const instruction*>> loads_that_only_feed_stores(
+    const function& code) {
   std::map<const instruction*, std::vector<const instruction*>> found;
   if (!code.is_kernel || std::ranges::none_of(code.instructions, is_predicated_store)) return found;
   const readers_by_register readers = find_readers(code);
@@ -170,9 +182,11 @@ std::map<const instruction*, std::vector<const instruction*>> loads_that_only_fe
   for (const instruction& load : code.instructions) {
     if (!is_plain(load, "ld") || !has(load, "global")) continue;
     const auto flow = follow(load, readers, [&](const instruction& each) {
-      return &each > &load && run_of(each) == run_of(load) && (only_computes(each) || is_predicated_store(each));
+      return &each > &load && run_of(each) == run_of(load) &&
+             (only_computes(each) || is_predicated_store(each));
     });
-    if (flow && !flow->uses.empty() && is_only_stored(load, *flow) && is_fresh(run_of(load), load, *flow)) found[&load].assign(flow->uses.begin(), flow->uses.end());
+    if (flow && !flow->uses.empty() && is_only_stored(load, *flow) && is_fresh(run_of(load), load, *flow))
+      found[&load].assign(flow->uses.begin(), flow->uses.end());
   }
   return found;
 }

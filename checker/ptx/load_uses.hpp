@@ -16,6 +16,7 @@ std::set<const instruction*> loads_that_only_steer_prefetches(const function& co
 /// Plain loads from global memory, each with the predicated stores that alone take its value, in the same straight
 /// run of code with nothing between that synchronises. A thread that skips those stores need not have loaded at all.
 /// Triton has spare threads repeat another's load, and masks only their stores.
-std::map<const instruction*, std::vector<const instruction*>> loads_that_only_feed_stores(const function& code);
+std::map<const instruction*, std::vector<const instruction*>> loads_that_only_feed_stores(
+    const function& code);
 
 }  // namespace checker::ptx

@@ -15,7 +15,8 @@ bool same_place(const site& a, const site& b) {
 
 void outcome::add(finding fresh) {
   const auto known = std::ranges::find_if(findings, [&](const finding& each) {
-    return each.kind == fresh.kind && each.is_compilers == fresh.is_compilers && std::ranges::is_permutation(each.sites, fresh.sites, same_place);
+    return each.kind == fresh.kind && each.is_compilers == fresh.is_compilers &&
+           std::ranges::is_permutation(each.sites, fresh.sites, same_place);
   });
   if (known == findings.end()) {
     findings.push_back(std::move(fresh));

@@ -96,8 +96,9 @@ bool suppressions::covers(const finding& what) const {
       return is_named(at.kernel.empty() ? at.instruction : at.kernel) ||
              std::ranges::any_of(at.lines, is_named, &source_line::function);
     };
-    return each.kind == what.kind && (what.is_compilers || !each.is_compilers) && (each.needs_all_sites ? std::ranges::all_of(what.sites, is_inside)
-                                                           : std::ranges::any_of(what.sites, is_inside));
+    return each.kind == what.kind && (what.is_compilers || !each.is_compilers) &&
+           (each.needs_all_sites ? std::ranges::all_of(what.sites, is_inside)
+                                 : std::ranges::any_of(what.sites, is_inside));
   });
 }
 

@@ -125,7 +125,7 @@ class Pip(Consumer):
         self.expect_command(self.bin / "warpwise-check")
         include = self.python("-c", "import warpwise; print(warpwise.get_include())")
         self.assertEqual(include, self.python("-m", "warpwise", "--include-dir"))
-        output_of("nvcc", f"-I{include}", "-cudart=shared", "first.cu", "-o", "first", folder=self.folder)
+        output_of("nvcc", f"-I{include}", "first.cu", "-o", "first", folder=self.folder)
         self.expect(run(self.bin / "warpwise-check", self.folder / "first"), True, "1 kernel ran")
         self.build(FIND, f"-Dwarpwise_DIR={self.python('-m', 'warpwise', '--cmake-dir')}")
         self.expect_checked_tests()
@@ -138,6 +138,13 @@ class Pip(Consumer):
         self.assertEqual({name.split("/")[0][:8] for name in zipfile.ZipFile(wheel).namelist()}, {"warpwise"})
         self.python("-m", "pip", "install", wheel)
         self.expect_whole_package()
+        binaries = [
+            *self.bin.parent.rglob("libwarpwise-[lr]*.so"),
+            *self.bin.parent.glob("lib/**/bin/warpwise-check"),
+        ]
+        self.assertEqual(len(binaries), 3)
+        needed = set(re.findall(r"NEEDED +([a-z+0-9]+)", output_of("objdump", "-p", *binaries)))
+        self.assertLessEqual(needed, {"libc", "libm", "ld"})
         # The operators' sources are there too, and build on the installed headers.
         source = "#include <torch/launchers.cuh>\nWARPWISE_EXPORT_LAUNCHER(transpose<std::uint8_t>)\n"
         with mock.patch.dict(os.environ, WARPWISE_CACHE_DIR=str(self.folder / "cache")):

@@ -7,9 +7,9 @@ namespace {
 
 // Not inlined from helpers, so that each access has a line of its own.
 #define LOAD(value, address) asm volatile("ld.global.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory")
-#define STORE_IF(condition, address, value)                                                          \
+#define STORE_IF(condition, address, value)                                                         \
   asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.u32 [%0], %1; }" ::"l"(address), \
-               "r"(value), "r"(static_cast<unsigned>(condition))                                     \
+               "r"(value), "r"(static_cast<unsigned>(condition))                                    \
                : "memory")
 
 __global__ void increment(unsigned* values, unsigned* out, unsigned reporters) {
