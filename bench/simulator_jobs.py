@@ -9,7 +9,7 @@ ROWS = 1024
 
 
 def kernel_seconds(command: list[str], workload: str) -> float:
-    """The program takes the best of three launches, and fails on a wrong result, as the checker on a finding."""
+    """The best of three launches. A wrong result or a finding is an error."""
     run = subprocess.run([*command, workload, str(ROWS)], capture_output=True, text=True, check=True)
     return float(run.stdout.split()[0])
 

@@ -17,7 +17,7 @@ report::finding findings::describe(std::string_view kind, const record& first, c
 }
 
 bool findings::count_again(const key& which) {
-  if (drafts* held = drafts::of_this_thread_) {
+  if (drafts* held = drafts::of_this_thread) {
     const auto found = held->found_.find(which);
     if (found != held->found_.end()) {
       ++found->second.finding.count;
@@ -34,7 +34,7 @@ bool findings::count_again(const key& which) {
 }
 
 void findings::add_new(const key& which, report::finding fresh) {
-  if (drafts* held = drafts::of_this_thread_) {
+  if (drafts* held = drafts::of_this_thread) {
     held->found_.emplace(which, drafts::draft{{held->place_, held->found_.size()}, std::move(fresh)});
     return;
   }

@@ -29,8 +29,8 @@ class findings {
   class drafts {
    public:
     /// Until `close`, they get what this thread finds.
-    void open() { of_this_thread_ = this; }
-    static void close() { of_this_thread_ = nullptr; }
+    void open() { of_this_thread = this; }
+    static void close() { of_this_thread = nullptr; }
 
     /// Where the present is in the batch. No two items may find something at the same place.
     void move_to(u64 place) { place_ = place; }
@@ -44,7 +44,7 @@ class findings {
       report::finding finding;
     };
 
-    static inline thread_local constinit drafts* of_this_thread_ = nullptr;
+    static inline thread_local constinit drafts* of_this_thread = nullptr;
     u64 place_ = 0;
     std::map<key, draft> found_;
   };

@@ -55,16 +55,14 @@ class schedule {
  public:
   /// If it is early, an earlier one is still running, and so its output is held back.
   schedule(const std::vector<std::string>& command, const report::settings& settings, bool is_early)
-      : folder_(settings) {
-    if (is_early) held_ = files_in(folder_.path());
-    setenv(report::folder_variable, folder_.path().c_str(), 1);
-    program_.emplace(command, held_);
-  }
+      : folder_(settings),
+        held_(is_early ? std::optional(files_in(folder_.path())) : std::nullopt),
+        program_(start(command)) {}
 
   void finish(int schedules, report::outcome& result) {
     {
       const progress_line progress(folder_.counters(), ++result.schedules, schedules);
-      result.program_status = program_->wait();
+      result.program_status = program_.wait();
     }
     if (held_) print_file(held_->output, std::cout);
     if (held_ && held_->errors != held_->output) print_file(held_->errors, std::cerr);
@@ -72,9 +70,14 @@ class schedule {
   }
 
  private:
+  process start(const std::vector<std::string>& command) const {
+    setenv(report::folder_variable, folder_.path().c_str(), 1);
+    return process(command, held_);
+  }
+
   report::run_folder folder_;
   std::optional<held_output> held_;
-  std::optional<process> program_;
+  process program_;
 };
 
 }  // namespace

@@ -32,8 +32,8 @@ std::array<binding, 128> bindings;
 /// No watched function takes more arguments than these.
 template <std::size_t Index>
 int stand_in(word a, word b, word c, word d, word e) {
-  const auto watcher =
-      std::bit_cast<int (*)(word, word, word, word, word, word)>(runtime_function(bindings[Index].watcher));
+  const auto watcher = reinterpret_cast<int (*)(word, word, word, word, word, word)>(
+      runtime_function(bindings[Index].watcher));
   return watcher(bindings[Index].real, a, b, c, d, e);
 }
 

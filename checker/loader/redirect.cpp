@@ -23,6 +23,7 @@ std::array<std::atomic<void*>, std::size(runtime_names)> slots;
 }  // namespace
 
 extern "C" [[gnu::used]] void* bind_slot(std::atomic<void*>* slot) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): each is a whole literal.
   return *slot = runtime_function(runtime_names[slot - slots.data()].data());
 }
 

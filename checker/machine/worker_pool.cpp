@@ -158,13 +158,13 @@ void worker_pool::for_each(std::size_t count, estimate& cost, const std::functio
 
 void worker_pool::share(batch& work, estimate& cost, std::size_t helpers) {
   if (!crew_ || !crew_->is_here()) crew_.reset(new crew);
-  ++busy_pools_;
+  ++busy_pools;
   crew_->offer(work);
   if (!crew_->grow_to(helpers)) jobs_ = static_cast<int>(crew_->size()) + 1;
   const wall_clock::time_point start = wall_clock::now();
   if (const std::size_t taken = work.drain(); taken != 0) cost.per_item = (wall_clock::now() - start) / taken;
   crew_->withdraw();
-  --busy_pools_;
+  --busy_pools;
   if (work.failure) std::rethrow_exception(work.failure);
 }
 

@@ -31,7 +31,7 @@ class worker_pool {
   std::size_t threads() const;
 
   /// While this is false, data that workers share needs no atomic operations.
-  static bool any_is_busy() { return busy_pools_.load(std::memory_order_relaxed) != 0; }
+  static bool any_is_busy() { return busy_pools.load(std::memory_order_relaxed) != 0; }
 
  private:
   struct batch;
@@ -42,7 +42,7 @@ class worker_pool {
 
   void share(batch& work, estimate& cost, std::size_t helpers);
 
-  alignas(64) static inline std::atomic<int> busy_pools_ = 0;
+  alignas(64) static inline std::atomic<int> busy_pools = 0;
 
   int jobs_;
   std::unique_ptr<crew, dismiss> crew_;

@@ -30,7 +30,7 @@ void* own_symbol(std::string_view name) {
     dladdr(static_cast<const void*>(names), &file);
     return dlopen(file.dli_fname, RTLD_NOW | RTLD_NOLOAD);
   }();
-  return dlsym(self, name.data());
+  return dlsym(self, std::string(name).c_str());
 }
 
 CUdriverProcAddressQueryResult find(const char* base, void** function, int version, machine::u64 flags) {

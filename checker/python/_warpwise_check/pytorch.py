@@ -1,6 +1,7 @@
-"""Computes PyTorch's own CUDA operators on the CPU, as its wheels carry no PTX for them. The report lists each one.
+"""Computes PyTorch's own CUDA operators on the CPU, as its wheels carry no PTX for them.
 
-Allocation, plain copies, streams and events stay PyTorch's own, and every other kernel is simulated.
+The report lists each one. Allocation, plain copies, streams and events stay PyTorch's own, and every other
+kernel is simulated.
 """
 
 from __future__ import annotations
@@ -23,8 +24,8 @@ CPU = torch.device("cpu")
 
 # They have a CUDA version, which launches no kernel.
 KERNEL_FREE = {
-    "_efficientzerotensor", "_fused_sdp_choice", "_local_scalar_dense", "_pin_memory", "_resize_output_", "empty", "empty_strided",
-    "is_pinned", "is_set_to", "record_stream", "resize_", "set_",
+    "_efficientzerotensor", "_fused_sdp_choice", "_local_scalar_dense", "_pin_memory", "_resize_output_",
+    "empty", "empty_strided", "is_pinned", "is_set_to", "record_stream", "resize_", "set_",
 }  # fmt: skip
 
 # They have no CUDA version of their own, but choose kernels by the device.
@@ -41,7 +42,7 @@ def note_unchecked(name: str) -> None:
 
 @contextlib.contextmanager
 def randomness_of(generator: torch.Generator) -> Iterator[None]:
-    """Makes the CPU's draws follow a device's generator. They differ from a GPU's, but repeat with its seed."""
+    """Makes the CPU's draws follow a device's generator. They repeat with its seed, but are not a GPU's."""
     offset = generator.get_offset()
     generator.set_offset(offset + 4)
     with torch.random.fork_rng(devices=[]):

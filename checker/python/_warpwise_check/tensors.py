@@ -1,7 +1,7 @@
 """Moves a tensor's elements between the simulated device and the host, in the current stream's order.
 
-The checker sees exactly those elements read or written, as it would with a kernel, so a race between an operator and
-a kernel is still found. That the host waits meanwhile orders nothing.
+The checker sees exactly those elements read or written, as it would with a kernel, so a race between an
+operator and a kernel is still found. That the host waits meanwhile orders nothing.
 """
 
 import ctypes

@@ -11,7 +11,7 @@ using ints = std::vector<int>;
 template <class T>
 T attribute_of(CUdeviceptr address, CUpointer_attribute attribute) {
   T value{};
-  EXPECT_DONE(cuPointerGetAttribute(&value, attribute, address));
+  EXPECT_DONE(cuPointerGetAttribute(static_cast<void*>(&value), attribute, address));
   return value;
 }
 
@@ -68,7 +68,7 @@ TEST_F(driver_memory, copies_in_each_direction) {
 TEST_F(driver_memory, a_copy_of_rows_has_corners) {
   ints given(12);
   std::iota(given.begin(), given.end(), 0);
-  CUDA_MEMCPY2D rows{};
+  CUDA_MEMCPY2D rows{};  // NOLINT(bugprone-invalid-enum-default-initialization)
   rows.srcMemoryType = CU_MEMORYTYPE_HOST;
   rows.srcHost = given.data();
   rows.srcPitch = 16;

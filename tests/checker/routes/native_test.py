@@ -27,7 +27,10 @@ class Runtime(Route):
 
     def test_the_shared_runtime_after_the_driver(self):
         library = self.build("-shared", "-Xcompiler=-fPIC", "-cudart=shared")
-        script = "import ctypes, sys; ctypes.CDLL('libcuda.so.1'); ctypes.CDLL(sys.argv[1]).run(sys.argv[2].encode())"
+        script = (
+            "import ctypes, sys; ctypes.CDLL('libcuda.so.1')\n"
+            "ctypes.CDLL(sys.argv[1]).run(sys.argv[2].encode())"
+        )
         self.expect_route(sys.executable, "-c", script, library)
 
     def test_a_stripped_program_that_lacks_the_unused_sections(self):

@@ -37,7 +37,10 @@ class PyTorch(Route):
         )
 
     def test_operators_on_two_streams_race(self):
-        script = "import torch; x = torch.ones(8, device='cuda'); other = torch.cuda.Stream()\n{}\nwith other: x += 1"
+        script = (
+            "import torch; x = torch.ones(8, device='cuda'); other = torch.cuda.Stream()\n"
+            "{}\nwith other: x += 1"
+        )
         waiting = script.format("other.wait_stream(torch.cuda.current_stream())")
         self.expect(self.check(PYTHON, "-c", waiting), 0, "no findings")
         self.expect(self.check(PYTHON, "-c", script.format("")), 66, "data-race")

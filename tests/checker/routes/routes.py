@@ -25,7 +25,7 @@ class Route(unittest.TestCase):
         self.assertRegex(result.stdout + result.stderr, pattern)
 
     def expect_route(self, *command, source=None):
-        """The command's last argument is to be `careful` or `racy`. The finding gives its line in `source`."""
+        """The command's last argument is `careful` or `racy`. The finding gives its line in `source`."""
         careful = self.check(*command, "careful")
         self.expect(careful, 0, "[1-9][0-9]* kernels? ran to the end.*no findings")
         self.assertEqual(careful.stdout.splitlines()[-1], "1 0")

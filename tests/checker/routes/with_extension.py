@@ -13,7 +13,8 @@ SOURCE = """
 #include "rotate.cuh"
 
 TORCH_LIBRARY(routes, library) {
-  library.def("rotate(Tensor(a!) values, bool is_careful) -> ()", [](const at::Tensor& values, bool is_careful) {
+  library.def("rotate(Tensor(a!) values, bool is_careful) -> ()",
+              [](const at::Tensor& values, bool is_careful) {
     rotate_values<<<1, 64, 0, c10::cuda::getCurrentCUDAStream()>>>(values.data_ptr<int>(), is_careful);
   });
 }
