@@ -1,4 +1,5 @@
 // Code that is loaded at run time. A module and a library are the same thing here.
+#include <algorithm>
 #include <fstream>
 #include <sstream>
 
@@ -18,6 +19,35 @@ void load_library(process& p, binary** library, const char* code) {
 void load_module(process& p, binary** module, const char* code) {
   p.current_context();
   load_library(p, module, code);
+}
+
+/// Callers print these logs, which stay empty, and may read how many bytes each has.
+void fill_logs(unsigned count, const CUjit_option* options, void** values) {
+  const auto value_of = [&](CUjit_option option) -> void** {
+    const CUjit_option* found = std::find(options, options + count, option);
+    return found == options + count ? nullptr : values + (found - options);
+  };
+  require(count == 0 || (options != nullptr && values != nullptr));
+  for (const auto& [log, size] : {std::pair{CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES},
+                                  std::pair{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES}}) {
+    void** const room = value_of(size);
+    if (room == nullptr || *room == nullptr) continue;
+    if (void** const text = value_of(log)) offer(static_cast<char*>(*text), '\0');
+    *room = nullptr;
+  }
+}
+
+void load_module_with_logs(process& p, binary** module, const char* code, unsigned count,
+                           const CUjit_option* options, void** values) {
+  fill_logs(count, options, values);
+  load_module(p, module, code);
+}
+
+template <auto Load>
+void load_library_with_logs(process& p, binary** library, const char* source, const CUjit_option* options,
+                            void** values, unsigned count) {
+  fill_logs(count, options, values);
+  Load(p, library, source);
 }
 
 std::string read_code(const char* path) {
@@ -71,12 +101,7 @@ void get_loading_mode(process&, CUmoduleLoadingMode* mode) { given(mode) = CU_MO
 
 void begin_link(process& p, unsigned count, const CUjit_option* options, void** values, CUlinkState* link) {
   p.current_context();
-  // Callers print these logs, which stay empty.
-  for (unsigned i = 0; i < count; ++i) {
-    const CUjit_option option = (&given(options))[i];
-    if (option == CU_JIT_INFO_LOG_BUFFER || option == CU_JIT_ERROR_LOG_BUFFER)
-      offer(static_cast<char*>((&given(values))[i]), '\0');
-  }
+  fill_logs(count, options, values);
   given(link) = p.links.add(std::make_shared<gathered_link>());
 }
 
@@ -107,8 +132,8 @@ void end_link(process& p, CUlinkState link) { p.links.remove(link); }
 
 }  // namespace
 
-ENTRY("cudaLibraryLoadData", load_library)
-ENTRY("cudaLibraryLoadFromFile", load_file<load_library>)
+ENTRY("cudaLibraryLoadData", load_library_with_logs<load_library>)
+ENTRY("cudaLibraryLoadFromFile", load_library_with_logs<load_file<load_library>>)
 ENTRY("cudaLibraryUnload", unload)
 ENTRY("cudaLibraryGetKernel", get_kernel)
 ENTRY("cudaLibraryGetGlobal", get_variable)
@@ -116,8 +141,8 @@ ENTRY("cudaLibraryGetManaged", get_variable)
 ENTRY("cudaLibraryGetKernelCount", count_kernels)
 ENTRY("cudaLibraryEnumerateKernels", list_kernels)
 
-ENTRY("cuLibraryLoadData", load_library)
-ENTRY("cuLibraryLoadFromFile", load_file<load_library>)
+ENTRY("cuLibraryLoadData", load_library_with_logs<load_library>)
+ENTRY("cuLibraryLoadFromFile", load_library_with_logs<load_file<load_library>>)
 ENTRY("cuLibraryUnload", unload)
 ENTRY("cuLibraryGetKernel", get_kernel)
 ENTRY("cuLibraryGetGlobal", get_variable)
@@ -127,7 +152,7 @@ ENTRY("cuLibraryEnumerateKernels", list_kernels)
 ENTRY("cuLibraryGetModule", get_module)
 ENTRY("cuModuleLoad", load_file<load_module>)
 ENTRY("cuModuleLoadData", load_module)
-ENTRY("cuModuleLoadDataEx", load_module)
+ENTRY("cuModuleLoadDataEx", load_module_with_logs)
 ENTRY("cuModuleLoadFatBinary", load_module)
 ENTRY("cuModuleUnload", unload)
 ENTRY("cuModuleGetFunction", get_kernel)

@@ -142,6 +142,16 @@ TEST_F(driver, a_library_gives_kernels) {
   EXPECT_DONE(cuLibraryUnload(library));
 }
 
+TEST_F(driver, a_sound_module_leaves_the_error_log_empty) {
+  std::string log(64, 'x');
+  CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the interface passes sizes so.
+  void* values[] = {log.data(), reinterpret_cast<void*>(log.size())};
+  EXPECT_DONE(cuModuleLoadDataEx(&module, test::adding_ptx, 2, options, values));
+  EXPECT_STREQ(log.c_str(), "");
+  EXPECT_EQ(values[1], nullptr);
+}
+
 TEST_F(driver, a_link_gives_a_module) {
   CUlinkState link = nullptr;
   std::string text = test::adding_ptx;
