@@ -135,8 +135,14 @@ std::string describe_address(context& where, const launch* l, u64 generic) {
 }
 
 u64 window_of(state_space space) {
-  if (space == state_space::shared || space == state_space::cluster_shared) return window::shared;
-  return space == state_space::local ? window::local : 0;
+  switch (space) {
+    case state_space::shared:
+    case state_space::cluster_shared: return window::shared;
+    case state_space::local: return window::local;
+    case state_space::parameter: return window::parameter;
+    case state_space::constant: return window::constant;
+    default: return 0;
+  }
 }
 
 bool locate(warp& w, lane_mask lanes, const address_operand& where, const memory_access& what,

@@ -9,7 +9,7 @@ struct address_operand {
   reg base;
   u64 offset = 0;
   ptx::state_space space = ptx::state_space::generic;
-  /// Shared and local addresses have 32 bits, and count from the start of their window.
+  /// Addresses in any space but global have 32 bits, and count from the start of their window.
   u64 mask = ~u64{0};
   u64 window_start = 0;
 

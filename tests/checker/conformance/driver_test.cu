@@ -152,6 +152,32 @@ TEST_F(driver, a_sound_module_leaves_the_error_log_empty) {
   EXPECT_EQ(values[1], nullptr);
 }
 
+// Triton's compiler keeps such addresses in 32 bits.
+TEST_F(driver, short_addresses_of_parameters_and_constants) {
+  constexpr const char* ptx = R"(
+    .version 8.0
+    .target sm_75
+    .address_size 64
+    .const .align 4 .u32 table[2] = {10, 20};
+    .visible .entry add(.param .u64 values, .param .u32 amount) {
+      .reg .u32 %r<4>;
+      .reg .u64 %a;
+      ld.param.u64 %a, [values];
+      mov.b32 %r0, amount;
+      ld.param.u32 %r1, [%r0];
+      mov.b32 %r2, table;
+      ld.const.u32 %r3, [%r2+4];
+      add.u32 %r1, %r1, %r3;
+      st.u32 [%a], %r1;
+      ret;
+    })";
+  ASSERT_EQ(cuModuleLoadData(&module, ptx), CUDA_SUCCESS);
+  EXPECT_DONE(cuModuleGetFunction(&add, module, "add"));
+  const CUdeviceptr value = zeros(1);
+  EXPECT_DONE(launch_add(value, 1, 7));
+  EXPECT_EQ(read(value, 1), ints{27});
+}
+
 TEST_F(driver, a_link_gives_a_module) {
   CUlinkState link = nullptr;
   std::string text = test::adding_ptx;
