@@ -43,6 +43,10 @@ class explainer {
                   ? "sync the cluster between them"
                   : "use atomics, or a flag with a release and an acquire, or two launches"};
     }
+    if (later_.who.task->launch->program.is_from_triton) {
+      return {"they are threads of one program, and no barrier lies between them",
+              "put tl.debug_barrier() between them; every thread loads a scalar, and one stores it"};
+    }
     if (earlier_.warp == later_.what.warp) {
       return {
           "they are lanes of one warp, which need not run in step, and no barrier lies between them",

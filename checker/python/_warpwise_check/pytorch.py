@@ -60,9 +60,17 @@ def device_among(values: list[Any]) -> torch.device:
     )
 
 
-def written_by(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+def overload_for(operator: Any, given: dict[str, Any]) -> Any:
+    """A number that PyTorch has wrapped in a tensor arrives unwrapped, and so needs another overload."""
+    tensors_given = (
+        given.get(each.name) for each in operator._schema.arguments if str(each.type) == "Tensor"
+    )
+    has_number = any(isinstance(each, (int, float, complex)) for each in tensors_given)
+    return operator.overloadpacket if has_number else operator
+
+
+def written_by(operator: Any, given: dict[str, Any]) -> list[Any]:
     arguments = operator._schema.arguments
-    given = {arguments[place].name: value for place, value in enumerate(args)} | kwargs
     # These update their statistics without saying so.
     names = ["running_mean", "running_var"] if given.get("training") else []
     names += [each.name for each in arguments if each.alias_info and each.alias_info.is_write]
@@ -76,7 +84,8 @@ def compute_on_cpu(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
             f"{name} is computed on the CPU here, which a graph cannot capture. Call it outside the capture"
         )
     note_unchecked(name)
-    values = tree_leaves((args, kwargs))
+    given = {operator._schema.arguments[place].name: value for place, value in enumerate(args)} | kwargs
+    values = tree_leaves(given)
     device = device_among(values)
     on_device = {id(each): each for each in values if isinstance(each, torch.Tensor) and each.is_cuda}
     twins = {key: tensors.moved(each, CPU) for key, each in on_device.items()}
@@ -94,7 +103,7 @@ def compute_on_cpu(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
         )
     try:
         with randomness:
-            result = operator(*tree_map(to_host, args), **tree_map(to_host, kwargs))
+            result = overload_for(operator, given)(*tree_map(to_host, args), **tree_map(to_host, kwargs))
     except NotImplementedError as error:
         cause = str(error).partition(". ")[0]
         raise refuse(
@@ -102,7 +111,7 @@ def compute_on_cpu(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
         ) from error
 
     originals = {}
-    for each in written_by(operator, args, kwargs):
+    for each in written_by(operator, given):
         twin = twins.get(id(each), each)
         originals[id(twin)] = each
         if twin is not each:

@@ -20,9 +20,9 @@ class PyTorch(Route):
 
     def test_tritons_own_stores_to_shared_memory_are_a_vendor_race(self):
         script = HERE / "with_triton_reduction.py"
-        self.expect(self.check(PYTHON, script), 0, r"(?s)\[6.0, 22.0.*no findings")
+        self.expect(self.check(PYTHON, script), 0, r"(?s)256\.0.*no findings")
         self.expect(
-            self.check("--show-vendor-races", PYTHON, script), 66, "data-race: two writes.*global_smem"
+            self.check("--show-vendor-races", PYTHON, script), 66, "data-race: two writes.*shared memory"
         )
 
     def test_an_extension(self):

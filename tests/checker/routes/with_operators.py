@@ -28,6 +28,16 @@ FORMULAS = {
     "attention": lambda x: F.scaled_dot_product_attention(*[x[None, None]] * 3, is_causal=True),
     "lists": lambda x: torch._foreach_mul([x, x[0]], 2),
     "complex": lambda x: torch.view_as_real(torch.polar(x.abs(), x).conj().resolve_conj()),
+    "numbers": lambda x: (
+        x % 2,
+        3 % x,
+        x.int() & 5,
+        x.int() << 1,
+        x.where(x > 0, 1.5),
+        x.copysign(-1),
+        x // 2,
+    ),
+    "numbers in place": lambda x: (x.fmod_(2), x.int().bitwise_xor_(3), torch.remainder(x, 2, out=x.clone())),
     "empty": lambda x: x[:0].sum(0),
 }
 

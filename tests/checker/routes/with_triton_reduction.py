@@ -1,4 +1,4 @@
-"""Several warps hold copies of each sum, and Triton has them all store it."""
+"""All lanes of a warp hold its part of the sum, and Triton has them all store it."""
 
 import torch
 import triton
@@ -6,11 +6,10 @@ import triton.language as tl
 
 
 @triton.jit
-def sum_rows(sums, values):
-    rows = tl.arange(0, 4)
-    tl.store(sums + rows, tl.sum(tl.load(values + rows[:, None] * 4 + tl.arange(0, 4)), 1))
+def add_up(total, values):
+    tl.store(total, tl.sum(tl.load(values + tl.arange(0, 256))))
 
 
-sums = torch.empty(4, device="cuda")
-sum_rows[(1,)](sums, torch.arange(16.0, device="cuda"))
-print(sums.tolist())
+total = torch.empty(1, device="cuda")
+add_up[(1,)](total, torch.ones(256, device="cuda"))
+print(total.item())
