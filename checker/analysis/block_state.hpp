@@ -34,6 +34,7 @@ struct mbarrier_state {
   /// A rule has been broken, so its counts mean nothing.
   bool is_broken = false;
   record init;
+  record invalidation;
   /// The first use, while there has been no init.
   record early_use;
 

@@ -25,6 +25,17 @@ wording overtaking(u32 phase) {
           "waits", "arrives"};
 }
 
+wording after_invalidation(barrier_role role) {
+  if (role == barrier_role::invalidate) {
+    return {"it is invalidated twice, with no init between",
+            "invalidate it once; the destructor of a barrier object does so too", "invalidates it",
+            "invalidates it"};
+  }
+  return {"it is used after it was invalidated",
+          "invalidate it only after its last use, or initialise it again and sync before the next",
+          "invalidates it", "uses it"};
+}
+
 bool same_warp(const record& a, const record& b) { return a.actor == b.actor && a.warp == b.warp; }
 
 }  // namespace
@@ -49,7 +60,11 @@ mbarrier_rules::use mbarrier_rules::begin(const machine::warp& w, lane_mask lane
   block_state& owner = owner_of(w.block.cluster, address);
   const use u{w, threads_of(w).now(past_.site_of(w, machine::first_lane(lanes), how), lanes), address, owner,
               owner.mbarriers[address]};
-  if (role != barrier_role::init && !u.state.is_live && !u.state.early_use) u.state.early_use = u.who;
+  if (role == barrier_role::init || u.state.is_live) return u;
+  if (u.state.invalidation)
+    misuse(owner, address, u.state, u.state.invalidation, u.who, after_invalidation(role));
+  else if (!u.state.early_use)
+    u.state.early_use = u.who;
   return u;
 }
 
@@ -178,7 +193,9 @@ void mbarrier_rules::on_use(const machine::warp& w, lane_mask lanes, const machi
 
   switch (event.action) {
     case mbarrier_action::init: return initialise(u);
-    case mbarrier_action::invalidate: u.state.is_live = false; return;
+    case mbarrier_action::invalidate:
+      if (std::exchange(u.state.is_live, false)) u.state.invalidation = u.who;
+      return;
     case mbarrier_action::arrive:
     case mbarrier_action::arrive_when_copied: return arrive(u, event);
     case mbarrier_action::passed_wait: return pass(u, event.ordering);

@@ -52,6 +52,24 @@ __global__ void reuse_bytes(std::uint64_t* out, bool invalidate) {
 // FINDING barrier-misuse: an ordinary access to the mbarrier
 SCENARIO(reused_while_live) { reuse_bytes<<<1, 1>>>(zeros<std::uint64_t>(1), fixed); }
 
+__global__ void second_life(bool init_again, bool arrive) {
+  __shared__ raw::barrier bar;
+  raw::init(&bar, 1);
+  // SITE used_after_invalidation invalidated_twice
+  raw::invalidate(&bar);
+  if (init_again) raw::init(&bar, 1);
+  // SITE used_after_invalidation
+  if (arrive) raw::arrive(&bar);
+  // SITE invalidated_twice
+  raw::invalidate(&bar);
+}
+
+// FINDING barrier-misuse: it is used after it was invalidated
+SCENARIO(used_after_invalidation) { second_life<<<1, 1>>>(fixed, true); }
+
+// FINDING barrier-misuse: it is invalidated twice
+SCENARIO(invalidated_twice) { second_life<<<1, 1>>>(fixed, false); }
+
 /// The producer hears nothing from the consumer, so it can run two phases ahead.
 __global__ void run_ahead(bool hear_back) {
   __shared__ raw::barrier bar;
