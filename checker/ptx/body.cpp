@@ -16,7 +16,7 @@ struct scope {
     operand_kind kind;
     std::uint32_t index;
   };
-  /// `.reg .b32 %r<9>`, or with a count of 0 a single register.
+  /// `.reg .b32 %r<9>`
   struct register_set {
     type element;
     std::uint64_t count;
@@ -24,19 +24,19 @@ struct scope {
 
   int parent;
   std::unordered_map<std::string_view, entity> entities;
-  std::unordered_map<std::string_view, register_set> registers;
+  /// Apart, because `a` and `a<2>` may both be declared.
+  std::unordered_map<std::string_view, type> registers;
+  std::unordered_map<std::string_view, register_set> register_sets;
 
   const type* register_type(std::string_view name) const {
-    if (const auto found = registers.find(name); found != registers.end() && found->second.count == 0) {
-      return &found->second.element;
-    }
+    if (const auto found = registers.find(name); found != registers.end()) return &found->second;
     const std::size_t digits = name.find_last_not_of("0123456789") + 1;
-    const auto found = registers.find(name.substr(0, digits));
+    const auto found = register_sets.find(name.substr(0, digits));
     std::uint64_t number = 0;
     const auto parsed =
         std::from_chars(std::to_address(name.begin() + digits), std::to_address(name.end()), number);
     const bool in_range =
-        found != registers.end() && parsed.ec == std::errc() && number < found->second.count;
+        found != register_sets.end() && parsed.ec == std::errc() && number < found->second.count;
     return in_range ? &found->second.element : nullptr;
   }
 };
@@ -47,7 +47,7 @@ class body_reader {
       : in_(in), function_(target), locations_(locations) {}
 
   void read() {
-    scopes_.push_back({-1, {}, {}});
+    scopes_.push_back({-1, {}, {}, {}});
     for (std::uint32_t i = 0; i < function_.variables.size(); ++i) {
       scopes_[0].entities[function_.variables[i].name] = {operand_kind::variable, i};
     }
@@ -65,7 +65,7 @@ class body_reader {
     check_nesting(in_, depth);
     while (!in_.take_if("}")) {
       if (in_.take_if("{")) {
-        scopes_.push_back({here, {}, {}});
+        scopes_.push_back({here, {}, {}, {}});
         read_block(static_cast<int>(scopes_.size()) - 1, depth + 1);
       } else if (in_.take_if(".loc")) {
         read_location();
@@ -96,12 +96,12 @@ class body_reader {
     if (!element) in_.fail("only scalar registers are supported");
     do {
       const std::string_view name = in_.expect(token_kind::name, "a register's name");
-      std::uint64_t count = 0;
       if (in_.take_if("<")) {
-        count = read_count(in_);
+        here.register_sets[name] = {*element, read_count(in_)};
         in_.expect(">");
+      } else {
+        here.registers[name] = *element;
       }
-      here.registers[name] = {*element, count};
     } while (in_.take_if(","));
     in_.expect(";");
   }

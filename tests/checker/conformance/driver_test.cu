@@ -178,6 +178,31 @@ TEST_F(driver, short_addresses_of_parameters_and_constants) {
   EXPECT_EQ(read(value, 1), ints{27});
 }
 
+// As in Triton's conversions from fp8.
+TEST_F(driver, a_register_and_a_numbered_set_share_a_name) {
+  constexpr const char* ptx = R"(
+    .version 8.0
+    .target sm_75
+    .address_size 64
+    .visible .entry add(.param .u64 values, .param .u32 amount) {
+      .reg .b32 a;
+      .reg .b16 a<2>;
+      .reg .b64 b<1>;
+      .reg .b32 b;
+      ld.param.u64 b0, [values];
+      ld.param.u32 a, [amount];
+      mov.b32 {a0, a1}, a;
+      mov.b32 b, {a1, a0};
+      st.u32 [b0], b;
+      ret;
+    })";
+  ASSERT_EQ(cuModuleLoadData(&module, ptx), CUDA_SUCCESS);
+  EXPECT_DONE(cuModuleGetFunction(&add, module, "add"));
+  const CUdeviceptr value = zeros(1);
+  EXPECT_DONE(launch_add(value, 1, 0x10002));
+  EXPECT_EQ(read(value, 1), ints{0x20001});
+}
+
 TEST_F(driver, a_link_gives_a_module) {
   CUlinkState link = nullptr;
   std::string text = test::adding_ptx;
