@@ -1,10 +1,21 @@
 """Gets the PTX and the source lines of kernels that Python packages compile."""
 
 import functools
+import re
 from types import ModuleType
 from typing import Any
 
 from .runtime import library
+
+INLINE_ASM = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
+LOCATION = re.compile(r"^\s*\.loc\s.*$", re.MULTILINE)
+
+
+def tidy_triton_ptx(ptx: str) -> str:
+    # Each further line of an asm is given the next line of the Python file, which would misplace every load.
+    ptx = INLINE_ASM.sub(lambda asm: LOCATION.sub("", asm[0]), ptx)
+    # Findings know Triton's kernels by this name, which one with no shared memory lacks.
+    return ptx if "global_smem" in ptx else ptx + "\n.extern .shared .b8 global_smem[];\n"
 
 
 def adapt_triton(compiler: ModuleType) -> None:
@@ -15,7 +26,7 @@ def adapt_triton(compiler: ModuleType) -> None:
     def build_and_remember(kernel: Any, *args: Any, **kwargs: Any) -> None:
         build(kernel, *args, **kwargs)
         if "cubin" in kernel.asm and "ptx" in kernel.asm:
-            library.warpwise_remember_ptx(kernel.asm["cubin"], kernel.asm["ptx"].encode())
+            library.warpwise_remember_ptx(kernel.asm["cubin"], tidy_triton_ptx(kernel.asm["ptx"]).encode())
 
     compiler.CompiledKernel.__init__ = build_and_remember
 

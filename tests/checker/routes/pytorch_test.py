@@ -2,11 +2,12 @@
 
 import json
 import os
+import re
 import sys
 import unittest
 from pathlib import Path
 
-from routes import HERE, KERNEL, Route
+from routes import HERE, KERNEL, Route, racing_lines
 from toolkit import output_of
 
 PYTHON = Path(sys.argv[2]).absolute()
@@ -17,6 +18,13 @@ os.environ["PATH"] = f"{PYTHON.parent}:{os.environ['PATH']}"
 class PyTorch(Route):
     def test_triton(self):
         self.expect_route(PYTHON, HERE / "with_triton.py", source=HERE / "with_triton.py")
+
+    def test_a_race_in_one_triton_program_gives_both_lines_and_a_fix_that_works(self):
+        script = HERE / "with_triton_scalar.py"
+        racy = self.check(PYTHON, script, "racy")
+        self.expect(racy, 66, r"fix: put tl\.debug_barrier\(\)")
+        self.assertEqual(set(re.findall(r"scalar\.py:(\d+)", racy.stderr)), set(racing_lines(script)))
+        self.expect(self.check(PYTHON, script, "careful"), 0, r"(?s)^7\n.*no findings")
 
     def test_tritons_own_stores_to_shared_memory_are_a_vendor_race(self):
         script = HERE / "with_triton_reduction.py"

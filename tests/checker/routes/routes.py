@@ -11,6 +11,10 @@ CHECKER = Path(sys.argv[1]).resolve()
 KERNEL = HERE / "rotate.cuh"
 
 
+def racing_lines(source):
+    return [str(i) for i, text in enumerate(source.read_text().splitlines(), 1) if text.endswith(" races")]
+
+
 class Route(unittest.TestCase):
     def setUp(self):
         folder = tempfile.TemporaryDirectory()
@@ -32,7 +36,4 @@ class Route(unittest.TestCase):
         racy = self.check(*command, "racy")
         self.expect(racy, 66, r"(?s)data-race.*rotate_values\b(?!\[)")
         if source:
-            line = next(
-                i for i, text in enumerate(source.read_text().splitlines(), 1) if text.endswith(" races")
-            )
-            self.assertIn(f"{source.name}:{line}\n", racy.stderr)
+            self.assertIn(f"{source.name}:{racing_lines(source)[0]}\n", racy.stderr)
