@@ -5,6 +5,7 @@
 
 #include <link.h>
 
+#include "loader/children.hpp"
 #include "loader/compiler_calls.hpp"
 #include "loader/redirect.hpp"
 #include "loader/runtime_link.hpp"
@@ -44,7 +45,9 @@ char* la_objsearch(const char* name, uintptr_t*, unsigned flag) {
   return names_library(name, "libcuda") ? runtime_path() : const_cast<char*>(name);
 }
 
-unsigned la_objopen(link_map* file, Lmid_t, uintptr_t*) {
+unsigned la_objopen(link_map* file, Lmid_t space, uintptr_t*) {
+  if (space == LM_ID_BASE && names_library(file->l_name, "libc.so"))
+    follow_children(file->l_name, file->l_addr);
   if (is_ours(*file)) {
     is_runtime_loaded = true;
     return 0;

@@ -5,9 +5,7 @@
 #include <bit>
 #include <cstring>
 
-#include <sys/mman.h>
-#include <unistd.h>
-
+#include "loader/jump.hpp"
 #include "loader/runtime_link.hpp"
 #include "loader/static_runtime.hpp"
 
@@ -39,32 +37,24 @@ extern "C" [[gnu::naked]] void bind_on_first_call() {
 }
 
 void redirect_static_runtime(const char* path, std::uintptr_t load_address) {
-  /// movabs r11, slot; jmp [r11]. Functions are 16 bytes apart at least.
-  struct [[gnu::packed]] jump {
-    char load[2] = {'\x49', '\xbb'};
-    const void* slot = nullptr;
-    char go[3] = {'\x41', '\xff', '\x23'};
-  };
-
   const entry_addresses found = find_static_runtime(elf_file(path));
   const std::uint64_t last = std::ranges::max(found);
   if (last == 0) return;
   const std::uint64_t first = std::ranges::min(found, {}, [](std::uint64_t each) { return each - 1; });
-  const std::uintptr_t start = (load_address + first) & -static_cast<std::uintptr_t>(getpagesize());
-  const auto protect = [&](int rights) {
-    if (mprotect(std::bit_cast<void*>(start), load_address + last + sizeof(jump) - start, rights) != 0)
+  const auto allow = [&](int rights) {
+    if (!protect(load_address + first, load_address + last + sizeof(jump), rights))
       refuse(path,
              "this system does not let its static CUDA runtime be replaced. Build it with -cudart shared");
   };
 
-  protect(PROT_READ | PROT_WRITE);
+  allow(PROT_READ | PROT_WRITE);
   for (std::size_t i = 0; i < found.size(); ++i) {
     if (found[i] == 0) continue;
     if (slots[i] == nullptr) slots[i] = reinterpret_cast<void*>(bind_on_first_call);
     const jump code{.slot = &slots[i]};
     std::memcpy(std::bit_cast<void*>(load_address + found[i]), &code, sizeof code);
   }
-  protect(PROT_READ | PROT_EXEC);
+  allow(PROT_READ | PROT_EXEC);
 }
 
 }  // namespace checker::loader
