@@ -1,67 +1,134 @@
+#include <cstring>
 #include <fstream>
 
 #include <fmt/core.h>
 
+#include "cli/interruption.hpp"
 #include "cli/options.hpp"
 #include "cli/prepare.hpp"
 #include "cli/process.hpp"
+#include "cli/report_file.hpp"
 #include "cli/schedules.hpp"
 #include "report/json.hpp"
 #include "report/run_files.hpp"
 #include "report/run_folder.hpp"
+#include "report/sarif.hpp"
 #include "report/suppressions.hpp"
 #include "report/text.hpp"
 
 namespace checker::cli {
 namespace {
 
-void run(const options& chosen, bool is_source, report::outcome& result) try {
+namespace fs = std::filesystem;
+
+bool is_same_file(const fs::path& a, const fs::path& b) {
+  std::error_code error;
+  if (fs::equivalent(a, b, error)) return true;
+  const fs::path whole = fs::weakly_canonical(fs::absolute(a, error), error);
+  return !error && whole == fs::weakly_canonical(fs::absolute(b, error), error);
+}
+
+void expect_no_input(const char* option, const std::string& output, const std::vector<std::string>& inputs) {
+  if (output.empty() || fs::is_other(output)) return;
+  for (const std::string& input : inputs) {
+    if (is_same_file(output, input))
+      throw std::runtime_error(
+          fmt::format("{} would write over {}, which the run uses. Name another file", option, input));
+  }
+}
+
+void protect_inputs(const options& chosen) {
+  std::vector<std::string> inputs = chosen.command;
+  if (const auto program = find_program(inputs[0])) inputs[0] = *program;
+  expect_no_input("--write-suppressions", chosen.new_suppressions_file, inputs);
+  inputs.insert(inputs.end(), chosen.suppression_files.begin(), chosen.suppression_files.end());
+  inputs.push_back(chosen.new_suppressions_file);
+  expect_no_input("--json", chosen.json_file, inputs);
+  inputs.push_back(chosen.json_file);
+  expect_no_input("--sarif", chosen.sarif_file, inputs);
+}
+
+void expect_runnable(const std::string& first) {
+  if (is_source(first)) {
+    if (!std::ifstream(first)) throw std::runtime_error("cannot read " + first);
+  } else if (!find_program(first)) {
+    throw std::runtime_error(fmt::format("there is no program {}{}", first,
+                                         find_program("./" + first) ? "; write ./" + first : ""));
+  }
+}
+
+report::suppressions read_suppressions(const options& chosen) {
+  report::suppressions known;
+  if (!chosen.shows_vendor_races) known.add_known_vendor_races();
+  for (const std::string& kind : chosen.ignored_kinds) known.ignore(kind);
+  for (const std::string& file : chosen.suppression_files) known.read(file);
+  if (const std::string& file = chosen.new_suppressions_file; !file.empty()) {
+    if (!std::ofstream(file, std::ios::app)) throw std::runtime_error("cannot write " + file);
+    report::suppressions().read(file);
+  }
+  return known;
+}
+
+void run(const options& chosen, report::outcome& result) try {
   std::vector<std::string> command = chosen.command;
   const report::run_folder scratch(chosen.settings);
   result.settings.scratch_folder = scratch.path();
-  if (is_source) {
-    command = {scratch.path() / std::filesystem::path(command[0]).stem()};
-    build_source(chosen.command, chosen.settings.arch, command[0]);
-  }
+  if (is_source(command[0])) command = {build_source(chosen.command, chosen.settings.arch, scratch.path())};
   expect_dynamic(find_program(command[0]).value_or(""));
   divert_runtime();
   divert_python(scratch.path());
   run_schedules(command, chosen, result);
 } catch (const std::exception& error) {
-  result.refuse(error.what());
+  // A build that was stopped has not failed.
+  if (interrupting_signal() == 0) result.refuse(error.what());
 }
 
-void write_if_named(const std::string& file, const std::string& text, std::ios::openmode mode) {
-  if (!file.empty() && !(std::ofstream(file, mode) << text << std::flush))
-    throw std::runtime_error("cannot write " + file);
+void note_interruption(const options& chosen, report::outcome& result) {
+  const int signal = interrupting_signal();
+  if (signal == 0) return;
+  const bool timed_out = signal == timeout_signal && chosen.timeout_seconds != 0;
+  const std::string cause = timed_out ? fmt::format("the timeout of {} s", chosen.timeout_seconds)
+                                      : fmt::format("SIG{}", sigabbrev_np(signal));
+  result.interruption =
+      fmt::format("stopped by {}, with {} of {} schedules started and {} of {} launched kernels finished",
+                  cause, result.schedules, chosen.schedules, result.kernels, result.launched_kernels);
+  result.interrupted_status = timed_out                    ? report::exit_timed_out
+                              : result.program_status != 0 ? result.program_status
+                                                           : 128 + signal;
+}
+
+/// Otherwise renaming a kernel would turn its checks off.
+void expect_pattern_to_match(report::outcome& result) {
+  const report::settings& chosen = result.settings;
+  if (chosen.check && !chosen.kernel_pattern.empty() && result.checked_kernels == 0 &&
+      result.exit_status() == 0) {
+    result.refuse(fmt::format("--kernel {} matches no kernel of the {} that ran, so nothing was checked",
+                              chosen.kernel_pattern, result.kernels));
+  }
 }
 
 /// Throws for wrong usage.
 int check(const options& chosen) {
-  const std::string& first = chosen.command[0];
-  const bool is_source = first.ends_with(".cu");
-  if (is_source && !std::ifstream(first)) throw std::runtime_error("cannot read " + first);
-  if (!is_source && !find_program(first)) {
-    throw std::runtime_error(fmt::format("there is no program {}{}", first,
-                                         find_program("./" + first) ? "; write ./" + first : ""));
-  }
-  report::suppressions known;
-  if (!chosen.shows_vendor_races) known.add_known_vendor_races();
-  for (const std::string& kind : chosen.ignored_kinds) known.ignore(kind);
-  for (const std::string& file : chosen.suppression_files) known.read(file);
-  // Before the run, and without emptying an earlier one.
-  for (const std::string& file : {chosen.json_file, chosen.new_suppressions_file})
-    write_if_named(file, "", std::ios::app);
-  if (!chosen.new_suppressions_file.empty()) report::suppressions().read(chosen.new_suppressions_file);
+  catch_interruptions(chosen.timeout_seconds);
+  protect_inputs(chosen);
+  std::optional<report_file> json, sarif;
+  if (!chosen.json_file.empty()) json.emplace(chosen.json_file);
+  if (!chosen.sarif_file.empty()) sarif.emplace(chosen.sarif_file);
+  expect_runnable(chosen.command[0]);
+  const report::suppressions known = read_suppressions(chosen);
 
   report::outcome result;
   result.settings = chosen.settings;
   result.settings.suppressions = known.rules();
-  run(chosen, is_source, result);
+  run(chosen, result);
+  result.unused_suppressions = known.unused_by(result.findings);
   result.suppressed =
       std::erase_if(result.findings, [&](const report::finding& each) { return known.covers(each); });
-  fmt::print(stderr, "{}", report::to_text(result));
-  write_if_named(chosen.json_file, report::to_json(result), std::ios::trunc);
+  note_interruption(chosen, result);
+  expect_pattern_to_match(result);
+  std::fputs(report::to_text(result).c_str(), stderr);
+  if (json) json->write(report::to_json(result));
+  if (sarif) sarif->write(report::to_sarif(result));
   if (!chosen.new_suppressions_file.empty())
     report::add_suppressions(chosen.new_suppressions_file, result.findings);
   return result.exit_status();

@@ -1,11 +1,14 @@
 #include "cli/options.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <regex>
 
 #include <CLI/CLI.hpp>
+#include <fmt/core.h>
 
 #include "cli/cores.hpp"
+#include "cli/report_file.hpp"
 #include "report/kinds.hpp"
 #include "report/run_files.hpp"
 
@@ -20,12 +23,33 @@ constexpr const char* usage = R"(Runs a CUDA program on the CPU, and reports wha
 
 constexpr const char* statuses =
     R"(Exit status: the program's own if nothing was found, 66 for findings, 69 if it cannot be run,
-64 for wrong usage.)";
+64 for wrong usage, 124 after --timeout.)";
+
+/// Rewrites the text as plain decimal. CLI11 would read 010 as octal, and clamp what is too large.
+std::string make_decimal(std::string& text) {
+  const bool is_hexadecimal = text.starts_with("0x") || text.starts_with("0X");
+  const char* first = text.data() + (is_hexadecimal ? 2 : text.starts_with('+') ? 1 : 0);
+  std::uint64_t value = 0;
+  const auto [end, error] =
+      std::from_chars(first, text.data() + text.size(), value, is_hexadecimal ? 16 : 10);
+  if (error != std::errc() || *end != '\0')
+    return fmt::format("{} is not a whole number from 0 to {}", text, UINT64_MAX);
+  text = std::to_string(value);
+  return "";
+}
+
+/// Takes the spellings of nvcc and PyTorch.
+std::string number_of_arch(const std::string& text) {
+  const std::regex spelling(R"((?:sm_?|compute_)?(\d+)\.?(\d)a?)", std::regex::icase);
+  std::smatch parts;
+  return std::regex_match(text, parts, spelling) ? parts.str(1) + parts.str(2) : text;
+}
 
 void declare(CLI::App& app, options& chosen) {
   report::settings& settings = chosen.settings;
-  const CLI::Validator whole_number(
-      [](const std::string& text) { return text.starts_with('-') ? "it must not be negative" : ""; }, "");
+  const auto add_number = [&app](const char* name, auto& value, const char* meaning) {
+    return app.add_option(name, value, meaning)->transform(CLI::Validator(make_decimal, ""));
+  };
   const CLI::Validator regular_expression(
       [](const std::string& text) -> std::string {
         try {
@@ -38,17 +62,23 @@ void declare(CLI::App& app, options& chosen) {
       "");
   app.option_defaults()->always_capture_default();
   app.set_version_flag("--version", "warpwise-check " WARPWISE_VERSION);
-  app.add_option("--arch", settings.arch, "The simulated device")->check(CLI::IsMember({75, 80, 90, 100}));
-  app.add_option("--seed", settings.seed, "Chooses the schedule")->check(whole_number);
-  app.add_option("--schedules", chosen.schedules, "Runs this often, with successive seeds")
+  app.add_option("--arch", settings.arch, "The simulated device")
+      ->transform(number_of_arch)
+      ->check(CLI::IsMember({75, 80, 90, 100}));
+  add_number("--seed", settings.seed, "Chooses the schedule");
+  add_number("--schedules", chosen.schedules, "Runs this often, with successive seeds")
       ->check(CLI::Range(1, 1'000'000));
   settings.jobs = usable_cores();
-  app.add_option("--jobs", settings.jobs,
-                 "Cores to use, which changes no result; if given, schedules also run at once")
+  add_number("--jobs", settings.jobs,
+             "Cores to use, which changes no result; if given, schedules also run at once")
       ->check(CLI::Range(1, 1024));
-  app.add_option("--sms", settings.sms, "SMs on each device, which bound how many blocks are resident")
+  add_number("--sms", settings.sms, "SMs on each device, which bound how many blocks are resident")
       ->check(CLI::Range(1, 1024));
-  app.add_option("--devices", settings.devices, "Devices, all peers of each other")->check(CLI::Range(1, 64));
+  add_number("--devices", settings.devices, "Devices, all peers of each other")->check(CLI::Range(1, 64));
+  add_number("--timeout", chosen.timeout_seconds, "Stops the run after this long, and reports how far it got")
+      ->type_name("SECONDS")
+      ->default_str("")
+      ->check(CLI::Range(1, 1'000'000));
   app.add_option("--host-wait", settings.host_wait_seconds,
                  "Seconds that stuck kernels wait for a host thread to help")
       ->check(CLI::Range(0, 86'400).description(""));
@@ -74,6 +104,8 @@ void declare(CLI::App& app, options& chosen) {
                  "Adds the findings of this run to such a file")
       ->type_name("FILE");
   app.add_option("--json", chosen.json_file, "Also writes the report to this file")->type_name("FILE");
+  app.add_option("--sarif", chosen.sarif_file, "The same as SARIF, to show findings on a pull request")
+      ->type_name("FILE");
 }
 
 /// Our options end at `--`, or at the first word that is neither an option nor its value.
@@ -101,7 +133,11 @@ std::variant<options, int> parse_options(int argc, char** argv) {
                           argv + argc);
     if (chosen.command.empty()) throw CLI::RequiredError("A program or a .cu file");
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : report::exit_usage;
+    if (app.exit(error) == 0) return 0;
+    for (const char* option : {"--json", "--sarif"}) {
+      for (const std::string& file : app.get_option(option)->results()) remove_if_report(file);
+    }
+    return report::exit_usage;
   }
   return chosen;
 }

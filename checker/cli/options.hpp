@@ -13,7 +13,10 @@ struct options {
   int schedules = 1;
   /// Only on request, since runs of a program may write the same files.
   bool overlaps_schedules = false;
+  /// 0 for none.
+  unsigned timeout_seconds = 0;
   std::string json_file;
+  std::string sarif_file;
   std::vector<std::string> ignored_kinds;
   std::vector<std::string> suppression_files;
   bool shows_vendor_races = false;

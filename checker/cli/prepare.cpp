@@ -5,6 +5,7 @@
 
 #include <elf.h>
 #include <fmt/core.h>
+#include <strings.h>
 
 #include "cli/process.hpp"
 #include "ptx/errors.hpp"
@@ -31,6 +32,22 @@ bool chooses_target(std::string_view flag) {
          flag.starts_with("--gpu-architecture") || flag.starts_with("--generate-code");
 }
 
+/// nvcc splits a name at commas, gives it to a shell, and knows only .cu in lower case.
+bool suits_nvcc(const fs::path& source) {
+  return source.extension() == ".cu" && !source.string().starts_with('-') &&
+         fs::absolute(source).string().find_first_of("$,`'\"\\\n") == std::string::npos;
+}
+
+/// A file with a plain name that includes the source, so that findings still name the source.
+fs::path write_stand_in(const fs::path& source, const fs::path& scratch) {
+  const std::string whole = fs::absolute(source);
+  if (whole.find_first_of("\"\n") != std::string::npos)
+    throw refusal("nvcc cannot take the double quote or line break in " + whole + ". Rename it");
+  fs::path stand_in = scratch / "source.cu";
+  std::ofstream(stand_in) << "#include \"" << whole << "\"\n";
+  return stand_in;
+}
+
 template <class Record>
 bool read_at(std::ifstream& file, std::uint64_t offset, Record& record) {
   return !file.seekg(static_cast<std::streamoff>(offset))
@@ -52,7 +69,14 @@ void expect_capable_processor() {
 
 }  // namespace
 
-void build_source(const std::vector<std::string>& source_and_flags, int arch, const fs::path& program) {
+bool is_source(const fs::path& file) { return strcasecmp(file.extension().c_str(), ".cu") == 0; }
+
+fs::path build_source(std::vector<std::string> source_and_flags, int arch, const fs::path& scratch) {
+  const std::string source = source_and_flags[0];
+  if (!suits_nvcc(source)) source_and_flags[0] = write_stand_in(source, scratch);
+  // Apart, since it may have the name of one of the run's own files.
+  fs::create_directory(scratch / "built");
+  fs::path program = scratch / "built" / fs::path(source_and_flags[0]).stem();
   std::vector<std::string> command{find_nvcc(), "-cudart=shared", "-o", program};
   if (std::ranges::none_of(source_and_flags, chooses_target))
     command.push_back(fmt::format("-arch=compute_{}", arch));
@@ -61,7 +85,8 @@ void build_source(const std::vector<std::string>& source_and_flags, int arch, co
   // Last, so that a copy that the flags name comes first.
   if (const fs::path headers = beside_this_program("../include"); fs::exists(headers / "warpwise"))
     command.push_back("-I" + headers.string());
-  if (run_process(command) != 0) throw refusal("nvcc could not build " + source_and_flags[0]);
+  if (process({command}).wait() != 0) throw refusal("nvcc could not build " + source);
+  return program;
 }
 
 void expect_dynamic(const fs::path& program) {

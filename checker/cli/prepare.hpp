@@ -7,9 +7,11 @@
 
 namespace checker::cli {
 
-/// Builds a source file, followed by nvcc's flags, into `program`.
-void build_source(const std::vector<std::string>& source_and_flags, int arch,
-                  const std::filesystem::path& program);
+bool is_source(const std::filesystem::path& file);
+
+/// Builds a source file, followed by nvcc's flags. Returns the program, which is in `scratch`.
+std::filesystem::path build_source(std::vector<std::string> source_and_flags, int arch,
+                                   const std::filesystem::path& scratch);
 
 /// A program without the dynamic linker would run unseen.
 void expect_dynamic(const std::filesystem::path& program);

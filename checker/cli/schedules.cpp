@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/interruption.hpp"
 #include "cli/process.hpp"
 #include "cli/progress.hpp"
 #include "report/run_files.hpp"
@@ -42,8 +43,12 @@ void gather(const report::run_folder& folder, report::outcome& result) {
   for (const std::string& each : folder.read_unchecked()) result.unchecked.insert(each);
   const report::run_counters& counters = folder.counters();
   result.kernels += counters.finished;
-  if (counters.finished != counters.launched && result.program_status == 0 && result.refusals.empty() &&
-      std::ranges::none_of(findings, &report::finding::fatal)) {
+  result.launched_kernels += counters.launched;
+  result.checked_kernels += counters.checked;
+  if (interrupting_signal() != 0) {
+    result.running_kernels = folder.read_running();
+  } else if (counters.finished != counters.launched && result.program_status == 0 &&
+             result.refusals.empty() && std::ranges::none_of(findings, &report::finding::fatal)) {
     result.refuse(fmt::format(
         "a process ended before {} of its kernels had run. Call cudaDeviceSynchronize before it ends",
         counters.launched - counters.finished));
@@ -72,7 +77,7 @@ class schedule {
  private:
   process start(const std::vector<std::string>& command) const {
     setenv(report::folder_variable, folder_.path().c_str(), 1);
-    return process(command, held_);
+    return process({command, &folder_, held_});
   }
 
   report::run_folder folder_;
@@ -89,7 +94,7 @@ void run_schedules(const std::vector<std::string>& command, const options& chose
   std::deque<schedule> running;
   // A schedule that fails is the one to look at.
   while (result.schedules < chosen.schedules && result.program_status == 0 && result.refusals.empty() &&
-         !was_interrupted()) {
+         interrupting_signal() == 0) {
     for (; std::ssize(running) < std::min(at_once, chosen.schedules - result.schedules); ++next.seed)
       running.emplace_back(command, next, !running.empty());
     running.front().finish(chosen.schedules, result);

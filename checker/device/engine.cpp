@@ -20,6 +20,7 @@ using progress = machine::scheduler::progress;
 
 constexpr auto host_absence = 20ms;
 constexpr auto pause_length = 100us;
+constexpr auto time_between_notes = 100ms;
 constexpr int steps_per_poll = 64;
 
 /// The program may have changed the rounding mode, or flush subnormals.
@@ -111,10 +112,19 @@ bool engine::host_may_help(bool caller_waits) const {
          threads_in_process() > waiters_.size() + context.workers.threads() + (has_own_thread_ ? 1 : 0);
 }
 
+void engine::note_progress(clock::time_point now) {
+  if (scheduler.empty() ? !has_note_ : now - last_note_ < time_between_notes) return;
+  folder_.note_running(scheduler.describe_progress());
+  ++folder_.counters().heartbeats;
+  has_note_ = !scheduler.empty();
+  last_note_ = now;
+}
+
 void engine::run_kernels(bool caller_waits) {
   const progress made = scheduler.run_round();
   folder_.counters().blocks += std::exchange(context.blocks_finished, 0);
   const clock::time_point now = clock::now();
+  note_progress(now);
   const auto elapsed =
       static_cast<machine::u64>(std::chrono::nanoseconds(now - std::exchange(last_round_, now)).count());
   if (std::exchange(changes_seen_, context.changes) != context.changes) quiet_since_ = now;

@@ -51,6 +51,7 @@ class engine {
   void fail_devices(error cause);
   void step(bool caller_waits);
   void run_kernels(bool caller_waits);
+  void note_progress(clock::time_point now);
   bool host_may_help(bool caller_waits) const;
   void pause();
   void run_unattended();
@@ -65,6 +66,8 @@ class engine {
   machine::u64 changes_seen_ = 0;
   clock::time_point quiet_since_;
   clock::time_point last_round_;
+  clock::time_point last_note_;
+  bool has_note_ = false;
 };
 
 }  // namespace checker::device

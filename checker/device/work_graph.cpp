@@ -122,6 +122,7 @@ void work_graph::retire(operation& op) {
   if (op.is_kernel) {
     --kernels_;
     ++counters_.finished;
+    if (op.checked != nullptr && op.checked->is_checked) ++counters_.checked;
   }
   if (std::holds_alternative<host_call>(op.work.what)) --host_calls_;
   --pending_;

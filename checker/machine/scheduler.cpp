@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include <fmt/core.h>
+
 #include "machine/deadlock.hpp"
 #include "machine/turn.hpp"
 
@@ -11,6 +13,19 @@ namespace {
 
 /// Long turns are a schedule too, which small launches get only this way.
 constexpr u64 launches_per_start_ahead = 4;
+
+std::string place_in(std::list<cluster>& resident) {
+  const warp* found = nullptr;
+  for (auto c = resident.begin(); c != resident.end() && found == nullptr; ++c) {
+    c->for_each_warp([&](const warp& w) {
+      if (w.live() != 0) found = &w;
+    });
+  }
+  if (found == nullptr) return "";
+  const report::site at = found->site(first_lane(found->live()), "");
+  return ", and a warp was at " +
+         (at.lines.empty() ? at.instruction : fmt::format("{}:{}", at.lines[0].file, at.lines[0].line));
+}
 
 }  // namespace
 
@@ -136,6 +151,17 @@ report::finding scheduler::describe_deadlock() const {
     }
   }
   return report.finish(watch_.gave_up());
+}
+
+std::vector<std::string> scheduler::describe_progress() {
+  std::vector<std::string> lines;
+  for (run& r : runs_) {
+    const u64 total = r.l.grid.volume();
+    const u64 left = (r.clusters.resident.size() + r.clusters.queued()) * r.l.cluster.volume();
+    lines.push_back(fmt::format("{} had finished {} of {} blocks{}", r.l.program.name, total - left, total,
+                                place_in(r.clusters.resident)));
+  }
+  return lines;
 }
 
 void scheduler::release_dependents(launch& l) {

@@ -41,6 +41,9 @@ class scheduler {
   /// After a stuck round: who waits where.
   report::finding describe_deadlock() const;
 
+  /// A line for each launch, on how far it has come.
+  std::vector<std::string> describe_progress();
+
   /// Lets the threads that wait in `griddepcontrol.wait` go on.
   void release_dependents(launch& l);
 

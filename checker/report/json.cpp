@@ -30,14 +30,24 @@ std::string to_json(const outcome& result) {
                {"seed", result.settings.seed},
                {"schedules", result.schedules},
                {"kernels", result.kernels},
+               {"checked_kernels", result.checked_kernels},
                {"findings", result.findings},
                {"suppressed", result.suppressed},
+               {"unused_suppressions", result.unused_suppressions},
+               {"interruption", result.interruption},
+               {"running_kernels", result.running_kernels},
                {"refusals", result.refusals},
                {"unchecked", result.unchecked},
                {"program_status", result.program_status},
                {"exit_status", result.exit_status()}},
               2) +
          '\n';
+}
+
+bool is_json_report(std::istream& text) {
+  const json whole = json::parse(text, nullptr, false);
+  return (whole.contains("format_version") && whole.contains("findings")) ||
+         (whole.contains("$schema") && whole.contains("runs"));
 }
 
 std::string to_line(const settings& chosen) { return dump(chosen, -1); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <istream>
 #include <string>
 
 #include "report/outcome.hpp"
@@ -11,6 +12,8 @@ inline constexpr int json_format_version = 1;
 
 /// The report that --json writes.
 std::string to_json(const outcome& result);
+/// Ours, or SARIF.
+bool is_json_report(std::istream& text);
 
 /// For the run's folder.
 std::string to_line(const finding& what);

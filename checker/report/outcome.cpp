@@ -30,7 +30,9 @@ void outcome::refuse(std::string message) {
 }
 
 int outcome::exit_status() const {
-  return !refusals.empty() ? exit_refused : !findings.empty() ? exit_findings : program_status;
+  if (!refusals.empty()) return exit_refused;
+  if (!findings.empty()) return exit_findings;
+  return interruption.empty() ? program_status : interrupted_status;
 }
 
 }  // namespace checker::report

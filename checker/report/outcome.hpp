@@ -13,13 +13,21 @@ namespace checker::report {
 struct outcome {
   report::settings settings;
   int schedules = 0;
+  std::uint64_t launched_kernels = 0;
+  /// Those that ran to the end, and those of them that were checked.
   std::uint64_t kernels = 0;
+  std::uint64_t checked_kernels = 0;
   std::vector<finding> findings;
   std::uint64_t suppressed = 0;
+  std::vector<std::string> unused_suppressions;
   std::vector<std::string> refusals;
   /// What the host computed in place of a kernel.
   std::set<std::string> unchecked;
   int program_status = 0;
+  /// What stopped the run early, and how far it had got; or empty.
+  std::string interruption;
+  std::vector<std::string> running_kernels;
+  int interrupted_status = 0;
 
   /// Keeps one finding for each kind and set of source lines, and counts the others.
   void add(finding fresh);

@@ -14,5 +14,7 @@ inline constexpr const char* refusals_file = "refusals";
 inline constexpr int exit_usage = 64;
 inline constexpr int exit_findings = 66;
 inline constexpr int exit_refused = 69;
+/// As timeout(1) has it.
+inline constexpr int exit_timed_out = 124;
 
 }  // namespace checker::report

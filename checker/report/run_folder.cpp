@@ -19,6 +19,7 @@ namespace fs = std::filesystem;
 constexpr const char* settings_file = "settings";
 constexpr const char* findings_file = "findings";
 constexpr const char* unchecked_file = "unchecked";
+constexpr const char* running_extension = ".running";
 constexpr const char* counters_file = "counters";
 
 void expect(bool succeeded, const fs::path& file) {
@@ -86,6 +87,25 @@ std::vector<finding> run_folder::read_findings() const {
 std::vector<std::string> run_folder::read_refusals() const { return read_lines(path_ / refusals_file); }
 
 std::vector<std::string> run_folder::read_unchecked() const { return read_lines(path_ / unchecked_file); }
+
+std::vector<std::string> run_folder::read_running() const {
+  std::vector<std::string> kernels;
+  for (const fs::path& file : fs::directory_iterator(path_)) {
+    if (file.extension() == running_extension) std::ranges::move(read_lines(file), back_inserter(kernels));
+  }
+  return kernels;
+}
+
+void run_folder::note_running(const std::vector<std::string>& kernels) const {
+  const fs::path draft = path_ / std::to_string(getpid());
+  const fs::path note = draft.string() + running_extension;
+  if (kernels.empty()) {
+    fs::remove(note);
+    return;
+  }
+  for (const std::string& each : kernels) append_line(draft, each);
+  fs::rename(draft, note);
+}
 
 void run_folder::add_result(const char* file, const std::string& line) const {
   append_line(path_ / file, line);

@@ -14,7 +14,10 @@ namespace checker::report {
 struct run_counters {
   std::atomic<std::uint64_t> launched;
   std::atomic<std::uint64_t> finished;
+  std::atomic<std::uint64_t> checked;
   std::atomic<std::uint64_t> blocks;
+  /// Grows for as long as a kernel runs.
+  std::atomic<std::uint64_t> heartbeats;
 };
 
 /// One run's settings and results. Throws std::runtime_error if a file cannot be used.
@@ -35,10 +38,13 @@ class run_folder {
   std::vector<finding> read_findings() const;
   std::vector<std::string> read_refusals() const;
   std::vector<std::string> read_unchecked() const;
+  std::vector<std::string> read_running() const;
 
   void add(const finding& what) const;
   void refuse(const std::string& message) const;
   void note_unchecked(const std::string& what) const;
+  /// Replaces this process's last word on where its kernels are. It may be killed at any time, and get no other.
+  void note_running(const std::vector<std::string>& kernels) const;
 
   /// Findings and refusals then also go to that folder, for as long as it exists. Empty for none.
   void copy_results_to(std::filesystem::path other) { copy_ = std::move(other); }

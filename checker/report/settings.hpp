@@ -13,6 +13,8 @@ struct suppression {
   bool needs_all_sites = false;
   /// It covers only findings with that flag.
   bool is_compilers = false;
+  /// The file and line, for one that a user wrote.
+  std::string origin = {};
 };
 
 /// What the command tells the runtime.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <regex>
 #include <sstream>
 
 #include <fmt/format.h>
@@ -18,6 +19,15 @@ constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 std::string_view trimmed(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
   return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+/// A lambda's name has a # too, as in "{lambda(int)#1}".
+std::string_view without_comment(std::string_view line) {
+  std::size_t mark = line.find('#');
+  while (mark != std::string_view::npos && mark != 0 && line[mark - 1] != ' ' && line[mark - 1] != '\t' &&
+         line.find_first_of("0123456789*", mark) == mark + 1)
+    mark = line.find('#', mark + 1);
+  return line.substr(0, mark);
 }
 
 /// Not fnmatch, to which the brackets in a C++ name would mean something.
@@ -36,8 +46,13 @@ bool matches(std::string_view pattern, std::string_view name) {
   return name.ends_with(pattern);
 }
 
-/// "void ns::f<int>(int*)" gives "ns::f", which survives a change of arguments.
-std::string short_name(std::string_view name) {
+struct name_parts {
+  /// "ns::f" of "void ns::f<int>(int*)", which survives a change of arguments.
+  std::string short_name;
+  std::string_view parameters;
+};
+
+name_parts split(std::string_view name) {
   constexpr std::string_view unnamed = "(anonymous namespace)::";
   std::string result;
   for (int depth = 0; !name.empty() && (depth != 0 || name[0] != '(' || name.starts_with(unnamed));) {
@@ -49,7 +64,36 @@ std::string short_name(std::string_view name) {
     if (depth == 0 && next == ' ') result.clear();
     depth -= next == '>' && depth > 0 ? 1 : 0;
   }
-  return result;
+  return {result, name};
+}
+
+/// Makes "f(const int *, int)" as people type it the same as the compiler's "f(int const*, int)".
+std::string respelled(std::string_view name) {
+  static const std::regex runs(R"([ \t]+)"), around_marks(R"( ?([(<,]) ?| ([*&)>]))"),
+      leading_const(R"(([(<,])const ([\w: ]+)(?=[*&]))");
+  const std::string tight =
+      std::regex_replace(std::regex_replace(std::string(name), runs, " "), around_marks, "$1$2");
+  return std::regex_replace(tight, leading_const, "$1$2 const");
+}
+
+bool names(const std::string& pattern, const std::string& function) {
+  const auto [short_name, parameters] = split(function);
+  if (matches(pattern, function) || matches(pattern, short_name)) return true;
+  if (pattern.find_first_of("(<") == std::string::npos) return false;
+  const std::string typed = respelled(pattern);
+  return matches(typed, respelled(function)) ||
+         matches(typed, respelled(short_name + std::string(parameters)));
+}
+
+bool rule_covers(const suppression& rule, const finding& what) {
+  const auto is_named = [&](const std::string& name) { return names(rule.function, name); };
+  const auto is_inside = [&](const site& at) {
+    return is_named(at.kernel.empty() ? at.instruction : at.kernel) ||
+           std::ranges::any_of(at.lines, is_named, &source_line::function);
+  };
+  return !what.fatal && rule.kind == what.kind && (what.is_compilers || !rule.is_compilers) &&
+         (rule.needs_all_sites ? std::ranges::all_of(what.sites, is_inside)
+                               : std::ranges::any_of(what.sites, is_inside));
 }
 
 std::string read_text(const std::string& file) {
@@ -70,12 +114,12 @@ void suppressions::read(const std::string& file) {
   if (rest.starts_with(byte_order_mark)) rest.remove_prefix(byte_order_mark.size());
   for (int number = 1; !rest.empty(); ++number) {
     const std::size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
-    const std::string_view line = trimmed(rest.substr(0, end));
+    const std::string_view line = trimmed(without_comment(rest.substr(0, end)));
     rest.remove_prefix(std::min(end + (rest.substr(end).starts_with("\r\n") ? 2 : 1), rest.size()));
-    if (line.empty() || line[0] == '#') continue;
+    if (line.empty()) continue;
 
     const std::string_view kind = line.substr(0, line.find_first_of(blanks));
-    const std::string_view function = trimmed(line.substr(kind.size(), line.find(" #") - kind.size()));
+    const std::string_view function = trimmed(line.substr(kind.size()));
     if (std::ranges::count(kind::all, kind) == 0) {
       throw std::runtime_error(fmt::format("{}:{}: '{}' is no kind that can be suppressed; those are {}",
                                            file, number, kind, fmt::join(kind::all, ", ")));
@@ -83,23 +127,23 @@ void suppressions::read(const std::string& file) {
     if (function.empty())
       throw std::runtime_error(
           fmt::format("{}:{}: a function's name, or *, must follow the kind", file, number));
-    rules_.push_back({std::string(kind), std::string(function)});
+    rules_.push_back(
+        {std::string(kind), std::string(function), false, false, fmt::format("{}:{}", file, number)});
   }
 }
 
 bool suppressions::covers(const finding& what) const {
-  return !what.fatal && std::ranges::any_of(rules_, [&](const suppression& each) {
-    const auto is_named = [&](const std::string& name) {
-      return matches(each.function, name) || matches(each.function, short_name(name));
-    };
-    const auto is_inside = [&](const site& at) {
-      return is_named(at.kernel.empty() ? at.instruction : at.kernel) ||
-             std::ranges::any_of(at.lines, is_named, &source_line::function);
-    };
-    return each.kind == what.kind && (what.is_compilers || !each.is_compilers) &&
-           (each.needs_all_sites ? std::ranges::all_of(what.sites, is_inside)
-                                 : std::ranges::any_of(what.sites, is_inside));
-  });
+  return std::ranges::any_of(rules_, [&](const suppression& rule) { return rule_covers(rule, what); });
+}
+
+std::vector<std::string> suppressions::unused_by(const std::vector<finding>& findings) const {
+  std::vector<std::string> unused;
+  for (const suppression& rule : rules_) {
+    const auto is_covered = [&](const finding& each) { return rule_covers(rule, each); };
+    if (!rule.origin.empty() && std::ranges::none_of(findings, is_covered))
+      unused.push_back(fmt::format("{}: {} {}", rule.origin, rule.kind, rule.function));
+  }
+  return unused;
 }
 
 void suppressions::add_known_vendor_races() {
@@ -119,7 +163,7 @@ void add_suppressions(const std::string& file, const std::vector<finding>& findi
     const site& at = each.sites.back().kernel.empty() ? each.sites.front() : each.sites.back();
     std::ofstream out(file, std::ios::app);
     out << (old.empty() || old.ends_with('\n') ? "" : "\n") << each.kind << ' '
-        << (at.kernel.empty() ? at.instruction : short_name(at.kernel)) << '\n';
+        << (at.kernel.empty() ? at.instruction : split(at.kernel).short_name) << '\n';
     if (!out.flush()) throw std::runtime_error("cannot write " + file);
   }
 }

@@ -23,6 +23,9 @@ class suppressions {
 
   bool covers(const finding& what) const;
 
+  /// The lines of files that cover none of these.
+  std::vector<std::string> unused_by(const std::vector<finding>& findings) const;
+
  private:
   std::vector<suppression> rules_;
 };

@@ -1,6 +1,10 @@
 #include "report/text.hpp"
 
 #include <algorithm>
+#include <cctype>
+#include <filesystem>
+#include <fstream>
+#include <limits>
 
 #include <fmt/format.h>
 
@@ -19,27 +23,36 @@ std::string index_text(const std::array<std::uint32_t, 3>& index) {
                                         : fmt::format("({})", fmt::join(index, ", "));
 }
 
-std::string site_text(const site& at) {
-  if (at.kernel.empty()) return fmt::format("  {} {}\n", at.instruction, at.action);
-  std::string text =
-      fmt::format("  thread {} of block {} {}", index_text(at.thread), index_text(at.block), at.action);
-  if (at.thread_count > 1)
-    text += fmt::format(", as {} more {}", at.thread_count - 1, at.thread_count == 2 ? "does" : "do");
-  text += fmt::format("\n    in {}, with {}\n", at.kernel, at.instruction);
-  for (const source_line& each : at.lines) {
-    text +=
-        fmt::format("    {} {}:{}\n", &each == at.lines.data() ? "at" : "  through", each.file, each.line);
-  }
-  return at.lines.empty() ? text + "    (build with -lineinfo to see the line)\n" : text;
+/// A control character in a user's file or name would be a command to the terminal.
+std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char each) { return std::iscntrl(each) != 0; }, ' ');
+  return text;
 }
 
-std::string replay_options(const settings& chosen, std::uint64_t seed) {
-  const settings usual;
-  std::string text = fmt::format("--arch {} --seed {}", chosen.arch, seed);
-  if (chosen.sms != usual.sms) text += fmt::format(" --sms {}", chosen.sms);
-  if (chosen.volatile_is_plain) text += " --volatile-is-plain";
-  if (chosen.devices != usual.devices) text += fmt::format(" --devices {}", chosen.devices);
-  return text;
+/// Empty if the file is not on this machine.
+std::string quoted_source(const source_line& at) {
+  std::error_code ignored;
+  if (at.line <= 0 || !std::filesystem::is_regular_file(at.file, ignored)) return "";
+  std::ifstream file(at.file);
+  for (int i = 1; i < at.line && file; ++i) file.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+  std::string line;
+  std::getline(file, line);
+  line = printable(line);
+  line.erase(0, line.find_first_not_of(' '));
+  line.erase(line.find_last_not_of(' ') + 1);
+  return line.empty() ? "" : fmt::format("        | {:.160}\n", line);
+}
+
+std::string site_text(const site& at) {
+  std::string text = fmt::format("  {}\n", actor_text(at));
+  if (at.kernel.empty()) return text;
+  text += fmt::format("    in {}, with {}\n", at.kernel, at.instruction);
+  for (const source_line& each : at.lines) {
+    const bool is_first = &each == &at.lines.front();
+    text += fmt::format("    {} {}:{}\n", is_first ? "at" : "  through", printable(each.file), each.line);
+    if (is_first || &each == &at.lines.back()) text += quoted_source(each);
+  }
+  return at.lines.empty() ? text + "    (build with -lineinfo to see the line)\n" : text;
 }
 
 std::string finding_text(const finding& what, const settings& chosen) {
@@ -51,7 +64,41 @@ std::string finding_text(const finding& what, const settings& chosen) {
                             counted(what.count, "time"), replay_options(chosen, what.seed));
 }
 
+std::string kernels_text(const outcome& result) {
+  if (result.launched_kernels == 0) return "no kernel ran, so none was checked";
+  std::string text = fmt::format("{} ran to the end on a simulated sm_{}", counted(result.kernels, "kernel"),
+                                 result.settings.arch);
+  if (result.checked_kernels != result.kernels)
+    text += fmt::format(", {} checked and {} only run", result.checked_kernels,
+                        result.kernels - result.checked_kernels);
+  return text;
+}
+
+std::string findings_text(const outcome& result) {
+  const std::string found =
+      result.findings.empty() ? "no findings" : counted(result.findings.size(), "finding");
+  return result.suppressed == 0 ? found : fmt::format("{}, {} suppressed", found, result.suppressed);
+}
+
 }  // namespace
+
+std::string actor_text(const site& at) {
+  if (at.kernel.empty()) return fmt::format("{} {}", at.instruction, at.action);
+  std::string text =
+      fmt::format("thread {} of block {} {}", index_text(at.thread), index_text(at.block), at.action);
+  if (at.thread_count > 1)
+    text += fmt::format(", as {} more {}", at.thread_count - 1, at.thread_count == 2 ? "does" : "do");
+  return text;
+}
+
+std::string replay_options(const settings& chosen, std::uint64_t seed) {
+  const settings usual;
+  std::string text = fmt::format("--arch {} --seed {}", chosen.arch, seed);
+  if (chosen.sms != usual.sms) text += fmt::format(" --sms {}", chosen.sms);
+  if (chosen.volatile_is_plain) text += " --volatile-is-plain";
+  if (chosen.devices != usual.devices) text += fmt::format(" --devices {}", chosen.devices);
+  return text;
+}
 
 std::string problems_to_text(const outcome& result) {
   std::string text;
@@ -65,13 +112,18 @@ std::string to_text(const outcome& result) {
   if (!result.unchecked.empty())
     text += fmt::format("{}not checked, but computed on the CPU: {}\n", prefix,
                         fmt::join(result.unchecked, ", "));
+  if (!result.interruption.empty()) {
+    text += fmt::format("{}{}; {} so far\n", prefix, result.interruption, findings_text(result));
+    for (const std::string& each : result.running_kernels) text += fmt::format("  {}\n", each);
+    return text;
+  }
   if (!result.refusals.empty()) return text;
 
-  text += fmt::format("{}{} ran to the end on a simulated sm_{}", prefix, counted(result.kernels, "kernel"),
-                      result.settings.arch);
+  for (const std::string& each : result.unused_suppressions)
+    text += fmt::format("{}this suppression matched nothing: {}\n", prefix, each);
+  text += fmt::format("{}{}", prefix, kernels_text(result));
   if (result.schedules > 1) text += fmt::format(", in {} schedules", result.schedules);
-  text += result.findings.empty() ? "; no findings" : "; " + counted(result.findings.size(), "finding");
-  if (result.suppressed != 0) text += fmt::format(", {} suppressed", result.suppressed);
+  text += "; " + findings_text(result);
   if (result.findings.empty() && result.program_status != 0) {
     text += fmt::format("; the program failed with status {} under {}", result.program_status,
                         replay_options(result.settings, result.settings.seed + result.schedules - 1));

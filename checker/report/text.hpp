@@ -12,4 +12,10 @@ std::string problems_to_text(const outcome& result);
 /// Those, what was not checked, and a last line that sums up.
 std::string to_text(const outcome& result);
 
+/// "thread 3 of block 0 writes it"
+std::string actor_text(const site& at);
+
+/// The options that give the same run again.
+std::string replay_options(const settings& chosen, std::uint64_t seed);
+
 }  // namespace checker::report

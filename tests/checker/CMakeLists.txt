@@ -46,4 +46,5 @@ add_script_test(checker/jobs jobs/jobs_test.py $<TARGET_FILE:warpwise-check> $<T
 
 add_script_test(checker/command command/command_test.py
   $<TARGET_FILE:warpwise-check> $<TARGET_FILE:warpwise-runtime> $<TARGET_FILE:CUDA::cudart>)
+add_script_test(checker/command/endings command/endings_test.py $<TARGET_FILE:warpwise-check>)
 add_script_test(checker/fuzz fuzz/fuzz_test.py)

@@ -1,34 +1,18 @@
 """warpwise-check as its users meet it. usage: command_test.py CHECKER RUNTIME_LIBRARY REAL_RUNTIME_LIBRARY"""
 
-import functools
 import json
 import os
 import pty
 import re
 import subprocess
 import sys
-import tempfile
 import unittest
 from pathlib import Path
 
-from toolkit import NVCC, output_of
+from command import CHECKER, FOLDER, SOURCE, USUAL, CommandTest, build, check
+from toolkit import output_of
 
-CHECKER, OUR_RUNTIME, REAL_RUNTIME = sys.argv[1:4]
-SOURCE = Path(__file__).with_name("tickets.cu")
-FOLDER = tempfile.TemporaryDirectory(prefix="with spaces é ")
-USUAL = ("-cudart=shared", "-lineinfo", "-arch=compute_80")
-
-
-@functools.cache
-def build(*flags):
-    program = Path(FOLDER.name, f"program{build.cache_info().currsize}")
-    output_of(NVCC, *flags, SOURCE, "-o", program.name, folder=program.parent)
-    return str(program)
-
-
-def check(*arguments):
-    environment = {**os.environ, "CUDACXX": NVCC}
-    return subprocess.run([CHECKER, *map(str, arguments)], capture_output=True, text=True, env=environment)
+OUR_RUNTIME, REAL_RUNTIME = sys.argv[2:4]
 
 
 def symbols(library):
@@ -36,11 +20,7 @@ def symbols(library):
     return {line.split()[2].partition("@")[0] for line in lines if line.split()[1] != "A"}
 
 
-class Command(unittest.TestCase):
-    def expect(self, result, status, pattern):
-        self.assertEqual(result.returncode, status, result.stderr)
-        self.assertRegex(result.stderr, pattern)
-
+class Command(CommandTest):
     def expect_tickets(self, result, device="sm_90, 16 SMs"):
         self.expect(result, 0, "1 kernel ran to the end on a simulated .*no findings")
         heading, _, order = result.stdout.partition(":")
@@ -54,6 +34,34 @@ class Command(unittest.TestCase):
 
     def test_options_choose_the_device(self):
         self.expect_tickets(check("--arch", 100, "--sms", 3, "--", build(*USUAL)), "sm_100, 3 SMs")
+
+    def test_an_architecture_as_other_tools_spell_it(self):
+        for spelling in ("sm_80", "compute_80", "SM80", "8.0"):
+            self.expect_tickets(check("--arch", spelling, build(*USUAL)), "sm_80, 16 SMs")
+        self.expect_tickets(check("--arch=sm_90a", build(*USUAL)))
+
+    def test_numbers_are_decimal(self):
+        self.expect_tickets(check("--sms", "010", build(*USUAL)), "sm_90, 10 SMs")
+        for typed, meant in {"010": 10, "09": 9, "0x10": 16, 2**64 - 1: 2**64 - 1}.items():
+            self.expect(check("--seed", typed, "false"), 1, f"--seed {meant}\n")
+        for wrong in (2**64, "1e3", "1.5", "ten"):
+            self.expect(check("--seed", wrong, "true"), 64, f"{wrong} is not a whole number")
+
+    def test_sources_with_names_that_nvcc_cannot_take(self):
+        folder = Path(FOLDER.name, "$HOME, it's")
+        folder.mkdir()
+        (folder / "beside.h").write_text("__global__ void fill(int* p);")
+        text = (
+            '#include "beside.h"\n__global__ void fill(int* p) { *p = threadIdx.x; }\n'
+            "int main() { int* p; cudaMalloc(&p, 4); fill<<<1, 2>>>(p); cudaDeviceSynchronize(); }"
+        )
+        Path(FOLDER.name, "beside.h").touch()
+        for source in (folder / "a$b,`c`.cu", Path(FOLDER.name, "K.CU"), Path(FOLDER.name, "settings.cu")):
+            with self.subTest(source):
+                source.write_text(text)
+                self.expect(check(source), 66, f"at {re.escape(str(source))}:2\n")
+        (folder / 'a"b.cu').write_text(text)
+        self.expect(check(folder / 'a"b.cu'), 69, "double quote.*Rename")
 
     def test_the_program_keeps_its_status_and_arguments(self):
         self.expect(check(build(*USUAL), "fail", "--arch", "--help"), 3, "failed with status 3")
@@ -96,6 +104,44 @@ class Command(unittest.TestCase):
             finding["sites"][0]["lines"],
             [{"file": str(SOURCE), "line": line, "function": "(anonymous namespace)::take_tickets(int)"}],
         )
+
+    def test_a_finding_quotes_its_lines(self):
+        result = check(build(*USUAL), "race")
+        self.expect(
+            result, 66, r"(?s)\| __global__ void count_threads.*through.*\| __device__ void add_carelessly"
+        )
+
+    def test_source_text_stays_text(self):
+        source = Path(FOLDER.name, "odd [name].cu")
+        report = Path(FOLDER.name, "odd.sarif")
+        source.write_bytes(
+            b"__global__ void fill(int* p) {\r\n"
+            b"\tauto f = [&] { *p = threadIdx.x; }; f(); // \x1b[2J {}\r\n}\r\n"
+            b"int main() { int* p; cudaMalloc(&p, 4); fill<<<1, 2>>>(p); cudaDeviceSynchronize(); }"
+        )
+        self.expect(check("--sarif", report, source), 66, r"\| auto f = .* f\(\); //  \[2J \{\}\n")
+        place = json.loads(report.read_text())["runs"][0]["results"][0]["locations"][0]["physicalLocation"]
+        self.assertEqual(place, {"artifactLocation": {"uri": source.as_uri()}, "region": {"startLine": 2}})
+
+    def test_sarif(self):
+        report = Path(FOLDER.name, "report.sarif")
+
+        def run_in_sarif(*command):
+            status = check("--sarif", report, *command).returncode
+            (run,) = json.loads(report.read_text())["runs"]
+            self.assertEqual(run["invocations"][0]["exitCode"], status)
+            return run["results"], run["invocations"][0]
+
+        results, invocation = run_in_sarif(build(*USUAL), "race")
+        self.assertEqual({each["ruleId"] for each in results}, {"data-race"})
+        self.assertRegex(results[0]["message"]["text"], "tickets.*Fix: .*--seed 0")
+        self.assertEqual((len(results[0]["relatedLocations"]), invocation["executionSuccessful"]), (2, True))
+        self.assertEqual(run_in_sarif("--ignore=data-race", build(*USUAL), "race")[0], [])
+        results, invocation = run_in_sarif(build(*USUAL), "ipc")
+        self.assertEqual((results, invocation["executionSuccessful"]), ([], False))
+        self.assertIn("cudaIpcCloseMemHandle", invocation["toolExecutionNotifications"][0]["message"]["text"])
+        self.expect(check("--sarif", report, "--arch=70", "true"), 64, ".")
+        self.assertFalse(report.exists())
 
     def test_no_kernel_goes_unrun(self):
         self.expect(check(build(*USUAL), "overflow_unwatched"), 66, "out-of-bounds")
@@ -145,12 +191,37 @@ class Command(unittest.TestCase):
             file.read_bytes(): 0,
             b"\xef\xbb\xbf\tdata-race   add_care* # caf\xe9\r\n\r\n": 0,
             b"#\rdata-race *::count_threads()\r": 0,
+            b"data-race count_threads\t# why": 0,
+            b"data-race count_threads#why": 0,
             b"data-race count": 66,
             b"": 66,
         }.items():
             with self.subTest(text):
                 file.write_bytes(text)
                 self.expect(check("--suppress", file, build(*USUAL), "race"), status, "finding")
+
+    def test_a_suppression_with_parameters_as_people_type_them(self):
+        file = Path(FOLDER.name, "typed")
+        for function, status in {
+            "add_amount(int const*, int)": 0,
+            "add_amount(const int *, int)": 0,
+            "add_amount ( const int*,int )": 0,
+            "add_amount(float *, int)": 66,
+            "amount(const int *, int)": 66,
+        }.items():
+            with self.subTest(function):
+                file.write_text(f"data-race {function}")
+                self.expect(
+                    check("--suppress", file, build(*USUAL), "race_with_parameters"), status, "finding"
+                )
+
+    def test_suppressions_that_match_nothing_are_listed(self):
+        file, report = Path(FOLDER.name, "stale"), Path(FOLDER.name, "stale.json")
+        file.write_text("data-race count_threads\n\ndata-race renamed\ndata-race f()::{lambda()#2}\n")
+        result = check("--suppress", file, "--ignore=missing-wait", "--json", report, build(*USUAL), "race")
+        unused = [f"{file}:3: data-race renamed", f"{file}:4: data-race f()::{{lambda()#2}}"]
+        self.assertEqual((result.returncode, re.findall("matched nothing: (.*)", result.stderr)), (0, unused))
+        self.assertEqual(json.loads(report.read_text())["unused_suppressions"], unused)
 
     def test_malformed_suppression_files(self):
         file = Path(FOLDER.name, "malformed")
@@ -179,6 +250,7 @@ class Command(unittest.TestCase):
             ["--seed", -1, "true"],
             ["--sms", 0, "true"],
             ["--jobs", 0, "true"],
+            ["--timeout", 0, "true"],
             ["--nonsense", "true"],
             ["--seed"],
             ["--kernel", "(", "true"],

@@ -25,6 +25,13 @@ __global__ void multiply_matrices(unsigned* x) {
 __device__ void add_carelessly(int* total) { *total += 1; }
 __global__ void count_threads() { add_carelessly(&tickets); }
 
+__device__ unsigned long long far_total;
+__global__ void count_far() {
+  while (atomicAdd(&far_total, 1) < (1ULL << 60)) continue;
+}
+
+__global__ void add_amount(const int* amount, int times) { tickets += amount == nullptr ? times : *amount; }
+
 __global__ void sample(float* out, cudaTextureObject_t texture) { *out = tex1Dfetch<float>(texture, 0); }
 
 }  // namespace
@@ -35,6 +42,8 @@ extern "C" int run(const char* name) {
   if (mode == "leave") _exit(0);
   if (mode == "overflow_unwatched") return 0;
   if (mode == "race") count_threads<<<1, 64>>>();
+  if (mode == "race_with_parameters") add_amount<<<1, 64>>>(nullptr, 2);
+  if (mode == "long") count_far<<<3, 32>>>();
   if (mode == "mma") multiply_matrices<<<1, 32>>>(nullptr);
   if (mode == "texture") sample<<<1, 32>>>(nullptr, 0);
   if (mode == "ipc") cudaIpcCloseMemHandle(nullptr);

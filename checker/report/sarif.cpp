@@ -1,0 +1,101 @@
+#include "report/sarif.hpp"
+
+#include <cctype>
+#include <filesystem>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "report/text.hpp"
+
+namespace checker::report {
+namespace {
+
+using nlohmann::json;
+
+/// Brackets would make a link, and braces a placeholder.
+json message(std::string_view plain) {
+  std::string text;
+  for (const char each : plain) {
+    if (each == '[' || each == ']' || each == '\\') text += '\\';
+    if (each == '{' || each == '}') text += each;
+    text += each;
+  }
+  return {{"text", text}};
+}
+
+std::string uri_of(const std::string& file) {
+  std::string uri = "file://";
+  for (const unsigned char each : std::filesystem::absolute(file).lexically_normal().string()) {
+    const bool is_plain =
+        std::isalnum(each) != 0 || std::string_view("/-._~").find(each) != std::string::npos;
+    uri += is_plain ? std::string(1, static_cast<char>(each)) : fmt::format("%{:02X}", each);
+  }
+  return uri;
+}
+
+/// The kernel's own line, since those below it are often a library's, and so on no pull request.
+json location_of(const site& at) {
+  json location{
+      {"message", message(actor_text(at))},
+      {"logicalLocations", {{{"fullyQualifiedName", at.kernel.empty() ? at.instruction : at.kernel}}}}};
+  if (at.lines.empty() || at.lines[0].file.empty()) return location;
+  json& physical = location["physicalLocation"];
+  physical["artifactLocation"]["uri"] = uri_of(at.lines[0].file);
+  if (at.lines[0].line > 0) physical["region"]["startLine"] = at.lines[0].line;
+  return location;
+}
+
+json result_of(const finding& what, const settings& chosen) {
+  json shown = json::array(), related = json::array();
+  for (const site& each : what.sites) {
+    json location = location_of(each);
+    if (shown.empty() || location.contains("physicalLocation")) shown = json::array({location});
+    location["id"] = related.size();
+    related.push_back(location);
+  }
+  return {{"ruleId", what.kind},
+          {"level", "error"},
+          {"message", message(fmt::format("{}. Fix: {}. Replay with {}.", what.summary, what.remedy,
+                                          replay_options(chosen, what.seed)))},
+          {"occurrenceCount", what.count},
+          {"locations", shown},
+          {"relatedLocations", related}};
+}
+
+json invocation_of(const outcome& result) {
+  json notes = json::array();
+  const auto note = [&](const char* level, const std::string& text) {
+    notes.push_back({{"level", level}, {"message", message(text)}});
+  };
+  for (const std::string& each : result.refusals) note("error", each);
+  if (!result.interruption.empty()) note("error", result.interruption);
+  for (const std::string& each : result.unchecked)
+    note("warning", "not checked, but computed on the CPU: " + each);
+  const bool is_whole = result.refusals.empty() && result.interruption.empty() &&
+                        (result.program_status == 0 || !result.findings.empty());
+  return {{"executionSuccessful", is_whole},
+          {"exitCode", result.exit_status()},
+          {"toolExecutionNotifications", notes}};
+}
+
+}  // namespace
+
+std::string to_sarif(const outcome& result) {
+  json results = json::array(), rules = json::array();
+  std::set<std::string> kinds;
+  for (const finding& each : result.findings) {
+    results.push_back(result_of(each, result.settings));
+    if (kinds.insert(each.kind).second) rules.push_back({{"id", each.kind}});
+  }
+  const json run{
+      {"tool", {{"driver", {{"name", "warpwise-check"}, {"version", WARPWISE_VERSION}, {"rules", rules}}}}},
+      {"invocations", json::array({invocation_of(result)})},
+      {"results", results}};
+  const json whole{{"$schema", "https://json.schemastore.org/sarif-2.1.0.json"},
+                   {"version", "2.1.0"},
+                   {"runs", json::array({run})}};
+  return whole.dump(2, ' ', false, json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace checker::report
