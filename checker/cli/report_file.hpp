@@ -10,13 +10,16 @@ namespace checker::cli {
 class report_file {
  public:
   explicit report_file(std::filesystem::path path);
+  report_file(const report_file&) = delete;
+  report_file& operator=(const report_file&) = delete;
+  ~report_file();
 
   void write(const std::string& text) const;
 
  private:
   std::filesystem::path path_;
-  /// A link, a device or a mounted file cannot be replaced by another.
-  bool is_written_in_place_;
+  /// Where the report is written before it takes its name. Empty if it is written in place.
+  std::filesystem::path draft_;
 };
 
 /// For a command line that is wrong, where the path may as well name a source. Leaves anything but a report alone.

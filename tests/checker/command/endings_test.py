@@ -174,6 +174,15 @@ class Endings(CommandTest):
         self.expect(check("--json", source), 64, "is required")
         self.assertEqual(source.read_text(), "# mine")
 
+    def test_a_caller_that_holds_the_file_open_gets_each_report(self):
+        self.report.touch()
+        with self.report.open() as held:
+            for program, status in (("true", 0), ("false", 1)):
+                check("--json", self.report, program)
+                held.seek(0)
+                self.assertEqual(json.load(held)["exit_status"], status)
+        self.assertEqual(list(self.folder.iterdir()), [self.report])
+
     def test_a_report_through_a_link_or_a_pipe(self):
         link = self.folder / "link"
         link.symlink_to(self.report)
