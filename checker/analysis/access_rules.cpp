@@ -34,6 +34,7 @@ traits traits_of(const machine::memory_access& what, bool volatile_is_plain) {
   how.writes = what.kind != access_kind::load;
   how.strong = what.ordering.order != machine::memory_order::weak && !(what.is_volatile && volatile_is_plain);
   how.non_coherent = what.non_coherent;
+  how.by_warp = what.by_warp;
   if (!how.strong) return how;
   how.observes = what.kind == access_kind::load || what.kind == access_kind::atomic;
   how.modifies = what.kind == access_kind::atomic || what.kind == access_kind::reduction;
@@ -196,7 +197,7 @@ void access_rules::on_access(const machine::warp& w, lane_mask lanes, const mach
     });
   }
 
-  threads.views.for_each(racers, [&](lane_mask alike, const view& known) {
+  const auto check_lanes = [&](lane_mask alike, const view& known) {
     current_access now = access_by(w, threads.now(site, 0), how, known, 0);
     journal* const later = now.who.task->is_checked ? state_of(w.block.cluster).journal : nullptr;
     if (later != nullptr && consecutive && alike == lanes) {
@@ -223,7 +224,9 @@ void access_rules::on_access(const machine::warp& w, lane_mask lanes, const mach
         check_global(now, address, what.bytes);
       }
     }
-  });
+  };
+  how.by_warp ? check_lanes(racers, threads.known(machine::all_lanes))
+              : threads.views.for_each(racers, check_lanes);
 }
 
 void access_rules::on_range(const machine::warp& w, lane_mask lanes, const traits& how, u64 address,
@@ -235,6 +238,13 @@ void access_rules::on_range(const machine::warp& w, lane_mask lanes, const trait
   threads.views.for_each(lanes, [&](lane_mask alike, const view& known) {
     check(w, access_by(w, what.only(alike), how, known, is_shared(address) ? 0 : 1), address, bytes);
   });
+}
+
+void access_rules::on_range_knowing(const machine::warp& w, const record& what, const traits& how,
+                                    const view& known, u64 address, u64 bytes) {
+  current_access now = access_by(w, what, how, known, is_shared(address) ? 0 : 1);
+  if (what.warp != static_cast<u32>(w.index)) now.own = nullptr;
+  check(w, now, address, bytes);
 }
 
 void access_rules::on_host_range(u32 number, bool writes, u64 address, u64 bytes) {
@@ -260,9 +270,11 @@ void access_rules::on_block_end(block_state& b) {
     out_.add(how.is_copy ? report::kind::copy_in_flight : report::kind::absent_block, {}, what.only(lanes),
              [&]() -> wording {
                if (how.is_copy) {
-                 return {fmt::format("a block may exit while a copy still uses its shared memory {}",
+                 const char* user = how.strand == strand::products ? "wgmma" : "copy";
+                 return {fmt::format("a block may exit while a {} still uses its shared memory {}", user,
                                      place_of(b, address)),
-                         "wait for every copy before the block's last thread exits", action_of(how)};
+                         fmt::format("wait for every {} before the block's last thread exits", user),
+                         action_of(how)};
                }
                return {fmt::format("an access to the block of rank {}, {}, though that block may have left",
                                    b.source.rank, place_of(b, address)),

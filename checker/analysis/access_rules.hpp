@@ -19,6 +19,10 @@ class access_rules {
   void on_range(const machine::warp& w, lane_mask lanes, const traits& how, u64 address, u64 bytes,
                 const record* as = nullptr);
 
+  /// The same for an access that knows what is given, and not what its lanes do.
+  void on_range_knowing(const machine::warp& w, const record& what, const traits& how, const view& known,
+                        u64 address, u64 bytes);
+
   /// Threads may call it at once for different parts of memory.
   void check_run(const access_run& accesses, current_access& now);
 

@@ -154,16 +154,29 @@ void analyser::cluster_retired(const machine::cluster& c) {
 void analyser::accessed(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
                         const machine::per_lane<u64>& addresses) {
   if (!what.is_told_again) accesses_.on_access(w, lanes, what, addresses);
-  if (what.earlier_load == nullptr) undefined_.on_access(w, lanes, what, addresses);
+  if (what.earlier_load == nullptr && !what.by_warp) undefined_.on_access(w, lanes, what, addresses);
+}
+
+void analyser::check_copy(const machine::copy_event& copy, std::span<const machine::byte_range> sources,
+                          std::span<const machine::byte_range> destinations) {
+  const record on_barrier = copy.barrier != 0 ? mbarriers_.on_copy(copy) : record{};
+  const record* as = copy.barrier != 0 ? &on_barrier : nullptr;
+  for (const bool writes : {false, true}) {
+    for (const auto& [address, bytes] : writes ? destinations : sources)
+      accesses_.on_range(*copy.issuer, machine::lane_bit(copy.lane), traits_of(copy, writes), address, bytes,
+                         as);
+  }
+  undefined_.on_copy(copy, sources, destinations);
 }
 
 void analyser::copy_issued(const machine::copy_event& copy) {
-  const record on_barrier = copy.barrier != 0 ? mbarriers_.on_copy(copy) : record{};
-  const record* as = copy.barrier != 0 ? &on_barrier : nullptr;
-  const lane_mask issuer = machine::lane_bit(copy.lane);
-  accesses_.on_range(*copy.issuer, issuer, traits_of(copy, false), copy.source, copy.source_bytes, as);
-  accesses_.on_range(*copy.issuer, issuer, traits_of(copy, true), copy.destination, copy.bytes, as);
-  undefined_.on_copy(copy);
+  const machine::byte_range source{copy.source, copy.source_bytes}, destination{copy.destination, copy.bytes};
+  check_copy(copy, {&source, 1}, {&destination, 1});
+}
+
+void analyser::tensor_copy_issued(const machine::tensor_copy_event& event) {
+  maps_.on_use(event.copy, event.map);
+  check_copy(event.copy, event.sources, event.destinations);
 }
 
 void analyser::synchronised(const machine::warp& w, lane_mask lanes, const machine::sync_event& event) {
@@ -187,6 +200,12 @@ void analyser::synchronised(const machine::warp& w, lane_mask lanes, const machi
     case sync_kind::copies_wait:
     case sync_kind::copies_wait_for_reads:
       return threads.wait_for_copies(lanes, id != 0, event.count, event.kind != sync_kind::copies_wait);
+    case sync_kind::product_started: return warpgroup_rules::on_started(w);
+    case sync_kind::products_fence: return warpgroup_rules::on_fence(w);
+    case sync_kind::products_commit: return warpgroup_rules::on_commit(w);
+    case sync_kind::products_wait: return warpgroup_rules::on_wait(w, event.count);
+    case sync_kind::map_release: return tensor_map_rules::on_release(w, lanes, event.ordering.scope);
+    case sync_kind::map_acquire: return maps_.on_acquire(w, lanes, event.object);
     case sync_kind::dependency_trigger: return on_trigger(own, threads, lanes);
     case sync_kind::dependency_leave:
       threads.has_waited |= lanes;

@@ -7,7 +7,9 @@
 #include "analysis/barrier_rules.hpp"
 #include "analysis/host_range.hpp"
 #include "analysis/mbarrier_rules.hpp"
+#include "analysis/tensor_map_rules.hpp"
 #include "analysis/undefined_values.hpp"
+#include "analysis/warpgroup_rules.hpp"
 #include "report/settings.hpp"
 
 namespace checker::analysis {
@@ -51,6 +53,14 @@ class analyser : public machine::observer {
                 const machine::per_lane<u64>& addresses) override;
   void synchronised(const machine::warp& w, lane_mask lanes, const machine::sync_event& event) override;
   void copy_issued(const machine::copy_event& copy) override;
+  void tensor_copy_issued(const machine::tensor_copy_event& event) override;
+  void matrix_moved(machine::warp& w, const machine::matrix_move_event& move) override {
+    undefined_.on_matrix_move(w, move);
+  }
+  void multiplied(machine::warp& w, const machine::product_event& product) override {
+    if (product.is_asynchronous) warpgroups_.on_product(w, product);
+    undefined_.on_product(w, product);
+  }
   void used_mbarrier(const machine::warp& w, lane_mask lanes, const machine::mbarrier_event& event) override {
     mbarriers_.on_use(w, lanes, event);
   }
@@ -63,11 +73,14 @@ class analyser : public machine::observer {
     undefined_.on_shuffle(w, lanes, sources);
   }
   void executing(machine::warp& w, const machine::instruction& next) override {
-    undefined_.on_instruction(w, next);
+    if (w.launch.program.has_warpgroup_products) warpgroups_.on_instruction(w, next);
+    if (w.is_watched) undefined_.on_instruction(w, next);
   }
 
  private:
   task& start_task(std::string name, int device, const clock& before);
+  void check_copy(const machine::copy_event& copy, std::span<const machine::byte_range> sources,
+                  std::span<const machine::byte_range> destinations);
 
   std::optional<std::regex> kernel_pattern_;
   history past_;
@@ -75,6 +88,8 @@ class analyser : public machine::observer {
   access_rules accesses_;
   barrier_rules barriers_{past_, out_};
   mbarrier_rules mbarriers_{past_, out_, accesses_};
+  warpgroup_rules warpgroups_{past_, out_, accesses_};
+  tensor_map_rules maps_{past_, out_, accesses_};
   undefined_values undefined_{past_, out_};
   backlog backlog_{past_, out_, accesses_};
 

@@ -49,6 +49,7 @@ struct mbarrier_state {
   u32 warps_arrived = 0;
   /// The actors for copies that each block ties to it.
   std::map<u32, u32> copy_actors;
+  clock finished_copies;
 
   /// What has been released to its own block, and to the cluster: so far, and when the last phase completed.
   std::array<view, 2> arriving;
@@ -90,6 +91,40 @@ struct undefined_state {
   std::unordered_map<u32, origin> stored;
 };
 
+/// One warp's wgmma operations, which are named by the time of their start.
+struct product_state {
+  struct register_use {
+    /// What a move passes on.
+    struct state {
+      /// The last that used it, unless it has been written since.
+      record product = {};
+      bool accumulates = false;
+      int columns = 0;
+      const machine::instruction* writer = nullptr;
+      /// How many had run by then.
+      u32 fences = 0;
+    };
+
+    state value;
+    const machine::instruction* reader = nullptr;
+    u32 fences_at_read = 0;
+  };
+
+  u32 fences = 0;
+  u32 started = 0;
+  u32 finished = 0;
+  /// The last of each group that is pending.
+  std::deque<u32> groups;
+  /// By row.
+  std::vector<register_use> registers;
+};
+
+struct map_acquire {
+  record who;
+  /// The writes that it took in.
+  clock released;
+};
+
 struct block_state : block_threads {
   block_state(const machine::block& b, actor& of) : block_threads(b, of), source(b) {}
 
@@ -106,6 +141,15 @@ struct block_state : block_threads {
   std::array<lane_mask, 32> in_cluster_barrier{};
   std::deque<sighting> sightings;
   undefined_state undefined;
+
+  /// For each warp, in a kernel that has wgmma.
+  std::vector<product_state> products;
+  /// Of the wgmma that is starting.
+  u32 product_time = 0;
+  /// By the map's address.
+  std::map<u64, std::vector<map_acquire>> map_acquires;
+  /// At a scope that reaches no further than the cluster.
+  clock released_for_maps;
 };
 
 class journal;

@@ -58,6 +58,15 @@ class explainer {
 
   reason of_copy() const {
     if (who_.task != later_.who.task) return of_two_tasks();
+    if (first_.strand == strand::products) {
+      return {"this thread does not know that the wgmma is complete",
+              "commit it and wait for its group, and only then release its stage or sync with the writer"};
+    }
+    if (first_.strand == strand::map_reads) {
+      return {
+          "this thread does not know that the copy has read its tensor map",
+          "wait for the copy first, or let its thread commit a bulk group and wait for that group's reads"};
+    }
     if (who_.barrier != 0) {
       return {fmt::format("the copy completes in phase {} of the mbarrier {}, and this thread has not waited "
                           "for that phase",
@@ -197,6 +206,8 @@ std::string action_of(const traits& how) {
   if (how.barrier != barrier_role::none)
     return std::array{"initialises", "uses", "invalidates"}[static_cast<int>(how.barrier) - 1] +
            std::string(" the mbarrier");
+  if (how.strand == strand::products) return "starts a wgmma that reads it";
+  if (how.map_proxy) return "starts a copy by it";
   if (how.is_copy) return how.writes ? "starts a copy to it" : "starts a copy from it";
   if (how.non_coherent) return "reads it through the read-only cache";
   return std::string(how.modifies ? "updates it"
@@ -216,10 +227,19 @@ void report_race(findings& out, const history& past, machine::context& where, co
       return {fmt::format("{} {}: {}", subject, place, text.why), text.remedy, action_of(first),
               action_of(later.how)};
     };
+    if (found == kind::missing_proxy_fence && later.how.map_proxy) {
+      return words("a copy uses a tensor map that was written",
+                   {"the write was not released and then acquired by tensor-map fences",
+                    "run fence.proxy.tensormap::generic.release after the write, and after syncing, its "
+                    "acquire in the copy's block"});
+    }
     if (found == kind::missing_proxy_fence) {
-      return words("a bulk copy follows an ordinary access",
-                   {"no proxy fence lies between them, and a barrier does not order the two kinds",
-                    "run fence.proxy.async after the ordinary accesses and before the copy, on every path"});
+      const bool multiplies = later.how.strand == strand::products;
+      return words(
+          multiplies ? "a wgmma follows an ordinary write" : "a bulk copy follows an ordinary access",
+          {"no proxy fence lies between them, and a barrier does not order the two kinds",
+           fmt::format("run fence.proxy.async after the ordinary accesses and before the {}, on every path",
+                       multiplies ? "wgmma" : "copy")});
     }
     if (found == kind::non_coherent_load) {
       return words(
@@ -229,7 +249,9 @@ void report_race(findings& out, const history& past, machine::context& where, co
     }
     if (found == kind::barrier_misuse) return words("the mbarrier", explain.of_barrier());
     if (found == kind::missing_wait)
-      return words("an asynchronous copy may still be using memory", explain.of_copy());
+      return words(first.strand == strand::products ? "a wgmma may still be reading memory"
+                                                    : "an asynchronous copy may still be using memory",
+                   explain.of_copy());
     wording race =
         words(first.writes && later.how.writes ? "two writes" : "a read and a write", explain.of_race());
     race.is_compilers =

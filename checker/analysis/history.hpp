@@ -29,7 +29,10 @@ struct traits {
   analysis::strand strand = strand::accesses;
   bool is_copy = false;
   bool async_proxy = false;
+  bool map_proxy = false;
   bool non_coherent = false;
+  /// It is every lane's own access.
+  bool by_warp = false;
   barrier_role barrier = barrier_role::none;
 
   auto operator<=>(const traits&) const = default;

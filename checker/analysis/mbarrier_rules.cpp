@@ -137,8 +137,9 @@ void mbarrier_rules::arrive(const use& u, const machine::mbarrier_event& event) 
     state.arrivals_knew.join(threads.known(lanes).order);
   }
   if (is_local && !after_copies && event.ordering.releases()) return;
-  // Whatever its order and scope, a waiter knows that the arrival was made.
-  const clock progress = threads.mark(strand::progress, lanes);
+  // Whatever its order and scope, a waiter knows that the arrival was made, and that asynchronous work which was over is over.
+  clock progress = threads.mark(strand::progress, lanes);
+  progress.join(threads.finished_work);
   state.arriving[0].order.join(progress);
   state.arrivals_knew.join(progress);
   if (after_copies) state.arriving[0].order.join(threads.mark(strand::small_copies, lanes));
@@ -154,6 +155,7 @@ void mbarrier_rules::pass(const use& u, machine::ordering how) {
                                          : threads.observe(u.who.lanes, scope, news);
   }
 
+  if (how.acquires()) threads.finished_work.join(state.finished_copies);
   state.phases_seen[u.w.index] = state.phase;
   if (same_warp(state.overtaken, u.who)) state.overtaken = {};
   const auto earlier =
@@ -245,7 +247,8 @@ void mbarrier_rules::on_phase(const machine::cluster& c, u64 address) {
   }
   ++state.phase;
   for (const auto& [block, copies] : state.copy_actors)
-    state.arriving[0].order.join({key::of_actor(copies, strand::accesses), state.phase});
+    state.finished_copies.join({key::of_actor(copies, strand::accesses), state.phase});
+  state.arriving[0].order.join(state.finished_copies);
   state.completed = state.arriving;
   state.waits.clear();
   state.bytes_announced = state.bytes_sent = 0;

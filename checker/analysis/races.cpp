@@ -32,23 +32,31 @@ verdict race_detector::relate(const record& earlier, const current_access& now) 
     return {relation::unordered, earlier.lanes};
 
   const int lane = machine::first_lane(now.what.lanes);
-  const bool may_be_own = now.own != nullptr && earlier.actor == now.who.block &&
-                          earlier.warp == now.what.warp && std::has_single_bit(now.what.lanes);
-  const auto unknown = [&](const clock& in, strand which, lane_mask lanes) {
-    return unknown_lanes(in, earlier.actor, which, earlier.warp, lanes, earlier.time);
+  const bool is_same_warp =
+      now.own != nullptr && earlier.actor == now.who.block && earlier.warp == now.what.warp;
+  const bool may_be_own = is_same_warp && std::has_single_bit(now.what.lanes);
+  const auto unknown = [&](const clock& in, strand which, lane_mask lanes) -> lane_mask {
+    const lane_mask found = unknown_lanes(in, earlier.actor, which, earlier.warp,
+                                          how.by_warp ? machine::all_lanes : lanes, earlier.time);
+    return !how.by_warp ? found : found == machine::all_lanes ? lanes : 0;
   };
   const auto without_own = [&](u32 own_time) {
-    return earlier.lanes & ~(earlier.time <= own_time ? now.what.lanes : 0);
+    return earlier.lanes & ~(earlier.time > own_time ? 0 : how.by_warp ? machine::all_lanes : now.what.lanes);
   };
 
   lane_mask lanes = may_be_own ? without_own(now.own->time(lane, how.strand)) : earlier.lanes;
+  if (is_same_warp && (how.by_warp || now.how.by_warp) && how.strand == strand::accesses) lanes = 0;
   if (lanes != 0) lanes = unknown(known, how.strand, lanes);
   if (lanes != 0 && how.barrier != barrier_role::none) {
     lanes =
         unknown(known, how.barrier == barrier_role::init ? strand::barrier_inits : strand::progress, lanes);
   }
   if (lanes != 0) return {relation::unordered, lanes};
-  if (!now.how.async_proxy || how.async_proxy || how.barrier != barrier_role::none)
+  if (now.how.map_proxy && how.writes) {
+    lanes = unknown(now.known.proxied[view::for_maps], how.strand, earlier.lanes);
+    return {lanes != 0 ? relation::lacks_proxy_fence : relation::ordered, lanes};
+  }
+  if (!now.how.async_proxy || how.async_proxy || how.map_proxy || how.barrier != barrier_role::none)
     return {relation::ordered};
 
   lanes = may_be_own ? without_own(now.own->proxied_time(lane, how.strand, now.space)) : earlier.lanes;
@@ -65,8 +73,8 @@ bool race_detector::are_morally_strong(const record& earlier, const current_acce
 // Given that the earlier access happens before this one: whatever would race with it races with this one too.
 bool race_detector::stands_for(const current_access& now, const record& earlier) const {
   const traits& how = past_.traits_of(earlier);
-  if (!now.how.writes &&
-      (how.writes || how.non_coherent != now.how.non_coherent || how.async_proxy != now.how.async_proxy))
+  if (!now.how.writes && (how.writes || how.non_coherent != now.how.non_coherent ||
+                          how.async_proxy != now.how.async_proxy || how.map_proxy != now.how.map_proxy))
     return false;
   return !now.how.strong || (how.scope >= now.how.scope && are_morally_strong(earlier, now));
 }
@@ -124,7 +132,8 @@ bool race_detector::check_group(const crowd& all, access_group& group, const cur
     group.seen_by = now.who.task;
     return replaces;
   }
-  const bool is_plain = !now.how.async_proxy && !now.how.non_coherent && !group.how.non_coherent;
+  const bool is_plain =
+      !now.how.async_proxy && !now.how.map_proxy && !now.how.non_coherent && !group.how.non_coherent;
   if (is_harmless) return false;
   if (is_plain && !group.covered_by.empty() && group.covered_by == now.known.order) return replaces;
 
@@ -143,7 +152,8 @@ bool race_detector::check_group(const crowd& all, access_group& group, const cur
     // One finding for the group keeps a racy kernel from taking quadratic time.
     return now.how.writes && !now.how.strong;
   }
-  const bool needs_no_own_knowledge = !std::has_single_bit(now.what.lanes);
+  const bool needs_no_own_knowledge =
+      !std::has_single_bit(now.what.lanes) && !now.how.by_warp && !group.how.by_warp;
   if (all_known && is_plain && needs_no_own_knowledge) group.covered_by = now.known.order;
   return all_known && replaces;
 }

@@ -58,7 +58,7 @@ void warp_threads::learn(lane_mask lanes, const view& news) {
 clock warp_threads::entries(const own_marks& marks, lane_mask lanes) const {
   clock result;
   for (const strand which :
-       {strand::accesses, strand::small_copies, strand::bulk_reads, strand::bulk_writes}) {
+       {strand::accesses, strand::small_copies, strand::bulk_reads, strand::bulk_writes, strand::map_reads}) {
     result.join(entries(which, lanes, marks.of(which)));
   }
   return result;

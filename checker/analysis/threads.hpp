@@ -25,10 +25,10 @@ struct own_marks {
   u32 bulk_writes = 0;
 
   u32 of(strand which) const {
-    return which == strand::small_copies  ? small_copies
-           : which == strand::bulk_reads  ? bulk_reads
-           : which == strand::bulk_writes ? bulk_writes
-                                          : accesses;
+    return which == strand::small_copies                               ? small_copies
+           : which == strand::bulk_reads || which == strand::map_reads ? bulk_reads
+           : which == strand::bulk_writes                              ? bulk_writes
+                                                                       : accesses;
   }
   bool operator==(const own_marks&) const = default;
 };
@@ -62,6 +62,8 @@ class warp_threads {
   /// Lanes that have passed griddepcontrol.wait, and griddepcontrol.launch_dependents.
   lane_mask has_waited = 0;
   lane_mask has_triggered = 0;
+  /// The wgmma operations and the copies on mbarriers that it has seen to be over. Nothing of them waits in a cache for a fence.
+  clock finished_work;
 
   lane_mask existing() const { return existing_; }
   record now(u32 site, lane_mask lanes) const;

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "machine/addressing.hpp"
+#include "machine/matrices.hpp"
 #include "machine/meeting.hpp"
 
 namespace checker::analysis {
@@ -85,6 +86,12 @@ taint result_of(machine::warp& w, const registers& undefined, const machine::ins
   return result;
 }
 
+bool is_all_defined(const machine::warp& w, u64 address, u64 bytes) {
+  const std::vector<u8>& is_defined = owner_of(w.block.cluster, address).undefined.is_defined;
+  return !is_defined.empty() &&
+         std::memchr(&is_defined[machine::shared_offset_of(address)], 0, bytes) == nullptr;
+}
+
 bool is_all_defined(const machine::warp& w, lane_mask lanes, int bytes,
                     const machine::per_lane<u64>& addresses) {
   bool all = true;
@@ -92,11 +99,23 @@ bool is_all_defined(const machine::warp& w, lane_mask lanes, int bytes,
   machine::for_each_lane(lanes, [&](int lane) {
     const u64 address = addresses[lane];
     if (std::exchange(previous, address) == address || !is_shared(address)) return;
-    const std::vector<u8>& is_defined = owner_of(w.block.cluster, address).undefined.is_defined;
-    all = all && !is_defined.empty() &&
-          std::memchr(&is_defined[machine::shared_offset_of(address)], 0, bytes) == nullptr;
+    all = all && is_all_defined(w, address, bytes);
   });
   return all;
+}
+
+/// A register counts as undefined only if all its elements are, since it may hold one that is used beside padding.
+template <class OriginOf>
+void set_fragment(registers& undefined, const machine::fragment& held, OriginOf origin_of) {
+  const std::size_t in_register = std::size_t{machine::warp_size} * 32 / held.type.bits;
+  for (std::size_t first = 0; first < held.elements.size(); first += in_register) {
+    taint value{machine::all_lanes, {}};
+    for (const machine::fragment::element& each : std::span(held.elements).subspan(first, in_register)) {
+      const std::optional<undefined_state::origin> from = origin_of(each);
+      value = from ? taint{value.lanes, *from} : taint{value.lanes & ~lane_bit(each.lane), value.from};
+    }
+    undefined.set(held.elements[first].holder, machine::all_lanes, value);
+  }
 }
 
 void define(undefined_state& memory, const block_state& owner, u32 offset, u64 bytes, bool is_defined) {
@@ -135,10 +154,15 @@ void undefined_values::on_instruction(machine::warp& w, const machine::instructi
   const taint guard = undefined.of(next.guard, w.running());
   const bool has_result = !flow.outputs.empty() || !flow.predicate_outputs.empty();
   if (!has_result) report_use(w, guard, "branches on it");
+  // Matrices take addresses from as many lanes as they have rows.
+  const std::size_t matrices = opcode.ends_with("matrix") ? flow.inputs.size() + flow.outputs.size() : 4;
   for (const machine::reg each : flow.addresses)
-    report_use(w, undefined.of(each, lanes), "makes an address of it");
+    report_use(w, undefined.of(each, lanes & machine::low_bits(static_cast<int>(8 * matrices))),
+               "makes an address of it");
   // These have events of their own.
-  if (opcode == "shfl" || opcode == "st" || opcode == "red" || opcode == "atom") return;
+  if (opcode == "shfl" || opcode == "st" || opcode == "red" || opcode == "atom" || opcode.ends_with("mma") ||
+      opcode.ends_with("matrix"))
+    return;
 
   taint result = opcode == "ld" ? taint{} : result_of(w, undefined, next, lanes);
   if (!has_result) return report_use(w, result, "depends on it");
@@ -214,19 +238,98 @@ void undefined_values::on_shuffle(machine::warp& w, lane_mask lanes, const machi
   });
 }
 
-void undefined_values::on_copy(const machine::copy_event& copy) {
+void undefined_values::on_copy(const machine::copy_event& copy, std::span<const machine::byte_range> sources,
+                               std::span<const machine::byte_range> destinations) {
   const machine::warp& w = *copy.issuer;
   constexpr u64 word = 4;
-  if (is_shared(copy.destination)) {
-    block_state& owner = owner_of(w.block.cluster, copy.destination);
-    if (copy.bytes != 0)
-      define(owner.undefined, owner, machine::shared_offset_of(copy.destination), copy.bytes, true);
+  if (destinations.empty() || is_shared(destinations[0].address)) {
+    for (const auto& [address, bytes] : destinations) {
+      block_state& owner = owner_of(w.block.cluster, address);
+      if (bytes != 0) define(owner.undefined, owner, machine::shared_offset_of(address), bytes, true);
+    }
     return;
   }
-  for (u64 offset = 0; is_shared(copy.source) && offset < copy.bytes; offset += word) {
-    if (const std::optional<origin> from = undefined_at(w, copy.lane, copy.source + offset, word))
-      return report_use(w, {lane_bit(copy.lane), *from}, "copies it out");
+  for (const auto& [address, bytes] : sources) {
+    for (u64 offset = 0; is_shared(address) && offset < bytes; offset += word) {
+      if (const std::optional<origin> from = undefined_at(w, copy.lane, address + offset, word))
+        return report_use(w, {lane_bit(copy.lane), *from}, "copies it out");
+    }
   }
+}
+
+void undefined_values::on_matrix_move(machine::warp& w, const machine::matrix_move_event& move) {
+  const machine::fragment& held = move.held;
+  const u64 size = held.type.bytes(), line_bytes = size * (move.lines_are_rows ? held.columns : held.rows);
+  const std::span lines(move.lines.data(), move.lines_are_rows ? held.rows : held.columns);
+  const auto address_of = [&](const machine::fragment::element& each) {
+    return move.lines_are_rows ? lines[each.row] + size * each.column : lines[each.column] + size * each.row;
+  };
+  registers undefined(w);
+  if (!move.stores) {
+    const bool has_all = std::ranges::all_of(
+        lines, [&](u64 line) { return !is_shared(line) || is_all_defined(w, line, line_bytes); });
+    if (has_all && !w.is_watched) return;
+    return set_fragment(undefined, held, [&](const machine::fragment::element& each) {
+      return has_all ? std::nullopt : undefined_at(w, each.lane, address_of(each), size);
+    });
+  }
+  for (const machine::fragment::element& each : held.elements) {
+    const taint value = undefined.of(each.holder, lane_bit(each.lane));
+    const u64 address = address_of(each);
+    if (!is_shared(address)) {
+      report_use(w, value, "stores it");
+      continue;
+    }
+    block_state& owner = owner_of(w.block.cluster, address);
+    define(owner.undefined, owner, machine::shared_offset_of(address), size, value.lanes == 0);
+    if (value.lanes != 0) owner.undefined.stored[machine::shared_offset_of(address)] = value.from;
+  }
+}
+
+std::vector<std::optional<undefined_values::origin>> undefined_values::undefined_rows(
+    machine::warp& w, const machine::factor& of) {
+  std::vector<std::optional<origin>> rows;
+  const auto mark = [&](int row, const origin& from) {
+    rows.resize(std::max<std::size_t>(rows.size(), row + 1));
+    rows[row] = from;
+  };
+  if (of.in_registers != nullptr && w.is_watched) {
+    for (const machine::fragment::element& each : of.in_registers->without_repeats()) {
+      if (const taint value = registers(w).of(each.holder, lane_bit(each.lane)); value.lanes != 0)
+        mark(each.row, value.from);
+    }
+  }
+  for (std::size_t i = 0; of.in_shared != nullptr && i < of.in_shared->chunks.size(); ++i) {
+    const machine::shared_matrix::chunk& each = of.in_shared->chunks[i];
+    if (is_all_defined(w, each.address, machine::shared_matrix::chunk_bytes)) continue;
+    const u64 size = of.in_shared->type.bytes();
+    for (int j = 0; j < of.in_shared->chunk_elements(); ++j) {
+      if (const std::optional<origin> from = undefined_at(w, 0, each.address + j * size, size))
+        mark(each.row + (of.in_shared->is_transposed ? j : 0), *from);
+    }
+  }
+  return rows;
+}
+
+void undefined_values::on_product(machine::warp& w, const machine::product_event& product) {
+  const auto of_a = undefined_rows(w, product.a), of_b = undefined_rows(w, product.b);
+  if (of_a.empty() && of_b.empty() && !w.is_watched) return;
+  registers undefined(w);
+  const machine::fragment& result = product.result;
+  std::vector<std::optional<origin>> origins(result.without_repeats().size());
+  for (std::size_t i = 0; product.added != nullptr && i < origins.size(); ++i) {
+    const machine::fragment::element& each = product.added->elements[i];
+    if (const taint value = undefined.of(each.holder, lane_bit(each.lane)); value.lanes != 0)
+      origins[each.row * result.columns + each.column] = value.from;
+  }
+  set_fragment(undefined, result, [&](const machine::fragment::element& each) {
+    const auto in = [](const auto& rows, std::size_t which) {
+      return which < rows.size() ? rows[which] : std::nullopt;
+    };
+    return in(of_a, each.row)      ? of_a[each.row]
+           : in(of_b, each.column) ? of_b[each.column]
+                                   : origins[each.row * result.columns + each.column];
+  });
 }
 
 }  // namespace checker::analysis

@@ -16,7 +16,10 @@ class undefined_values {
   void on_access(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
                  const machine::per_lane<u64>& addresses);
   void on_shuffle(machine::warp& w, lane_mask lanes, const machine::per_lane<int>& sources);
-  void on_copy(const machine::copy_event& copy);
+  void on_copy(const machine::copy_event& copy, std::span<const machine::byte_range> sources,
+               std::span<const machine::byte_range> destinations);
+  void on_matrix_move(machine::warp& w, const machine::matrix_move_event& move);
+  void on_product(machine::warp& w, const machine::product_event& product);
 
  private:
   using taint = undefined_state::taint;
@@ -27,6 +30,8 @@ class undefined_values {
   }
   /// Where the bytes' value came from, if none of them is defined.
   std::optional<origin> undefined_at(const machine::warp& w, int lane, u64 address, u64 bytes);
+  /// For each of its rows, where an undefined element came from. Empty if it has none.
+  std::vector<std::optional<origin>> undefined_rows(machine::warp& w, const machine::factor& of);
   void report_use(const machine::warp& w, const taint& value, const char* use);
 
   history& past_;

@@ -17,6 +17,10 @@ enum class strand : u8 {
   small_copies,
   bulk_reads,
   bulk_writes,
+  /// Its tensor copies' reads of their maps.
+  map_reads,
+  /// A warpgroup's, under its first warp: what wgmma reads from shared memory.
+  products,
   /// Not a thread's: the rounds of the block's named barriers, with the id for a warp.
   barrier_rounds,
 };
@@ -24,7 +28,7 @@ enum class strand : u8 {
 /// An actor is a block, a copy by the host, or the copies that one block ties to one mbarrier. Each has its own time.
 namespace key {
 inline constexpr int unit_bits = 11;
-inline constexpr int actor_shift = unit_bits + 3;
+inline constexpr int actor_shift = unit_bits + 4;
 
 constexpr u64 of_strand(u32 actor, strand which) {
   return u64{actor} << actor_shift | static_cast<u64>(which) << unit_bits;
@@ -54,12 +58,13 @@ inline lane_mask unknown_lanes(const clock& known, u32 actor, strand which, int 
 
 struct view {
   clock order;
-  /// The part of it that a proxy fence has followed, for shared and for global memory.
-  std::array<clock, 2> proxied = {};
+  /// The part of it that a proxy fence has followed, for shared and for global memory; and the part that has been released for tensor maps.
+  std::array<clock, 3> proxied = {};
+  static constexpr int for_maps = 2;
 
   void join(const view& other) {
     order.join(other.order);
-    for (const int space : {0, 1}) proxied[space].join(other.proxied[space]);
+    for (std::size_t i = 0; i < proxied.size(); ++i) proxied[i].join(other.proxied[i]);
   }
   bool operator==(const view&) const = default;
 };

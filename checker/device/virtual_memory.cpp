@@ -1,5 +1,6 @@
 #include "device/virtual_memory.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "device/errors.hpp"
@@ -9,6 +10,32 @@
 namespace checker::device {
 
 using machine::u64;
+
+virtual_memory::virtual_memory(machine::address_space& memory) : memory_(memory) {
+  memory.copies_of = [this](u64 address, int device, bool writes) {
+    return copies_of(address, device, writes);
+  };
+}
+
+std::vector<u64> virtual_memory::copies_of(u64 address, int device, bool writes) try {
+  const auto& [object, rights] = mapping_at(address);
+  if (!object->team || !(writes ? rights.writers : rights.readers)[device]) return {};
+  const u64 offset = address - object->address;
+  std::vector<u64> copies;
+  for (const auto& [member, bindings] : object->team->bindings) {
+    const auto bound =
+        std::ranges::find_if(bindings, [&](const auto& each) { return offset - each.offset < each.bytes; });
+    if (bound == bindings.end()) return {};
+    copies.push_back(bound->memory->address + bound->memory_offset + (offset - bound->offset));
+    if (bound->memory->address == 0 || memory_.find(copies.back()) == nullptr)
+      throw refusal(
+          "multicast memory is simulated only while each device's copy is mapped too. Map it, and give it "
+          "access");
+  }
+  return copies;
+} catch (const failure&) {
+  return {};
+}
 
 u64 virtual_memory::reserve(u64 size, u64 alignment) {
   require(size != 0 && size % granularity == 0 && (alignment & (alignment - 1)) == 0);
@@ -64,12 +91,12 @@ void virtual_memory::map(u64 address, u64 size, std::shared_ptr<physical_memory>
   const auto after = r.mappings.lower_bound(address + size);
   require(after == r.mappings.begin() ||
           std::prev(after)->first + std::prev(after)->second.size() <= address);
-  if (what->is_mapped) {
+  if (what->address != 0) {
     throw refusal(
         "memory that is mapped at two addresses at once is not simulated, as races between the two would go "
         "unseen. Run that part on a GPU");
   }
-  what->is_mapped = true;
+  what->address = address;
   what->store->move_pages(0, size, *r.range, address);
   r.mappings.emplace(address, mapping{std::move(what)});
 }
@@ -79,7 +106,7 @@ void virtual_memory::unmap(u64 address, u64 size) {
   for (const u64 start : covering(r, address, size)) {
     physical_memory& leaving = *r.mappings.at(start).memory;
     r.range->move_pages(start, leaving.store->size(), *leaving.store, 0);
-    leaving.is_mapped = false;
+    leaving.address = 0;
     r.mappings.erase(start);
   }
   rebuild_views(r);
@@ -106,10 +133,13 @@ void virtual_memory::rebuild_views(reservation& r) {
   for (const u64 start : std::exchange(r.views, {})) memory_.withdraw(*memory_.find(start));
   for (auto next = r.mappings.begin(); next != r.mappings.end();) {
     const auto& [start, first] = *next;
+    const auto is_like_first = [&first = first](const mapping& each) {
+      return each.rights == first.rights && each.memory->team.has_value() == first.memory->team.has_value();
+    };
     u64 end = start;
-    for (; next != r.mappings.end() && next->first == end && next->second.rights == first.rights; ++next)
+    for (; next != r.mappings.end() && next->first == end && is_like_first(next->second); ++next)
       end += next->second.size();
-    if (first.rights.readers.none()) continue;
+    if (first.rights.readers.none() || first.memory->team) continue;
     memory_.add_view(r.range, start, end - start, first.memory->store->device(), first.rights);
     r.views.push_back(start);
   }

@@ -9,10 +9,29 @@
 
 namespace checker::device {
 
+struct physical_memory;
+
+/// The memory that each device has bound to a multicast object.
+struct multicast_team {
+  struct binding {
+    machine::u64 offset;
+    machine::u64 bytes;
+    std::shared_ptr<physical_memory> memory;
+    machine::u64 memory_offset;
+  };
+
+  std::size_t size;
+  /// For each device that has been added.
+  std::map<int, std::vector<binding>> bindings = {};
+};
+
 struct physical_memory {
   /// Holds the bytes while they are not mapped.
   std::unique_ptr<machine::allocation> store;
-  bool is_mapped = false;
+  /// 0 while it is not mapped.
+  machine::u64 address = 0;
+  /// Set for a multicast object, which is mapped as memory is, but has no bytes of its own.
+  std::optional<multicast_team> team = {};
 };
 
 /// Members throw `failure` for a range that is not whole granules, or not in the state that they need.
@@ -21,7 +40,9 @@ class virtual_memory {
   using u64 = machine::u64;
   static constexpr u64 granularity = 2 << 20;
 
-  explicit virtual_memory(machine::address_space& memory) : memory_(memory) {}
+  explicit virtual_memory(machine::address_space& memory);
+  virtual_memory(const virtual_memory&) = delete;
+  virtual_memory& operator=(const virtual_memory&) = delete;
 
   u64 reserve(u64 size, u64 alignment);
   void unreserve(u64 address, u64 size);
@@ -53,6 +74,7 @@ class virtual_memory {
   /// The addresses of the mappings that make up exactly this range.
   static std::vector<u64> covering(const reservation& r, u64 address, u64 size);
   void rebuild_views(reservation& r);
+  std::vector<u64> copies_of(u64 address, int device, bool writes);
 
   machine::address_space& memory_;
   std::map<u64, reservation> reservations_;

@@ -29,6 +29,7 @@ struct request {
   u64 address;
   u64 bytes;
   bool writes;
+  bool is_multicast = false;
 
   u32 shared_rank() const { return rank_of(address); }
   u32 shared_offset() const { return shared_offset_of(address); }
@@ -56,6 +57,7 @@ const shared_variable& nearest_shared(const launch& l, u32 offset, shared_variab
 
 bool may_use(const request& r, const allocation& memory) {
   if (memory.kind() == memory_kind::constant) return !r.writes && r.may_be(state_space::constant);
+  if (r.is_multicast) return true;
   const int device = r.w.launch.device;
   if (const auto& rights = memory.rights())
     return r.may_be(state_space::global) && (r.writes ? rights->writers : rights->readers)[device];
@@ -118,6 +120,50 @@ std::string describe(const request& r) {
               "check the index against the size, and where the pointer came from");
 }
 
+template <class AddressOf>
+[[gnu::always_inline]] inline bool locate_each(warp& w, lane_mask lanes, state_space space,
+                                               AddressOf address_of, const memory_access& what,
+                                               per_lane<std::byte*>& bytes, bool is_multicast = false) {
+  const u64 size = what.bytes;
+  const u64 first = address_of(first_lane(lanes));
+  per_lane<u64> addresses;
+  u64 differing_bits = size - 1;
+  u64 any_bits = 0;
+  for_lanes_in_parallel(lanes, [&](int lane) {
+    addresses[lane] = address_of(lane);
+    differing_bits |= addresses[lane] ^ first;
+    any_bits |= addresses[lane];
+  });
+
+  request r{w, first_lane(lanes), space, first, size, what.kind != access_kind::load, is_multicast};
+  region current = region_of(r);
+  bool per_thread = r.is_local();
+  lane_mask in_global = 0;
+  // Usually all lanes are in one aligned span inside one region, and one check covers them.
+  const u64 span = differing_bits < allocation::page_bytes ? std::bit_ceil(differing_bits + 1) : 0;
+  const u64 start = first & ~(span - 1);
+  if (span != 0 && !per_thread && any_bits % size == 0 && current.holds(start, span)) {
+    std::byte* host = current.bytes(start, span);
+    for_lanes_in_parallel(lanes, [&](int lane) { bytes[lane] = host + (addresses[lane] - start); });
+    if (current.owner != nullptr) in_global = lanes;
+  } else {
+    for_each_lane(lanes, [&](int lane) {
+      r.lane = lane;
+      r.address = addresses[lane];
+      if (current.begin == window::local || !current.holds(r.address, size)) current = region_of(r);
+      if ((r.address & (size - 1)) != 0 || !current.holds(r.address, size)) reject(r, size);
+      bytes[lane] = current.bytes(r.address, size);
+      per_thread = per_thread && current.begin == window::local;
+      if (current.owner != nullptr) in_global |= lane_bit(lane);
+    });
+  }
+  if (store_buffer* stores = w.block.cluster.stores; stores != nullptr && in_global != 0)
+    r.writes ? stores->redirect_stores(in_global, what.bytes, bytes)
+             : stores->redirect_loads(in_global, bytes);
+  if (w.context.events != nullptr) w.context.events->accessed(w, lanes, what, addresses);
+  return !per_thread;
+}
+
 }  // namespace
 
 std::string describe_address(context& where, const launch* l, u64 generic) {
@@ -148,44 +194,19 @@ u64 window_of(state_space space) {
 bool locate(warp& w, lane_mask lanes, const address_operand& where, const memory_access& what,
             per_lane<std::byte*>& bytes) {
   const u64* bases = w.values(where.base);
-  const u64 size = what.bytes;
-  const u64 first = where.generic(bases[first_lane(lanes)]);
-  per_lane<u64> addresses;
-  u64 differing_bits = size - 1;
-  u64 any_bits = 0;
-  for_lanes_in_parallel(lanes, [&](int lane) {
-    addresses[lane] = where.generic(bases[lane]);
-    differing_bits |= addresses[lane] ^ first;
-    any_bits |= addresses[lane];
-  });
+  return locate_each(
+      w, lanes, where.space, [&](int lane) { return where.generic(bases[lane]); }, what, bytes);
+}
 
-  request r{w, first_lane(lanes), where.space, first, size, what.kind != access_kind::load};
-  region current = region_of(r);
-  bool per_thread = r.is_local();
-  lane_mask in_global = 0;
-  // Usually all lanes are in one aligned span inside one region, and one check covers them.
-  const u64 span = differing_bits < allocation::page_bytes ? std::bit_ceil(differing_bits + 1) : 0;
-  const u64 start = first & ~(span - 1);
-  if (span != 0 && !per_thread && any_bits % size == 0 && current.holds(start, span)) {
-    std::byte* host = current.bytes(start, span);
-    for_lanes_in_parallel(lanes, [&](int lane) { bytes[lane] = host + (addresses[lane] - start); });
-    if (current.owner != nullptr) in_global = lanes;
-  } else {
-    for_each_lane(lanes, [&](int lane) {
-      r.lane = lane;
-      r.address = addresses[lane];
-      if (current.begin == window::local || !current.holds(r.address, size)) current = region_of(r);
-      if ((r.address & (size - 1)) != 0 || !current.holds(r.address, size)) reject(r, size);
-      bytes[lane] = current.bytes(r.address, size);
-      per_thread = per_thread && current.begin == window::local;
-      if (current.owner != nullptr) in_global |= lane_bit(lane);
-    });
-  }
-  if (store_buffer* stores = w.block.cluster.stores; stores != nullptr && in_global != 0)
-    r.writes ? stores->redirect_stores(in_global, what.bytes, bytes)
-             : stores->redirect_loads(in_global, bytes);
-  if (w.context.events != nullptr) w.context.events->accessed(w, lanes, what, addresses);
-  return !per_thread;
+bool locate_at(warp& w, lane_mask lanes, state_space space, const per_lane<u64>& addresses,
+               const memory_access& what, per_lane<std::byte*>& bytes) {
+  return locate_each(w, lanes, space, [&](int lane) { return addresses[lane]; }, what, bytes);
+}
+
+std::byte* locate_copy(warp& w, int lane, u64 address, const memory_access& what) {
+  per_lane<std::byte*> bytes;
+  locate_each(w, lane_bit(lane), state_space::global, [&](int) { return address; }, what, bytes, true);
+  return bytes[lane];
 }
 
 located_bytes locate_range(warp& w, int lane, state_space space, u64 generic, u64 bytes, u64 alignment,

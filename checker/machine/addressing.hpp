@@ -28,6 +28,13 @@ std::string describe_address(context& where, const launch* l, u64 generic);
 bool locate(warp& w, lane_mask lanes, const address_operand& where, const memory_access& what,
             per_lane<std::byte*>& bytes);
 
+/// The same for generic addresses that no register holds.
+bool locate_at(warp& w, lane_mask lanes, ptx::state_space space, const per_lane<u64>& addresses,
+               const memory_access& what, per_lane<std::byte*>& bytes);
+
+/// The same for one lane's access to a copy of multicast memory, which any device may reach.
+std::byte* locate_copy(warp& w, int lane, u64 address, const memory_access& what);
+
 /// The same for one lane and any range, without telling the observer, and past any store buffer.
 located_bytes locate_range(warp& w, int lane, ptx::state_space space, u64 generic, u64 bytes, u64 alignment,
                            bool writes);

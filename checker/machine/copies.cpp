@@ -15,12 +15,13 @@ constexpr u64 most_groups_in_flight = 256;
 
 void pending_copy::read_source(std::byte* to) const {
   store_buffer* stores = what.issuer->block.cluster.stores;
+  if (route) return route->gather(to, stores);
   if (stores != nullptr && source.owner != nullptr) return stores->read(to, source.data, what.source_bytes);
   std::copy_n(source.data, what.source_bytes, to);
 }
 
 void pending_copy::release_source() {
-  if (source.data == staged.data()) return;
+  if (!staged.empty()) return;
   staged.resize(what.source_bytes);
   read_source(staged.data());
   source = {staged.data(), nullptr};
@@ -28,7 +29,10 @@ void pending_copy::release_source() {
 
 void pending_copy::land() {
   store_buffer* stores = what.issuer->block.cluster.stores;
-  if (reduce) {
+  if (route) {
+    release_source();
+    route->scatter(staged.data(), stores, reduce);
+  } else if (reduce) {
     if (source.owner != nullptr) release_source();
     reduce(destination.data, source.data, what.bytes);
   } else if (stores != nullptr && destination.owner != nullptr) {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <list>
 #include <map>
+#include <memory>
 #include <vector>
 
 #include "machine/events.hpp"
@@ -13,6 +14,7 @@
 namespace checker::machine {
 
 class allocation;
+class store_buffer;
 struct cluster;
 
 struct located_bytes {
@@ -21,12 +23,24 @@ struct located_bytes {
   allocation* owner = nullptr;
 };
 
+/// Combines the source into the destination, where a copy would overwrite it.
+using reduction = std::function<void(std::byte* destination, const std::byte* source, u32 bytes)>;
+
+/// How the bytes of a copy that is not of one range are read and written. `stores` is null unless the cluster runs ahead.
+class copy_route {
+ public:
+  virtual ~copy_route() = default;
+  virtual void gather(std::byte* to, store_buffer* stores) const = 0;
+  virtual void scatter(const std::byte* from, store_buffer* stores, const reduction& reduce) const = 0;
+};
+
 struct pending_copy {
   copy_event what;
   located_bytes destination;
   located_bytes source;
-  /// If set, combines the source into the destination, where a copy would overwrite it.
-  std::function<void(std::byte* destination, const std::byte* source, u32 bytes)> reduce = {};
+  reduction reduce = {};
+  /// If set, it stands in for the source and the destination.
+  std::shared_ptr<const copy_route> route = {};
   /// What was read, once the source has been released.
   std::vector<std::byte> staged = {};
 

@@ -29,6 +29,10 @@ std::string activity_of(const warp& w, int lane) {
   if (has_lane(w.waiting(wait_reason::cluster), lane)) {
     return fmt::format("waits at the cluster's barrier for {} threads", w.block.cluster.unarrived_threads);
   }
+  if (has_lane(w.waiting(wait_reason::warpgroup), lane)) {
+    return fmt::format("waits for {} of the four warps that must start a wgmma together",
+                       std::popcount(absent_from_warpgroup(w)));
+  }
   if (has_lane(w.waiting(wait_reason::dependency), lane)) return "waits for the previous launch to finish";
   if (!w.is_polling() || w.polled_mbarrier() == 0) return w.is_polling() ? "polls" : "loops";
   const u64 address = w.polled_mbarrier();

@@ -90,6 +90,11 @@ void decoder::skip_with_prefix(std::string_view prefix) {
   std::erase_if(modifiers_, [&](std::string_view each) { return each.starts_with(prefix); });
 }
 
+std::string_view decoder::first_modifier(const std::function<bool(std::string_view)>& is_wanted) const {
+  const auto found = std::ranges::find_if(modifiers_, is_wanted);
+  return found != modifiers_.end() ? *found : std::string_view();
+}
+
 std::optional<ptx::type> decoder::peek_type() const {
   for (const std::string_view each : modifiers_) {
     if (const auto found = ptx::type_named(each)) return found;
@@ -261,7 +266,10 @@ u32 decoder::label(const ptx::operand& which) const {
 
 address_operand decoder::address(std::size_t i, state_space space) {
   require(operand(i).kind == operand_kind::address && operand(i).parts.size() == 1);
-  const ptx::operand& inner = operand(i).parts[0];
+  return address_of(operand(i).parts[0], space);
+}
+
+address_operand decoder::address_of(const ptx::operand& inner, state_space space) {
   const bool in_register = inner.kind == operand_kind::reg;
   if (space == state_space::generic || space == state_space::parameter)
     space = space_of(inner).value_or(space);

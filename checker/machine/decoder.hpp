@@ -33,6 +33,8 @@ class decoder {
   std::optional<int> take_any(std::initializer_list<std::string_view> choices);
   int take_one(std::initializer_list<std::string_view> choices);
   void skip_with_prefix(std::string_view prefix);
+  /// Of those that are not yet taken. Empty if there is none.
+  std::string_view first_modifier(const std::function<bool(std::string_view)>& is_wanted) const;
 
   /// These take the first modifier of their kind.
   std::optional<ptx::type> peek_type() const;
@@ -63,6 +65,8 @@ class decoder {
   u64 immediate(std::size_t i) const;
   u32 label(const ptx::operand& which) const;
   address_operand address(std::size_t i, ptx::state_space space);
+  /// For what stands first in the brackets.
+  address_operand address_of(const ptx::operand& inner, ptx::state_space space);
 
   /// The space that a named variable is really in: a function's parameters are in local memory.
   std::optional<ptx::state_space> space_of(const ptx::operand& which) const;

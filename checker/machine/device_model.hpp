@@ -24,6 +24,7 @@ struct device_model {
   static constexpr u64 memory_bytes = u64{80} << 30;
 
   bool has_clusters() const { return arch >= 90; }
+  bool has_multicast() const { return arch >= 90 && devices > 1; }
   int warps_per_sm() const { return arch == 75 ? 32 : 64; }
   int max_blocks_per_sm() const { return arch == 75 ? 16 : 32; }
   int shared_per_sm() const { return (arch == 75 ? 64 : arch == 80 ? 164 : 228) << 10; }

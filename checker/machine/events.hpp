@@ -1,12 +1,16 @@
 // What the machine tells an analysis. The machine knows no analysis: it calls an observer, if it has one.
 #pragma once
 
+#include <span>
+
 #include "machine/basics.hpp"
 #include "machine/mbarrier.hpp"
 #include "machine/parted_list.hpp"
 
 namespace checker::machine {
 
+class fragment;
+class shared_matrix;
 class warp;
 struct block;
 struct cluster;
@@ -38,6 +42,8 @@ struct memory_access {
   /// See ptx::loads_that_only_feed_stores.
   bool is_told_again = false;
   const instruction* earlier_load = nullptr;
+  /// The whole warp makes it as one, whichever lane gives an address.
+  bool by_warp = false;
 };
 
 /// The `_leave` kinds come when a wait ends.
@@ -59,6 +65,14 @@ enum class sync_kind {
   copies_commit,
   copies_wait,
   copies_wait_for_reads,
+  /// For wgmma. A start follows the products of all four warps, and a wait's `count` is the number of groups left pending.
+  product_started,
+  products_fence,
+  products_commit,
+  products_wait,
+  /// fence.proxy.tensormap. An acquire's `object` is the map's address.
+  map_release,
+  map_acquire,
   dependency_trigger,
   dependency_leave,
   exit,
@@ -110,6 +124,43 @@ struct copy_event {
   int element_bytes = 0;
 };
 
+struct byte_range {
+  u64 address;
+  u64 bytes;
+};
+
+/// The ranges stand in for the copy's own source and destination.
+struct tensor_copy_event {
+  const copy_event& copy;
+  std::span<const byte_range> sources;
+  std::span<const byte_range> destinations;
+  u64 map;
+};
+
+/// Where the elements of a fragment come from or go to, after the accesses have been told.
+struct matrix_move_event {
+  const fragment& held;
+  /// The address of each row, or else of each column.
+  const per_lane<u64>& lines;
+  bool lines_are_rows;
+  bool stores;
+};
+
+/// One or neither is set.
+struct factor {
+  const fragment* in_registers = nullptr;
+  const shared_matrix* in_shared = nullptr;
+};
+
+/// One warp's `result = a * transpose(b) + added`, of which any term may be absent.
+struct product_event {
+  factor a = {};
+  factor b = {};
+  const fragment* added;
+  const fragment& result;
+  bool is_asynchronous = false;
+};
+
 /// A warp gives its block, its launch, and the instruction that a lane is at. The events of clusters that run ahead
 /// come on several threads at once; see run_ahead.hpp.
 class observer {
@@ -135,6 +186,9 @@ class observer {
   virtual void accessed(warp&, lane_mask, const memory_access&, const per_lane<u64>& /*addresses*/) {}
   virtual void synchronised(const warp&, lane_mask, const sync_event&) {}
   virtual void copy_issued(const copy_event&) {}
+  virtual void tensor_copy_issued(const tensor_copy_event&) {}
+  virtual void matrix_moved(warp&, const matrix_move_event&) {}
+  virtual void multiplied(warp&, const product_event&) {}
   virtual void used_mbarrier(const warp&, lane_mask, const mbarrier_event&) {}
 
   /// Before anybody leaves.
@@ -145,7 +199,7 @@ class observer {
   /// Each lane's source, or -1 if that lane is absent.
   virtual void shuffled(warp&, lane_mask, const per_lane<int>& /*sources*/) {}
 
-  /// Before each instruction of a warp whose `is_watched` is set. The guard has not been applied.
+  /// Before each instruction of a warp whose `is_watched` is set, or whose kernel has wgmma. The guard has not been applied.
   virtual void executing(warp&, const instruction&) {}
 };
 

@@ -39,6 +39,10 @@ void cluster::start() {
   if (observer* events = launch.context.events) events->cluster_started(*this);
 }
 
+void cluster::pin(allocation* used) {
+  if (used != nullptr && !pinned.contains(used)) pinned.emplace(used, used->shared_from_this());
+}
+
 void cluster::finish() {
   land_all_copies(*this);
   if (observer* events = launch.context.events) events->cluster_finished(*this);
@@ -56,6 +60,16 @@ extent cluster::block_index(u64 rank) const {
   extent result = launch.cluster.point(rank);
   for (int axis = 0; axis < 3; ++axis) result[axis] += index[axis] * launch.cluster[axis];
   return result;
+}
+
+u32 absent_from_warpgroup(const warp& w) {
+  u32 absent = 0;
+  for (int i = 0; i < warps_in_warpgroup; ++i) {
+    const std::size_t index = w.index / warps_in_warpgroup * warps_in_warpgroup + i;
+    if (index >= w.block.warps.size() || w.block.warps[index].awaited_product == nullptr)
+      absent |= lane_bit(i);
+  }
+  return absent;
 }
 
 void trigger_dependents(warp& w, lane_mask lanes) {

@@ -147,6 +147,8 @@ struct cluster {
   mutable void* observer_data = nullptr;
 
   void start();
+  /// Null, for memory that is not global, does nothing.
+  void pin(allocation* used);
   void finish();
   extent block_index(u64 rank) const;
   bool may_run_ahead() const { return stage != stages::finished && !reduces_to_global && !failure; }
@@ -161,6 +163,9 @@ struct cluster {
 
 /// Ends the lanes, and releases whoever was waiting only for them.
 void exit_lanes(warp& w, lane_mask lanes);
+
+/// A bit for each of the four warps of its warpgroup that is not waiting at a wgmma.
+u32 absent_from_warpgroup(const warp& w);
 
 /// Counts the lanes towards letting a dependent launch start.
 void trigger_dependents(warp& w, lane_mask lanes);

@@ -218,6 +218,10 @@ std::string address_space::describe_stray(u64 address) const {
     if (address - freed.address < freed.size)
       return fmt::format("in {} that has been freed", freed.description);
   }
+  for (int device = 0; device < static_cast<int>(access_rights().readers.size()); ++device) {
+    if (!copies_of(address, device, false).empty())
+      return "which is multicast memory, and only for multimem instructions";
+  }
   if (address >= window::reserved && address < next_reserved_)
     return "which was reserved, but has no memory that is mapped and has been given access";
   const auto after = allocations_.upper_bound(address);

@@ -5,11 +5,13 @@
 #include <bitset>
 #include <cstddef>
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "machine/basics.hpp"
 
@@ -121,6 +123,11 @@ class address_space {
 
   /// The allocation that holds the address, or null.
   allocation* find(u64 address);
+
+  /// The address of each device's copy, for an address of multicast memory that the device may read or write. Otherwise empty.
+  std::function<std::vector<u64>(u64 address, int device, bool writes)> copies_of = [](u64, int, bool) {
+    return std::vector<u64>();
+  };
 
   /// Where an address that no allocation holds lies: "4 bytes past the end of ...".
   std::string describe_stray(u64 address) const;

@@ -95,6 +95,7 @@ struct program {
   int target = 0;
   /// Then the compiler, and not the author, has written its accesses to shared memory.
   bool is_from_triton = false;
+  bool has_warpgroup_products = false;
 
   std::vector<instruction> code;
   /// The kernel's comes last, so that lanes inside a call have the lower program counter and run first.

@@ -107,6 +107,7 @@ bool warp::holds_before(const instruction& next) {
 
 u32 warp::run(u32 quantum) {
   const instruction* code = launch.program.code.data();
+  const bool shows_all = launch.program.has_warpgroup_products && context.events != nullptr;
   const u64 start = executed_;
   quantum_end_ = start + quantum;
   changes_at_iteration_start_ += activity.changes - changes_at_turn_end_;
@@ -118,7 +119,7 @@ u32 warp::run(u32 quantum) {
         break;
       ++pc_;
       ++executed_;
-      if (is_watched) context.events->executing(*this, *current_);
+      if (is_watched || shows_all) context.events->executing(*this, *current_);
       if (const lane_mask lanes = active_ & test(current_->guard); lanes != 0) current_->run(*this, lanes);
     } while (pc_ < stop_at_);
     leave(active_, pc_);

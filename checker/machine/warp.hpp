@@ -16,9 +16,11 @@ namespace checker::machine {
 struct context;
 struct meeting;
 struct thread_copies;
+struct warpgroup_product;
 
-enum class wait_reason { meeting, barrier, cluster, dependency };
-inline constexpr int wait_reason_count = 4;
+enum class wait_reason { meeting, barrier, cluster, dependency, warpgroup };
+inline constexpr int wait_reason_count = 5;
+inline constexpr int warps_in_warpgroup = 4;
 
 /// One thread's local memory and calls.
 struct call_stack {
@@ -109,6 +111,8 @@ class warp {
   /// What each lane that waits in a collective or a barrier asked for; see meeting.hpp.
   per_lane<const meeting*> meetings{};
   per_lane<u64> meeting_terms{};
+  /// The wgmma at which it waits for the other warps of its warpgroup.
+  const warpgroup_product* awaited_product = nullptr;
   /// Lanes that have arrived in the current phase of the cluster's barrier.
   lane_mask cluster_arrived = 0;
   lane_mask triggered = 0;

@@ -55,6 +55,7 @@ void read_target(lexer& in, module& target) {
     const std::string_view name = in.expect(token_kind::name, "a target");
     if (name.starts_with("sm_"))
       std::from_chars(std::to_address(name.begin() + 3), std::to_address(name.end()), target.target);
+    target.is_debug = target.is_debug || name == "debug";
   } while (in.take_if(","));
 }
 
@@ -141,7 +142,8 @@ module parse(std::string text) {
   result.text = std::make_unique<const std::string>(std::move(text));
   lexer in(*result.text);
   in.expect(".version");
-  in.expect(token_kind::number, "a version");
+  for (const char each : in.expect(token_kind::number, "a version").substr(0, 4))
+    result.version = each == '.' ? result.version : 10 * result.version + (each - '0');
   while (!in.at(token_kind::end)) {
     if (in.take_if(".target")) {
       read_target(in, result);

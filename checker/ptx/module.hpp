@@ -117,7 +117,11 @@ struct function {
 struct module {
   /// Every name in the module points into this.
   std::unique_ptr<const std::string> text;
+  /// 85 for PTX 8.5.
+  int version = 0;
   int target = 0;
+  /// Built with -G.
+  bool is_debug = false;
   std::map<int, std::string> files;
   std::vector<location> locations;
   std::map<std::string_view, std::string> strings;

@@ -9,6 +9,7 @@ namespace checker::report::kind {
 inline constexpr std::string_view data_race = "data-race";
 inline constexpr std::string_view missing_wait = "missing-wait";
 inline constexpr std::string_view missing_proxy_fence = "missing-proxy-fence";
+inline constexpr std::string_view missing_wgmma_fence = "missing-wgmma-fence";
 inline constexpr std::string_view copy_in_flight = "copy-in-flight";
 inline constexpr std::string_view absent_block = "absent-block";
 inline constexpr std::string_view non_coherent_load = "non-coherent-load";
@@ -17,8 +18,8 @@ inline constexpr std::string_view absent_lane = "absent-lane";
 inline constexpr std::string_view barrier_misuse = "barrier-misuse";
 inline constexpr std::string_view warp_misuse = "warp-misuse";
 
-inline constexpr std::array all{data_race,      missing_wait,      missing_proxy_fence, copy_in_flight,
-                                absent_block,   non_coherent_load, unwritten_shared,    absent_lane,
-                                barrier_misuse, warp_misuse};
+inline constexpr std::array all{data_race,      missing_wait,   missing_proxy_fence, missing_wgmma_fence,
+                                copy_in_flight, absent_block,   non_coherent_load,   unwritten_shared,
+                                absent_lane,    barrier_misuse, warp_misuse};
 
 }  // namespace checker::report::kind

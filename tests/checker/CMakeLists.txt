@@ -22,6 +22,11 @@ warpwise_add_program(instruction_oracle ARCHITECTURES OFF
   SOURCES oracle/form_list.cpp oracle/forms.cpp oracle/main.cpp oracle/operands.cpp)
 add_device_test(checker/oracle instruction_oracle ARCHITECTURES 90 OPTIONS --no-check
   ARGUMENTS compare ${CMAKE_CURRENT_SOURCE_DIR}/oracle/h100.results)
+warpwise_add_program(tile_oracle ARCHITECTURES OFF SOURCES oracle/form_list.cpp oracle/operands.cpp
+  oracle/tiles/main.cpp oracle/tiles/matrix_cases.cpp oracle/tiles/tensor_cases.cpp)
+target_compile_features(tile_oracle PRIVATE cxx_std_20)
+add_device_test(checker/oracle/tiles tile_oracle ARCHITECTURES 90
+  ARGUMENTS compare ${CMAKE_CURRENT_SOURCE_DIR}/oracle/tiles/h100.results)
 
 if(NOT WARPWISE_SIMULATE)
   return()
@@ -34,7 +39,7 @@ target_link_libraries(checker_clocks_test PRIVATE checker_analysis GTest::gtest_
 add_test(NAME checker/clocks COMMAND checker_clocks_test)
 
 file(GLOB scenario_files CONFIGURE_DEPENDS findings/*.cu)
-warpwise_add_program(scenarios SOURCES findings/main.cpp ${scenario_files} ARCHITECTURES 90-virtual)
+warpwise_add_program(scenarios SOURCES findings/main.cpp ${scenario_files} ARCHITECTURES 90a-virtual)
 foreach(file IN LISTS scenario_files)
   cmake_path(GET file STEM name)
   add_script_test(checker/findings/${name} findings/findings_test.py

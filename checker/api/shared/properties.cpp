@@ -77,6 +77,8 @@ std::vector<property> properties_of(const device_model& model, int device) {
       {cudaDevAttrMemoryPoolsSupported, {744, 720}, 1},
       {cudaDevAttrClusterLaunch, {772, 748}, model.has_clusters() ? 1 : 0},
       {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, {0, 0}, 1},
+      {CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED, {0, 0}, model.arch >= 90 ? 1 : 0},
+      {CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED, {0, 0}, model.has_multicast() ? 1 : 0},
   };
 }
 

@@ -133,6 +133,7 @@ action store(decoder& d) {
 action cache_hint(decoder& d) {
   skip_cache_hints(d);
   d.take_space();
+  d.take("tensormap");
   return no_effect();
 }
 

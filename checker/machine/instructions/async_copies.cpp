@@ -8,6 +8,7 @@
 #include "machine/instructions/access.hpp"
 #include "machine/instructions/combiner.hpp"
 #include "machine/instructions/mbarriers.hpp"
+#include "machine/instructions/tensor_copies.hpp"
 
 namespace checker::machine {
 namespace {
@@ -24,9 +25,7 @@ pending_copy begin_copy(warp& w, const copy_event& what, state_space to, state_s
   pending_copy copy{what, locate_range(w, what.lane, to, what.destination, what.bytes, alignment, true),
                     locate_range(w, what.lane, from, what.source, what.source_bytes, alignment, false)};
   cluster& own = w.block.cluster;
-  for (allocation* used : {copy.destination.owner, copy.source.owner}) {
-    if (used != nullptr && !own.pinned.contains(used)) own.pinned.emplace(used, used->shared_from_this());
-  }
+  for (allocation* used : {copy.destination.owner, copy.source.owner}) own.pin(used);
   if (what.element_bytes != 0 && copy.destination.owner != nullptr) own.reduces_to_global = true;
   if (w.context.events != nullptr) w.context.events->copy_issued(what);
   return copy;
@@ -47,15 +46,18 @@ void complete_on_barrier(warp& w, pending_copy copy) {
       });
 }
 
-decltype(pending_copy::reduce) take_reduction(decoder& d, ptx::type type, bool in_global) {
-  return [in_global, combine = take_combiner(d, type), step = type.bytes()](
-             std::byte* to, const std::byte* from, u32 bytes) {
+reduction elementwise(const combiner& combine, int step, bool in_global) {
+  return [=](std::byte* to, const std::byte* from, u32 bytes) {
     for (u32 offset = 0; offset < bytes; offset += step) {
       u64 operand = 0;
       std::memcpy(&operand, from + offset, step);
       update_atomically(to + offset, step, [&](u64 old) { return combine(old, operand, in_global); });
     }
   };
+}
+
+reduction take_reduction(decoder& d, ptx::type type, bool in_global) {
+  return elementwise(take_combiner(d, type), type.bytes(), in_global);
 }
 
 action small_copy(decoder& d) {
@@ -118,20 +120,7 @@ action bulk_copy(decoder& d, bool reduces) {
     };
   }
 
-  d.require(d.take(on_mbarrier));
-  const address_operand barrier = d.address(3, to.space);
-  const std::optional<reg> targets = d.take("multicast::cluster") ? std::optional(d.input(4)) : std::nullopt;
-  return [=](warp& w, lane_mask lanes) {
-    for_each_lane(lanes, [&](int lane) {
-      const auto send = [&](u64 destination, u64 on) {
-        complete_on_barrier(w, begin(w, lane, destination, checked(w, lane, barrier, on)));
-      };
-      if (!targets) return send(to.generic(w, lane), barrier.generic(w, lane));
-      for_each_lane(static_cast<u16>(value_of(w, *targets, lane)), [&](int rank) {
-        send(in_block(to.generic(w, lane), rank), in_block(barrier.generic(w, lane), rank));
-      });
-    });
-  };
+  return to_blocks(d, to, 3, begin);
 }
 
 action arrive_when_copied(decoder& d) {
@@ -166,6 +155,7 @@ action on_queue(sync_kind kind, bool bulk, u64 kept = 0) {
 action any_form(decoder& d) {
   d.require(d.take("async"));
   const bool bulk = d.take("bulk");
+  if (bulk && d.take("tensor")) return tensor_copy(d);
   if (d.take("commit_group")) return on_queue(sync_kind::copies_commit, bulk);
   if (d.take("wait_group"))
     return on_queue(d.take("read") ? sync_kind::copies_wait_for_reads : sync_kind::copies_wait, bulk,
@@ -216,6 +206,38 @@ action from_registers(decoder& d, bool reduces) {
 constexpr family families[] = {{"cp", any_form}};
 
 }  // namespace
+
+action to_blocks(decoder& d, const address_operand& to, std::size_t barrier,
+                 std::function<pending_copy(warp&, int lane, u64 destination, u64 on)> begin) {
+  d.require(d.take(on_mbarrier));
+  const address_operand where = d.address(barrier, to.space);
+  const std::optional<reg> targets =
+      d.take("multicast::cluster") ? std::optional(d.input(barrier + 1)) : std::nullopt;
+  return [=, begin = std::move(begin)](warp& w, lane_mask lanes) {
+    for_each_lane(lanes, [&](int lane) {
+      const auto send = [&](u64 destination, u64 on) {
+        complete_on_barrier(w, begin(w, lane, destination, checked(w, lane, where, on)));
+      };
+      if (!targets) return send(to.generic(w, lane), where.generic(w, lane));
+      for_each_lane(static_cast<u16>(value_of(w, *targets, lane)), [&](int rank) {
+        send(in_block(to.generic(w, lane), rank), in_block(where.generic(w, lane), rank));
+      });
+    });
+  };
+}
+
+reduction_for take_tensor_reduction(decoder& d) {
+  return [op = take_operation(d)](ptx::type type, bool flushes) -> reduction {
+    const bool is_unsigned = type.kind == ptx::type_kind::unsigned_integer;
+    const bool has_it = type.is_float()  ? op == operation::add || (op <= operation::max && type.bits == 16)
+                        : type.bits < 32 ? false
+                        : op == operation::add       ? is_unsigned || type.bits == 32
+                        : op <= operation::max       ? true
+                        : op <= operation::decrement ? is_unsigned && type.bits == 32
+                                                     : op != operation::exchange;
+    return has_it ? elementwise(combiner_for(op, type, flushes), type.bytes(), true) : nullptr;
+  };
+}
 
 action store_async(decoder& d) { return from_registers(d, false); }
 action reduce_async(decoder& d) { return from_registers(d, true); }

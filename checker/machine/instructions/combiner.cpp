@@ -7,8 +7,6 @@
 namespace checker::machine {
 namespace {
 
-enum class operation { add, min, max, increment, decrement, bit_and, bit_or, bit_xor, exchange };
-
 u64 combine_integers(operation op, ptx::type type, u64 old, u64 operand) {
   const u64 flip = type.is_signed() ? sign_bit(type) : 0;
   switch (op) {
@@ -49,12 +47,18 @@ u64 update_word(std::byte* where, const std::function<u64(u64)>& update) {
 
 }  // namespace
 
+operation take_operation(decoder& d) {
+  return static_cast<operation>(d.take_one({"add", "min", "max", "inc", "dec", "and", "or", "xor", "exch"}));
+}
+
 combiner take_combiner(decoder& d, ptx::type type) {
-  const auto op =
-      static_cast<operation>(d.take_one({"add", "min", "max", "inc", "dec", "and", "or", "xor", "exch"}));
-  // A bulk reduction keeps subnormals on an H100, though the manual says otherwise.
-  const bool may_flush = !d.take("noftz") && d.source.opcode != "cp";
+  const operation op = take_operation(d);
   d.require(type.bits >= 16 && type.bytes() <= 8 && (!type.is_float() || op <= operation::max));
+  // A bulk reduction keeps subnormals on an H100, though the manual says otherwise.
+  return combiner_for(op, type, !d.take("noftz") && d.source.opcode != "cp");
+}
+
+combiner combiner_for(operation op, ptx::type type, bool may_flush) {
   return [=](u64 old, u64 operand, bool in_global) {
     return per_element(
         type,

@@ -8,21 +8,21 @@ struct exclusion {
   std::string_view feature;
 };
 
-constexpr std::string_view tensor_cores = "tensor cores are not simulated";
-constexpr std::string_view tensor_maps = "tensor maps are not simulated";
+constexpr std::string_view sparse = "sparse matrices are not simulated";
 constexpr std::string_view textures = "textures and surfaces are not simulated";
 
 /// By opcode or modifier.
 constexpr exclusion exclusions[] = {
-    {"mma", tensor_cores},       {"wmma", tensor_cores},
-    {"wgmma", tensor_cores},     {"tcgen05", tensor_cores},
-    {"ldmatrix", tensor_cores},  {"stmatrix", tensor_cores},
-    {"movmatrix", tensor_cores}, {"tensor", tensor_maps},
-    {"tensormap", tensor_maps},  {"tensormap::generic", tensor_maps},
-    {"tex", textures},           {"tld4", textures},
-    {"txq", textures},           {"suld", textures},
-    {"sust", textures},          {"sured", textures},
-    {"suq", textures},           {"multimem", "multicast memory is not simulated"},
+    {"tcgen05", "Blackwell's tensor cores are not simulated"},
+    {"sp", sparse},
+    {"sp::ordered_metadata", sparse},
+    {"tex", textures},
+    {"tld4", textures},
+    {"txq", textures},
+    {"suld", textures},
+    {"sust", textures},
+    {"sured", textures},
+    {"suq", textures},
 };
 
 builder find_in(family_list families, std::string_view opcode) {
@@ -46,7 +46,8 @@ builder find_family(decoder& d) {
   for (const auto list :
        {move_families, integer_families, access_families, control_families, comparison_families,
         bitwise_families, conversion_families, collective_families, synchronisation_families, atomic_families,
-        mbarrier_families, copy_families, video_families}) {
+        mbarrier_families, copy_families, video_families, matrix_move_families, warp_product_families,
+        warpgroup_product_families, tensor_map_families, multimem_families}) {
     if (const builder found = find_in(list(), opcode)) return found;
   }
   d.unsupported("its opcode is unknown");

@@ -27,10 +27,15 @@ family_list conversion_families();
 family_list copy_families();
 family_list float_families();
 family_list integer_families();
+family_list matrix_move_families();
 family_list mbarrier_families();
 family_list move_families();
+family_list multimem_families();
 family_list synchronisation_families();
+family_list tensor_map_families();
 family_list video_families();
+family_list warp_product_families();
+family_list warpgroup_product_families();
 
 /// Throws `refusal` if there is none.
 builder find_family(decoder& d);

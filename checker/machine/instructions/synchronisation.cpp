@@ -4,6 +4,7 @@
 #include "machine/barriers.hpp"
 #include "machine/instructions/access.hpp"
 #include "machine/instructions/collectives.hpp"
+#include "machine/instructions/tensor_copies.hpp"
 
 namespace checker::machine {
 namespace {
@@ -67,7 +68,8 @@ action fence(decoder& d) {
   const bool is_membar = d.source.opcode == "membar";
   sync_event event{d.take("proxy") ? sync_kind::proxy_fence : sync_kind::fence};
   if (event.kind == sync_kind::proxy_fence) {
-    // No two addresses of a simulated device are aliases.
+    if (d.take("tensormap::generic")) return tensor_map_fence(d);
+    // Only multicast memory has two addresses, and its accesses are all checked at one of them.
     if (d.take("alias")) return no_effect();
     d.take_one({"async", "async::generic"});
     event.object = static_cast<u64>(d.take_space());

@@ -1,0 +1,83 @@
+#include <algorithm>
+
+#include "api/entry.hpp"
+#include "ptx/errors.hpp"
+
+namespace checker::api {
+namespace {
+
+using device::virtual_memory;
+using machine::u64;
+
+device::multicast_team& team_of(process& p, CUmemGenericAllocationHandle handle) {
+  auto& team = p.physical_handles.at(handle)->team;
+  if (!team) throw device::failure{error::invalid_value};
+  return *team;
+}
+
+void get_granularity(process& p, std::size_t* bytes, const CUmulticastObjectProp*) {
+  require(p.model.has_multicast(), error::not_supported);
+  given(bytes) = virtual_memory::granularity;
+}
+
+void create(process& p, CUmemGenericAllocationHandle* handle, const CUmulticastObjectProp* properties) {
+  require(p.model.has_multicast(), error::not_supported);
+  require(handle != nullptr && given(properties).numDevices >= 1 && properties->flags == 0);
+  const auto object = virtual_memory::create(properties->size, 0);
+  object->team = {properties->numDevices};
+  *handle = p.physical_handles.add(object);
+}
+
+void add_device(process& p, CUmemGenericAllocationHandle handle, int device) {
+  device::multicast_team& team = team_of(p, handle);
+  require(team.bindings.size() < team.size && team.bindings.try_emplace(p.valid_device(device)).second);
+}
+
+void bind(process& p, CUmemGenericAllocationHandle handle, u64 offset,
+          const std::shared_ptr<device::physical_memory>& memory, u64 memory_offset, u64 bytes) {
+  device::multicast_team& team = team_of(p, handle);
+  if (team.bindings.size() < team.size) {
+    throw refusal(
+        "memory is bound to a multicast object before all its devices are added, and waiting for another "
+        "thread or process to add them "
+        "is not simulated. Add them first");
+  }
+  const auto own = team.bindings.find(memory->store->device());
+  require(own != team.bindings.end() && !memory->team && bytes != 0 &&
+          (offset | memory_offset | bytes) % virtual_memory::granularity == 0 &&
+          p.physical_handles.at(handle)->store->holds(offset, bytes) &&
+          memory->store->holds(memory_offset, bytes));
+  require(std::ranges::none_of(own->second, [&](const auto& each) {
+    return each.offset < offset + bytes && offset < each.offset + each.bytes;
+  }));
+  own->second.push_back({offset, bytes, memory, memory_offset});
+}
+
+void bind_memory(process& p, CUmemGenericAllocationHandle handle, u64 offset,
+                 CUmemGenericAllocationHandle memory, u64 memory_offset, u64 bytes) {
+  bind(p, handle, offset, p.physical_handles.at(memory), memory_offset, bytes);
+}
+
+void bind_address(process& p, CUmemGenericAllocationHandle handle, u64 offset, u64 address, u64 bytes) {
+  const auto& memory = p.mappings.mapped_at(address);
+  bind(p, handle, offset, memory, address - memory->address, bytes);
+}
+
+void unbind(process& p, CUmemGenericAllocationHandle handle, int device, u64 offset, u64 bytes) {
+  device::multicast_team& team = team_of(p, handle);
+  const auto own = team.bindings.find(p.valid_device(device));
+  require(own != team.bindings.end() && std::erase_if(own->second, [&](const auto& each) {
+                                          return each.offset == offset && each.bytes == bytes;
+                                        }) != 0);
+}
+
+}  // namespace
+
+ENTRY("cuMulticastGetGranularity", get_granularity)
+ENTRY("cuMulticastCreate", create)
+ENTRY("cuMulticastAddDevice", add_device)
+ENTRY("cuMulticastBindMem", bind_memory)
+ENTRY("cuMulticastBindAddr", bind_address)
+ENTRY("cuMulticastUnbind", unbind)
+
+}  // namespace checker::api

@@ -1,0 +1,125 @@
+// Matrices between memory and a warp's registers: ldmatrix, stmatrix, movmatrix, wmma.load and wmma.store.
+#include "machine/instructions/matrix_moves.hpp"
+
+#include <cstring>
+
+#include <fmt/core.h>
+
+#include "machine/instructions/matrix_operands.hpp"
+#include "machine/instructions/whole_warp.hpp"
+
+namespace checker::machine {
+namespace {
+
+using ptx::state_space;
+
+constexpr ptx::type b16{ptx::type_kind::bits, 16};
+constexpr int widest_piece = 16;
+
+/// A matrix whose rows, or whose columns, are each a line of bytes in memory.
+struct matrix_move {
+  fragment held;
+  bool lines_are_rows;
+  bool stores;
+  state_space space;
+
+  int line_count() const { return lines_are_rows ? held.rows : held.columns; }
+  int line_length() const { return lines_are_rows ? held.columns : held.rows; }
+
+  /// Each line's generic address is at the lane of its number.
+  void run(warp& w, const per_lane<u64>& lines) const {
+    const int size = held.type.bytes(), line_bytes = line_length() * size,
+              piece = std::min(line_bytes, widest_piece);
+    memory_access what{stores ? access_kind::store : access_kind::load, piece, size};
+    what.by_warp = true;
+    std::vector<per_lane<std::byte*>> pieces(line_bytes / piece);
+    for (std::size_t i = 0; i < pieces.size(); ++i) {
+      per_lane<u64> addresses = lines;
+      for (u64& each : addresses) each += i * piece;
+      locate_at(w, static_cast<lane_mask>(low_bits(line_count())), space, addresses, what, pieces[i]);
+    }
+    if (w.context.events != nullptr) w.context.events->matrix_moved(w, {held, lines, lines_are_rows, stores});
+    for (const fragment::element& each : held.elements) {
+      const int offset = (lines_are_rows ? each.column : each.row) * size;
+      std::byte* bytes = pieces[offset / piece][lines_are_rows ? each.row : each.column] + offset % piece;
+      u64 bits = stores ? held.bits_of(w, each) : 0;
+      stores ? std::memcpy(bytes, &bits, size) : std::memcpy(&bits, bytes, size);
+      if (!stores) held.set_bits(w, each, bits);
+    }
+    if (stores) ++w.activity.changes;
+  }
+};
+
+/// Matrices of 8 by 8, one under the other.
+fragment take_stacked(decoder& d, std::size_t operand, int count, bool transposed, bool written) {
+  fragment stacked = take_fragment(d, operand, {8 * count, 8, 2, false}, b16, written);
+  for (fragment::element& each : transposed ? std::span(stacked.elements) : std::span<fragment::element>()) {
+    const int inside = each.row % 8;
+    each.row += std::exchange(each.column, inside) - inside;
+  }
+  return stacked;
+}
+
+template <bool Stores>
+action move_shared_matrices(decoder& d) {
+  d.require(d.take("m8n8") && d.take("b16"));
+  const int count = 1 << d.take_one({"x1", "x2", "x4"});
+  const address_operand where = d.address(Stores ? 0 : 1, d.take_space());
+  const matrix_move move{take_stacked(d, Stores ? 1 : 0, count, d.take("trans"), !Stores), true, Stores,
+                         state_space::shared};
+  return in_whole_warp(d, [=](warp& w) {
+    per_lane<u64> lines;
+    for_each_lane(all_lanes, [&](int lane) { lines[lane] = where.generic(w, lane); });
+    move.run(w, lines);
+  });
+}
+
+action transpose(decoder& d) {
+  d.require(d.take("m8n8") && d.take("b16") && d.take("trans"));
+  return in_whole_warp(
+      d, [to = take_stacked(d, 0, 1, true, true), from = take_stacked(d, 1, 1, false, false)](warp& w) {
+        if (w.context.events != nullptr) w.context.events->multiplied(w, {.added = &from, .result = to});
+        std::array<std::array<u64, 8>, 8> bits{};
+        for (const fragment::element& each : from.elements)
+          bits[each.row][each.column] = from.bits_of(w, each);
+        for (const fragment::element& each : to.elements) to.set_bits(w, each, bits[each.row][each.column]);
+      });
+}
+
+constexpr family families[] = {{"ldmatrix", move_shared_matrices<false>},
+                               {"stmatrix", move_shared_matrices<true>},
+                               {"movmatrix", transpose}};
+
+}  // namespace
+
+action move_wmma_matrix(decoder& d, bool stores) {
+  const char matrix = "abcc"[d.take_one({"a", "b", "c", "d"})];
+  // Our B is the transpose of the manual's.
+  const bool lines_are_rows = (d.take_one({"row", "col"}) == 0) != (matrix == 'b');
+  const product_shape shape = take_shape(d);
+  const ptx::type type = matrix == 'c' ? take_accumulator_type(d) : take_factor_type(d);
+  const address_operand where = d.address(stores ? 0 : 1, d.take_space());
+  const matrix_move move{take_wmma_fragment(d, stores ? 1 : 0, matrix, shape, type, !stores), lines_are_rows,
+                         stores, where.space};
+  const reg stride = d.operand_count() > 2 ? d.input(2) : d.linker.literal(move.line_length());
+  return in_whole_warp(d, [=](warp& w) {
+    const auto start_and_step = [&](int lane) {
+      return std::pair(where.generic(w, lane), u64{static_cast<u32>(w.values(stride)[lane])} * type.bytes());
+    };
+    const auto [start, step] = start_and_step(0);
+    per_lane<u64> lines;
+    for (int lane = 0; lane < warp_size; ++lane) {
+      if (start_and_step(lane) != start_and_step(0)) {
+        raise_fault(w, lane, "warp-misuse", "runs it",
+                    fmt::format("lanes 0 and {} give wmma different pointers or strides", lane),
+                    "work them out from the warp's number, not the thread's");
+      }
+      lines[lane] = start + lane * step;
+    }
+    move.run(w, lines);
+  });
+}
+
+family_list matrix_move_families() { return families; }
+
+}  // namespace checker::machine

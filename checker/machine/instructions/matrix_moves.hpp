@@ -1,0 +1,10 @@
+#pragma once
+
+#include "machine/decoder.hpp"
+
+namespace checker::machine {
+
+/// wmma.load and wmma.store, once that modifier has been taken.
+action move_wmma_matrix(decoder& d, bool stores);
+
+}  // namespace checker::machine
