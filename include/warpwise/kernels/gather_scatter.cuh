@@ -113,6 +113,7 @@ template <row_direction Direction, class Index>
 status launch_shifted_rows(row_move<Index> move, std::int64_t count, const row_segments& segments,
                            launch_config config) {
   move.pieces_per_row = divisor(segments.count());
+  move.prefetch_rows = segment_prefetch_bytes / segments.row_bytes;
   config.block = shifted_row_block;
   return launch_in_parts<Direction>(move_shifted_rows<Direction, Index>, config,
                                     shifted_row_block / warp_size, count, move, segments);

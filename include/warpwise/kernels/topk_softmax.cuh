@@ -1,6 +1,8 @@
 // Expert routing: the softmax of a row, and its k largest values.
 #pragma once
 
+#include <cmath>
+
 #include <warpwise/kernels/detail/exponential.cuh>
 #include <warpwise/kernels/detail/routing.cuh>
 
@@ -17,6 +19,15 @@ template <class T>
 struct softmax_routing : routing<T> {
   bool renormalize;
 };
+
+/// The warp's total of at most Terms terms. It is 0, NaN or at least 1, so fixed point keeps about the precision of a
+/// float, and one integer instruction does the work of five shuffles.
+template <int Terms>
+WARPWISE_DEVICE float total_of_terms(float own) {
+  constexpr float unit = static_cast<float>(Terms) / 0x1p31F;
+  const unsigned total = reduce(warp{}, __float2uint_rn(own * (1 / unit)), op::sum);
+  return any(warp{}, own != own) ? NAN : static_cast<float>(total) * unit;
+}
 
 template <class T, int PerLane>
 __global__ void __launch_bounds__(most_routed_rows<PerLane>* warp_size, PerLane > 16 ? 4 : 0)
@@ -53,14 +64,16 @@ __global__ void __launch_bounds__(most_routed_rows<PerLane>* warp_size, PerLane 
   const indexed<float> own = top_k<max_top_k>(warp{}, numbers, experts, job.k(), storage[own_warp])[0];
   const float term = lane < job.k() ? softmax_term(own.value, maximum) : 0;
   // The product carries a NaN of the row into the renormalised weights.
-  sum = reduce(warp{}, job.renormalize ? fmaf(sum, 0, term) : sum, op::sum);
+  sum = total_of_terms<PerLane * warp_size>(job.renormalize ? fmaf(sum, 0, term) : sum);
   job.write(row, term * inverse_or_zero(sum), own.index);
 }
 
-template <class T, int PerLane = 2>
+template <class T, int PerLane = 1>
 status launch_routing(const softmax_routing<T>& job, cudaStream_t stream, const kernel_options& options) {
   if constexpr (PerLane * warp_size < max_experts) {
-    if (job.logits.columns > PerLane * warp_size) return launch_routing<T, 2 * PerLane>(job, stream, options);
+    // Twelve suit the 384 experts that some models have.
+    constexpr int more = PerLane == 8 || PerLane == 12 ? PerLane + 4 : 2 * PerLane;
+    if (job.logits.columns > PerLane * warp_size) return launch_routing<T, more>(job, stream, options);
   }
   return launch_router<PerLane>(route_rows<T, PerLane>, job, stream, options);
 }

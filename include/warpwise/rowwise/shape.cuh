@@ -28,6 +28,23 @@ struct row_phase {
   }
 };
 
+/// A matrix of any type.
+struct untyped_matrix {
+  const char* data = nullptr;
+  std::int64_t rows = 0;
+  /// In elements.
+  std::int64_t stride = 0;
+  int columns = 0;
+  /// 0 where there is no matrix.
+  int element_bytes = 0;
+
+  template <class T>
+  WARPWISE_HOST_DEVICE static untyped_matrix of(const matrix<T>& values) {
+    return {reinterpret_cast<const char*>(values.data), values.rows, values.stride,
+            static_cast<int>(values.columns), sizeof(T)};
+  }
+};
+
 struct shape_facts {
   std::int64_t rows;
   std::int64_t columns;
@@ -36,6 +53,8 @@ struct shape_facts {
   /// Of a matrix that is written, if there is one, since misaligned stores cost more than loads.
   row_phase phase{};
   bool has_phase = false;
+  /// The first matrix that is only read.
+  untyped_matrix input{};
 };
 
 template <class T, class... Others>
@@ -81,6 +100,8 @@ class row_shape {
                      static_cast<unsigned>(values.stride)};
       facts.has_phase = true;
     }
+    if (values.rows == facts.rows && std::is_const_v<Element> && facts.input.element_bytes == 0)
+      facts.input = detail::untyped_matrix::of(values);
     return result;
   }
 

@@ -53,7 +53,7 @@ struct shortlist {
   static constexpr int capacity = 2 * warp_size, at_once = 4;
   /// All the items of most callers fit, which spares them a test for each.
   static constexpr int room = 8 * warp_size;
-  /// Values and indices at first, and then packed items, followed by `no_item`.
+  /// Values and indices as they are, followed by some that beat none.
   alignas(16) packed_item all[room];
   packed_item best[capacity];
 };
@@ -72,16 +72,24 @@ WARPWISE_DEVICE int bound_of_top(int own, int k) {
   return largest & -warp_size;
 }
 
-WARPWISE_DEVICE int place_in(const shortlist& list, int count, packed_item item) {
-  int better = 0, first = 0;
+/// Neither of -0 and +0 beats the other here.
+template <class Plain>
+WARPWISE_DEVICE int place_in(const shortlist& list, int count, indexed<Plain> item) {
+  // A comparison gives a float in one instruction, and at this size its last bits count.
+  const float start = 1 << 23;
+  float better = start;
+  int first = 0;
   WARPWISE_NO_UNROLL
   do {
     WARPWISE_UNROLL
-    for (const packed_item other : load_vec<shortlist::at_once>(list.all + first, aligned<16>))
-      better += other > item ? 1 : 0;
+    for (const packed_item listed : load_vec<shortlist::at_once>(list.all + first, aligned<16>)) {
+      const auto other = bit_cast<indexed<Plain>>(listed);
+      const bool is_same_value = bit_cast<int>(other.value) == bit_cast<int>(item.value);
+      better += (other.value > item.value) | (is_same_value & (other.index < item.index)) ? 1.0F : 0.0F;
+    }
     first += shortlist::at_once;
   } while (first < count);
-  return better;
+  return bit_cast<int>(better) - bit_cast<int>(start);
 }
 
 /// At least k values reach the k-th largest of the lanes' maxima, and seldom many more, so only those few are ranked, by
@@ -115,31 +123,33 @@ WARPWISE_DEVICE bool take_by_shortlist(const held_items<T, N>& held, int k, shor
              bit_cast<packed_item>(indexed<plain>{values[i], held.indices[i]}), space::shared);
     count += isa::count_lanes(chosen);
   }
-  sync(warp{});
   // No value reaches a bound that is NaN.
-  if (count < k || count > shortlist::capacity) return false;
+  const bool is_short = count >= k && count <= shortlist::capacity;
+  store_if(is_short && lane < shortlist::at_once, list.all + count + lane,
+           bit_cast<packed_item>(indexed<plain>{from_ordered_key<plain>(least_int), last_index}),
+           space::shared);
+  sync(warp{});
+  if (!is_short) return false;
 
-  const auto pack_in_place = [&](int at) {
-    const auto listed = bit_cast<indexed<plain>>(load_or(at < count, list.all + at, 0, space::shared));
-    return list.all[at] = at < count ? pack(listed.value, listed.index) : no_item;
+  const auto listed = [&](int at) { return bit_cast<indexed<plain>>(list.all[min(at, count)]); };
+  const auto keep = [&](bool is_wanted, int place, indexed<plain> item) {
+    store_if(is_wanted, list.best + place, pack(item.value, item.index), space::shared);
   };
-  // Items that are equal in value and index would share a place, and then the places do not add up.
+  // Items of which neither beats the other would share a place, and then the places do not add up.
   const auto add_up = [&](int places) { return 2 * reduce(warp{}, places, op::sum) == count * (count - 1); };
-  const packed_item first = pack_in_place(lane);
+  const indexed<plain> first = listed(lane);
   bool are_distinct = false;
   if (count <= warp_size) {
-    sync(warp{});
     const int place = place_in(list, count, first);
     are_distinct = add_up(lane < count ? place : 0);
-    store_if(are_distinct && lane < count, list.best + place, first, space::shared);
+    keep(are_distinct && lane < count, place, first);
   } else {
-    const packed_item second = pack_in_place(lane + warp_size);
+    const indexed<plain> second = listed(lane + warp_size);
     const bool has_second = lane + warp_size < count;
-    sync(warp{});
     const int places[] = {place_in(list, count, first), place_in(list, count, second)};
     are_distinct = add_up(places[0] + (has_second ? places[1] : 0));
-    store_if(are_distinct, list.best + places[0], first, space::shared);
-    store_if(are_distinct && has_second, list.best + places[1], second, space::shared);
+    keep(are_distinct, places[0], first);
+    keep(are_distinct && has_second, places[1], second);
   }
   sync(warp{});
   own = load_or(are_distinct && lane < k, list.best + lane, packed_item{no_item}, space::shared);

@@ -45,6 +45,8 @@ struct row_move {
   /// How many blocks prefetch their own rows while the previous kernel finishes.
   std::uint32_t early_blocks;
   std::uint32_t row_bytes;
+  /// How many rows ahead a scatter of segments prefetches, or 0.
+  std::uint32_t prefetch_rows;
 
   template <int Width>
   WARPWISE_DEVICE row_position position(std::uint32_t piece) const {

@@ -12,6 +12,7 @@ namespace warpwise::kernels::detail {
 /// With smaller blocks, the GPU cannot start them as fast as memory serves them.
 inline constexpr int shifted_row_block = 256;
 inline constexpr int segment_bytes = 1024;
+inline constexpr int segment_prefetch_bytes = 1 << 20;
 
 /// How a row is cut into segments. None spans the place where either side goes on in its second part.
 struct row_segments {
@@ -32,6 +33,16 @@ struct row_segments {
   }
 };
 
+/// A scatter's source is read in order, so a warp asks for its segment of a later row.
+template <class Index>
+WARPWISE_DEVICE void prefetch_segment(const row_move<Index>& move, std::uint32_t row, std::uint32_t column,
+                                      int bytes) {
+  if (move.prefetch_rows == 0 || row + move.prefetch_rows >= move.dense_rows) return;
+  const char* first = move.source.at(row + move.prefetch_rows, column);
+  const auto skipped = static_cast<int>((0 - reinterpret_cast<std::uintptr_t>(first)) % 16);
+  if (bytes - skipped >= 16) prefetch_bulk(first + skipped, (bytes - skipped) & -16);
+}
+
 /// The pieces of `move` are segments.
 template <row_direction Direction, class Index>
 __global__ void __launch_bounds__(shifted_row_block)
@@ -46,6 +57,9 @@ __global__ void __launch_bounds__(shifted_row_block)
   const Index index = load(move.indices + row, space::global);
   const std::uint32_t column = segments.start(segment);
   const int bytes = segments.bytes_from(column);
+  if constexpr (!gather && target::has_bulk_copy) {
+    if (lane_id() == 0) prefetch_segment(move, row, column, bytes);
+  }
   char* to = move.destination.at(gather ? row : static_cast<std::uint64_t>(index), column);
   if (move.is_moved(index)) {
     if (!gather && lane_id() == 0) move.fetch_shared_sectors(to, column, bytes);

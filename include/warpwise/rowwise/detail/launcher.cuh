@@ -11,11 +11,12 @@
 namespace warpwise::detail {
 
 template <class Layout, class Formula>
-__global__ void __launch_bounds__(Layout::most_threads, Layout::least_blocks_per_sm)
+__global__ void __launch_bounds__(Layout::most_threads_alone, Layout::least_blocks_per_sm)
     run_formula(const Formula formula, const row_plan plan) {
   row_worker<Layout> worker(plan);
   if (worker.index() >= plan.rows) return;
   isa::compute_now(static_cast<uint32_t>(worker.share().column(0)));
+  worker.prefetch_own_input();
   // The previous kernel may have written any input while this one was starting, so no load is read_only.
   dependency_wait();
   dependency_trigger();
@@ -30,7 +31,7 @@ template <class Formula, int ElementBytes, int MostColumns, bool IsComplete>
 class row_launcher {
  public:
   row_launcher(const Formula& formula, const shape_facts& shape, const launch_config& config)
-      : formula_(formula), config_(config) {
+      : formula_(formula), config_(config), input_(shape.input) {
     plan_.rows = shape.rows;
     plan_.columns_per_block = plan_.columns = static_cast<int>(shape.columns);
     plan_.inverse_columns = 1.0F / static_cast<float>(shape.columns);
@@ -125,7 +126,7 @@ class row_launcher {
 
   status run_in_elements() {
     using in_lanes = layout<row_span::lanes, 8, row_cut::elements>;
-    using in_warps = layout<row_span::warps, 16, row_cut::elements>;
+    using in_warps = layout<row_span::warps, 8, row_cut::elements>;
     if constexpr (may_exceed<in_lanes>) {
       if (exceeds<in_lanes>())
         return has_shared_memory<in_warps>()
@@ -158,7 +159,13 @@ class row_launcher {
     // Smaller blocks spread a short launch over more SMs.
     constexpr int few_warps = 256;
     const int threads = plan_.rows <= few_warps / warps_needed<Layout>() ? usual_threads / 2 : usual_threads;
-    share_among<Layout>(static_cast<int>(divide_up(warps_needed<Layout>(), threads / warp_size)), threads);
+    const int warps = warps_needed<Layout>();
+    auto blocks = static_cast<int>(divide_up(warps, threads / warp_size));
+    // Elements cost so many instructions that a warp past the row's end matters more than the number of blocks.
+    const auto idle_warps = [&](int among) { return divide_up(warps, among) * among - warps; };
+    if (Layout::cut == row_cut::elements && blocks > 1 && idle_warps(blocks + 1) < idle_warps(blocks))
+      ++blocks;
+    share_among<Layout>(blocks, threads);
     return start<Layout>();
   }
 
@@ -178,7 +185,7 @@ class row_launcher {
 
     // Not every device, or part of one, has room for a large cluster.
     for (;; blocks /= 2) {
-      share_among<Layout>(blocks, most_threads_in_batches<Layout>(blocks));
+      share_among<Layout>(blocks, most_threads_in_batches<Layout>(blocks, sms));
       if (plan_.batches > 1 && Layout::width > 1) {
         const int batch_bytes = static_cast<int>(config_.block.x) * Layout::capacity * ElementBytes;
         plan_.held_batches =
@@ -192,6 +199,7 @@ class row_launcher {
       if (!resident_blocks(resident, config_, kernel).ok()) static_cast<void>(cudaGetLastError());
       if (resident > 0) break;
     }
+    if (config_.dependent && is_short_launch()) plan_.early_input = input_;
     return start<Layout>();
   }
 
@@ -212,7 +220,8 @@ class row_launcher {
 
   /// A cluster's blocks wait longer, so where shared memory has room for a third on the SM, they leave it the registers.
   template <class Layout>
-  int most_threads_in_batches(int blocks) const {
+  int most_threads_in_batches(int blocks, int sms) const {
+    if (plan_.rows <= sms / 4 / blocks) return Layout::most_threads_alone;
     constexpr int third_of_sm_bytes = 72 << 10;
     const bool leaves_room = Layout::cut == row_cut::whole && blocks > 1 && !is_short_launch() &&
                              row_bytes() <= blocks * third_of_sm_bytes;
@@ -247,6 +256,7 @@ class row_launcher {
 
   const Formula& formula_;
   launch_config config_;
+  untyped_matrix input_;
   row_plan plan_;
 };
 

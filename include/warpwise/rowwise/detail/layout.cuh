@@ -51,8 +51,12 @@ struct row_layout {
   static constexpr int most_threads = Span == row_span::lanes                              ? 256
                                       : Span == row_span::batches && Cut != row_cut::whole ? 384
                                                                                            : 512;
-  /// One block of a long row loads while another waits. 0 leaves the registers to the compiler.
-  static constexpr int least_blocks_per_sm = Span == row_span::batches ? 2 : 0;
+  /// One block of a long row loads while another waits, unless it has the SM to itself and takes the threads of both.
+  static constexpr int most_threads_alone =
+      Span == row_span::batches && Cut == row_cut::whole ? 2 * most_threads : most_threads;
+  /// 0 leaves the registers to the compiler.
+  static constexpr int least_blocks_per_sm =
+      Span == row_span::batches ? 2 * most_threads / most_threads_alone : 0;
 
   /// A thread's elements of the edge are the first of one more piece. The compiler drops whatever is computed on its others.
   static constexpr int edges = Cut != row_cut::peeled ? 0 : Span == row_span::lanes ? 2 : 1;
@@ -82,6 +86,8 @@ struct row_plan {
   bool is_cluster = false;
   /// How many rows ahead a block prefetches, or 0.
   int prefetch_rows = 0;
+  /// What a block prefetches its own part of while the previous kernel ends, if anything.
+  untyped_matrix early_input;
 };
 
 }  // namespace warpwise::detail

@@ -70,11 +70,10 @@ class row_team {
 
  private:
   static constexpr bool has_cluster = Layout::span == row_span::batches && target::has_cluster;
-  static constexpr int slots = 16;
-  static_assert(Layout::most_threads <= slots * warp_size && max_cluster_blocks <= slots);
+  static constexpr int slots = max(16, Layout::most_threads_alone / warp_size);
 
   struct inbox {
-    summary_slot of_blocks[slots];
+    summary_slot of_blocks[max_cluster_blocks];
     uint64_t barrier;
   };
 
@@ -87,7 +86,7 @@ class row_team {
   WARPWISE_DEVICE static Summary across_warps(const Reduction& reduction, Summary own, Summary* summaries) {
     const int warps = static_cast<int>(blockDim.x / warp_size);
     if (lane_id() == 0) summaries[threadIdx.x / warp_size] = own;
-    if constexpr (is_same<Summary, float>) {
+    if constexpr (is_same<Summary, float> && slots == 16) {
       // Each thread reading all the slots is faster than shuffles.
       if (const int rank = static_cast<int>(threadIdx.x); rank >= warps && rank < slots)
         summaries[rank] = reduction.nothing();

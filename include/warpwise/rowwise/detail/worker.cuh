@@ -29,6 +29,12 @@ class row_worker {
   WARPWISE_DEVICE bool stores() const { return passes_.stores(); }
   WARPWISE_DEVICE row_share<Layout> share() const { return share_of(passes_.batch()); }
 
+  WARPWISE_DEVICE void prefetch_own_input() const {
+    if constexpr (Layout::span == row_span::batches && target::has_bulk_copy) {
+      if ((threadIdx.x | threadIdx.y) == 0) prefetch_part(plan_.early_input, plan_, index(), block_column_);
+    }
+  }
+
   template <class T>
   WARPWISE_DEVICE int length_of(const matrix<T>& values) const {
     WARPWISE_DETAIL_ASSERT(!Layout::is_complete || values.columns >= plan_.columns,
