@@ -8,7 +8,18 @@ from toolkit import INCLUDE, try_compile
 ROOT = INCLUDE / "warpwise"
 HEADERS = {str(path.relative_to(ROOT)): path.read_text() for path in sorted(ROOT.rglob("*.cuh"))}
 PRIMITIVES = ["core", "isa", "group", "memory", "collective", "sync", "async", "select"]
-LAYERS = [*PRIMITIVES, "warpwise", "arithmetic", "float_formats", "host", "rowwise", "kernels", "compat"]
+LAYERS = [
+    *PRIMITIVES,
+    "warpwise",
+    "arithmetic",
+    "float_formats",
+    "host",
+    "tile",
+    "exchange",
+    "rowwise",
+    "kernels",
+    "compat",
+]
 
 
 # Paths of the first release whose contents have moved.

@@ -8,10 +8,10 @@
 namespace warpwise {
 namespace detail {
 
-template <int Stages>
+template <int Stages, scope Scope = scope::block>
 struct stage_barriers {
   barrier<scope::block> full[Stages];
-  barrier<scope::block> empty[Stages];
+  barrier<Scope> empty[Stages];
 };
 
 /// One side's place in the ring.
@@ -21,7 +21,8 @@ struct ring_position {
   phase round;
 
   /// Waits on the current stage's barrier, and returns that stage.
-  WARPWISE_DEVICE int claim(barrier<scope::block>* barriers) {
+  template <class Barrier>
+  WARPWISE_DEVICE int claim(Barrier* barriers) {
     const int claimed = stage;
     phase own = round;
     barriers[claimed].wait(own);
@@ -33,6 +34,10 @@ struct ring_position {
 
 struct pipeline_access;
 
+/// Defined in <warpwise/tile.cuh>.
+template <class Map>
+struct tile_mover;
+
 struct immovable {
   immovable() = default;
   immovable(const immovable&) = delete;
@@ -42,7 +47,7 @@ struct immovable {
 }  // namespace detail
 
 /// An empty stage. It goes to the consumers when this handle has ended in every producer thread, and its copies are
-/// complete. Fill it through `get()`, `copy_async` or `load_bulk`.
+/// complete. Fill it through `get()`, `copy_async`, `load_bulk` or `load_tile`.
 template <class Group, class Stage>
 class producer_stage : detail::immovable {
  public:
@@ -66,7 +71,13 @@ class producer_stage : detail::immovable {
     warpwise::load_bulk(group_, shared, global, size, full_, already_fenced, options...);
   }
 
- private:
+  template <class Tile, class Map, class... Options>
+  WARPWISE_DEVICE void load_tile(Tile& shared, const Map& map, typename Map::place at, Options...) const {
+    if constexpr (detail::bulk_options<Options...>::fences) fence_async_proxy(space::global);
+    detail::tile_mover<Map>::template load<false, Options...>(group_, shared, map, at, full_);
+  }
+
+ protected:
   Group group_;
   Stage stage_;
   barrier<scope::block>& full_;
@@ -191,6 +202,16 @@ struct pipeline_access {
   }
 };
 
+template <class Group, class Barriers>
+WARPWISE_DEVICE void invalidate_stages(const Group& group, Barriers& barriers) {
+  sync(group);
+  if (keeps_barrier<true>(group)) {
+    for (auto& each : barriers.full) each.invalidate();
+    for (auto& each : barriers.empty) each.invalidate();
+  }
+  sync(group);
+}
+
 }  // namespace detail
 
 /// Prepares a pipeline for that many producer and consumer threads, and syncs the group, which includes them all.
@@ -211,13 +232,7 @@ WARPWISE_DEVICE void init(const Group& group, Pipeline& pipe, int producers, int
 template <class Group, class Pipeline,
           detail::require<detail::is_group<Group> && detail::is_pipeline<detail::remove_cv<Pipeline>>> = 0>
 WARPWISE_DEVICE void invalidate(const Group& group, Pipeline& pipe) {
-  auto& barriers = detail::pipeline_access::barriers(pipe);
-  sync(group);
-  if (detail::keeps_barrier<true>(group)) {
-    for (auto& each : barriers.full) each.invalidate();
-    for (auto& each : barriers.empty) each.invalidate();
-  }
-  sync(group);
+  detail::invalidate_stages(group, detail::pipeline_access::barriers(pipe));
 }
 
 }  // namespace warpwise

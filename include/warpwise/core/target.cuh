@@ -79,6 +79,13 @@
 #define WARPWISE_DETAIL_FAMILY_TARGET 0
 #endif
 
+// sm_90a, or a later target with a suffix.
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL) || WARPWISE_DETAIL_FAMILY_TARGET
+#define WARPWISE_DETAIL_SPECIFIC_TARGET 1
+#else
+#define WARPWISE_DETAIL_SPECIFIC_TARGET 0
+#endif
+
 // Before a host-and-device template that may be given something for one side only.
 #if defined(__NVCC__)
 #define WARPWISE_CALLS_EITHER_SIDE _Pragma("nv_exec_check_disable")
@@ -139,6 +146,13 @@ inline constexpr bool has_bulk_copy = sm >= 90;
 inline constexpr bool has_dependent_launch = sm >= 90;
 inline constexpr bool has_elect = sm >= 90;
 inline constexpr bool has_one_way_fence = sm >= 90 && WARPWISE_DETAIL_TOOLKIT >= 12080;
+inline constexpr bool has_load_matrices = sm >= 75;
+inline constexpr bool has_store_matrices = sm >= 90;
+inline constexpr bool has_tensor_maps = sm >= 90;
+inline constexpr bool has_tensor_map_changes = sm >= 90 && WARPWISE_DETAIL_SPECIFIC_TARGET;
+inline constexpr bool has_multicast = sm >= 90 && sm < 120 && WARPWISE_DETAIL_SPECIFIC_TARGET;
+inline constexpr bool has_register_transfer = sm >= 90 && WARPWISE_DETAIL_SPECIFIC_TARGET;
+inline constexpr bool has_multimem = sm >= 90;
 inline constexpr bool has_float_redux = sm / 10 == 10 && WARPWISE_DETAIL_FAMILY_TARGET;
 inline constexpr bool has_256_bit_access = sm >= 100 && WARPWISE_DETAIL_TOOLKIT >= 12090;
 

@@ -29,5 +29,6 @@ enum class ordered_access { load, store, exchange, compare_exchange };
 
 inline constexpr int barriers_per_block = 16;
 inline constexpr int dynamic_shared_alignment = 128;
+inline constexpr int tile_alignment = 1024;
 
 }  // namespace warpwise::isa

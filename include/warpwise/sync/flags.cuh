@@ -41,6 +41,27 @@ WARPWISE_DEVICE vec<uint64_t, 2>* mailboxes() {
   return boxes;
 }
 
+/// One thread calls `wait()`, and all get its result and what it acquired.
+template <class Group, class Wait>
+WARPWISE_DEVICE auto wait_in_one_thread(const Group& group, Wait wait) {
+  static_assert(is_within_warp<Group> || is_made_of_warps<Group>,
+                "warpwise: wait_until takes groups up to a block");
+  using result_type = decltype(wait());
+  result_type result{};
+  if (group.rank() == 0) result = wait();
+  if constexpr (is_within_warp<Group>) {
+    sync(group);
+    return broadcast(group, result, 0);
+  } else {
+    auto* box = reinterpret_cast<result_type*>(mailboxes<Group::barrier_choices>() + group.barrier());
+    if (group.rank() == 0) put(box, result);
+    sync(group);
+    result = get<result_type>(box);
+    sync(group);
+    return result;
+  }
+}
+
 }  // namespace detail
 
 /// Syncs the group, then one thread stores `value` to the flag. That publishes what every thread of the group wrote,
@@ -81,22 +102,7 @@ template <class Group, class T, class Predicate, class... Options,
           detail::require<detail::is_group<Group>> = 0>
 WARPWISE_DEVICE wait_result<detail::remove_cv<T>> wait_until(const Group& group, T* flag, Predicate is_ready,
                                                              Options... options) {
-  static_assert(detail::is_within_warp<Group> || detail::is_made_of_warps<Group>,
-                "warpwise: wait_until takes groups up to a block");
-  using result_type = wait_result<detail::remove_cv<T>>;
-  result_type result{};
-  if (group.rank() == 0) result = wait_until(flag, is_ready, options...);
-  if constexpr (detail::is_within_warp<Group>) {
-    sync(group);
-    return broadcast(group, result, 0);
-  } else {
-    auto* box = reinterpret_cast<result_type*>(detail::mailboxes<Group::barrier_choices>() + group.barrier());
-    if (group.rank() == 0) detail::put(box, result);
-    sync(group);
-    result = detail::get<result_type>(box);
-    sync(group);
-    return result;
-  }
+  return detail::wait_in_one_thread(group, [&] { return wait_until(flag, is_ready, options...); });
 }
 
 }  // namespace warpwise

@@ -46,6 +46,9 @@ WARPWISE_ABSENT(detail::uint16_t, f32_to_fp8x2)
 WARPWISE_ABSENT(detail::uint16_t, f16x2_to_fp8x2)
 #undef WARPWISE_ABSENT
 
+template <class Caller>
+WARPWISE_DEVICE char* dynamic_shared_for_tiles();
+
 template <class Access, int Bytes, class Condition>
 WARPWISE_DEVICE void copy_async(void* to, const void* from, Condition when);
 

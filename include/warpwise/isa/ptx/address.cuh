@@ -27,4 +27,11 @@ WARPWISE_DEVICE char* dynamic_shared() {
   return warpwise_dynamic_shared;
 }
 
+/// The same bytes, whose start this moves up to a multiple of 1,024 for the whole kernel.
+template <class Caller>
+WARPWISE_DEVICE char* dynamic_shared_for_tiles() {
+  extern __shared__ __align__(tile_alignment) char warpwise_dynamic_tiles[];
+  return warpwise_dynamic_tiles;
+}
+
 }  // namespace warpwise::isa

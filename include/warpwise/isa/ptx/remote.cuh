@@ -1,0 +1,71 @@
+// Messages to other blocks and devices.
+#pragma once
+
+#include <warpwise/core/ordering.cuh>
+#include <warpwise/core/vec.cuh>
+#include <warpwise/isa/ptx/address.cuh>
+
+namespace warpwise::isa {
+
+/// mapa
+WARPWISE_DEVICE detail::uint32_t address_in_block(const void* shared, int rank) {
+  detail::uint32_t far;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(far) : "r"(shared_address(shared)), "r"(rank));
+  return far;
+}
+
+/// An arrival at another block's barrier that announces `bytes`, and releases the caller's accesses to its own shared memory. Where
+/// the toolkit has no fence for those alone, it releases all, which waits for the SM's stores to global memory.
+template <bool Announces>
+WARPWISE_DEVICE void arrive_after_shared(detail::uint32_t barrier, [[maybe_unused]] int bytes = 0) {
+  // clang-format off
+#define WARPWISE_ARRIVE(order) { \
+  if constexpr (Announces) asm volatile("mbarrier.arrive.expect_tx" order ".shared::cluster.b64 _, [%0], %1;" : : "r"(barrier), "r"(bytes) : "memory"); \
+  else asm volatile("mbarrier.arrive" order ".shared::cluster.b64 _, [%0];" : : "r"(barrier) : "memory"); }
+  if constexpr (target::has_one_way_fence) {
+    asm volatile("fence.release.sync_restrict::shared::cta.cluster;" : : : "memory");
+    WARPWISE_ARRIVE(".relaxed.cluster")
+  } else WARPWISE_ARRIVE(".release.cluster")
+#undef WARPWISE_ARRIVE
+  // clang-format on
+}
+
+/// st.async
+template <int Count>
+WARPWISE_DEVICE void store_async(detail::uint32_t to, const vec<detail::uint32_t, Count>& r,
+                                 detail::uint32_t barrier) {
+  // clang-format off
+#define WARPWISE_STORE(form, values, ...) asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes" form ".b32 [%0], " values ", [%1];" \
+  : : "r"(to), "r"(barrier), __VA_ARGS__ : "memory")
+  if constexpr (Count == 1) WARPWISE_STORE("", "%2", "r"(r[0]));
+  if constexpr (Count == 2) WARPWISE_STORE(".v2", "{%2, %3}", "r"(r[0]), "r"(r[1]));
+  if constexpr (Count == 4) WARPWISE_STORE(".v4", "{%2, %3, %4, %5}", "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3]));
+#undef WARPWISE_STORE
+  // clang-format on
+}
+
+// clang-format off
+#define WARPWISE_SCOPED(emit) { if constexpr (Scope == scope::system) emit(".sys"); else emit(".gpu"); }
+
+/// ld.relaxed of two 64-bit words, each of which is atomic.
+template <scope Scope>
+WARPWISE_DEVICE vec<detail::uint64_t, 2> load_two_words(const void* from) {
+  vec<detail::uint64_t, 2> r;
+#define WARPWISE_LOAD(reach) asm volatile("ld.relaxed" reach ".global.v2.b64 {%0, %1}, [%2];" : "=l"(r[0]), "=l"(r[1]) : "l"(global_address(from)) : "memory")
+  WARPWISE_SCOPED(WARPWISE_LOAD)
+  return r;
+}
+
+/// st.relaxed of the same.
+template <scope Scope>
+WARPWISE_DEVICE void store_two_words(void* to, const vec<detail::uint64_t, 2>& r) {
+#define WARPWISE_STORE(reach) asm volatile("st.relaxed" reach ".global.v2.b64 [%0], {%1, %2};" : : "l"(global_address(to)), "l"(r[0]), "l"(r[1]) : "memory")
+  WARPWISE_SCOPED(WARPWISE_STORE)
+}
+// clang-format on
+
+#undef WARPWISE_SCOPED
+#undef WARPWISE_LOAD
+#undef WARPWISE_STORE
+
+}  // namespace warpwise::isa
