@@ -25,4 +25,9 @@ void block_sort(results& table);
 void barrier(results& table);
 void grid_sync(results& table);
 
+void tile_copy(results& table);
+void gemm_example(results& table);
+void cluster_sum(results& table);
+void packet_handoff(results& table);
+
 }  // namespace bench

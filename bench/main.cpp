@@ -17,14 +17,29 @@ struct benchmark {
 };
 
 constexpr benchmark benchmarks[] = {
-    {"gather_rows", bench::gather_rows},   {"scatter_rows", bench::scatter_rows},
-    {"stage_rows", bench::stage_rows},     {"warp_max", bench::warp_max},
-    {"warp_arg_max", bench::warp_arg_max}, {"warp_sum", bench::warp_sum},
-    {"warp_sum8", bench::warp_sum8},       {"warp_scan", bench::warp_scan},
-    {"block_sum", bench::block_sum},       {"transpose_2x2", bench::transpose_2x2},
-    {"warp_top_k", bench::warp_top_k},     {"warp_sort", bench::warp_sort},
-    {"block_top_k", bench::block_top_k},   {"block_sort", bench::block_sort},
-    {"barrier", bench::barrier},           {"grid_sync", bench::grid_sync}};
+    {"gather_rows", bench::gather_rows},
+    {"scatter_rows", bench::scatter_rows},
+    {"stage_rows", bench::stage_rows},
+    {"warp_max", bench::warp_max},
+    {"warp_arg_max", bench::warp_arg_max},
+    {"warp_sum", bench::warp_sum},
+    {"warp_sum8", bench::warp_sum8},
+    {"warp_scan", bench::warp_scan},
+    {"block_sum", bench::block_sum},
+    {"transpose_2x2", bench::transpose_2x2},
+    {"warp_top_k", bench::warp_top_k},
+    {"warp_sort", bench::warp_sort},
+    {"block_top_k", bench::block_top_k},
+    {"block_sort", bench::block_sort},
+    {"barrier", bench::barrier},
+    {"grid_sync", bench::grid_sync},
+    {"tile_copy", bench::tile_copy},
+    {"cluster_sum", bench::cluster_sum},
+    {"packet_handoff", bench::packet_handoff},
+#ifdef WARPWISE_BENCH_HAS_CUBLAS
+    {"gemm_example", bench::gemm_example},
+#endif
+};
 
 const benchmark& find_benchmark(const std::string& name) {
   std::string known;
