@@ -59,8 +59,32 @@ def soft_cap(x: Tensor) -> Tensor:
 
 def soft_cap_by_formula(x: Tensor) -> Tensor:
     out = torch.empty_like(x)
-    call("soft_cap.cu", "soft_cap", out, x, *x.shape, ctypes.c_float(SOFT_CAP))
+    call("fusions.cu", "soft_cap", out, x, *x.shape, ctypes.c_float(SOFT_CAP))
     return out
+
+
+def modulate(x: Tensor, weight: Tensor) -> Tensor:
+    return functional.layer_norm(x.float(), weight.shape, 1 + weight.float(), weight.float(), EPSILON).to(
+        x.dtype
+    )
+
+
+def modulate_by_formula(x: Tensor, weight: Tensor) -> Tensor:
+    out = torch.empty_like(x)
+    call("fusions.cu", "modulate", out, x, weight, weight, *x.shape, ctypes.c_float(EPSILON))
+    return out
+
+
+def smooth_int8(x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    smoothed = x.float() * weight.float()
+    scales = smoothed.abs().amax(-1) / 127
+    return (smoothed / scales.unsqueeze(-1)).round().to(torch.int8), scales
+
+
+def smooth_int8_by_formula(x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    out, scales = torch.empty_like(x, dtype=torch.int8), x.new_empty(len(x), dtype=torch.float32)
+    call("fusions.cu", "smooth_int8", out, scales, x, weight, *x.shape)
+    return out, scales
 
 
 def agree(actual: Tensor, expected: Tensor, relative: float = 0.02, absolute: float = 1e-12) -> bool:
@@ -79,6 +103,11 @@ def is_routed(outputs: list[Tensor], x: Tensor) -> bool:
 def is_quantized(outputs: list[Tensor], x: Tensor) -> bool:
     values, scales = quantize_fp8(x)
     return agree(outputs[0], values, 0.13, 2**-9) and agree(outputs[1], scales)
+
+
+def is_smoothed(outputs: list[Tensor], x: Tensor, weight: Tensor) -> bool:
+    values, scales = smooth_int8(x, weight)
+    return agree(outputs[0], values, 0, 1) and agree(outputs[1], scales)
 
 
 def stands_for(outputs: list[Tensor], expected: Tensor) -> bool:
@@ -176,6 +205,13 @@ KERNELS = {
     "soft_cap_log_softmax": Kernel(
         soft_cap_by_formula, soft_cap, lambda outputs, x: agree(outputs[0], soft_cap(x))
     ),
+    "modulated_norm": Kernel(
+        modulate_by_formula,
+        modulate,
+        lambda outputs, x, weight: agree(outputs[0], modulate(x, weight), absolute=1e-4),
+        has_weight=True,
+    ),
+    "smoothed_int8": Kernel(smooth_int8_by_formula, smooth_int8, is_smoothed, has_weight=True),
     "softmax": Kernel(
         lambda x: ops.softmax(x, 1.0),
         lambda x: torch.softmax(x, -1),
@@ -229,7 +265,10 @@ FUSED = [
         for kernel in ("add_rms_norm_fp8", "silu_mul", "silu_mul_fp8")
         for rows in (1, 64, 2048, 16384)
     ),
-    *(Case(kernel, 16384, 7168) for kernel in ("gelu_mul", "layer_norm", "soft_cap_log_softmax")),
+    *(
+        Case(kernel, 16384, 7168)
+        for kernel in ("gelu_mul", "layer_norm", "soft_cap_log_softmax", "modulated_norm", "smoothed_int8")
+    ),
 ]
 
 # Beside the fast paths.

@@ -187,7 +187,8 @@ void mbarrier_rules::on_use(const machine::warp& w, lane_mask lanes, const machi
   if (event.bytes > 0) u.state.announcement = u.who;
   if (event.bytes < 0) u.state.last_copy = u.who;
   (event.bytes > 0 ? u.state.bytes_announced : u.state.bytes_sent) += std::abs(event.bytes);
-  if (u.state.is_live && std::abs(event.state.bytes_due + event.bytes) > machine::mbarrier::max_count) {
+  if (u.state.is_live && event.bytes != 0 &&
+      std::abs(event.state.bytes_due + event.bytes) > machine::mbarrier::max_count) {
     misuse(u.owner, u.address, u.state, {}, u.who,
            {fmt::format("it cannot count {} bytes", event.state.bytes_due + event.bytes),
             "keep a phase under 1 MiB", "announces them"});

@@ -4,6 +4,11 @@
 #include <warpwise/select.cuh>
 #include <warpwise/warpwise.cuh>
 
+#if !WARPWISE_DETAIL_AMD
+#include <warpwise/exchange.cuh>
+#include <warpwise/tile.cuh>
+#endif
+
 namespace ww = warpwise;
 using ww::scope;
 
@@ -152,7 +157,50 @@ __device__ void copies(int* memory, int* values, int rank) {
   ww::invalidate(whole_block, pipe);
 }
 
+#if !WARPWISE_DETAIL_AMD
+using patch = ww::swizzled_tile<short, 16, 16>;
+
+__device__ void matrices_and_exchanges(int* memory, int rank) {
+  __shared__ patch staged;
+  for (int i = rank; i < 256; i += threads) staged(i / 16, i % 16) = static_cast<short>(i);
+  ww::sync(whole_block);
+  if (rank < ww::warp_size) {
+    const auto turned = ww::load_matrices(ww::warp{}, staged, 0, 0, ww::transposed);
+    ww::store_matrices(ww::warp{}, staged, 0, 0, turned);
+    EXPECT(staged(1, 2) == 2 * 16 + 1);
+  }
+
+  const ww::packet_buffer<int> inbox(memory + 3072, threads);
+  const auto round = ww::packet_round{0}.advance();
+  ww::send_packet(inbox, rank ^ 64, rank, round, ww::relaxed<scope::system>);
+  EXPECT(ww::receive_packet(inbox, rank, round, ww::relaxed<scope::system>).value == (rank ^ 64));
+  const ww::peer_barrier<1> alone{{reinterpret_cast<ww::peer_barrier<1>::state*>(memory + 16)}, 1, 0};
+  EXPECT(alone.arrive_and_wait(whole_block, 0).value == 0);
+}
+#endif
+
 }  // namespace
+
+#if !WARPWISE_DETAIL_AMD
+/// Only compiled, since it needs a map.
+extern "C" __global__ void by_tensor_map(const __grid_constant__ ww::tensor_map<patch> map) {
+  __shared__ patch staged;
+  __shared__ ww::barrier<scope::block> bar;
+  ww::init(whole_block, bar, threads);
+  ww::prefetch_tensor_map(map);
+  ww::load_tile(whole_block, staged, map, {0, 0}, bar);
+  bar.arrive_and_wait();
+  ww::store_tile(whole_block, map, {16, 0}, staged);
+  ww::commit_bulk();
+  ww::wait_bulk<0>(whole_block);
+}
+
+#if WARPWISE_HAS_STANDARD_HEADERS
+ww::status describe(ww::tensor_map<patch>& map, short* values) {
+  return ww::make_tensor_map(map, {values, {32, 16}});
+}
+#endif
+#endif
 
 extern "C" __global__ void everything(int* memory) {
   ww::dependency_wait();
@@ -162,5 +210,8 @@ extern "C" __global__ void everything(int* memory) {
   selection(memory, whole_block.rank());
   ordering(memory, whole_block.rank());
   copies(memory, memory + 1024, whole_block.rank());
+#if !WARPWISE_DETAIL_AMD
+  matrices_and_exchanges(memory, whole_block.rank());
+#endif
   ww::update(memory, 1, ww::op::max, ww::relaxed<scope::device>);
 }

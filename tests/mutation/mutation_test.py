@@ -21,6 +21,7 @@ CALLS = (
     r"|round\.finish|commit_async|wait_async<[^>]*>|fence_async_proxy"
     r"|barriers\[claimed\]\.wait|wait_until|isa::(?:sync_lanes|sync_block|sync_named|arrive_\w+(?:<true>)?"
     r"|fence<[^>]*>|fence_async_proxy<.*>|commit_\w+|wait_for_\w+(?:<[^>]*>)?|tie_copies_to|invalidate_mbarrier)"
+    r"|isa::fence_map_\w+|release_tensor_maps|fence|cluster::wait<T>|bar\.wait|position_\.claim"
 )
 IN_PRIMITIVES = [
     (rf"(?:(?<=  )|(?<=[){{] ))(?:{CALLS}){ARGUMENTS};", ";"),
@@ -53,12 +54,28 @@ SUITES = {
     "select/top_k": "top_k",
     "select/cutoff": "boundary",
     "select/sort": "sort network",
+    "tile/copy_tile": "copy_tile change_map by_threads tensor",
+    "tile/tile_pipeline": "cluster_pipeline",
+    "tile/matrices": "matrices",
+    "exchange/exchange": "exchange/ remote",
+    "exchange/multimem": "multimem",
     "rowwise/formulas": "rowwise/",
 }
 
 
 def mutants():
-    for folder in ("group", "memory", "collective", "sync", "async", "select", "rowwise", "isa"):
+    for folder in (
+        "group",
+        "memory",
+        "collective",
+        "sync",
+        "async",
+        "select",
+        "tile",
+        "exchange",
+        "rowwise",
+        "isa",
+    ):
         for path in sorted((INCLUDE / "warpwise" / folder).rglob("*.cuh")):
             text = path.read_text()
             for pattern, replacement in IN_INSTRUCTIONS if folder == "isa" else IN_PRIMITIVES:
@@ -82,7 +99,7 @@ def verdict(checker, main_object, name, text):
         build = [
             NVCC,
             "-std=c++17",
-            "-arch=compute_90",
+            "-arch=compute_90a",
             "-cudart=shared",
             "--extended-lambda",
             f"-I{include}",
@@ -96,7 +113,7 @@ def verdict(checker, main_object, name, text):
             output_of(*build, TESTS / f"{suite}_test.cu", main_object, "-lgtest")
             command = [
                 checker,
-                "--devices=2",
+                "--devices=3",
                 "--host-wait=1",
                 "--schedules=2",
                 program,

@@ -41,10 +41,12 @@ struct peer_barrier {
  private:
   template <class... Limits>
   WARPWISE_DEVICE wait_result<detail::uint64_t> meet(int which, const Limits&... limits) const {
-    // Constant indices keep the pointers out of local memory.
-    state* own = nullptr;
+    // Constant indices keep the pointers out of local memory, and a compiler would turn a chain of choices into an index.
+    detail::uint64_t own_states = 0;
     WARPWISE_UNROLL
-    for (int i = 0; i < MostDevices; ++i) own = i == rank ? states[i] + which : own;
+    for (int i = 0; i < MostDevices; ++i)
+      own_states |= detail::bit_cast<detail::uint64_t>(states[i]) & -detail::uint64_t{i == rank};
+    state* own = detail::bit_cast<state*>(own_states) + which;
     const unsigned round = load(&own->rounds[rank], relaxed<scope::system>, space::global) + 1;
     fence(release<scope::system>);
     WARPWISE_UNROLL

@@ -58,20 +58,20 @@ struct tile_mover {
       if (!elect(group)) return;
       if constexpr (Fences) fence_async_proxy();
       bar.expect_bytes(tile_type::byte_count);
-      start_load<false, Options...>(isa::shared_address(&shared), map, at,
-                                    isa::shared_address(bar.native_handle()));
+      start_load<isa::destination::own_block, Options...>(isa::shared_address(&shared), map, at,
+                                                          isa::shared_address(bar.native_handle()));
     } else {
       load_by_threads(group, shared, map, at);
     }
   }
 
-  template <bool Multicasts, class... Options>
+  template <isa::destination To, class... Options>
   WARPWISE_DEVICE static void start_load(uint32_t shared, const Map& map, const place& at, uint32_t bar,
                                          unsigned blocks = 0) {
     for_each_panel(at, [&](int before, const int (&coordinates)[5]) {
-      isa::load_tensor<rank, bulk_options<Options...>::eviction, Multicasts>(
-          shared + before * sizeof(element), map.native_handle(), coordinates, bar,
-          static_cast<uint16_t>(blocks));
+      isa::load_tensor<rank, bulk_options<Options...>::eviction, To>(shared + before * sizeof(element),
+                                                                     map.native_handle(), coordinates, bar,
+                                                                     static_cast<uint16_t>(blocks));
     });
   }
 
@@ -92,13 +92,14 @@ struct tile_mover {
     at.indices[0] += part * tile_type::size(0);
     bar.expect_bytes(Parts * tile_type::byte_count);
     if constexpr (target::has_multicast && Parts > 1) {
-      start_load<true, Options...>(isa::shared_address(&parts[part]), map, at, isa::shared_address(&bar),
-                                   blocks);
+      start_load<isa::destination::several_blocks, Options...>(isa::shared_address(&parts[part]), map, at,
+                                                               isa::shared_address(&bar), blocks);
     } else {
       // For a target with no suffix, ptxas warns that a multicast may be slow.
       for (unsigned rest = blocks; rest != 0; rest &= rest - 1)
-        start_load<false, Options...>(isa::address_in_block(&parts[part], first_lane(rest)), map, at,
-                                      isa::address_in_block(&bar, first_lane(rest)));
+        start_load<isa::destination::any_block, Options...>(
+            isa::address_in_block(&parts[part], first_lane(rest)), map, at,
+            isa::address_in_block(&bar, first_lane(rest)));
     }
   }
 

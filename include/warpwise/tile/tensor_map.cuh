@@ -42,8 +42,10 @@ struct tensor_place {
   int indices[Rank];
 
   template <class... Indices, detail::require<(detail::is_integer<Indices> && ...)> = 0>
-  WARPWISE_HOST_DEVICE constexpr tensor_place(Indices... at) : indices{static_cast<int>(at)...} {
+  WARPWISE_HOST_DEVICE constexpr tensor_place(Indices... at) : indices{} {
     static_assert(sizeof...(Indices) == Rank, "warpwise: give one index for each dimension of the tensor");
+    int i = 0;
+    ((indices[i++] = static_cast<int>(at)), ...);
   }
 };
 

@@ -151,7 +151,7 @@ class Command(CommandTest):
         self.expect(
             check(build(*USUAL), "mma"),
             69,
-            r"multiply_matrices.*mma\.sync.*tickets.cu:\d+.*tensor cores.*GPU",
+            r"multiply_matrices.*mma\.sp.*tickets.cu:\d+.*sparse matrices.*GPU",
         )
         self.expect(check(build(*USUAL), "texture"), 69, r"sample.*tex\.1d.*textures")
 

@@ -18,8 +18,10 @@ __global__ void take_tickets(int shift) {
 }
 
 __global__ void multiply_matrices(unsigned* x) {
-  asm volatile("mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%0, %0}, {%0, %0}, {%0}, {%0, %0};"
-               : "+r"(*x));
+  asm volatile(
+      "mma.sp::ordered_metadata.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0, %0}, {%0, %0}, {%0, %0}, "
+      "{%0, %0}, %0, 0;"
+      : "+r"(*x));
 }
 
 __device__ void add_carelessly(int* total) { *total += 1; }

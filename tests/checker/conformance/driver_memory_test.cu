@@ -46,6 +46,27 @@ TEST_F(driver_memory, a_pointer_tells_of_its_allocation) {
       CUDA_ERROR_INVALID_VALUE);
 }
 
+TEST_F(driver_memory, a_tensor_map_takes_another_address) {
+  auto* const first = reinterpret_cast<char*>(zeros(128));
+  const auto map_of = [](void* tensor) {
+    const cuuint64_t sizes[] = {32, 2}, stride = 128;
+    const cuuint32_t box[] = {32, 1}, steps[] = {1, 1};
+    CUtensorMap map{};
+    EXPECT_DONE(cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_INT32, 2, tensor, sizes, &stride, box,
+                                       steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE,
+                                       CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+    return map;
+  };
+  const auto words = [](const CUtensorMap& map) {
+    return std::vector(std::begin(map.opaque), std::end(map.opaque));
+  };
+  CUtensorMap changed = map_of(first);
+  EXPECT_NE(words(changed), words(map_of(first + 256)));
+  EXPECT_DONE(cuTensorMapReplaceAddress(&changed, first + 256));
+  EXPECT_EQ(words(changed), words(map_of(first + 256)));
+  EXPECT_EQ(cuTensorMapReplaceAddress(&changed, first + 8), CUDA_ERROR_INVALID_VALUE);
+}
+
 TEST_F(driver_memory, memsets_of_each_width) {
   const CUdeviceptr values = zeros(8);
   EXPECT_DONE(cuMemsetD8(values, 1, 4));

@@ -23,6 +23,7 @@ __global__ void init_and_meet(unsigned initialisers, bool sync, int count) {
 SCENARIO(no_sync_after_init) { init_and_meet<<<1, 64>>>(1, fixed, 64); }
 
 // FINDING barrier-misuse: two threads initialise it
+// NEVER cannot count
 SCENARIO(all_initialise) { init_and_meet<<<1, 64>>>(fixed ? 1 : 64, true, 64); }
 
 // FINDING barrier-misuse: it is used, but is not initialised

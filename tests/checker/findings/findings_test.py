@@ -5,6 +5,7 @@ usage: findings_test.py CHECKER PROGRAM SOURCE [SCENARIO...]
 Comments above `SCENARIO(name)`:
     // FINDING kind: regex      the wrong form must give this finding on every seed
     // ALSO kind kind...        other kinds that it may give
+    // NEVER regex              no finding of the wrong form may say this
     // RARE                     only some schedules reach it: seed 0 must not, and --schedules must
     // OPTIONS --sms 1          for warpwise-check
 A scenario with no FINDING is only run as `fixed`. The line after `// SITE name other...` must be named by the
@@ -24,7 +25,7 @@ SEEDS = 20
 def scenarios(source):
     text = source.read_text()
     for comments, name in re.findall(r"((?:^//.*\n)*)SCENARIO\((\w+)\)", text, re.M):
-        notes = dict(re.findall(r"^// (FINDING|ALSO|OPTIONS|RARE) ?(.*)", comments, re.M))
+        notes = dict(re.findall(r"^// (FINDING|ALSO|NEVER|OPTIONS|RARE) ?(.*)", comments, re.M))
         marked = {
             text.count("\n", 0, found.end()) + 1
             for found in re.finditer(r"(?: *// SITE .*\n)+", text)
@@ -70,6 +71,8 @@ def problem_with(checker, program, source, name, notes, marked):
             each["kind"] == kind and re.search(pattern, each["summary"]) and names_lines(each, source, marked)
             for each in findings
         )
+        if "NEVER" in notes and re.search(notes["NEVER"], text):
+            return f"{run} should not give /{notes['NEVER']}/:\n{text}"
         if status != 66 or not found or {each["kind"] for each in findings} - allowed:
             return (
                 f"{run} should give {kind} /{pattern}/ at lines {sorted(marked)}, but gave {status}:\n{text}"

@@ -13,6 +13,12 @@ RAW unsigned shared(const volatile void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(const_cast<const void*>(pointer)));
 }
 
+RAW unsigned in_cluster(const volatile void* pointer, unsigned rank) {
+  unsigned address;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared(pointer)), "r"(rank));
+  return address;
+}
+
 RAW void init(barrier* bar, int count) {
   asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared(bar)), "r"(count) : "memory");
 }

@@ -45,4 +45,4 @@ inline cudaStream_t new_stream() {
 #define SCENARIO(name)                                        \
   void run_##name(bool fixed);                                \
   const bool added_##name = scenario::add(#name, run_##name); \
-  void run_##name(bool fixed)
+  void run_##name([[maybe_unused]] bool fixed)

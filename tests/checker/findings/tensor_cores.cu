@@ -42,6 +42,33 @@ __global__ void through_a_stage(const int* in, int* out, bool waits_first) {
 // ALSO barrier-misuse
 SCENARIO(stage_released_before_wait) { through_a_stage<<<1, 256>>>(zeros(64), zeros(256), fixed); }
 
+/// Block 1 copies into block 0, whose consumer waits for that copy. It then says so with an arrival of the default scope, as in CUTLASS.
+__global__ void __cluster_dims__(2) refill_from_neighbour(const int* in) {
+  __shared__ raw::factor stage;
+  __shared__ raw::barrier full, empty;
+  raw::init(&full, 1);
+  raw::init(&empty, 1);
+  raw::sync_cluster();
+  for (int i = 0; i < 2; ++i) {
+    if (blockIdx.x == 0) {
+      raw::arrive_with_bytes(&full, sizeof stage);
+      raw::wait(&full, i);
+      asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(raw::in_cluster(&empty, 1))
+                   : "memory");
+    } else {
+      asm volatile(
+          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 256, [%2];" ::"r"(
+              raw::in_cluster(&stage, 0)),
+          "l"(in), "r"(raw::in_cluster(&full, 0))
+          : "memory");
+      raw::wait(&empty, i);
+    }
+  }
+  raw::sync_cluster();
+}
+
+SCENARIO(neighbour_refills) { refill_from_neighbour<<<2, 1>>>(zeros(64)); }
+
 enum class mistake {
   none,
   no_proxy_fence,
@@ -62,9 +89,9 @@ enum class mistake {
 template <mistake Made>
 __global__ void two_products(int* out) {
   __shared__ raw::factor b[2];
+  constexpr unsigned writers = Made == mistake::unwritten ? 56 : 128;
   // SITE wgmma_without_proxy_fence wgmma_without_barrier
-  if (threadIdx.x < (Made == mistake::unwritten ? 56 : 128))
-    b[threadIdx.x / 64].words[threadIdx.x % 64] = threadIdx.x;
+  if (threadIdx.x < writers) b[threadIdx.x / 64].words[threadIdx.x % 64] = threadIdx.x;
   if (Made != mistake::no_proxy_fence) raw::fence_shared_proxy();
   if (Made != mistake::no_barrier) __syncthreads();
   if (Made == mistake::warp_stays_away && threadIdx.x >= 96) return;

@@ -21,16 +21,21 @@ WARPWISE_DEVICE bool is_local(const void* pointer) { return __isLocal(pointer) !
   if constexpr (Rank == 3) { WARPWISE_HINTED(name ".tensor.3d" form, before, "[%0, {%1, %2, %3}]", after) } \
   if constexpr (Rank == 4) { WARPWISE_HINTED(name ".tensor.4d" form, before, "[%0, {%1, %2, %3, %4}]", after) } \
   if constexpr (Rank == 5) { WARPWISE_HINTED(name ".tensor.5d" form, before, "[%0, {%1, %2, %3, %4, %5}]", after) } }
-#define WARPWISE_LOAD(form, after) \
-  WARPWISE_TENSOR("cp.async.bulk", ".shared::cluster.global.mbarrier::complete_tx::bytes" form, "[%6], ", ", [%7]" after)
+#define WARPWISE_LOAD(space, form, after) \
+  WARPWISE_TENSOR("cp.async.bulk", space ".global.mbarrier::complete_tx::bytes" form, "[%6], ", ", [%7]" after)
 #define WARPWISE_REDUCE(code, form) \
   if constexpr (Operation == detail::operation::code) WARPWISE_TENSOR("cp.reduce.async.bulk", ".global.shared::cta" form ".bulk_group", "", ", [%6]")
 
-/// cp.async.bulk.tensor to shared memory; with Multicasts, to the same place in each of the `blocks`.
-template <int Rank, detail::l2_eviction Eviction, bool Multicasts>
+enum class destination { own_block, any_block, several_blocks };
+
+/// cp.async.bulk.tensor to shared memory; for several, to the same place in each of the `blocks`.
+template <int Rank, detail::l2_eviction Eviction, destination To>
 WARPWISE_DEVICE void load_tensor(detail::uint32_t shared, const void* map, const int (&at)[5], detail::uint32_t barrier,
                                  detail::uint16_t blocks) {
-  if constexpr (Multicasts) WARPWISE_LOAD(".multicast::cluster", ", %8") else WARPWISE_LOAD("", "")
+  if constexpr (To == destination::several_blocks) WARPWISE_LOAD(".shared::cluster", ".multicast::cluster", ", %8")
+  // There ptxas makes a call of a load that may go to another block.
+  else if constexpr (To == destination::own_block && target::sm >= 120) WARPWISE_LOAD(".shared::cta", "", "")
+  else WARPWISE_LOAD(".shared::cluster", "", "")
 }
 
 /// cp.async.bulk.tensor to global memory.
