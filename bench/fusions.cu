@@ -47,7 +47,8 @@ struct smoothed_int8 {
     const auto x = row.load(in) * row.load(smoothing);
     const float scale = row.max(ww::map([](float each) { return fabsf(each); }, x)) / 127;
     if (row.elect()) scales[row.index()] = scale;
-    row.store(out, ww::map([](float each) { return rintf(each); }, x * (1 / scale)));
+    row.store(out, ww::map([](float each) { return static_cast<std::int8_t>(__float2int_rn(each)); },
+                           x * (1 / scale)));
   }
 };
 

@@ -73,7 +73,8 @@ void run(const options& chosen, report::outcome& result) try {
   std::vector<std::string> command = chosen.command;
   const report::run_folder scratch(chosen.settings);
   result.settings.scratch_folder = scratch.path();
-  if (is_source(command[0])) command = {build_source(chosen.command, chosen.settings.arch, scratch.path())};
+  if (is_source(command[0]))
+    command = {build_source(chosen.command, chosen.settings.arch, chosen.arch_has_suffix, scratch.path())};
   expect_dynamic(find_program(command[0]).value_or(""));
   divert_runtime();
   divert_python(scratch.path());

@@ -63,7 +63,10 @@ void declare(CLI::App& app, options& chosen) {
   app.option_defaults()->always_capture_default();
   app.set_version_flag("--version", "warpwise-check " WARPWISE_VERSION);
   app.add_option("--arch", settings.arch, "The simulated device")
-      ->transform(number_of_arch)
+      ->transform([&chosen](const std::string& text) {
+        if (text.ends_with('a') || text.ends_with('A')) chosen.arch_has_suffix = true;
+        return number_of_arch(text);
+      })
       ->check(CLI::IsMember({75, 80, 90, 100}));
   add_number("--seed", settings.seed, "Chooses the schedule");
   add_number("--schedules", chosen.schedules, "Runs this often, with successive seeds")

@@ -10,6 +10,8 @@ namespace checker::cli {
 
 struct options {
   report::settings settings;
+  /// Whether a source file is built for a target such as sm_90a.
+  bool arch_has_suffix = false;
   int schedules = 1;
   /// Only on request, since runs of a program may write the same files.
   bool overlaps_schedules = false;

@@ -71,7 +71,8 @@ void expect_capable_processor() {
 
 bool is_source(const fs::path& file) { return strcasecmp(file.extension().c_str(), ".cu") == 0; }
 
-fs::path build_source(std::vector<std::string> source_and_flags, int arch, const fs::path& scratch) {
+fs::path build_source(std::vector<std::string> source_and_flags, int arch, bool has_suffix,
+                      const fs::path& scratch) {
   const std::string source = source_and_flags[0];
   if (!suits_nvcc(source)) source_and_flags[0] = write_stand_in(source, scratch);
   // Apart, since it may have the name of one of the run's own files.
@@ -79,7 +80,8 @@ fs::path build_source(std::vector<std::string> source_and_flags, int arch, const
   fs::path program = scratch / "built" / fs::path(source_and_flags[0]).stem();
   std::vector<std::string> command{find_nvcc(), "-cudart=shared", "-o", program};
   if (std::ranges::none_of(source_and_flags, chooses_target))
-    command.push_back(fmt::format("-arch=compute_{}", arch));
+    command.push_back(fmt::format("-gencode=arch=compute_{0}{1},code=compute_{0}{1}", arch,
+                                  has_suffix && arch >= 90 ? "a" : ""));
   if (std::ranges::count(source_and_flags, "-G") == 0) command.emplace_back("-lineinfo");
   command.insert(command.end(), source_and_flags.begin(), source_and_flags.end());
   // Last, so that a copy that the flags name comes first.

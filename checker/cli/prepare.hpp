@@ -10,7 +10,7 @@ namespace checker::cli {
 bool is_source(const std::filesystem::path& file);
 
 /// Builds a source file, followed by nvcc's flags. Returns the program, which is in `scratch`.
-std::filesystem::path build_source(std::vector<std::string> source_and_flags, int arch,
+std::filesystem::path build_source(std::vector<std::string> source_and_flags, int arch, bool has_suffix,
                                    const std::filesystem::path& scratch);
 
 /// A program without the dynamic linker would run unseen.

@@ -25,7 +25,8 @@ CALLS = (
 )
 IN_PRIMITIVES = [
     (rf"(?:(?<=  )|(?<=[){{] ))(?:{CALLS}){ARGUMENTS};", ";"),
-    (r"\b(?:acquire|release|acq_rel)<", "relaxed<"),
+    (r"(?<!fence\()\b(?:acquire|release|acq_rel)<", "relaxed<"),
+    (r"(?<=fence\()(acquire|release)<scope::system>", r"\1<scope::device>"),
     (r"\bacq_rel<", "release<"),
     (r"(?:(?<=acquire<)|(?<=release<)|(?<=acq_rel<))(?:scope::device|Scope)>", "scope::block>"),
     (r"wait_async<ahead - 1>", "wait_async<ahead>"),
@@ -38,7 +39,9 @@ IN_INSTRUCTIONS = [
     (r'(?<=, )"\.(?:cluster|gpu|sys)"(?=\))', '".cta"'),
     (r'(?<=volatile\(text )"\.(?:cluster|gpu|sys);"', '".cta;"'),
     (r"(?<=cluster\.arrive)\.release", ".relaxed"),
-    (r"(?<!mbarrier_init)\.release\.cluster", ".release.cta"),
+    # The form in ARRIVE is compiled only before CUDA 12.8.
+    (r'(?<!mbarrier_init)(?<!ARRIVE\(")\.release\.cluster', ".release.cta"),
+    (r"fence\.release\.sync_restrict[^;]*;", ""),
     (r"\.acquire\.cluster", ".acquire.cta"),
 ]
 
@@ -61,6 +64,8 @@ SUITES = {
     "exchange/multimem": "multimem",
     "rowwise/formulas": "rowwise/",
 }
+# On newer targets these have one instruction in place of all their syncs.
+TARGETS = {"tile/matrices": "compute_75"}
 
 
 def mutants():
@@ -83,11 +88,12 @@ def mutants():
                     before = text[: found.start()]
                     if "//" in before.rpartition("\n")[2]:
                         continue
+                    changed = found.expand(replacement)
                     name = path.relative_to(INCLUDE)
                     description = (
-                        f"{name}:{before.count(chr(10)) + 1}: {' '.join(found[0].split())} -> {replacement}"
+                        f"{name}:{before.count(chr(10)) + 1}: {' '.join(found[0].split())} -> {changed}"
                     )
-                    yield description, name, before + replacement + text[found.end() :]
+                    yield description, name, before + changed + text[found.end() :]
 
 
 def verdict(checker, main_object, name, text):
@@ -99,7 +105,6 @@ def verdict(checker, main_object, name, text):
         build = [
             NVCC,
             "-std=c++17",
-            "-arch=compute_90a",
             "-cudart=shared",
             "--extended-lambda",
             f"-I{include}",
@@ -110,7 +115,14 @@ def verdict(checker, main_object, name, text):
         for suite in sorted(
             SUITES, key=lambda each: not any(word in str(name) for word in SUITES[each].split())
         ):
-            output_of(*build, TESTS / f"{suite}_test.cu", main_object, "-lgtest")
+            target = TARGETS.get(suite, "compute_90a")
+            output_of(
+                *build,
+                f"-gencode=arch={target},code={target}",
+                TESTS / f"{suite}_test.cu",
+                main_object,
+                "-lgtest",
+            )
             command = [
                 checker,
                 "--devices=3",

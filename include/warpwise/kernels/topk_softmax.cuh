@@ -61,10 +61,12 @@ __global__ void __launch_bounds__(most_routed_rows<PerLane>* warp_size, PerLane 
   float sum = 0;
   WARPWISE_UNROLL
   for (const float x : logits) sum += softmax_term(x, maximum);
+  // Before the selection, which hides its latency.
+  sum = total_of_terms<PerLane * warp_size>(sum);
   const indexed<float> own = top_k<max_top_k>(warp{}, numbers, experts, job.k(), storage[own_warp])[0];
-  const float term = lane < job.k() ? softmax_term(own.value, maximum) : 0;
+  const float term = softmax_term(own.value, maximum);
   // The product carries a NaN of the row into the renormalised weights.
-  sum = total_of_terms<PerLane * warp_size>(job.renormalize ? fmaf(sum, 0, term) : sum);
+  if (job.renormalize) sum = total_of_terms<max_top_k>(fmaf(sum, 0, lane < job.k() ? term : 0));
   job.write(row, term * inverse_or_zero(sum), own.index);
 }
 

@@ -72,24 +72,52 @@ WARPWISE_DEVICE int bound_of_top(int own, int k) {
   return largest & -warp_size;
 }
 
-/// Neither of -0 and +0 beats the other here.
-template <class Plain>
-WARPWISE_DEVICE int place_in(const shortlist& list, int count, indexed<Plain> item) {
+template <class Plain, class Test>
+WARPWISE_DEVICE int count_listed(const shortlist& list, int count, Test test) {
   // A comparison gives a float in one instruction, and at this size its last bits count.
   const float start = 1 << 23;
-  float better = start;
+  float passed = start;
   int first = 0;
   WARPWISE_NO_UNROLL
   do {
     WARPWISE_UNROLL
-    for (const packed_item listed : load_vec<shortlist::at_once>(list.all + first, aligned<16>)) {
-      const auto other = bit_cast<indexed<Plain>>(listed);
-      const bool is_same_value = bit_cast<int>(other.value) == bit_cast<int>(item.value);
-      better += (other.value > item.value) | (is_same_value & (other.index < item.index)) ? 1.0F : 0.0F;
-    }
+    for (const packed_item other : load_vec<shortlist::at_once>(list.all + first, aligned<16>))
+      passed += test(bit_cast<indexed<Plain>>(other)) ? 1.0F : 0.0F;
     first += shortlist::at_once;
   } while (first < count);
-  return bit_cast<int>(better) - bit_cast<int>(start);
+  return bit_cast<int>(passed) - bit_cast<int>(start);
+}
+
+/// Sorts the list into `best`, with PerLane items in each lane. Items of which neither beats the other share a place, and then the
+/// places do not add up. That gives false if they are equal in value and index, or are -0 and +0.
+template <int PerLane, class Plain>
+WARPWISE_DEVICE bool rank_listed(shortlist& list, int count) {
+  indexed<Plain> items[PerLane];
+  int places[PerLane] = {};
+  const auto is_listed = [&](int i) { return lane_id() + i * warp_size < count; };
+  const auto move_behind = [&](auto beats) {
+    int total = 0;
+    WARPWISE_UNROLL
+    for (int i = 0; i < PerLane; ++i) {
+      places[i] +=
+          count_listed<Plain>(list, count, [&](indexed<Plain> other) { return beats(other, items[i]); });
+      total += is_listed(i) ? places[i] : 0;
+    }
+    return 2 * reduce(warp{}, total, op::sum) == count * (count - 1);
+  };
+  WARPWISE_UNROLL
+  for (int i = 0; i < PerLane; ++i)
+    items[i] = bit_cast<indexed<Plain>>(list.all[min(lane_id() + i * warp_size, count)]);
+  // Values alone mostly decide, at half the cost.
+  if (!move_behind([](indexed<Plain> a, indexed<Plain> b) { return a.value > b.value; }) &&
+      !move_behind([](indexed<Plain> a, indexed<Plain> b) {
+        return (bit_cast<int>(a.value) == bit_cast<int>(b.value)) & (a.index < b.index);
+      }))
+    return false;
+  WARPWISE_UNROLL
+  for (int i = 0; i < PerLane; ++i)
+    store_if(is_listed(i), list.best + places[i], pack(items[i].value, items[i].index), space::shared);
+  return true;
 }
 
 /// At least k values reach the k-th largest of the lanes' maxima, and seldom many more, so only those few are ranked, by
@@ -131,26 +159,8 @@ WARPWISE_DEVICE bool take_by_shortlist(const held_items<T, N>& held, int k, shor
   sync(warp{});
   if (!is_short) return false;
 
-  const auto listed = [&](int at) { return bit_cast<indexed<plain>>(list.all[min(at, count)]); };
-  const auto keep = [&](bool is_wanted, int place, indexed<plain> item) {
-    store_if(is_wanted, list.best + place, pack(item.value, item.index), space::shared);
-  };
-  // Items of which neither beats the other would share a place, and then the places do not add up.
-  const auto add_up = [&](int places) { return 2 * reduce(warp{}, places, op::sum) == count * (count - 1); };
-  const indexed<plain> first = listed(lane);
-  bool are_distinct = false;
-  if (count <= warp_size) {
-    const int place = place_in(list, count, first);
-    are_distinct = add_up(lane < count ? place : 0);
-    keep(are_distinct && lane < count, place, first);
-  } else {
-    const indexed<plain> second = listed(lane + warp_size);
-    const bool has_second = lane + warp_size < count;
-    const int places[] = {place_in(list, count, first), place_in(list, count, second)};
-    are_distinct = add_up(places[0] + (has_second ? places[1] : 0));
-    keep(are_distinct, places[0], first);
-    keep(are_distinct && has_second, places[1], second);
-  }
+  const bool are_distinct =
+      count <= warp_size ? rank_listed<1, plain>(list, count) : rank_listed<2, plain>(list, count);
   sync(warp{});
   own = load_or(are_distinct && lane < k, list.best + lane, packed_item{no_item}, space::shared);
   return are_distinct;

@@ -35,7 +35,8 @@ WARPWISE_DEVICE void acquire_tensor_map([[maybe_unused]] const tensor_map<Tile>&
 template <class Tile>
 WARPWISE_DEVICE void change_tensor_map(tensor_map<Tile>& map, const typename tensor_map<Tile>::view& tensor) {
   static_assert(target::has_tensor_map_changes || !target::has_tensor_maps || detail::always_false<Tile>,
-                "warpwise: from sm_90, change_tensor_map needs a target with a suffix, such as sm_90a");
+                "warpwise: from sm_90, change_tensor_map needs only targets with a suffix, as with -gencode "
+                "arch=compute_90a,code=sm_90a; -arch=sm_90a adds one without");
   WARPWISE_DETAIL_ASSERT(isa::is_global(&map), "the tensor map at %p is not in global memory",
                          map.native_handle());
   WARPWISE_DETAIL_ASSERT(detail::broken_rule(tensor) == nullptr, "%s", detail::broken_rule(tensor));

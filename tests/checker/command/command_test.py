@@ -40,6 +40,15 @@ class Command(CommandTest):
             self.expect_tickets(check("--arch", spelling, build(*USUAL)), "sm_80, 16 SMs")
         self.expect_tickets(check("--arch=sm_90a", build(*USUAL)))
 
+    def test_a_source_is_built_for_the_suffix_of_the_architecture(self):
+        source = Path(FOLDER.name, "specific.cu")
+        source.write_text(
+            "#if defined(__CUDA_ARCH__) && !defined(__CUDA_ARCH_FEAT_SM90_ALL)\n#error\n#endif\n"
+            + Path(SOURCE).read_text()
+        )
+        self.expect_tickets(check("--arch=sm_90a", source))
+        self.expect(check("--arch=sm_90", source), 69, "nvcc could not build")
+
     def test_numbers_are_decimal(self):
         self.expect_tickets(check("--sms", "010", build(*USUAL)), "sm_90, 10 SMs")
         for typed, meant in {"010": 10, "09": 9, "0x10": 16, 2**64 - 1: 2**64 - 1}.items():
