@@ -6,11 +6,10 @@
 
 namespace warpwise::detail {
 
-/// For one thread: the elements of the block whose first is at that row and column.
-WARPWISE_DEVICE void prefetch_part(const untyped_matrix& from, const row_plan& plan, int64_t row,
-                                   int column) {
+/// For one thread: a block's columns of some rows, from that row and column on.
+WARPWISE_DEVICE void prefetch_part(const untyped_matrix& from, const row_plan& plan, int64_t row, int column,
+                                   int rows) {
   if (from.element_bytes == 0) return;
-  const int rows = static_cast<int>(blockDim.y);
   if (row + rows > from.rows || (rows > 1 && from.stride != from.columns)) return;
   const char* first = from.data + (row * from.stride + column) * from.element_bytes;
   const int skipped = static_cast<int>((0 - reinterpret_cast<size_t>(first)) % 16);
@@ -34,7 +33,8 @@ class row_prefetcher {
         // Otherwise every thread works the addresses out, ahead of this branch.
         const int64_t later = opaque(row) + plan.prefetch_rows;
         WARPWISE_UNROLL
-        for (const untyped_matrix& each : notes_) prefetch_part(each, plan, later, column);
+        for (const untyped_matrix& each : notes_)
+          prefetch_part(each, plan, later, column, static_cast<int>(blockDim.y));
       }
     }
     notes_ = {};

@@ -31,7 +31,7 @@ class row_worker {
 
   WARPWISE_DEVICE void prefetch_own_input() const {
     if constexpr (Layout::span == row_span::batches && target::has_bulk_copy) {
-      if ((threadIdx.x | threadIdx.y) == 0) prefetch_part(plan_.early_input, plan_, index(), block_column_);
+      if (threadIdx.x == 0) prefetch_part(plan_.early_input, plan_, index(), block_column_, 1);
     }
   }
 
