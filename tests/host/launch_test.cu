@@ -54,6 +54,18 @@ TEST(launch, clusters_of_up_to_16_where_the_kernel_has_them) {
   EXPECT_EQ(out.read()[0], has_clusters ? 16 : 0);
 }
 
+__global__ void do_nothing() {}
+
+// Threads that set different limits could lower each other's.
+TEST(launch, raises_the_limit_of_shared_memory_to_one_value) {
+  test::check(ww::launch({1, 1, 50 << 10}, do_nothing).code());
+  cudaFuncAttributes raised{};
+  int room = 0;
+  test::check(cudaFuncGetAttributes(&raised, do_nothing));
+  test::check(cudaDeviceGetAttribute(&room, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0));
+  EXPECT_EQ(raised.maxDynamicSharedSizeBytes, room);
+}
+
 TEST(launch, says_when_shared_memory_is_too_much) {
   const ww::status refused = ww::launch({1, 1, 1 << 20}, describe, nullptr);
   EXPECT_NE(std::string(refused.message()).find("shared memory"), std::string::npos);

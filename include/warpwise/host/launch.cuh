@@ -44,7 +44,7 @@ class native_launch {
     cudaFuncAttributes compiled{};
     status result = cudaFuncGetAttributes(&compiled, kernel_);
     if (result.ok() && config_.shared_bytes > static_cast<std::size_t>(compiled.maxDynamicSharedSizeBytes))
-      result = allow_shared_bytes();
+      result = allow_shared_bytes(compiled.sharedSizeBytes);
     if (!result.ok()) return result;
 
     // What counts is the target that the kernel was compiled for: older PTX run on sm_90 has no wait in it.
@@ -96,10 +96,16 @@ class native_launch {
     return attributes_[native_.numAttrs++].val;
   }
 
-  status allow_shared_bytes() const {
+  /// Allows all that there is, so that no host thread lowers the limit under another's launch.
+  status allow_shared_bytes(std::size_t static_bytes) const {
+    int device = 0, room = 0;
+    status result = cudaGetDevice(&device);
+    if (result.ok()) result = cudaDeviceGetAttribute(&room, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
+    if (!result.ok()) return result;
+    room -= static_cast<int>(static_bytes);
     const int wanted = config_.shared_bytes < (1U << 30) ? static_cast<int>(config_.shared_bytes) : 1 << 30;
-    const cudaError_t error =
-        cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, wanted);
+    const cudaError_t error = cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                                   wanted > room ? wanted : room);
     return error == cudaErrorInvalidValue
                ? invalid_argument("a block cannot have that much shared memory on this device")
                : status(error);
