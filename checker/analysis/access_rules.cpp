@@ -1,5 +1,7 @@
 #include "analysis/access_rules.hpp"
 
+#include <cstring>
+
 #include <fmt/core.h>
 
 #include "analysis/explanations.hpp"
@@ -29,7 +31,7 @@ bool are_consecutive(lane_mask lanes, const machine::per_lane<u64>& addresses, u
   return differences == 0;
 }
 
-traits traits_of(const machine::memory_access& what, bool volatile_is_plain) {
+traits traits_of(const machine::memory_access& what, const machine::instruction& at, bool volatile_is_plain) {
   traits how;
   how.writes = what.kind != access_kind::load;
   how.strong = what.ordering.order != machine::memory_order::weak && !(what.is_volatile && volatile_is_plain);
@@ -40,7 +42,24 @@ traits traits_of(const machine::memory_access& what, bool volatile_is_plain) {
   how.modifies = what.kind == access_kind::atomic || what.kind == access_kind::reduction;
   how.scope = what.ordering.scope;
   how.element_bytes = static_cast<u8>(what.element_bytes);
+  how.is_volatile = what.is_volatile;
+  if (how.observes) how.use = at.use;
   return how;
+}
+
+/// For one lane's strong write of an element, where `before` is what it meets.
+word_change change_by(machine::warp& w, int lane, const machine::memory_access& what, std::size_t element,
+                      u64 before) {
+  const machine::instruction& at = w.instruction_of(lane);
+  const std::vector<machine::reg>& operands = at.flow->inputs;
+  if (what.element_bytes > 8 || element >= operands.size()) return {};
+  const u64 mask = machine::low_bits(8 * what.element_bytes),
+            operand = w.values(operands[element])[lane] & mask;
+  const auto is = [&](std::string_view name) { return std::ranges::count(at.source->modifiers, name) != 0; };
+  if (what.kind == access_kind::store) return {before, operand};
+  if (is("exch")) return {before, operand, true};
+  if (is("cas")) return {before, before == operand ? w.values(operands[1])[lane] & mask : before, true};
+  return is("add") ? word_change{before, (before + operand) & mask} : word_change{before, {}};
 }
 
 current_access access_by(const machine::warp& w, const record& what, const traits& how, const view& known,
@@ -96,25 +115,46 @@ void access_rules::expect_no_barrier(const block_state& owner, const machine::wa
                        [&](cell& c, u64 at) { races_.check(c, now, at); });
 }
 
+[[gnu::always_inline]] inline void access_rules::check_locks(const machine::warp& w, shadow_memory& memory,
+                                                             const current_access& now, u64 address,
+                                                             u64 bytes) {
+  block_state& b = state_of(w.block);
+  if (b.locks.is_handed_over) [[unlikely]]
+    memory.for_each_cell(address, bytes, false, [&](const cell& c, u64 at) { locks_.check(b, c, now, at); });
+}
+
+void access_rules::check_wide(const current_access& now, u64 address, u64 bytes) {
+  wide_.for_each_unknown(*now.who.task, address, bytes, [&](const record& earlier, u64 at) {
+    if ((now.how.writes || past_.traits_of(earlier).writes) &&
+        races_.relate(earlier, now).relation == relation::unordered)
+      report_race(out_, past_, context_, earlier, now, relation::unordered, at);
+  });
+}
+
 void access_rules::check_shared(const machine::warp& w, const current_access& now, u64 address, u64 bytes) {
   block_state& owner = owner_of(w.block.cluster, address);
   if (&owner.source != &w.block) expect_started(owner, w, now, address);
   owner.has_visitors = owner.has_visitors || &owner.source != &w.block || now.how.is_copy;
   if (now.how.barrier == barrier_role::none && !owner.mbarriers.empty())
     expect_no_barrier(owner, w, now, address, bytes);
+  check_locks(w, owner.shared, now, address, bytes);
   check_in(owner.shared, now, address, bytes);
 }
 
-[[gnu::always_inline]] inline void access_rules::check_global(const current_access& now, u64 address,
+[[gnu::always_inline]] inline void access_rules::check_global(const machine::warp* w,
+                                                              const current_access& now, u64 address,
                                                               u64 bytes) {
-  global_shadow::for_each_page(address, bytes,
-                               [&](u64 start, u64 count) { check_in(global_.at(start), now, start, count); });
+  if (wide_.may_meet(*now.who.task)) check_wide(now, address, bytes);
+  global_shadow::for_each_page(address, bytes, [&](u64 start, u64 count) {
+    if (w != nullptr) check_locks(*w, global_.at(start), now, start, count);
+    check_in(global_.at(start), now, start, count);
+  });
 }
 
 void access_rules::check(const machine::warp& w, const current_access& now, u64 address, u64 bytes) {
   if (now.space == 0) return check_shared(w, now, address, bytes);
   journal* later = state_of(w.block.cluster).journal;
-  if (later == nullptr) return check_global(now, address, bytes);
+  if (later == nullptr) return check_global(&w, now, address, bytes);
   if (!now.who.task->is_checked) return;
   later->set_standpoint(now);
   global_shadow::for_each_page(
@@ -122,6 +162,12 @@ void access_rules::check(const machine::warp& w, const current_access& now, u64 
 }
 
 void access_rules::check_run(const access_run& accesses, current_access& now) {
+  if (wide_.may_meet(*now.who.task)) {
+    accesses.for_each([&](lane_mask lanes, u64 address) {
+      now.what.lanes = lanes;
+      check_wide(now, address, accesses.bytes);
+    });
+  }
   shadow_memory& memory = global_.at(accesses.address);
   if (memory.add_if_first(accesses, now.how.writes)) return;
   accesses.for_each([&](lane_mask lanes, u64 address) {
@@ -148,10 +194,13 @@ void access_rules::observe(const machine::warp& w, const record& what, machine::
              : threads.observe(what.lanes, memory_scope::system, {host_});
     own.has_learnt = true;
   }
-  if (found == nullptr) return;
+  if (found == nullptr || !found->last_write) return;
+  lock_rules::on_read(w, what, how, *found, address);
   found->read(threads, lane, how);
   if (found->is_foreign_to(own)) own.has_learnt = true;
 
+  const traits& read = past_.traits_of(what);
+  if (read.is_volatile && read.use == ptx::value_use::data) return;
   const record& write = found->last_write;
   std::deque<sighting>& seen = state_of(w.block).sightings;
   const bool is_own = write.actor == what.actor && write.warp == what.warp && write.lanes == what.lanes;
@@ -161,40 +210,79 @@ void access_rules::observe(const machine::warp& w, const record& what, machine::
 }
 
 void access_rules::on_strong(const machine::warp& w, const record& what, const traits& how,
-                             const machine::memory_access& access, u64 address) {
+                             const machine::memory_access& access, u64 address,
+                             std::span<const word_change> changes) {
   warp_threads& threads = threads_of(w);
   const int space = is_shared(address) ? 0 : 1;
   shadow_memory& memory = space == 0 ? owner_of(w.block.cluster, address).shared : global_.at(address);
-  for (const u64 end = address + access.bytes; address < end; address += access.element_bytes) {
-    if (how.observes) observe(w, what, access.ordering, memory.find_signal(address), address);
-    const record now = threads.now(what.site, what.lanes);
-    check(w, access_by(w, now, how, threads.views.of(first_lane(what.lanes)), space), address,
-          access.element_bytes);
+  const auto present = [&] {
+    return access_by(w, threads.now(what.site, what.lanes), how, threads.views.of(first_lane(what.lanes)),
+                     space);
+  };
+  const bool is_checked = threads.block.who.task->is_checked;
+  for (const word_change& change : changes) {
+    const u64 at = std::exchange(address, address + access.element_bytes);
+    if (!how.writes && is_checked) {
+      signal* place = how.use == ptx::value_use::data ? &memory.signal_at(at) : memory.find_signal(at);
+      if (place != nullptr) volatiles_.on_load(*place, present(), at);
+    }
+    if (how.observes) observe(w, what, access.ordering, memory.find_signal(at), at);
+    const current_access now = present();
+    check(w, now, at, access.element_bytes);
     if (!how.writes) continue;
-    signal& flag = memory.signal_at(address);
-    flag.write(threads, address, now, access.ordering, how.modifies, past_);
-    if (flag.last_release == memory_scope::system && host_can_see(address))
+    signal& flag = memory.signal_at(at);
+    const std::optional<u64> stored = how.modifies ? std::nullopt : change.after;
+    volatiles_.on_write(flag, now, stored, at);
+    const bool unlocks = locks_.on_write(w, now, access.ordering, change, at);
+    flag.write(threads, at, now.what, access.ordering, how.modifies, past_);
+    flag.last_value = stored;
+    flag.is_lock = flag.is_lock || unlocks;
+    if (flag.last_release == memory_scope::system && host_can_see(at))
       host_.join(flag.released_to_system().order);
   }
 }
 
-void access_rules::on_access(const machine::warp& w, lane_mask lanes, const machine::memory_access& what,
-                             const machine::per_lane<u64>& addresses) {
+void access_rules::on_strong_lanes(machine::warp& w, lane_mask lanes, u32 site, const traits& how,
+                                   const machine::memory_access& what,
+                                   const machine::per_lane<u64>& addresses,
+                                   const machine::per_lane<std::byte*>* contents) {
+  constexpr std::size_t most_elements = 8;
+  const std::size_t elements = what.bytes / what.element_bytes;
+  const bool values_matter =
+      how.writes && contents != nullptr &&
+      (how.is_volatile || how.use != ptx::value_use::data || !state_of(w.block).locks.held.empty());
+  std::array<word_change, most_elements> changes{};
+  // Memory does not yet show what the lanes before have written.
+  std::map<u64, u64> pending;
+  machine::for_each_lane(lanes, [&](int lane) {
+    for (std::size_t i = 0; values_matter && i < elements; ++i) {
+      u64 before = 0;
+      std::memcpy(&before, (*contents)[lane] + i * what.element_bytes, std::min(what.element_bytes, 8));
+      u64& word = pending.try_emplace(addresses[lane] + i * what.element_bytes, before).first->second;
+      changes[i] = change_by(w, lane, what, i, word);
+      word = changes[i].after.value_or(word);
+    }
+    on_strong(w, threads_of(w).now(site, lane_bit(lane)), how, what, addresses[lane],
+              std::span(changes).first(elements));
+  });
+}
+
+void access_rules::on_access(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
+                             const machine::per_lane<u64>& addresses,
+                             const machine::per_lane<std::byte*>* contents) {
   const bool consecutive = are_consecutive(lanes, addresses, what.bytes);
   lane_mask racers = lanes;
   if (!consecutive)
     machine::for_each_lane(lanes,
                            [&](int lane) { racers &= can_race(addresses[lane]) ? lanes : ~lane_bit(lane); });
   if (racers == 0) return;
-  const traits how = traits_of(what, volatile_is_plain_);
+  const traits how = traits_of(what, w.instruction_of(first_lane(racers)), volatile_is_plain_);
   const u32 site = what.earlier_load != nullptr ? past_.site_of(*what.earlier_load, how)
                                                 : past_.site_of(w, first_lane(racers), how);
   warp_threads& threads = threads_of(w);
   if (how.strong) {
     if (w.instruction_of(first_lane(racers)).only_steers_prefetch) return;
-    return machine::for_each_lane(racers, [&](int lane) {
-      on_strong(w, threads.now(site, lane_bit(lane)), how, what, addresses[lane]);
-    });
+    return on_strong_lanes(w, racers, site, how, what, addresses, contents);
   }
 
   const auto check_lanes = [&](lane_mask alike, const view& known) {
@@ -221,7 +309,7 @@ void access_rules::on_access(const machine::warp& w, lane_mask lanes, const mach
         if (!std::exchange(has_standpoint, true)) later->set_standpoint(now);
         later->add(now.what, address, what.bytes);
       } else {
-        check_global(now, address, what.bytes);
+        check_global(&w, now, address, what.bytes);
       }
     }
   };
@@ -247,12 +335,19 @@ void access_rules::on_range_knowing(const machine::warp& w, const record& what, 
   check(w, now, address, bytes);
 }
 
-void access_rules::on_host_range(u32 number, bool writes, u64 address, u64 bytes) {
+void access_rules::on_host_range(u32 number, const host_range& range, bool follows_all) {
   const actor& who = past_.actor_of(number);
-  const traits how{.writes = writes};
+  const traits how{.writes = range.writes, .lifetime = range.lifetime};
   const view known{who.task->start};
   const current_access now{{number, 1, past_.site_of_host(how), 0, 1}, how, who, known, nullptr, nullptr, 1};
-  check_global(now, address, bytes);
+  if (range.bytes < wide_ranges::least_bytes) return check_global(nullptr, now, range.address, range.bytes);
+  if (!follows_all) {
+    check_wide(now, range.address, range.bytes);
+    global_shadow::for_each_page(range.address, range.bytes, [&](u64 start, u64 count) {
+      if (global_.has_page(start)) check_in(global_.at(start), now, start, count);
+    });
+  }
+  wide_.add(*who.task, now.what, range.address, range.bytes);
 }
 
 void access_rules::on_block_end(block_state& b) {

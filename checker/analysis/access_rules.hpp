@@ -4,7 +4,10 @@
 #include "analysis/block_state.hpp"
 #include "analysis/findings.hpp"
 #include "analysis/journal.hpp"
+#include "analysis/lock_rules.hpp"
 #include "analysis/races.hpp"
+#include "analysis/volatile_rules.hpp"
+#include "analysis/wide_ranges.hpp"
 
 namespace checker::analysis {
 
@@ -12,8 +15,8 @@ class access_rules {
  public:
   access_rules(machine::context& where, history& past, findings& out, clock& host, bool volatile_is_plain);
 
-  void on_access(const machine::warp& w, lane_mask lanes, const machine::memory_access& what,
-                 const machine::per_lane<u64>& addresses);
+  void on_access(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
+                 const machine::per_lane<u64>& addresses, const machine::per_lane<std::byte*>* contents);
 
   /// Any range, by lanes that all name the same one. `as` stands in for their own actor and time.
   void on_range(const machine::warp& w, lane_mask lanes, const traits& how, u64 address, u64 bytes,
@@ -26,20 +29,32 @@ class access_rules {
   /// Threads may call it at once for different parts of memory.
   void check_run(const access_run& accesses, current_access& now);
 
-  void on_host_range(u32 actor, bool writes, u64 address, u64 bytes);
+  void on_task_start(task& fresh) const { wide_.introduce(fresh); }
+  /// `follows_all` says that every task so far is before this one.
+  void on_host_range(u32 actor, const host_range& range, bool follows_all);
 
   /// Nothing may still be using a block's shared memory when its last thread has gone.
   void on_block_end(block_state& b);
 
-  void forget_global_memory() { global_.forget(context_.workers); }
+  void forget_global_memory() {
+    global_.forget(context_.workers);
+    wide_.forget();
+  }
 
  private:
   void check_in(shadow_memory& memory, const current_access& now, u64 address, u64 bytes);
+  void check_locks(const machine::warp& w, shadow_memory& memory, const current_access& now, u64 address,
+                   u64 bytes);
+  void check_wide(const current_access& now, u64 address, u64 bytes);
   void check_shared(const machine::warp& w, const current_access& now, u64 address, u64 bytes);
-  void check_global(const current_access& now, u64 address, u64 bytes);
+  /// The warp is null for the host.
+  void check_global(const machine::warp* w, const current_access& now, u64 address, u64 bytes);
   void check(const machine::warp& w, const current_access& now, u64 address, u64 bytes);
+  void on_strong_lanes(machine::warp& w, lane_mask lanes, u32 site, const traits& how,
+                       const machine::memory_access& what, const machine::per_lane<u64>& addresses,
+                       const machine::per_lane<std::byte*>* contents);
   void on_strong(const machine::warp& w, const record& what, const traits& how,
-                 const machine::memory_access& access, u64 address);
+                 const machine::memory_access& access, u64 address, std::span<const word_change> changes);
   void observe(const machine::warp& w, const record& what, machine::ordering how, const signal* found,
                u64 address);
   void expect_started(const block_state& owner, const machine::warp& w, const current_access& now,
@@ -55,6 +70,9 @@ class access_rules {
   bool volatile_is_plain_;
   race_detector races_;
   global_shadow global_;
+  wide_ranges wide_;
+  volatile_rules volatiles_{context_, past_, out_, races_};
+  lock_rules locks_{context_, past_, out_, races_};
 };
 
 }  // namespace checker::analysis

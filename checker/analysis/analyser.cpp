@@ -5,9 +5,6 @@ namespace {
 
 using machine::sync_kind;
 
-/// A longer copy or memset is not checked, so that clearing a huge buffer stays free.
-constexpr u64 longest_host_range = u64{256} << 20;
-
 traits traits_of(const machine::copy_event& copy, bool writes) {
   traits how{.writes = writes, .is_copy = true, .async_proxy = copy.is_bulk};
   if (copy.barrier == 0)
@@ -45,7 +42,9 @@ void on_exit(cluster_state& c, const warp_threads& threads, lane_mask lanes) {
 }  // namespace
 
 analyser::analyser(machine::context& where, const report::settings& chosen, findings::sink out)
-    : out_(past_, std::move(out)), accesses_(where, past_, out_, host, chosen.volatile_is_plain) {
+    : out_(past_, std::move(out)),
+      accesses_(where, past_, out_, host, chosen.volatile_is_plain),
+      unwritten_(where.memory) {
   if (!chosen.kernel_pattern.empty()) kernel_pattern_.emplace(chosen.kernel_pattern);
 }
 
@@ -59,6 +58,7 @@ task& analyser::start_task(std::string name, int device, const clock& before) {
     ++fresh.timeline;
   if (fresh.timeline == timelines_.size()) timelines_.push_back(0);
   fresh.sequence = ++timelines_[fresh.timeline];
+  accesses_.on_task_start(fresh);
   return fresh;
 }
 
@@ -82,22 +82,26 @@ clock analyser::finish(task& done) {
 
 clock analyser::run_host_task(const char* name, int device, const clock& before,
                               std::span<const host_range> ranges) {
+  const bool follows_all = knows_all_tasks(before);
   task& copy = start_task(name, device, before);
+  copy.is_hosts = true;
   const u32 number = past_.add_actor(
       {.task = &copy, .block = past_.next_actor(), .cluster = past_.next_actor(), .finished = true});
-  for (const host_range& each : ranges) {
-    if (each.bytes <= longest_host_range)
-      accesses_.on_host_range(number, each.writes, each.address, each.bytes);
-  }
+  for (const host_range& each : ranges) accesses_.on_host_range(number, each, follows_all);
   return finish(copy);
 }
 
-void analyser::forget_if_settled() {
-  clock settled;
+bool analyser::knows_all_tasks(const clock& known) const {
   for (u32 i = 0; i < timelines_.size(); ++i) {
-    if (host.time_of(key::of_timeline(i)) < timelines_[i]) return;
-    settled.join({key::of_timeline(i), timelines_[i]});
+    if (known.time_of(key::of_timeline(i)) < timelines_[i]) return false;
   }
+  return true;
+}
+
+void analyser::forget_if_settled() {
+  if (!knows_all_tasks(host)) return;
+  clock settled;
+  for (u32 i = 0; i < timelines_.size(); ++i) settled.join({key::of_timeline(i), timelines_[i]});
   host = settled;
   accesses_.forget_global_memory();
   past_.forget_tasks();
@@ -152,9 +156,11 @@ void analyser::cluster_retired(const machine::cluster& c) {
 }
 
 void analyser::accessed(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
-                        const machine::per_lane<u64>& addresses) {
-  if (!what.is_told_again) accesses_.on_access(w, lanes, what, addresses);
-  if (what.earlier_load == nullptr && !what.by_warp) undefined_.on_access(w, lanes, what, addresses);
+                        const machine::per_lane<u64>& addresses,
+                        const machine::per_lane<std::byte*>* contents) {
+  if (!what.is_told_again) accesses_.on_access(w, lanes, what, addresses, contents);
+  if (what.earlier_load == nullptr && !what.by_warp)
+    undefined_.on_access(w, lanes, what, addresses, contents);
 }
 
 void analyser::check_copy(const machine::copy_event& copy, std::span<const machine::byte_range> sources,
@@ -172,6 +178,7 @@ void analyser::check_copy(const machine::copy_event& copy, std::span<const machi
 void analyser::copy_issued(const machine::copy_event& copy) {
   const machine::byte_range source{copy.source, copy.source_bytes}, destination{copy.destination, copy.bytes};
   check_copy(copy, {&source, 1}, {&destination, 1});
+  undefined_.on_plain_copy(copy);
 }
 
 void analyser::tensor_copy_issued(const machine::tensor_copy_event& event) {
@@ -184,18 +191,22 @@ void analyser::synchronised(const machine::warp& w, lane_mask lanes, const machi
   cluster_state& own = state_of(w.block.cluster);
   const auto id = static_cast<u32>(event.object);
   switch (event.kind) {
-    case sync_kind::fence: return threads.fence(lanes, event.ordering);
+    case sync_kind::fence:
+      threads.fence(lanes, event.ordering);
+      return lock_rules::on_fence(w, event.ordering);
     case sync_kind::init_fence: return threads.fence_inits(lanes);
     case sync_kind::proxy_fence:
       if (static_cast<ptx::state_space>(id) != ptx::state_space::global) threads.fence_proxy(lanes, 0);
       if (static_cast<ptx::state_space>(id) <= ptx::state_space::global) threads.fence_proxy(lanes, 1);
       return;
     case sync_kind::collective: return barriers_.on_collective(w, lanes, id);
-    case sync_kind::warp_barrier: return threads.learn(lanes, threads.release(lanes));
+    case sync_kind::warp_barrier:
+      threads.learn(lanes, threads.release(lanes));
+      return lock_rules::on_barrier(w);
     case sync_kind::barrier_arrive: return barriers_.on_arrive(w, lanes, id, event.count);
-    case sync_kind::barrier_leave: return barrier_rules::on_leave(w, lanes, id);
+    case sync_kind::barrier_leave: lock_rules::on_barrier(w); return barrier_rules::on_leave(w, lanes, id);
     case sync_kind::cluster_arrive: return barriers_.on_cluster_arrive(w, lanes, event.ordering);
-    case sync_kind::cluster_leave: return barriers_.on_cluster_leave(w, lanes);
+    case sync_kind::cluster_leave: lock_rules::on_barrier(w); return barriers_.on_cluster_leave(w, lanes);
     case sync_kind::copies_commit: return threads.commit_copies(lanes, id != 0);
     case sync_kind::copies_wait:
     case sync_kind::copies_wait_for_reads:

@@ -27,6 +27,8 @@ class analyser : public machine::observer {
   clock finish(task& done);
   clock run_host_task(const char* name, int device, const clock& before, std::span<const host_range> ranges);
 
+  unwritten_memory& unwritten() { return unwritten_; }
+
   /// Call it when no task is pending: if the host knows of them all, they can be forgotten.
   void forget_if_settled();
 
@@ -50,7 +52,8 @@ class analyser : public machine::observer {
   void batch_ended() override { backlog_.batch_ended(); }
 
   void accessed(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
-                const machine::per_lane<u64>& addresses) override;
+                const machine::per_lane<u64>& addresses,
+                const machine::per_lane<std::byte*>* contents) override;
   void synchronised(const machine::warp& w, lane_mask lanes, const machine::sync_event& event) override;
   void copy_issued(const machine::copy_event& copy) override;
   void tensor_copy_issued(const machine::tensor_copy_event& event) override;
@@ -63,6 +66,7 @@ class analyser : public machine::observer {
   }
   void used_mbarrier(const machine::warp& w, lane_mask lanes, const machine::mbarrier_event& event) override {
     mbarriers_.on_use(w, lanes, event);
+    if (event.action == machine::mbarrier_action::passed_wait) lock_rules::on_barrier(w);
   }
   void barrier_completed(const machine::block& b, u32 id) override { barriers_.on_complete(b, id); }
   void cluster_barrier_completed(const machine::cluster& c) override {
@@ -78,6 +82,7 @@ class analyser : public machine::observer {
   }
 
  private:
+  bool knows_all_tasks(const clock& known) const;
   task& start_task(std::string name, int device, const clock& before);
   void check_copy(const machine::copy_event& copy, std::span<const machine::byte_range> sources,
                   std::span<const machine::byte_range> destinations);
@@ -90,7 +95,8 @@ class analyser : public machine::observer {
   mbarrier_rules mbarriers_{past_, out_, accesses_};
   warpgroup_rules warpgroups_{past_, out_, accesses_};
   tensor_map_rules maps_{past_, out_, accesses_};
-  undefined_values undefined_{past_, out_};
+  unwritten_memory unwritten_;
+  undefined_values undefined_{past_, out_, unwritten_};
   backlog backlog_{past_, out_, accesses_};
 
   /// By first actor.

@@ -77,6 +77,15 @@ struct undefined_state {
     record what;
     /// 0 for a shuffle.
     u64 address = 0;
+    /// Something has been computed from it, where before it had only been moved about.
+    bool is_computed = false;
+
+    bool is_global() const { return address >= machine::window::global; }
+  };
+  struct stored_byte {
+    origin from;
+    /// Calls write local memory unseen, and then it differs.
+    std::byte value;
   };
   struct taint {
     lane_mask lanes = 0;
@@ -89,6 +98,8 @@ struct undefined_state {
   std::vector<u8> is_defined;
   /// For bytes to which such a value was stored.
   std::unordered_map<u32, origin> stored;
+  /// The same in local memory, by thread and offset.
+  std::unordered_map<u64, stored_byte> local;
 };
 
 /// One warp's wgmma operations, which are named by the time of their start.
@@ -125,6 +136,25 @@ struct map_acquire {
   clock released;
 };
 
+struct lock_state {
+  struct holding {
+    critical_section section;
+    u64 free_value;
+    /// The last that conflicts with another holder's, and the scope that reaches all of those.
+    record last_shared_access = {};
+    memory_scope needed = memory_scope::block;
+  };
+
+  std::vector<holding> held;
+  u32 last_barrier = 0;
+  /// It has read a lock that some thread had given back. What follows is kept only from then on.
+  bool is_handed_over = false;
+  /// What its threads would know in whatever order the locks were taken.
+  clock certain;
+  /// By address, a read and a write of others that the block's own accesses may have pushed out of the shadow.
+  std::unordered_map<u64, std::array<record, 2>> displaced;
+};
+
 struct block_state : block_threads {
   block_state(const machine::block& b, actor& of) : block_threads(b, of), source(b) {}
 
@@ -141,6 +171,7 @@ struct block_state : block_threads {
   std::array<lane_mask, 32> in_cluster_barrier{};
   std::deque<sighting> sightings;
   undefined_state undefined;
+  lock_state locks;
 
   /// For each warp, in a kernel that has wgmma.
   std::vector<product_state> products;

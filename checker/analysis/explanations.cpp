@@ -14,10 +14,6 @@ struct reason {
   std::string remedy;
 };
 
-const char* name_of(memory_scope scope) {
-  return std::array{"block", "cluster", "device", "system"}[static_cast<int>(scope)];
-}
-
 const char* apart_by(memory_scope needed) {
   return std::array{"in the same block", "in another block", "in another block",
                     "on another device"}[static_cast<int>(needed)];
@@ -35,6 +31,10 @@ class explainer {
 
   reason of_race() const {
     if (first_.strong && later_.how.strong) return of_two_strong_accesses();
+    return of_missing_order();
+  }
+
+  reason of_missing_order() const {
     if (std::optional<reason> found = of_flag()) return *found;
     if (who_.task != later_.who.task) return of_two_tasks();
     if (needed_ != memory_scope::block) {
@@ -121,6 +121,12 @@ class explainer {
       return {"the launches may overlap, and this thread has not waited for the earlier one",
               "call cudaGridDependencySynchronize() first, in every thread that touches that memory"};
     }
+    if (who_.task->is_hosts || later_.who.task->is_hosts) {
+      return {
+          "they are in different streams, and nothing makes one wait for the other; a copy or a memset may "
+          "return before it is done",
+          "use one stream, or an event between the two, or synchronise"};
+    }
     return {"they are in different streams, and nothing makes one wait for the other",
             "use one stream, or an event between the two"};
   }
@@ -193,6 +199,8 @@ class explainer {
 };
 
 std::string_view kind_of(const traits& first, const traits& second, relation how) {
+  if (first.lifetime != lifetime_event::none || second.lifetime != lifetime_event::none)
+    return kind::use_after_free;
   if (how == relation::lacks_proxy_fence) return kind::missing_proxy_fence;
   if (first.barrier != barrier_role::none || second.barrier != barrier_role::none)
     return kind::barrier_misuse;
@@ -202,7 +210,13 @@ std::string_view kind_of(const traits& first, const traits& second, relation how
 
 }  // namespace
 
+const char* name_of(memory_scope scope) {
+  return std::array{"block", "cluster", "device", "system"}[static_cast<int>(scope)];
+}
+
 std::string action_of(const traits& how) {
+  if (how.lifetime != lifetime_event::none)
+    return how.lifetime == lifetime_event::free ? "frees it" : "allocates it";
   if (how.barrier != barrier_role::none)
     return std::array{"initialises", "uses", "invalidates"}[static_cast<int>(how.barrier) - 1] +
            std::string(" the mbarrier");
@@ -213,7 +227,9 @@ std::string action_of(const traits& how) {
   return std::string(how.modifies ? "updates it"
                      : how.writes ? "writes it"
                                   : "reads it") +
-         (how.strong ? " atomically" : "");
+         (!how.strong       ? ""
+          : how.is_volatile ? " as volatile"
+                            : " atomically");
 }
 
 void report_race(findings& out, const history& past, machine::context& where, const record& earlier,
@@ -227,6 +243,16 @@ void report_race(findings& out, const history& past, machine::context& where, co
       return {fmt::format("{} {}: {}", subject, place, text.why), text.remedy, action_of(first),
               action_of(later.how)};
     };
+    if (first.lifetime == lifetime_event::allocation) {
+      return words("an access", {"its stream has not waited for the allocation",
+                                 "allocate it in that stream, or put an event between the two"});
+    }
+    if (found == kind::use_after_free) {
+      return words(
+          "an access and a free",
+          {"nothing makes the free wait for the access, and cudaFree does not wait for memory of a pool",
+           "free it with cudaFreeAsync in the stream of its last use, or put an event between the two"});
+    }
     if (found == kind::missing_proxy_fence && later.how.map_proxy) {
       return words("a copy uses a tensor map that was written",
                    {"the write was not released and then acquired by tensor-map fences",
@@ -257,6 +283,18 @@ void report_race(findings& out, const history& past, machine::context& where, co
     race.is_compilers =
         later.space == 0 && earlier.site == later.what.site && later.who.task->launch->program.is_from_triton;
     return race;
+  });
+}
+
+void report_volatile_race(findings& out, const history& past, machine::context& where, const record& earlier,
+                          const current_access& later, u64 address) {
+  out.add(kind::volatile_race, earlier, later.what, [&]() -> wording {
+    const traits& first = past.traits_of(earlier);
+    const reason text = explainer(past, earlier, later).of_missing_order();
+    return {fmt::format("{} of volatile data {}: {}",
+                        first.writes && later.how.writes ? "two writes" : "a read and a write",
+                        machine::describe_address(where, later.who.task->launch, address), text.why),
+            text.remedy, action_of(first), action_of(later.how)};
   });
 }
 

@@ -7,10 +7,15 @@
 
 namespace checker::analysis {
 
+const char* name_of(memory_scope scope);
+
 /// "writes", "starts a copy from here", "initialises an mbarrier".
 std::string action_of(const traits& how);
 
 void report_race(findings& out, const history& past, machine::context& where, const record& earlier,
                  const current_access& later, relation how, u64 address);
+
+void report_volatile_race(findings& out, const history& past, machine::context& where, const record& earlier,
+                          const current_access& later, u64 address);
 
 }  // namespace checker::analysis

@@ -28,6 +28,11 @@ class global_shadow {
     return found.pages ? *found.pages : found.pages.emplace(&found.memory);
   }
 
+  bool has_page(u64 address) const {
+    const part& found = parts_[part_of(address)];
+    return found.pages && found.pages->has_page(address);
+  }
+
   void forget(machine::worker_pool& workers) {
     std::vector<part*> used;
     for (part& each : parts_) {

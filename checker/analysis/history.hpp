@@ -6,6 +6,8 @@
 #include <map>
 #include <mutex>
 
+#include "analysis/critical_section.hpp"
+#include "analysis/host_range.hpp"
 #include "analysis/stable_array.hpp"
 #include "analysis/view.hpp"
 #include "machine/grid.hpp"
@@ -34,6 +36,10 @@ struct traits {
   /// It is every lane's own access.
   bool by_warp = false;
   barrier_role barrier = barrier_role::none;
+  bool is_volatile = false;
+  /// Of what a strong access reads.
+  ptx::value_use use = ptx::value_use::data;
+  lifetime_event lifetime = lifetime_event::none;
 
   auto operator<=>(const traits&) const = default;
 };
@@ -59,11 +65,14 @@ struct task {
   const machine::launch* launch = nullptr;
   int device = 0;
   bool is_checked = true;
+  bool is_hosts = false;
   /// Whoever knows this time on this timeline knows the whole task.
   u32 timeline = 0;
   u32 sequence = 0;
   /// It may run beside the kernel before it.
   bool overlaps = false;
+  /// See wide_ranges.
+  u64 wide_ranges_known = ~u64{0};
 
   /// What its threads know when they start, and after griddepcontrol.wait.
   clock start;
@@ -88,6 +97,8 @@ struct actor {
   /// Some thread outside it may know of it other than through its task.
   bool has_published = false;
   bool finished = false;
+  /// In the order of their ends. Null if it has had none.
+  std::shared_ptr<std::vector<critical_section>> sections = nullptr;
 };
 
 /// Identifies the threads that a scope reaches from an actor.

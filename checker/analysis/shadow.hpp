@@ -132,6 +132,8 @@ class shadow_memory {
     }
   }
 
+  bool has_page(u64 address) const { return pages_.contains(address / page_bytes); }
+
   /// Null if no strong write has come since the last weak one.
   signal* find_signal(u64 address) {
     const auto& signals = page_of(address).signals;

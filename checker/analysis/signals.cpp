@@ -11,6 +11,8 @@ void signal::write(warp_threads& w, u64 address, const record& what, machine::or
   if (!modifies) *this = {};
   last_write = what;
   last_release.reset();
+  observers.clear();
+  has_more_observers = false;
   const int lane = machine::first_lane(what.lanes);
   if (how.releases()) w.release_on(address, lane, how.scope);
   const by_scope<view>* own = w.released_on(address, lane);
@@ -34,6 +36,12 @@ void signal::write(warp_threads& w, u64 address, const record& what, machine::or
     return entry.first.first <= memory_scope::cluster && past.actor_of(entry.first.second).finished;
   });
   size_after_pruning_ = released_.size();
+}
+
+clock signal::released_to_any() const {
+  clock all = to_system_.order;
+  for (const auto& [unit, released] : released_) all.join(released.order);
+  return all;
 }
 
 void signal::read(warp_threads& w, int lane, machine::ordering how) const {

@@ -23,10 +23,19 @@ class signal {
     return has_many_sources_ || (source_ != nullptr && source_ != &reader);
   }
   const view& released_to_system() const { return to_system_; }
+  clock released_to_any() const;
 
   /// To explain a race: the last write, and the widest scope that it released to.
   record last_write;
   std::optional<memory_scope> last_release;
+
+  /// For volatile_rules: what a store wrote, who has looked at the last write as a flag, and who has read data since the last store.
+  std::optional<u64> last_value;
+  std::vector<record> observers;
+  bool has_more_observers = false;
+  std::vector<record> data_reads;
+  /// A thread has given it back as a lock.
+  bool is_lock = false;
 
  private:
   view& released_to(memory_scope scope, const actor& who);

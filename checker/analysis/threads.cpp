@@ -91,6 +91,15 @@ view warp_threads::known(lane_mask lanes) const {
   return result;
 }
 
+clock warp_threads::known_or_observed() const {
+  clock all;
+  const auto add = [&](lane_mask, const view& each) { all.join(each.order); };
+  views.for_each(existing_, add);
+  for (std::size_t scope = 0; extras_ && scope < all_scopes.size(); ++scope)
+    extras_->observed[all_scopes[scope]].for_each(existing_, add);
+  return all;
+}
+
 view warp_threads::release(lane_mask lanes) {
   view result = known(lanes);
   result.order.join(mark(strand::accesses, lanes));

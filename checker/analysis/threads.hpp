@@ -79,6 +79,8 @@ class warp_threads {
   view release(lane_mask lanes);
   /// The same without an entry for their accesses, which the caller is to add.
   view known(lane_mask lanes) const;
+  /// What any lane knows, or would after a fence.
+  clock known_or_observed() const;
 
   /// What a strong write or a relaxed arrival passes on to a scope, thanks to earlier fences.
   view fenced(lane_mask lanes, memory_scope scope) const;

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include <fmt/core.h>
 
 #include "machine/addressing.hpp"
 #include "machine/matrices.hpp"
 #include "machine/meeting.hpp"
+#include "machine/store_buffer.hpp"
 
 namespace checker::analysis {
 namespace {
@@ -69,6 +71,21 @@ lane_mask decided_by(machine::warp& w, const registers& undefined, const machine
   return decided;
 }
 
+/// It may put an element beside others, or pick one out.
+bool is_packing(const machine::instruction& next) {
+  static const std::set<std::string_view> opcodes{"mov", "cvt", "prmt", "shf", "bfi", "or", "lop3"};
+  return opcodes.contains(next.source->opcode);
+}
+
+bool only_moves_bits(const machine::instruction& next) {
+  static const std::set<std::string_view> opcodes{"shl", "shr", "and", "bfe", "selp"};
+  const auto is_float = [](std::string_view modifier) {
+    return modifier.starts_with('f') || modifier.starts_with("bf");
+  };
+  if (next.source->opcode == "cvt") return std::ranges::none_of(next.source->modifiers, is_float);
+  return is_packing(next) || opcodes.contains(next.source->opcode);
+}
+
 taint result_of(machine::warp& w, const registers& undefined, const machine::instruction& next,
                 lane_mask lanes) {
   const machine::data_flow& flow = *next.flow;
@@ -83,6 +100,18 @@ taint result_of(machine::warp& w, const registers& undefined, const machine::ins
   }
   if (result.lanes != 0 && (opcode == "and" || opcode == "or"))
     result.lanes &= ~decided_by(w, undefined, flow, opcode == "and");
+  if (result.lanes == 0 || !result.from.is_global()) return result;
+  result.from.is_computed = result.from.is_computed || !only_moves_bits(next) ||
+                            (opcode == "selp" && undefined.of(flow.predicate_inputs[0], lanes).lanes != 0);
+  // A register with a defined element counts as defined, since that may be the only one that is used.
+  const std::size_t packed = opcode == "prmt" || opcode == "shf" || opcode == "bfi" ? 2 : flow.inputs.size();
+  for (std::size_t i = 0; is_packing(next) && i < std::min(packed, flow.inputs.size()); ++i) {
+    lane_mask says_nothing = undefined.of(flow.inputs[i], lanes).lanes;
+    if (opcode == "prmt")
+      machine::for_each_lane(
+          lanes, [&](int lane) { says_nothing |= w.values(flow.inputs[i])[lane] == 0 ? lane_bit(lane) : 0; });
+    result.lanes &= says_nothing;
+  }
   return result;
 }
 
@@ -90,6 +119,45 @@ bool is_all_defined(const machine::warp& w, u64 address, u64 bytes) {
   const std::vector<u8>& is_defined = owner_of(w.block.cluster, address).undefined.is_defined;
   return !is_defined.empty() &&
          std::memchr(&is_defined[machine::shared_offset_of(address)], 0, bytes) == nullptr;
+}
+
+bool is_local(u64 address) { return machine::window::contains(machine::window::local, address); }
+
+u64 local_key(const machine::warp& w, int lane, u64 address) {
+  return static_cast<u64>(w.index * machine::warp_size + lane) << 32 | static_cast<u32>(address);
+}
+
+/// The aligned word that holds the address, whose byte is at `contents`.
+u32 word_round(u64 address, const std::byte* contents) {
+  u32 word = 0;
+  std::memcpy(&word, contents - address % sizeof word, sizeof word);
+  return word;
+}
+
+/// A quick test, which errs towards true: whether the access may read or write what looks like unwritten global memory.
+bool may_meet_unwritten(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
+                        const machine::per_lane<u64>& addresses,
+                        const machine::per_lane<std::byte*>& contents) {
+  bool found = false;
+  if (what.kind != machine::access_kind::store) {
+    machine::for_each_lane(lanes, [&](int lane) {
+      const std::byte* first = contents[lane] - addresses[lane] % sizeof(u32);
+      for (int at = 0; at < what.bytes; at += sizeof(u32))
+        found |= word_round(0, first + at) == machine::unwritten_word;
+    });
+    return found;
+  }
+  const u64 step = std::min(what.element_bytes, 8), compared = std::min(step, unwritten_memory::word_bytes);
+  u64 offset = 0;
+  for (const machine::reg row : w.instruction_of(first_lane(lanes)).flow->inputs) {
+    const u64* values = w.values(row);
+    machine::for_each_lane(lanes, [&](int lane) {
+      found |= unwritten_memory::look_unwritten(values[lane], addresses[lane] + offset, compared) ||
+               values[lane] >> 32 == machine::unwritten_word;
+    });
+    offset += step;
+  }
+  return found;
 }
 
 bool is_all_defined(const machine::warp& w, lane_mask lanes, int bytes,
@@ -129,13 +197,18 @@ void undefined_values::report_use(const machine::warp& w, const taint& value, co
   if (value.lanes == 0) return;
   const u64 address = value.from.address;
   out_.add(
-      address != 0 ? report::kind::unwritten_shared : report::kind::absent_lane, value.from.what,
-      here(w, value.lanes), [&]() -> wording {
+      value.from.is_global() ? report::kind::unwritten_global
+      : address != 0         ? report::kind::unwritten_shared
+                             : report::kind::absent_lane,
+      value.from.what, here(w, value.lanes), [&]() -> wording {
         if (address != 0) {
           return {fmt::format("a value is used that was read {}, where nothing had been written",
                               machine::describe_address(w.context, &w.launch, address)),
-                  "write every element that is read, tails included, and sync before reading", "reads it",
-                  use};
+                  value.from.is_global()
+                      ? "write or clear it first, or keep what is not written from the result; a copy of "
+                        "unwritten memory is unwritten too"
+                      : "write every element that is read, tails included, and sync before reading",
+                  "reads it", use};
         }
         return {
             "a value is used that was shuffled from a lane that has exited, does not exist, or is not in the "
@@ -183,39 +256,93 @@ std::optional<undefined_values::origin> undefined_values::undefined_at(const mac
   return stored != memory.stored.end() ? stored->second : origin{here(w, lane_bit(lane)), address};
 }
 
+std::optional<undefined_values::origin> undefined_values::read_piece(const machine::warp& w,
+                                                                     const piece& at) {
+  if (is_shared(at.address)) return undefined_at(w, at.lane, at.address, at.bytes);
+  if (at.contents == nullptr) return std::nullopt;
+  if (is_local(at.address)) {
+    const auto& local = state_of(w.block).undefined.local;
+    std::optional<origin> from;
+    for (u64 i = 0; i < at.bytes; ++i) {
+      const auto found = local.find(local_key(w, at.lane, at.address + i));
+      if (found == local.end() || found->second.value != at.contents[i]) return std::nullopt;
+      from = found->second.from;
+    }
+    return from;
+  }
+  if (at.address < machine::window::global) return std::nullopt;
+  for (u64 i = 0; i < at.bytes; i += unwritten_memory::word_bytes) {
+    if (word_round(at.address + i, at.contents + i) != machine::unwritten_word ||
+        !global_.is_unwritten(at.address + i))
+      return std::nullopt;
+  }
+  return origin{here(w, lane_bit(at.lane)), at.address};
+}
+
+void undefined_values::write_piece(const machine::warp& w, const piece& at,
+                                   const std::optional<origin>& from) {
+  if (is_shared(at.address)) {
+    block_state& owner = owner_of(w.block.cluster, at.address);
+    const u32 offset = machine::shared_offset_of(at.address);
+    define(owner.undefined, owner, offset, at.bytes, !from);
+    for (u32 i = 0; from && i < at.bytes; ++i) owner.undefined.stored[offset + i] = *from;
+    return;
+  }
+  if (is_local(at.address)) {
+    auto& local = state_of(w.block).undefined.local;
+    for (u64 i = 0; i < at.bytes; ++i) {
+      const u64 key = local_key(w, at.lane, at.address + i);
+      from ? static_cast<void>(local[key] = {*from, static_cast<std::byte>(at.value >> 8 * i)})
+           : static_cast<void>(local.erase(key));
+    }
+    return;
+  }
+  if (from && (!from->is_global() || from->is_computed))
+    report_use(w, {lane_bit(at.lane), *from}, "stores it");
+  for (u64 i = 0; i < at.bytes; i += unwritten_memory::word_bytes) {
+    if (unwritten_memory::look_unwritten(at.value >> 8 * i, at.address + i,
+                                         std::min(at.bytes, unwritten_memory::word_bytes)))
+      global_.set_written(at.address + i, !from);
+  }
+}
+
 void undefined_values::on_access(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
-                                 const machine::per_lane<u64>& addresses) {
-  if (!w.is_watched && !is_shared(addresses[first_lane(lanes)])) return;
-  const machine::data_flow& flow = *w.instruction_of(first_lane(lanes)).flow;
+                                 const machine::per_lane<u64>& addresses,
+                                 const machine::per_lane<std::byte*>* contents) {
   const bool reads = what.kind != machine::access_kind::store,
              writes = what.kind != machine::access_kind::load;
-  const int step = std::min(what.element_bytes, 8);
-  if (!w.is_watched && !writes && is_all_defined(w, lanes, what.bytes, addresses)) return;
+  if (const u64 first = addresses[first_lane(lanes)]; !w.is_watched) {
+    const bool is_plain = is_shared(first) ? !writes && is_all_defined(w, lanes, what.bytes, addresses)
+                          : is_local(first)
+                              ? state_of(w.block).undefined.local.empty()
+                              : first < machine::window::global || first >= machine::window::global_end ||
+                                    contents == nullptr ||
+                                    !may_meet_unwritten(w, lanes, what, addresses, *contents);
+    if (is_plain) return;
+  }
+  const machine::instruction& at = w.instruction_of(first_lane(lanes));
+  const machine::data_flow& flow = *at.flow;
+  // A sum with an undefined value is one too.
+  const bool keeps_old = reads && writes && std::ranges::count(at.source->modifiers, "exch") == 0;
+  const u64 step = std::min(what.element_bytes, 8);
   registers undefined(w);
-  for (int i = 0; i * step < what.bytes; ++i) {
-    const auto row = static_cast<std::size_t>(i);
-    const taint operand =
-        writes && row < flow.inputs.size() ? undefined.of(flow.inputs[row], lanes) : taint{};
+  for (std::size_t row = 0; row * step < static_cast<u64>(what.bytes); ++row) {
+    const bool has_operand = writes && row < flow.inputs.size();
+    const taint operand = has_operand ? undefined.of(flow.inputs[row], lanes) : taint{};
     taint loaded;
     machine::for_each_lane(lanes, [&](int lane) {
-      const u64 address = addresses[lane] + static_cast<u64>(i) * step;
-      const bool is_tainted = machine::has_lane(operand.lanes, lane);
-      if (!is_shared(address)) {
-        if (is_tainted && !machine::window::contains(machine::window::local, address))
-          report_use(w, {lane_bit(lane), operand.from}, "stores it");
-        return;
-      }
-      const std::optional<origin> old = reads ? undefined_at(w, lane, address, step) : std::nullopt;
+      const piece part{lane, addresses[lane] + row * step, step,
+                       contents != nullptr ? (*contents)[lane] + row * step : nullptr,
+                       has_operand ? w.values(flow.inputs[row])[lane] : 0};
+      const std::optional<origin> old =
+          reads && !at.only_steers_prefetch ? read_piece(w, part) : std::nullopt;
       if (old) merge(loaded, {lane_bit(lane), *old});
       if (!writes) return;
-      // A sum with an undefined value is one too.
-      const auto& modifiers = w.instruction_of(lane).source->modifiers;
-      const std::optional<origin> next = is_tainted                                          ? operand.from
-                                         : old && std::ranges::count(modifiers, "exch") == 0 ? old
-                                                                                             : std::nullopt;
-      block_state& owner = owner_of(w.block.cluster, address);
-      define(owner.undefined, owner, machine::shared_offset_of(address), step, !next);
-      if (next) owner.undefined.stored[machine::shared_offset_of(address)] = *next;
+      std::optional<origin> next = machine::has_lane(operand.lanes, lane) ? operand.from
+                                   : keeps_old                            ? old
+                                                                          : std::nullopt;
+      if (next && keeps_old) next->is_computed = true;
+      write_piece(w, part, next);
     });
     if (reads && row < flow.outputs.size()) undefined.set(flow.outputs[row], lanes, loaded);
   }
@@ -251,9 +378,29 @@ void undefined_values::on_copy(const machine::copy_event& copy, std::span<const 
   }
   for (const auto& [address, bytes] : sources) {
     for (u64 offset = 0; is_shared(address) && offset < bytes; offset += word) {
-      if (const std::optional<origin> from = undefined_at(w, copy.lane, address + offset, word))
+      const std::optional<origin> from = undefined_at(w, copy.lane, address + offset, word);
+      if (from && (!from->is_global() || from->is_computed))
         return report_use(w, {lane_bit(copy.lane), *from}, "copies it out");
     }
+  }
+}
+
+void undefined_values::on_plain_copy(const machine::copy_event& copy) {
+  const machine::warp& w = *copy.issuer;
+  machine::allocation* owner =
+      is_shared(copy.destination) && copy.source_bytes != 0 ? w.context.memory.find(copy.source) : nullptr;
+  if (owner == nullptr) return;
+  const std::byte* source = owner->bytes(copy.source, copy.source_bytes);
+  constexpr u64 word = unwritten_memory::word_bytes;
+  for (u64 offset = 0; offset + word <= copy.source_bytes; offset += word) {
+    // Its own cluster may have written it since it began to run ahead.
+    std::array<std::byte, word> seen{};
+    if (word_round(0, source + offset) != machine::unwritten_word) continue;
+    machine::store_buffer* stores = w.block.cluster.stores;
+    if (stores != nullptr) stores->read(seen.data(), source + offset, word);
+    const auto from = read_piece(
+        w, {copy.lane, copy.source + offset, word, stores != nullptr ? seen.data() : source + offset, 0});
+    if (from) write_piece(w, {copy.lane, copy.destination + offset, word, nullptr, 0}, from);
   }
 }
 
@@ -270,7 +417,8 @@ void undefined_values::on_matrix_move(machine::warp& w, const machine::matrix_mo
         lines, [&](u64 line) { return !is_shared(line) || is_all_defined(w, line, line_bytes); });
     if (has_all && !w.is_watched) return;
     return set_fragment(undefined, held, [&](const machine::fragment::element& each) {
-      return has_all ? std::nullopt : undefined_at(w, each.lane, address_of(each), size);
+      return has_all || !is_shared(address_of(each)) ? std::nullopt
+                                                     : undefined_at(w, each.lane, address_of(each), size);
     });
   }
   for (const machine::fragment::element& each : held.elements) {
@@ -326,9 +474,11 @@ void undefined_values::on_product(machine::warp& w, const machine::product_event
     const auto in = [](const auto& rows, std::size_t which) {
       return which < rows.size() ? rows[which] : std::nullopt;
     };
-    return in(of_a, each.row)      ? of_a[each.row]
-           : in(of_b, each.column) ? of_b[each.column]
-                                   : origins[each.row * result.columns + each.column];
+    std::optional<origin> from = in(of_a, each.row)      ? of_a[each.row]
+                                 : in(of_b, each.column) ? of_b[each.column]
+                                                         : origins[each.row * result.columns + each.column];
+    if (from) from->is_computed = true;
+    return from;
   });
 }
 

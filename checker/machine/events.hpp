@@ -183,7 +183,9 @@ class observer {
   virtual void batch_ended() {}
 
   /// Before it takes effect. Addresses are generic.
-  virtual void accessed(warp&, lane_mask, const memory_access&, const per_lane<u64>& /*addresses*/) {}
+  /// It comes before the access. `contents`, if not null, has where each lane's bytes are, among the others of their aligned word.
+  virtual void accessed(warp&, lane_mask, const memory_access&, const per_lane<u64>& /*addresses*/,
+                        const per_lane<std::byte*>* /*contents*/) {}
   virtual void synchronised(const warp&, lane_mask, const sync_event&) {}
   virtual void copy_issued(const copy_event&) {}
   virtual void tensor_copy_issued(const tensor_copy_event&) {}

@@ -142,6 +142,8 @@ struct cluster {
   store_buffer* stores = nullptr;
   /// Any wait may land such a copy, which no buffer can hold.
   bool reduces_to_global = false;
+  /// Its observer must see each access as it is made.
+  bool is_kept_in_step = false;
   /// What it threw while it ran ahead.
   std::exception_ptr failure;
   mutable void* observer_data = nullptr;
@@ -151,7 +153,9 @@ struct cluster {
   void pin(allocation* used);
   void finish();
   extent block_index(u64 rank) const;
-  bool may_run_ahead() const { return stage != stages::finished && !reduces_to_global && !failure; }
+  bool may_run_ahead() const {
+    return stage != stages::finished && !reduces_to_global && !is_kept_in_step && !failure;
+  }
 
   template <class Visit>
   void for_each_warp(Visit visit) {

@@ -146,6 +146,7 @@ void linker::decode(const function_layout& layout) {
   };
   const std::set<const ptx::instruction*> steering = ptx::loads_that_only_steer_prefetches(function);
   const auto feeding = ptx::loads_that_only_feed_stores(function);
+  const auto uses = ptx::uses_of_reads(function);
   std::map<const ptx::instruction*, std::vector<action>> before_store;
   u32 pc = result.routines[layout.routine].entry;
   for (const ptx::instruction& source : function.instructions) {
@@ -160,6 +161,7 @@ void linker::decode(const function_layout& layout) {
       }
       if (auto loads = before_store.extract(&source))
         decoded.run = after(std::move(loads.mapped()), decoded.run);
+      if (const auto use = uses.find(&source); use != uses.end()) decoded.use = use->second;
       decoded.only_steers_prefetch = steering.contains(&source);
       if (decoded.only_steers_prefetch) decoded.communicates = nullptr;
     } catch (const refusal& error) {

@@ -87,7 +87,7 @@ void allocation::materialise(u64 page) {
   if (wanted == ready) return;
   const std::span<std::byte> bytes(host_ + page * page_bytes, page_bytes);
   if (wanted == untouched) {
-    fill_with_garbage(bytes);
+    std::fill_n(reinterpret_cast<u32*>(bytes.data()), page_bytes / sizeof(u32), unwritten_word);
   } else {
     std::memset(bytes.data(), wanted - filled, bytes.size());
   }

@@ -35,8 +35,10 @@ constexpr bool contains(u64 start, u64 address) { return address - start < size;
 constexpr bool is_device_address(u64 address) { return address >= shared && address < global_end; }
 }  // namespace window
 
-/// What fresh memory holds: huge or NaN in every float format, so that no tolerance forgives it.
+/// What fresh shared and local memory holds: huge or NaN in every float format, so that no tolerance forgives it.
 void fill_with_garbage(std::span<std::byte> bytes);
+/// Each word of fresh device memory, which is such garbage too.
+inline constexpr u32 unwritten_word = 0xfe7dff7e;
 
 enum class memory_kind { device, variable, constant, pinned, registered, managed };
 

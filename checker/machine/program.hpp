@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "machine/basics.hpp"
-#include "ptx/module.hpp"
+#include "ptx/read_uses.hpp"
 
 namespace checker::machine {
 
@@ -56,6 +56,7 @@ struct instruction {
   /// Set if it may reach beyond its cluster other than by a weak access to global memory, and says whether these
   /// lanes would. A cluster that runs ahead stops before it.
   std::function<bool(warp&, lane_mask)> communicates = {};
+  ptx::value_use use = ptx::value_use::polls;
 };
 
 /// An instruction, then the calls that it is inside, the innermost first.

@@ -46,7 +46,7 @@ action repeat_of(const instruction& load, const address_operand& where, memory_a
     if (lanes == 0 || w.context.events == nullptr) return;
     per_lane<u64> addresses;
     for_lanes_in_parallel(lanes, [&](int lane) { addresses[lane] = where.generic(w, lane); });
-    w.context.events->accessed(w, lanes, what, addresses);
+    w.context.events->accessed(w, lanes, what, addresses, nullptr);
   };
 }
 
@@ -91,7 +91,7 @@ action zero_shared(decoder& d) {
       std::byte* bytes = locate_range(w, lane, where.space, addresses[lane], count, 8, true).data;
       if (w.context.events != nullptr) {
         w.context.events->accessed(w, lane_bit(lane), {access_kind::store, static_cast<int>(count), 8},
-                                   addresses);
+                                   addresses, nullptr);
       }
       std::fill_n(bytes, count, std::byte{0});
       ++w.activity.changes;

@@ -84,6 +84,15 @@ action small_copy(decoder& d) {
   };
 }
 
+void expect_target(warp& w, int lane, bool holds, const char* problem) {
+  if (holds) return;
+  raise_fault(w, lane, "copy-misuse", "starts a copy", problem,
+              "send to another block of the cluster, on a barrier in that block; within a block, use "
+              "ordinary stores");
+}
+
+constexpr const char* barrier_elsewhere = "the barrier of a copy is not in the block that it writes to";
+
 u32 bulk_size(warp& w, reg size, int lane) {
   const u32 bytes = value_of(w, size, lane);
   if (bytes % bulk_unit != 0) {
@@ -107,6 +116,9 @@ action bulk_copy(decoder& d, bool reduces) {
   if (reduces) d.communicates_through(to);
   const auto begin = [=, size = d.input(2)](warp& w, int lane, u64 destination, u64 barrier) {
     const u32 bytes = bulk_size(w, size, lane);
+    if (to.space != state_space::global && from.space != state_space::global)
+      expect_target(w, lane, rank_of(destination) != static_cast<u32>(w.block.rank),
+                    "a bulk copy from shared memory goes to its own block");
     const copy_event what{&w,    lane, destination, from.generic(w, lane), bytes,
                           bytes, true, barrier,     type.bytes()};
     pending_copy copy = begin_copy(w, what, to.space, from.space, bulk_unit);
@@ -121,6 +133,20 @@ action bulk_copy(decoder& d, bool reduces) {
   }
 
   return to_blocks(d, to, 3, begin);
+}
+
+action bulk_prefetch(decoder& d) {
+  skip_cache_hints(d);
+  return [from = d.address(0, d.take_space()), size = d.input(1)](warp& w, lane_mask lanes) {
+    for_each_lane(lanes, [&](int lane) {
+      bulk_size(w, size, lane);
+      if (from.generic(w, lane) % bulk_unit == 0) return;
+      raise_fault(w, lane, "misaligned", "starts a prefetch",
+                  fmt::format("a bulk prefetch at {:#x}; the address must be a multiple of {}",
+                              from.generic(w, lane), bulk_unit),
+                  "round the address up, and the size down");
+    });
+  };
 }
 
 action arrive_when_copied(decoder& d) {
@@ -167,11 +193,7 @@ action any_form(decoder& d) {
       wait(w, lanes);
     };
   }
-  if (d.take("prefetch")) {
-    skip_cache_hints(d);
-    d.take_space();
-    return no_effect();
-  }
+  if (d.take("prefetch")) return bulk_prefetch(d);
   if (d.take("mbarrier")) return arrive_when_copied(d);
   return bulk ? bulk_copy(d, d.take("reduce")) : small_copy(d);
 }
@@ -188,6 +210,9 @@ action from_registers(decoder& d, bool reduces) {
     for_each_lane(lanes, [&](int lane) {
       const auto bytes = static_cast<u32>(values.rows.size() * values.bytes);
       const u64 on = checked(w, lane, barrier, barrier.generic(w, lane));
+      expect_target(w, lane, w.block.cluster.blocks.size() > 1,
+                    "an asynchronous store needs a cluster of several blocks");
+      expect_target(w, lane, rank_of(on) == rank_of(to.generic(w, lane)), barrier_elsewhere);
       const copy_event what{&w,    lane, to.generic(w, lane),       0, bytes, 0,
                             false, on,   reduces ? values.bytes : 0};
       pending_copy copy = begin_copy(w, what, state_space::cluster_shared, space, bytes);
@@ -216,7 +241,9 @@ action to_blocks(decoder& d, const address_operand& to, std::size_t barrier,
   return [=, begin = std::move(begin)](warp& w, lane_mask lanes) {
     for_each_lane(lanes, [&](int lane) {
       const auto send = [&](u64 destination, u64 on) {
-        complete_on_barrier(w, begin(w, lane, destination, checked(w, lane, where, on)));
+        pending_copy copy = begin(w, lane, destination, checked(w, lane, where, on));
+        expect_target(w, lane, rank_of(on) == rank_of(destination), barrier_elsewhere);
+        complete_on_barrier(w, std::move(copy));
       };
       if (!targets) return send(to.generic(w, lane), where.generic(w, lane));
       for_each_lane(static_cast<u16>(value_of(w, *targets, lane)), [&](int rank) {

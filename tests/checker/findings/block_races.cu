@@ -122,6 +122,7 @@ __global__ void through_volatile(volatile int* values, bool sync) {
 // OPTIONS --volatile-is-plain
 SCENARIO(volatile_payload) { through_volatile<<<1, 64>>>(zeros(128), fixed); }
 
+// OPTIONS --ignore volatile-race
 SCENARIO(volatile_is_atomic) { through_volatile<<<1, 64>>>(zeros(128), !fixed); }
 
 __global__ void sum_tile(int* out, unsigned written, unsigned used) {

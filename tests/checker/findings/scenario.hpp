@@ -16,7 +16,11 @@ inline std::map<std::string, void (*)(bool)>& all() noexcept {
   return scenarios;
 }
 
-inline bool add(const char* name, void (*run)(bool)) noexcept { return all().emplace(name, run).second; }
+inline bool add(const char* name, void (*run)(bool)) noexcept {
+  if (all().emplace(name, run).second) return true;
+  std::fprintf(stderr, "two scenarios are called %s\n", name);
+  std::abort();
+}
 
 inline void check(cudaError_t error) {
   if (error == cudaSuccess) return;

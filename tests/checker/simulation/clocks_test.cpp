@@ -43,8 +43,8 @@ class dense_clocks : public observer {
 
   std::set<u64> racy_words;
 
-  void accessed(warp& w, lane_mask lanes, const memory_access& what,
-                const per_lane<u64>& addresses) override {
+  void accessed(warp& w, lane_mask lanes, const memory_access& what, const per_lane<u64>& addresses,
+                [[maybe_unused]] const per_lane<std::byte*>* contents) override {
     if (addresses[first_lane(lanes)] < window::global) return;
     for_each_lane(lanes, [&](int lane) {
       what.ordering.order == memory_order::weak ? use_data(id_of(w, lane), what, addresses[lane])
@@ -208,11 +208,11 @@ struct one_word : checker::analysis::analyser {
   using analyser::analyser;
   u64 word = 0;
 
-  void accessed(warp& w, lane_mask lanes, const memory_access& what,
-                const per_lane<u64>& addresses) override {
+  void accessed(warp& w, lane_mask lanes, const memory_access& what, const per_lane<u64>& addresses,
+                [[maybe_unused]] const per_lane<std::byte*>* contents) override {
     const bool is_flag = what.ordering.order != memory_order::weak;
     if (is_flag || word - addresses[first_lane(lanes)] < static_cast<u64>(what.bytes))
-      analyser::accessed(w, lanes, what, addresses);
+      analyser::accessed(w, lanes, what, addresses, contents);
   }
 };
 
