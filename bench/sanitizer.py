@@ -13,11 +13,15 @@ TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
 SCENARIOS = """missing_block_barrier scratch_reused shuffle_is_no_barrier plain_read_of_atomic relaxed_write
 narrow_release release_without_barrier two_streams read_before_wait stale_load barrier_before_wait
 source_rewritten refill_without_fence fence_in_empty_loop rewritten_under_store unwritten_tail
-shuffle_from_absent_lane other_halfs_mask all_initialise shared_id block_has_left past_the_end"""
+shuffle_from_absent_lane other_halfs_mask all_initialise shared_id block_has_left past_the_end
+sum_of_unwritten_tail unwritten_through_memcpy counters_not_cleared pool_memory_freed_in_use
+freed_in_other_stream used_before_allocation pageable_copy_not_landed volatile_behind_narrow_fence
+write_after_unlock"""
 
 
 def reports(program: str, scenario: str, tool: str) -> bool:
-    command = ["compute-sanitizer", f"--tool={tool}", program, scenario, "wrong"]
+    options = ["--track-stream-ordered-races=all"] if tool == "memcheck" else []
+    command = ["compute-sanitizer", f"--tool={tool}", *options, program, scenario, "wrong"]
     output = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
     summary = re.search(r"SUMMARY: (\d+)", output)
     if not summary:

@@ -39,6 +39,7 @@ cudaError_t runtime_code_of(error cause) {
     case error::capture_unsupported: return cudaErrorStreamCaptureUnsupported;
     case error::capture_invalidated: return cudaErrorStreamCaptureInvalidated;
     case error::capture_merge: return cudaErrorStreamCaptureMerge;
+    case error::capture_wrong_thread: return cudaErrorStreamCaptureWrongThread;
     case error::capture_unmatched: return cudaErrorStreamCaptureUnmatched;
     case error::capture_unjoined: return cudaErrorStreamCaptureUnjoined;
     case error::capture_isolation: return cudaErrorStreamCaptureIsolation;

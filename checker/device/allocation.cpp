@@ -25,6 +25,46 @@ allocation& starting_at(platform& p, const void* start, std::initializer_list<me
   return *memory;
 }
 
+memory_call step_in_life(const allocation& memory, analysis::lifetime_event event, const char* name,
+                         std::function<void()> run) {
+  return {std::move(run), name, {{memory.address(), memory.size(), true, event}}};
+}
+
+/// Whatever holds the result keeps a graph's memory in place.
+std::shared_ptr<void> keeper_of(platform& p, u64 address) {
+  graph_memory& kept = p.graph_allocations[address];
+  std::shared_ptr<void> keeper = kept.nodes.lock();
+  if (keeper) return keeper;
+  kept.nodes = keeper = {&kept, [&p, address](void*) {
+                           if (p.graph_allocations.at(address).is_allocated) return;
+                           p.graph_allocations.erase(address);
+                           p.release(address);
+                         }};
+  return keeper;
+}
+
+/// Returns whether the memory stays, for a graph that can allocate it again.
+bool give_back_to_graph(platform& p, u64 address) {
+  const auto found = p.graph_allocations.find(address);
+  if (found == p.graph_allocations.end()) return false;
+  require(std::exchange(found->second.is_allocated, false));
+  if (!found->second.nodes.expired()) return true;
+  p.graph_allocations.erase(found);
+  return false;
+}
+
+/// The free waits for nothing. The bytes last until the work under way is done, which can so be checked to its end.
+void free_at_once(platform& p, const allocation& memory) {
+  const u64 address = memory.address();
+  const int device = memory.device();
+  const bool stays = give_back_to_graph(p, address);
+  p.wait_unobserved(p.engine.work.submit(
+      {device, step_in_life(memory, analysis::lifetime_event::free, "cudaFree", [] {})}, nullptr, {}));
+  if (stays) return;
+  if (p.engine.work.pending() == 0) return p.release(address);
+  p.after_all_on(device, {[&p, address] { p.release(address); }});
+}
+
 }  // namespace
 
 void* allocate(platform& p, context& owner, std::size_t bytes, memory_kind kind) {
@@ -51,30 +91,58 @@ void register_host_memory(platform& p, context& owner, void* start, std::size_t 
 void free_when_idle(platform& p, const void* start, std::initializer_list<memory_kind> kinds,
                     error if_unknown) {
   const allocation& memory = starting_at(p, start, kinds, if_unknown);
+  if (p.is_of_pool(memory.address())) return free_at_once(p, memory);
   const int owner = memory.device();
   const bool is_for_all = memory.is_host_visible();
   for (int device = 0; device < p.model.devices; ++device) {
-    if (is_for_all || device == owner || p.peers.contains({device, owner})) p.synchronise_device(device);
+    if (!is_for_all && device != owner && !p.peers.contains({device, owner})) continue;
+    // A free is not promised to order other work. But the host may give its addresses out again, and then their past must be over.
+    is_for_all ? p.synchronise(p.after_all_on(device)) : p.wait_unobserved(p.after_all_on(device));
   }
   // Again, as another thread may have freed it meanwhile.
   p.release(starting_at(p, start, kinds, if_unknown).address());
 }
 
-void* memory_pool::allocate(platform& p, std::size_t bytes) const {
+void* memory_pool::allocate(platform& p, stream& on, std::size_t bytes) const {
   if (bytes == 0) return nullptr;
   const u64 address = allocate_on(p, device, bytes, memory_kind::device);
   p.set_owner(address, p.primary_context(device), usage);
+  const std::shared_ptr<void> keeper = on.capturing ? keeper_of(p, address) : nullptr;
+  p.submit(on, {on.device(), step_in_life(*p.memory.find(address), analysis::lifetime_event::allocation,
+                                          "cudaMallocAsync", [keeper] {})});
   return std::bit_cast<void*>(address);
 }
 
 void free_in_order(platform& p, stream& on, const void* start) {
-  const u64 address = starting_at(p, start, {memory_kind::device}).address();
-  const auto release = [&p, address] { p.release(address); };
-  // A graph's memory keeps its address from launch to launch, so it lasts as long as a copy of this task.
-  const std::shared_ptr<void> with_graph(nullptr, [release, captured = on.capturing != nullptr](void*) {
-    if (captured) release();
-  });
-  p.submit(on, {on.device(), on.capturing ? memory_call{[with_graph] {}} : memory_call{release}});
+  const allocation& memory = starting_at(p, start, {memory_kind::device});
+  const u64 address = memory.address();
+  std::function<void()> run = [&p, address] { p.release(address); };
+  if (on.capturing) {
+    require(p.graph_allocations.contains(address));
+    run = [keeper = keeper_of(p, address)] {};
+  } else if (give_back_to_graph(p, address)) {
+    run = [] {};
+  }
+  p.submit(on, {on.device(),
+                step_in_life(memory, analysis::lifetime_event::free, "cudaFreeAsync", std::move(run))});
+}
+
+void renew_memory(platform& p, const graph_instance& instance) {
+  std::vector<analysis::host_range> steps;
+  for (const graph::node& each : instance.nodes.nodes) {
+    const auto* call = std::get_if<memory_call>(&each.work.what);
+    if (call != nullptr && call->ranges.size() == 1 &&
+        call->ranges[0].lifetime != analysis::lifetime_event::none)
+      steps.push_back(call->ranges[0]);
+  }
+  const auto allocates = [](const analysis::host_range& step) {
+    return step.lifetime == analysis::lifetime_event::allocation;
+  };
+  for (const analysis::host_range& step : steps)
+    require(!allocates(step) || instance.frees_on_launch ||
+            !p.graph_allocations.at(step.address).is_allocated);
+  for (const analysis::host_range& step : steps)
+    p.graph_allocations.at(step.address).is_allocated = allocates(step);
 }
 
 }  // namespace checker::device

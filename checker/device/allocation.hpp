@@ -16,7 +16,7 @@ std::pair<std::size_t, std::size_t> pitch_and_size(std::size_t width, std::size_
 /// Lets kernels reach the host's own memory.
 void register_host_memory(platform& p, context& owner, void* start, std::size_t bytes);
 
-/// First waits for every device that can reach it.
+/// First waits for every device that can reach it, unless it is of a pool.
 void free_when_idle(platform& p, const void* start, std::initializer_list<machine::memory_kind> kinds,
                     error if_unknown = error::invalid_value);
 
@@ -27,9 +27,12 @@ struct memory_pool {
   /// Kept for the program to read back.
   std::map<int, machine::u64> settings = {};
 
-  void* allocate(platform& p, std::size_t bytes) const;
+  void* allocate(platform& p, stream& on, std::size_t bytes) const;
 };
 
 void free_in_order(platform& p, stream& on, const void* start);
+
+/// Before a graph is launched, which fails if what it allocates is still allocated.
+void renew_memory(platform& p, const graph_instance& instance);
 
 }  // namespace checker::device

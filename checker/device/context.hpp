@@ -6,6 +6,7 @@
 
 namespace checker::device {
 
+struct operation;
 struct stream;
 
 /// A program's share of a device. Contexts of one device reach the same memory, but nothing orders their work.
@@ -19,6 +20,9 @@ struct context {
   std::shared_ptr<stream> legacy_stream;
   /// By the thread's number.
   std::map<int, std::shared_ptr<stream>> thread_streams;
+
+  /// The last copy to or from a peer that has no stream.
+  std::shared_ptr<operation> before_all_streams;
 
   /// Kept for the program to read back. None changes how a kernel runs here.
   struct preferences {

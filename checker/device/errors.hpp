@@ -37,6 +37,7 @@ enum class error {
   capture_unjoined,
   capture_isolation,
   capture_implicit,
+  capture_wrong_thread,
   captured_event,
   graph_update_failed,
   invalid_cluster_size,

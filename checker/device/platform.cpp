@@ -60,7 +60,7 @@ void platform::end_context(context& which) {
   which.settings = {};
   for (auto next = owners_.begin(); next != owners_.end();) {
     const auto& [address, held] = *next++;
-    if (held.owner == &which) release(address);
+    if (held.owner == &which && !held.usage) release(address);
   }
   if (std::ranges::any_of(contexts_, [&](const context& c) { return c.device == device && c.is_active; }))
     return;
@@ -78,6 +78,11 @@ void platform::set_owner(machine::u64 address, context& owner, std::shared_ptr<m
 context& platform::owner_of(const machine::allocation& which) {
   const auto found = owners_.find(which.address());
   return found != owners_.end() ? *found->second.owner : primary_context(std::max(which.device(), 0));
+}
+
+bool platform::is_of_pool(machine::u64 address) const {
+  const auto found = owners_.find(address);
+  return found != owners_.end() && found->second.usage;
 }
 
 void platform::release(machine::u64 address) {
@@ -113,10 +118,17 @@ void platform::synchronise(context& which) {
   synchronise(engine.work.submit({which.device}, nullptr, streams.last_operations(which)));
 }
 
-void platform::synchronise_device(int device) {
-  for (context& each : contexts_) {
-    if (each.device == device) synchronise(each);
+void platform::wait_unobserved(const operation_ptr& op) {
+  engine.wait([op] { return op->done; });
+  healthy(op->work.device);
+}
+
+operation_ptr platform::after_all_on(int device, memory_call then) {
+  std::vector<operation_ptr> ends;
+  for (const context& each : contexts_) {
+    if (each.device == device) std::ranges::copy(streams.last_operations(each), std::back_inserter(ends));
   }
+  return engine.work.submit({device, std::move(then)}, nullptr, std::move(ends));
 }
 
 bool platform::query(const operation_ptr& op) {

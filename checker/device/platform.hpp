@@ -16,6 +16,13 @@ struct memory_usage {
   machine::u64 highest = 0;
 };
 
+/// An allocation that a graph makes. It keeps its address from launch to launch, and so lasts as long as a copy of its nodes.
+struct graph_memory {
+  std::weak_ptr<void> nodes;
+  /// As of the launches that have been submitted.
+  bool is_allocated = false;
+};
+
 /// Every member is called with the engine's lock held, and fails by throwing `failure` or `refusal`.
 class platform {
  public:
@@ -29,6 +36,7 @@ class platform {
   registry code{engine.context, cubins};
   stream_set streams{engine.work};
   virtual_memory mappings{memory};
+  std::map<machine::u64, graph_memory> graph_allocations;
 
   int valid_device(int device) const;
   /// Throws the error of a device whose kernel has stopped itself.
@@ -45,6 +53,7 @@ class platform {
   void set_owner(machine::u64 address, context& owner, std::shared_ptr<memory_usage> usage = nullptr);
   /// The primary context of its device, for what has no owner.
   context& owner_of(const machine::allocation& which);
+  bool is_of_pool(machine::u64 address) const;
   /// Frees the allocation at that address, if it still has an owner.
   void release(machine::u64 address);
 
@@ -54,7 +63,10 @@ class platform {
 
   void synchronise(const operation_ptr& op);
   void synchronise(context& which);
-  void synchronise_device(int device);
+  /// Waits without a promise that it does, so that it orders nothing.
+  void wait_unobserved(const operation_ptr& op);
+  /// An operation that follows all the work so far of the device's contexts.
+  operation_ptr after_all_on(int device, memory_call then = {[] {}});
   /// Synchronises with the operation if it is done soon.
   bool query(const operation_ptr& op);
 

@@ -45,6 +45,7 @@ stream_ptr stream_set::create(context& owner, bool is_blocking, int priority) {
 }
 
 void stream_set::add_implicit_order(stream& s, std::vector<operation_ptr>& after) {
+  if (s.owner->before_all_streams) after.push_back(s.owner->before_all_streams);
   if (!s.is_legacy()) {
     if (s.is_blocking) after.push_back(s.owner->legacy_stream->last);
     return;
@@ -66,7 +67,7 @@ operation_ptr stream_set::submit(stream& s, task work, std::vector<operation_ptr
 }
 
 std::vector<operation_ptr> stream_set::last_operations(const context& owner) const {
-  std::vector<operation_ptr> ends;
+  std::vector<operation_ptr> ends{owner.before_all_streams};
   for (const stream_ptr& each : created_) {
     if (each->owner == &owner) ends.push_back(each->last);
   }
@@ -134,6 +135,7 @@ std::shared_ptr<graph> stream_set::end_capture(stream& s) {
   const std::shared_ptr<capture> ending = s.capturing;
   require(ending != nullptr, error::illegal_state);
   require(ending->streams[0].get() == &s, error::capture_unmatched);
+  const bool is_own = ending->mode == capture_mode::relaxed || ending->thread == std::this_thread::get_id();
   const bool joined = is_joined(*ending->recorded, s.frontier());
   ending->ended = true;
   for (const stream_ptr& each : std::exchange(ending->streams, {})) {
@@ -141,6 +143,7 @@ std::shared_ptr<graph> stream_set::end_capture(stream& s) {
     each->last_node.reset();
     each->awaited_nodes.clear();
   }
+  require(is_own, error::capture_wrong_thread);
   require(!ending->spoiled, error::capture_invalidated);
   require(joined, error::capture_unjoined);
   return ending->recorded;
@@ -160,6 +163,12 @@ void stream_set::forbid_strict_capture(capture_mode of_thread) const {
     const bool both_global = under_way->mode == capture_mode::global && of_thread == capture_mode::global;
     if (both_global || under_way->thread == std::this_thread::get_id()) forbid_capture(under_way);
   }
+}
+
+bool stream_set::would_join_capture(const stream& s) const {
+  return s.is_legacy() && std::ranges::any_of(created_, [&](const stream_ptr& each) {
+           return each->owner == s.owner && each->is_blocking && each->capturing;
+         });
 }
 
 void stream_set::forbid_any_capture(const context& owner) const {

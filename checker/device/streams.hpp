@@ -68,6 +68,8 @@ struct graph_instance {
   graph nodes;
   /// Launches of one instance never overlap.
   operation_ptr last;
+  /// A launch first frees what the one before left allocated.
+  bool frees_on_launch = false;
 };
 
 class stream_set {
@@ -95,6 +97,8 @@ class stream_set {
   /// For calls that a capture cannot hold: they fail, and spoil it.
   static void forbid_capture(const std::shared_ptr<capture>& under_way,
                              error cause = error::capture_unsupported);
+  /// True of a legacy stream while one that it would wait for is capturing.
+  bool would_join_capture(const stream& s) const;
   void forbid_any_capture(const context& owner) const;
   /// For calls such as an allocation, which a capture would silently leave out. The modes decide which captures mind.
   void forbid_strict_capture(capture_mode of_thread) const;

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "analysis/analyser.hpp"
+
 namespace checker::device {
 namespace {
 
@@ -31,6 +33,10 @@ class runs {
 
   bool is_pageable() const { return !owner_; }
   bool is_on_device() const { return owner_ && !owner_->is_host_visible(); }
+  bool is_pinned() const {
+    return owner_ && owner_->is_host_visible() && owner_->kind() != machine::memory_kind::managed;
+  }
+  bool is_on_host() const { return is_pageable() || is_pinned(); }
   u64 count() const { return count_; }
   u64 width() const { return size_.width; }
 
@@ -60,6 +66,13 @@ class runs {
     }
   }
 
+  /// After run i has been written, from `source` if that is not null.
+  void tell(analysis::analyser* checks, u64 i, const runs* source) const {
+    if (checks != nullptr && is_on_device())
+      checks->unwritten().on_transfer(start_of(i), {run(i), width()},
+                                      source != nullptr ? source->start_of(i) : 0);
+  }
+
   /// From now on reads a copy of what the host's memory holds now.
   void stage() {
     staged_ = std::make_shared<std::vector<std::byte>>(width() * count_);
@@ -85,6 +98,23 @@ class runs {
   std::shared_ptr<std::vector<std::byte>> staged_;
 };
 
+enum class promise {
+  nothing,
+  /// The data is there when the call returns, as it must be for memory that may then be gone. But nothing is said of any order.
+  data,
+  /// The same, and the stream's earlier work is done.
+  data_and_earlier_work,
+  completion,
+};
+
+/// What "API synchronization behavior" in NVIDIA's manual promises when a copy returns.
+promise promise_of(const runs& to, const runs& from, host_waits waits) {
+  if (waits != host_waits::unobserved && to.is_on_host() && from.is_on_host()) return promise::completion;
+  if (waits != host_waits::unless_on_device) return to.is_pageable() ? promise::data : promise::nothing;
+  if (to.is_on_device() && from.is_pageable()) return promise::data_and_earlier_work;
+  return to.is_on_device() && from.is_on_device() ? promise::nothing : promise::completion;
+}
+
 }  // namespace
 
 void copy(platform& p, stream& on, std::string name, const pitched& destination, const pitched& source,
@@ -93,20 +123,33 @@ void copy(platform& p, stream& on, std::string name, const pitched& destination,
   const runs to(p, destination, size);
   runs from(p, source, size);
 
-  const bool blocks = to.is_pageable() ||
-                      (waits == host_waits::unless_on_device && !(to.is_on_device() && from.is_on_device()));
-  if (from.is_pageable() && !blocks && !on.capturing) from.stage();
-  memory_call call{[=] {
-                     for (u64 i = 0; i < to.count(); ++i) std::memmove(to.run(i), from.run(i), to.width());
+  const promise promised = promise_of(to, from, waits);
+  if (from.is_pageable() && promised == promise::nothing && !on.capturing) from.stage();
+  if (promised == promise::data_and_earlier_work && !on.capturing) p.synchronise(p.streams.end_of(on));
+  memory_call call{[=, checks = p.engine.checks.get()] {
+                     for (u64 i = 0; i < to.count(); ++i) {
+                       std::memmove(to.run(i), from.run(i), to.width());
+                       to.tell(checks, i, &from);
+                     }
                    },
                    std::move(name)};
   from.add_ranges(call.ranges, false);
   to.add_ranges(call.ranges, true);
   const operation_ptr done = p.submit(on, {on.device(), std::move(call)});
-  if (!blocks || !done) return;
-  if (waits != host_waits::unobserved) return p.synchronise(done);
-  p.engine.wait([&] { return done->done; });
-  p.healthy(on.device());
+  if (promised == promise::nothing || !done) return;
+  promised == promise::completion ? p.synchronise(done) : p.wait_unobserved(done);
+}
+
+void copy_between_contexts(platform& p, stream& on, std::string name, const pitched& to, const pitched& from,
+                           std::size_t bytes, std::initializer_list<context*> owners) {
+  std::vector<operation_ptr> earlier;
+  for (const context* each : owners) {
+    p.streams.forbid_any_capture(*each);
+    std::ranges::copy(p.streams.last_operations(*each), std::back_inserter(earlier));
+  }
+  p.streams.submit(on, {on.device()}, std::move(earlier));
+  copy(p, on, std::move(name), to, from, {bytes}, host_waits::where_it_must);
+  for (context* each : owners) each->before_all_streams = on.last;
 }
 
 void fill(platform& p, stream& on, std::string name, const pitched& destination, fill_pattern pattern,
@@ -114,13 +157,17 @@ void fill(platform& p, stream& on, std::string name, const pitched& destination,
   if (is_empty(size)) return;
   const runs to(p, destination, size);
   require(!to.is_pageable() && std::bit_cast<u64>(destination.start) % pattern.bytes == 0);
-  memory_call call{[=] {
-                     for (u64 i = 0; i < to.count(); ++i) to.fill_run(i, pattern);
+  const bool may_look_unwritten = pattern.value == machine::unwritten_word;
+  memory_call call{[=, checks = may_look_unwritten ? p.engine.checks.get() : nullptr] {
+                     for (u64 i = 0; i < to.count(); ++i) {
+                       to.fill_run(i, pattern);
+                       to.tell(checks, i, nullptr);
+                     }
                    },
                    std::move(name)};
   to.add_ranges(call.ranges, true);
   const operation_ptr done = p.submit(on, {on.device(), std::move(call)});
-  if (waits == host_waits::unless_on_device && !to.is_on_device()) p.synchronise(done);
+  if (waits == host_waits::unless_on_device && to.is_pinned()) p.synchronise(done);
 }
 
 }  // namespace checker::device

@@ -25,13 +25,17 @@ struct pitched {
 enum class host_waits {
   where_it_must,
   unless_on_device,
-  /// Like the first, but the wait orders nothing: the host stands in for a kernel.
+  /// Like the first, but no wait orders anything: the host stands in for a kernel.
   unobserved,
 };
 
 /// `name` is what findings call it.
 void copy(platform& p, stream& on, std::string name, const pitched& to, const pitched& from, const box& size,
           host_waits waits);
+
+/// It comes after the earlier work of all the contexts, and before their later work. The host does not wait.
+void copy_between_contexts(platform& p, stream& on, std::string name, const pitched& to, const pitched& from,
+                           std::size_t bytes, std::initializer_list<context*> owners);
 
 /// Repeats the low `bytes` of the value.
 struct fill_pattern {

@@ -87,7 +87,7 @@ void work_graph::start(const operation_ptr& op) {
   if (status != error::none) return;
   if (auto* call = std::get_if<kernel_call>(&op->work.what)) start_kernel(*op, *call);
   if (const auto* call = std::get_if<memory_call>(&op->work.what)) {
-    if (checks_ != nullptr)
+    if (checks_ != nullptr && !call->ranges.empty())
       op->before = checks_->run_host_task(call->name.c_str(), op->work.device, op->before, call->ranges);
     call->run();
     ++context_.changes;

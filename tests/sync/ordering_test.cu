@@ -144,6 +144,8 @@ TEST(flags, pass_data_between_devices) {
     GTEST_SKIP() << cudaGetErrorString(cudaGetLastError());
   for (const bool with_fence : {false, true}) {
     const test::device_buffer<int> words(std::vector{0, 0});
+    // The other device does not wait for the zeros to land.
+    EXPECT_OK(cudaDeviceSynchronize());
     EXPECT_OK(cudaSetDevice(1));
     if (!with_fence) EXPECT_OK(cudaDeviceEnablePeerAccess(0, 0));
     send<<<1, 1>>>(words.data(), words.data() + 1, with_fence);

@@ -61,12 +61,11 @@ void copy_to_peer_in_stream(process& p, void* to, CUcontext, const void* from, C
   copy<both>(p, to, from, bytes, on);
 }
 
-/// It comes after the earlier work of both contexts, and before their later work.
 void copy_to_peer(process& p, void* to, CUcontext to_owner, const void* from, CUcontext from_owner,
                   std::size_t bytes) {
-  for (CUcontext each : {to_owner, from_owner}) p.synchronise(p.context_of(each));
-  copy<both>(p, to, from, bytes);
-  p.synchronise(p.current_context());
+  device::copy_between_contexts(p, *p.stream_of(nullptr), "cuMemcpyPeer", {to, {}, true}, {from, {}, true},
+                                bytes,
+                                {&p.current_context(), &p.context_of(to_owner), &p.context_of(from_owner)});
 }
 
 template <class Value>

@@ -67,11 +67,10 @@ void copy_to_peer_in_stream(process& p, void* to, int to_device, const void* fro
   copy(p, to, from, bytes, cudaMemcpyDeviceToDevice, on);
 }
 
-/// It comes after the earlier work of both devices, and before their later work.
 void copy_to_peer(process& p, void* to, int to_device, const void* from, int from_device, std::size_t bytes) {
-  for (const int device : {to_device, from_device}) p.synchronise_device(p.valid_device(device));
-  copy_to_peer_in_stream(p, to, to_device, from, from_device, bytes, nullptr);
-  p.synchronise_device(p.current_device());
+  device::copy_between_contexts(
+      p, *p.stream_of(nullptr), "cudaMemcpyPeer", {to, {}, true}, {from, {}, true}, bytes,
+      {&p.current_context(), &p.primary_context(to_device), &p.primary_context(from_device)});
 }
 
 template <class... Stream>

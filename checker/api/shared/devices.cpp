@@ -53,7 +53,7 @@ void enable_peer(process& p, int peer, unsigned flags) {
 }
 
 void disable_peer(process& p, int peer) {
-  p.synchronise_device(p.current_device());
+  p.synchronise(p.after_all_on(p.current_device()));
   require(p.peers.erase({p.current_device(), p.valid_device(peer)}) != 0, error::peer_not_enabled);
 }
 

@@ -23,6 +23,7 @@ device::stream_ptr plain_stream(process& p, CUstream handle, unsigned flags) {
 void create_with_flags(process& p, CUevent* handle, unsigned flags) {
   require(handle != nullptr &&
           (flags & ~(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING | CU_EVENT_INTERPROCESS)) == 0);
+  require((flags & CU_EVENT_INTERPROCESS) == 0 || (flags & CU_EVENT_DISABLE_TIMING) != 0);
   const auto made = std::make_shared<device::event>();
   made->device = p.current_device();
   made->is_timed = (flags & CU_EVENT_DISABLE_TIMING) == 0;

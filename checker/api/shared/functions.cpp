@@ -40,7 +40,8 @@ void set_on_device(process& p, const void* function, int attribute, int value, i
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH:
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT:
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH:
-      require(value >= 0);
+      // The documents name another error than a GPU gives.
+      require(value >= 0 && !kernel.directive("reqnctapercluster"));
       kernel.settings.cluster[attribute - CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH] = value;
       break;
     case CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED:

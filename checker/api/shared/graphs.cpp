@@ -54,6 +54,7 @@ void exchange_capture_mode(process&, unsigned* mode) {
 // The later arguments differ between versions.
 void get_capture_info(process& p, CUstream on, CUstreamCaptureStatus* status, unsigned long long* id,
                       CUgraph* partial, const void* dependencies) {
+  require(!p.streams.would_join_capture(*p.stream_of(on)), error::capture_implicit);
   const std::shared_ptr<device::capture> under_way = p.stream_of(on)->capturing;
   refuse_nodes_if(under_way && dependencies != nullptr);
   given(status) = !under_way           ? CU_STREAM_CAPTURE_STATUS_NONE
@@ -77,17 +78,21 @@ void count_nodes(process& p, CUgraph handle, const void* nodes, std::size_t* cou
   given(count) = p.graphs.at(handle)->nodes.size();
 }
 
-void instantiate(process& p, CUgraphExec* instance, CUgraph handle) {
+void instantiate_with_flags(process& p, CUgraphExec* instance, CUgraph handle, unsigned long long flags) {
   require(instance != nullptr);
-  *instance = p.graph_instances.add(
-      std::make_shared<device::graph_instance>(device::graph_instance{*p.graphs.at(handle), nullptr}));
+  *instance = p.graph_instances.add(std::make_shared<device::graph_instance>(device::graph_instance{
+      *p.graphs.at(handle), nullptr, (flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) != 0}));
+}
+
+void instantiate(process& p, CUgraphExec* instance, CUgraph handle) {
+  instantiate_with_flags(p, instance, handle, 0);
 }
 
 void instantiate_with_parameters(process& p, CUgraphExec* instance, CUgraph handle,
                                  CUDA_GRAPH_INSTANTIATE_PARAMS* parameters) {
   given(parameters).hErrNode_out = nullptr;
   parameters->result_out = CUDA_GRAPH_INSTANTIATE_ERROR;
-  instantiate(p, instance, handle);
+  instantiate_with_flags(p, instance, handle, parameters->flags);
   parameters->result_out = CUDA_GRAPH_INSTANTIATE_SUCCESS;
 }
 
@@ -102,6 +107,8 @@ void update(process& p, CUgraphExec instance, CUgraph handle, CUgraphExecUpdateR
 
 void launch(process& p, CUgraphExec instance, CUstream on) {
   p.make_room();
+  device::stream_set::forbid_capture(p.stream_of(on)->capturing);
+  device::renew_memory(p, *p.graph_instances.at(instance));
   p.streams.launch(*p.graph_instances.at(instance), *p.stream_of(on));
 }
 
@@ -118,8 +125,8 @@ STREAM_ENTRY("cudaStreamGetCaptureInfo_v2", get_capture_info)
 STREAM_ENTRY("cudaStreamGetCaptureInfo_v3", get_capture_info)
 STREAM_ENTRY("cudaStreamIsCapturing", is_capturing)
 ENTRY("cudaGraphGetNodes", count_nodes)
-ENTRY("cudaGraphInstantiate", instantiate)
-ENTRY("cudaGraphInstantiateWithFlags", instantiate)
+ENTRY("cudaGraphInstantiate", instantiate_with_flags)
+ENTRY("cudaGraphInstantiateWithFlags", instantiate_with_flags)
 STREAM_ENTRY("cudaGraphInstantiateWithParams", instantiate_with_parameters)
 ENTRY("cudaGraphExecUpdate", update)
 STREAM_ENTRY("cudaGraphLaunch", launch)
@@ -138,7 +145,7 @@ STREAM_ENTRY("cuStreamIsCapturing", is_capturing)
 ENTRY("cuGraphGetNodes", count_nodes)
 ENTRY("cuGraphInstantiate", instantiate)
 ENTRY("cuGraphInstantiate_v2", instantiate)
-ENTRY("cuGraphInstantiateWithFlags", instantiate)
+ENTRY("cuGraphInstantiateWithFlags", instantiate_with_flags)
 STREAM_ENTRY("cuGraphInstantiateWithParams", instantiate_with_parameters)
 ENTRY("cuGraphExecUpdate_v2", update)
 STREAM_ENTRY("cuGraphLaunch", launch)

@@ -5,9 +5,9 @@ namespace checker::api {
 namespace {
 
 void allocate_from(process& p, void** pointer, std::size_t bytes, CUmemoryPool pool, CUstream on) {
-  p.stream_of(on);
+  const device::stream_ptr in = p.stream_of(on);
   given(pointer) = nullptr;
-  *pointer = p.pools.at(pool)->allocate(p, bytes);
+  *pointer = p.pools.at(pool)->allocate(p, *in, bytes);
 }
 
 void allocate(process& p, void** pointer, std::size_t bytes, CUstream on) {
