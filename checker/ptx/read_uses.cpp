@@ -110,8 +110,9 @@ std::map<const instruction*, value_use> uses_of_reads(const function& code) {
   std::vector<const operand*> polled;
   for (std::size_t at = 0; at < code.instructions.size(); ++at) {
     const instruction& each = code.instructions[at];
-    if (is_wanted(each) && (uses[&each] = values.use_of(at)) == value_use::polls)
-      polled.push_back(&each.operands[1]);
+    if (!is_wanted(each)) continue;
+    uses[&each] = values.use_of(at);
+    if (uses[&each] == value_use::polls) polled.push_back(&each.operands[1]);
   }
   // A compiler often puts a loop's first look before the loop.
   for (auto& [read, use] : uses) {

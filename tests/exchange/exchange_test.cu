@@ -88,8 +88,8 @@ template <int N>
 void expect_caught() {
   const device_buffer<int> out(32 * N);
   check(ww::launch({2, 32, 0, nullptr, false, 2}, play_catch<N>, out.data()));
-  std::vector<int> expected;
-  for (int i = 0; i < 32 * N; ++i) expected.push_back(31 - i / N + (rounds + N - 1 - i % N) / N * 100);
+  std::vector<int> expected(32 * N);
+  for (int i = 0; i < 32 * N; ++i) expected[i] = 31 - i / N + (rounds + N - 1 - i % N) / N * 100;
   EXPECT_TRUE(test::same(out.read(), expected));
 }
 

@@ -30,7 +30,7 @@ T value_at(const void* address) {
 
 template <class T>
 bool same_bits(const T& a, const T& b) {
-  return std::memcmp(&a, &b, sizeof a) == 0;
+  return std::memcmp(static_cast<const void*>(&a), static_cast<const void*>(&b), sizeof a) == 0;
 }
 
 /// Reduces the first value of the copies into the second, and combines the result into the third.

@@ -72,8 +72,8 @@ struct multicast_memory {
       const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, device}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
       CALL_DRIVER(cuMemSetAccess, address, bytes, &access, 1);
     }
-    return reinterpret_cast<void*>(
-        address);  // NOLINT(performance-no-int-to-ptr): the driver's addresses are integers
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's addresses are integers.
+    return reinterpret_cast<void*>(address);
   }
 };
 

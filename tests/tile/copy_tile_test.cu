@@ -77,8 +77,10 @@ std::vector<long> offsets_of(const View& tensor, const place<Tile>& at) {
 template <class T>
 std::vector<T> counting(std::size_t count, int first) {
   std::vector<T> values(count);
-  for (std::size_t i = 0; i < count; ++i)
-    values[i] = static_cast<T>((first + i) % 251 + (first + i) / 251 * 256 + 1);
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::size_t number = (first + i) % 251 + (first + i) / 251 * 256 + 1;
+    values[i] = static_cast<T>(number);
+  }
   return values;
 }
 
@@ -169,8 +171,9 @@ void expect_updates(Op, T old, T operand, Expected expected) {
   store_one<tile, Op><<<3, threads>>>(map, {0, 0}, operands.data());
   const std::vector<T> values = memory.read();
   const T right(expected);
+  const auto bytes_of = [](const T& value) { return static_cast<const void*>(&value); };
   for (int i = 0; i < 64; ++i)
-    EXPECT_EQ(std::memcmp(&values[i], i % 32 < 24 ? &right : &old, sizeof(T)), 0) << i;
+    EXPECT_EQ(std::memcmp(bytes_of(values[i]), bytes_of(i % 32 < 24 ? right : old), sizeof(T)), 0) << i;
 }
 
 TEST(tiles, are_combined_with_their_tensor) {

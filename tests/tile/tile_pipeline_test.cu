@@ -42,9 +42,9 @@ void expect_digests(Kernel kernel, unsigned blocks, Rows first_rows) {
   map from;
   check(ww::make_tensor_map(from, ww::matrix{tensor.data(), rows, columns}));
   check(ww::launch({blocks, 32 + consumers, 0, nullptr, false, blocks}, kernel, from, out.data()));
-  std::vector<unsigned> expected;
-  for (int i = 0; i < static_cast<int>(blocks) * consumers; ++i)
-    expected.push_back(digest_of(i % consumers, first_rows(i / consumers)));
+  std::vector<unsigned> expected(blocks * consumers);
+  for (int i = 0; i < static_cast<int>(expected.size()); ++i)
+    expected[i] = digest_of(i % consumers, first_rows(i / consumers));
   EXPECT_TRUE(test::same(out.read(), expected));
 }
 

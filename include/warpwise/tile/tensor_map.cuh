@@ -39,10 +39,10 @@ struct tensor_view {
 /// Where a tile's first element is in its tensor, the outermost index first. Write it as `{row, column}`.
 template <int Rank>
 struct tensor_place {
-  int indices[Rank];
+  int indices[Rank] = {};
 
   template <class... Indices, detail::require<(detail::is_integer<Indices> && ...)> = 0>
-  WARPWISE_HOST_DEVICE constexpr tensor_place(Indices... at) : indices{} {
+  WARPWISE_HOST_DEVICE constexpr tensor_place(Indices... at) {
     static_assert(sizeof...(Indices) == Rank, "warpwise: give one index for each dimension of the tensor");
     int i = 0;
     ((indices[i++] = static_cast<int>(at)), ...);

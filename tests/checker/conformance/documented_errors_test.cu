@@ -86,7 +86,8 @@ TEST(events, between_processes_are_not_timed) {
 }
 
 TEST(managed_memory, of_no_bytes_is_null) {
-  void* memory = &memory;
+  int anything = 0;
+  void* memory = &anything;
   EXPECT_OK(cudaMallocManaged(&memory, 0));
   EXPECT_EQ(memory, nullptr);
 }

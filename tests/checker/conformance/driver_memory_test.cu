@@ -47,6 +47,7 @@ TEST_F(driver_memory, a_pointer_tells_of_its_allocation) {
 }
 
 TEST_F(driver_memory, a_tensor_map_takes_another_address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's addresses are integers.
   auto* const first = reinterpret_cast<char*>(zeros(128));
   const auto map_of = [](void* tensor) {
     const cuuint64_t sizes[] = {32, 2}, stride = 128;

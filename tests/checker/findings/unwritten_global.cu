@@ -129,7 +129,7 @@ __global__ void add_up(const with_holes* all, double* out) {
 __global__ void copy_bytes(char* to, const char* from) { to[threadIdx.x] = from[threadIdx.x]; }
 
 SCENARIO(holes_and_padding_are_copied) {
-  with_holes *first = partly_written<with_holes>(64, 0), *second = partly_written<with_holes>(64, 0);
+  auto *first = partly_written<with_holes>(64, 0), *second = partly_written<with_holes>(64, 0);
   fill<<<1, 64>>>(first);
   copy_through_shared<<<1, 64>>>(second, first);
   add_up<<<1, 64>>>(second, zeros<double>(64));

@@ -122,7 +122,7 @@ CUresult encode(CUtensorMap& map, tensor from, char* memory) {
 
 std::string run(cudaLibrary_t library, std::size_t number, const tile_case& which, char* in) {
   char* out = in + std::size_t{part_count} * part_bytes;
-  alignas(64) CUtensorMap map{};
+  CUtensorMap map{};
   const CUresult encoded = which.map ? encode(map, *which.map, out) : CUDA_SUCCESS;
   if (which.code.empty()) return {static_cast<char>(encoded)};
   if (encoded != CUDA_SUCCESS) throw std::runtime_error(which.name + ": the map is refused");
