@@ -72,20 +72,24 @@ WARPWISE_DEVICE int bound_of_top(int own, int k) {
   return largest & -warp_size;
 }
 
-template <class Plain, class Test>
-WARPWISE_DEVICE int count_listed(const shortlist& list, int count, Test test) {
+/// How many have a greater value, or with AmongTies, the same value and a lower index.
+template <bool AmongTies, class Plain>
+WARPWISE_DEVICE int count_better(const shortlist& list, int count, indexed<Plain> item) {
   // A comparison gives a float in one instruction, and at this size its last bits count.
   const float start = 1 << 23;
-  float passed = start;
+  float better = start;
   int first = 0;
   WARPWISE_NO_UNROLL
   do {
     WARPWISE_UNROLL
-    for (const packed_item other : load_vec<shortlist::at_once>(list.all + first, aligned<16>))
-      passed += test(bit_cast<indexed<Plain>>(other)) ? 1.0F : 0.0F;
+    for (const packed_item listed : load_vec<shortlist::at_once>(list.all + first, aligned<16>)) {
+      const auto other = bit_cast<indexed<Plain>>(listed);
+      const bool is_tie = bit_cast<int>(other.value) == bit_cast<int>(item.value);
+      better += (AmongTies ? is_tie & (other.index < item.index) : other.value > item.value) ? 1.0F : 0.0F;
+    }
     first += shortlist::at_once;
   } while (first < count);
-  return bit_cast<int>(passed) - bit_cast<int>(start);
+  return bit_cast<int>(better) - bit_cast<int>(start);
 }
 
 /// Sorts the list into `best`, with PerLane items in each lane. Items of which neither beats the other share a place, and then the
@@ -95,12 +99,12 @@ WARPWISE_DEVICE bool rank_listed(shortlist& list, int count) {
   indexed<Plain> items[PerLane];
   int places[PerLane] = {};
   const auto is_listed = [&](int i) { return lane_id() + i * warp_size < count; };
-  const auto move_behind = [&](auto beats) {
+  const auto move_behind = [&](bool among_ties) {
     int total = 0;
     WARPWISE_UNROLL
     for (int i = 0; i < PerLane; ++i) {
       places[i] +=
-          count_listed<Plain>(list, count, [&](indexed<Plain> other) { return beats(other, items[i]); });
+          among_ties ? count_better<true>(list, count, items[i]) : count_better<false>(list, count, items[i]);
       total += is_listed(i) ? places[i] : 0;
     }
     return 2 * reduce(warp{}, total, op::sum) == count * (count - 1);
@@ -109,11 +113,7 @@ WARPWISE_DEVICE bool rank_listed(shortlist& list, int count) {
   for (int i = 0; i < PerLane; ++i)
     items[i] = bit_cast<indexed<Plain>>(list.all[min(lane_id() + i * warp_size, count)]);
   // Values alone mostly decide, at half the cost.
-  if (!move_behind([](indexed<Plain> a, indexed<Plain> b) { return a.value > b.value; }) &&
-      !move_behind([](indexed<Plain> a, indexed<Plain> b) {
-        return (bit_cast<int>(a.value) == bit_cast<int>(b.value)) & (a.index < b.index);
-      }))
-    return false;
+  if (!move_behind(false) && !move_behind(true)) return false;
   WARPWISE_UNROLL
   for (int i = 0; i < PerLane; ++i)
     store_if(is_listed(i), list.best + places[i], pack(items[i].value, items[i].index), space::shared);
