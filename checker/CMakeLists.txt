@@ -71,8 +71,11 @@ target_precompile_headers(checker_machine PRIVATE <algorithm> <cmath> <deque> <f
 # A product must round where the PTX says that it does.
 target_compile_options(checker_machine PRIVATE -ffp-contract=off -fno-math-errno)
 
+add_checker_part(checker_host host)
+target_link_libraries(checker_host PUBLIC Threads::Threads)
+
 add_checker_part(checker_analysis analysis)
-target_link_libraries(checker_analysis PUBLIC checker_machine)
+target_link_libraries(checker_analysis PUBLIC checker_host checker_machine)
 target_precompile_headers(checker_analysis PRIVATE <algorithm> <deque> <functional> <list> <map> <memory> <set>
   <unordered_map> <vector>)
 

@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include "analysis/explanations.hpp"
-#include "machine/addressing.hpp"
 
 namespace checker::analysis {
 namespace {
@@ -30,6 +29,8 @@ bool are_consecutive(lane_mask lanes, const machine::per_lane<u64>& addresses, u
     differences |= (addresses[lane] - addresses[lane - 1]) ^ bytes;
   return differences == 0;
 }
+
+bool is_ordinary(const traits& how) { return how == traits{.writes = how.writes}; }
 
 traits traits_of(const machine::memory_access& what, const machine::instruction& at, bool volatile_is_plain) {
   traits how;
@@ -68,10 +69,6 @@ current_access access_by(const machine::warp& w, const record& what, const trait
   return {what, how, b.who, known, &b.warps[w.index].own(), &b, space};
 }
 
-std::string place_of(const block_state& b, u64 address) {
-  return machine::describe_address(b.source.launch.context, &b.source.launch, address);
-}
-
 }  // namespace
 
 access_rules::access_rules(machine::context& where, history& past, findings& out, clock& host,
@@ -82,8 +79,13 @@ access_rules::access_rules(machine::context& where, history& past, findings& out
       host_(host),
       volatile_is_plain_(volatile_is_plain),
       races_(past, [this](const record& earlier, const current_access& later, relation how, u64 address) {
-        report_race(out_, past_, context_, earlier, later, how, address);
+        on_race(earlier, later, how, address);
       }) {}
+
+void access_rules::on_race(const record& earlier, const current_access& later, relation how, u64 address) {
+  if (how != relation::unordered || !hosts_.on_unordered(earlier, later, address))
+    report_race(out_, past_, context_, earlier, later, how, address);
+}
 
 void access_rules::expect_started(const block_state& owner, const machine::warp& w, const current_access& now,
                                   u64 address) {
@@ -127,7 +129,7 @@ void access_rules::check_wide(const current_access& now, u64 address, u64 bytes)
   wide_.for_each_unknown(*now.who.task, address, bytes, [&](const record& earlier, u64 at) {
     if ((now.how.writes || past_.traits_of(earlier).writes) &&
         races_.relate(earlier, now).relation == relation::unordered)
-      report_race(out_, past_, context_, earlier, now, relation::unordered, at);
+      on_race(earlier, now, relation::unordered, at);
   });
 }
 
@@ -169,7 +171,14 @@ void access_rules::check_run(const access_run& accesses, current_access& now) {
     });
   }
   shadow_memory& memory = global_.at(accesses.address);
-  if (memory.add_if_first(accesses, now.how.writes)) return;
+  const auto follows = [&](const access_run& earlier) {
+    if (earlier.what.actor != accesses.what.actor) {
+      const task& its_task = *past_.actor_of(earlier.what.actor).task;
+      return &its_task != now.who.task && its_task.is_known_to(now.who.task->start);
+    }
+    return accesses.repeats(earlier) && is_ordinary(past_.traits_of(earlier.what)) && is_ordinary(now.how);
+  };
+  if (memory.add_if_ordered(accesses, now.how.writes, follows)) return;
   accesses.for_each([&](lane_mask lanes, u64 address) {
     now.what.lanes = lanes;
     check_in(memory, now, address, accesses.bytes);
@@ -187,11 +196,11 @@ void access_rules::observe(const machine::warp& w, const record& what, machine::
   warp_threads& threads = threads_of(w);
   task& own = *threads.block.who.task;
   const int lane = first_lane(what.lanes);
-  // The host's accesses are not seen, so it is trusted to have released all that it knows.
   if (host_can_see(address)) {
+    const view released{hosts_.released_at(address)};
     const bool acquires = how.acquires() && how.scope == memory_scope::system;
-    acquires ? threads.learn(what.lanes, {host_})
-             : threads.observe(what.lanes, memory_scope::system, {host_});
+    acquires ? threads.learn(what.lanes, released)
+             : threads.observe(what.lanes, memory_scope::system, released);
     own.has_learnt = true;
   }
   if (found == nullptr || !found->last_write) return;
@@ -203,6 +212,7 @@ void access_rules::observe(const machine::warp& w, const record& what, machine::
   if (read.is_volatile && read.use == ptx::value_use::data) return;
   const record& write = found->last_write;
   std::deque<sighting>& seen = state_of(w.block).sightings;
+  if (write.actor != what.actor) threads.block.who.last_wait = what.time;
   const bool is_own = write.actor == what.actor && write.warp == what.warp && write.lanes == what.lanes;
   if (is_own || (!seen.empty() && seen.front().write == write && seen.front().read.site == what.site)) return;
   seen.push_front({what, how, write, found->last_release});
@@ -292,6 +302,12 @@ void access_rules::on_access(machine::warp& w, lane_mask lanes, const machine::m
       later->set_standpoint(now);
       return later->add_consecutive(now.what, addresses[0], what.bytes);
     }
+    if (consecutive && alike == lanes && now.who.task->is_checked &&
+        !state_of(w.block).locks.is_handed_over) {
+      now.space = 1;
+      return global_shadow::for_each_run(now.what, addresses[0], what.bytes,
+                                         [&](const access_run& each) { check_run(each, now); });
+    }
     bool has_standpoint = false;
     while (alike != 0) {
       // Neighbours that read the same place go together. Writers race with each other.
@@ -335,11 +351,11 @@ void access_rules::on_range_knowing(const machine::warp& w, const record& what, 
   check(w, now, address, bytes);
 }
 
-void access_rules::on_host_range(u32 number, const host_range& range, bool follows_all) {
+void access_rules::on_host_range(u32 number, u32 site, const host_range& range, bool follows_all) {
   const actor& who = past_.actor_of(number);
-  const traits how{.writes = range.writes, .lifetime = range.lifetime};
+  const record what{number, 1, site, 0, 1};
   const view known{who.task->start};
-  const current_access now{{number, 1, past_.site_of_host(how), 0, 1}, how, who, known, nullptr, nullptr, 1};
+  const current_access now{what, past_.traits_of(what), who, known, nullptr, nullptr, 1};
   if (range.bytes < wide_ranges::least_bytes) return check_global(nullptr, now, range.address, range.bytes);
   if (!follows_all) {
     check_wide(now, range.address, range.bytes);
@@ -348,42 +364,6 @@ void access_rules::on_host_range(u32 number, const host_range& range, bool follo
     });
   }
   wide_.add(*who.task, now.what, range.address, range.bytes);
-}
-
-void access_rules::on_block_end(block_state& b) {
-  if (!b.has_visitors) return;
-  view known;
-  for (const warp_threads& each : b.warps) known.join(each.known(each.existing()));
-  const current_access end{{}, {}, b.who, known, nullptr, nullptr, 0};
-  const auto expect_over = [&](const record& what, u64 address) {
-    const traits& how = past_.traits_of(what);
-    if (!what || (what.actor == b.who.block && !how.is_copy)) return;
-    lane_mask lanes = races_.relate(what, end).lanes;
-    if (!how.is_copy)
-      lanes = unknown_lanes(known.order, what.actor, strand::progress, what.warp, lanes, what.time);
-    if (lanes == 0) return;
-    out_.add(how.is_copy ? report::kind::copy_in_flight : report::kind::absent_block, {}, what.only(lanes),
-             [&]() -> wording {
-               if (how.is_copy) {
-                 const char* user = how.strand == strand::products ? "wgmma" : "copy";
-                 return {fmt::format("a block may exit while a {} still uses its shared memory {}", user,
-                                     place_of(b, address)),
-                         fmt::format("wait for every {} before the block's last thread exits", user),
-                         action_of(how)};
-               }
-               return {fmt::format("an access to the block of rank {}, {}, though that block may have left",
-                                   b.source.rank, place_of(b, address)),
-                       "sync the cluster after the last access to another block's shared memory",
-                       action_of(how)};
-             });
-  };
-  b.shared.for_each_used_cell([&](const cell& c, u64 address) {
-    for (const record* each : {&c.write, &c.read}) expect_over(*each, address);
-    if (!c.others) return;
-    for (const access_group& group : c.others->groups) {
-      for (const access_group::entry& each : group.entries) expect_over(each.what, address);
-    }
-  });
 }
 
 }  // namespace checker::analysis

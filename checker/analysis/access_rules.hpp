@@ -3,6 +3,7 @@
 
 #include "analysis/block_state.hpp"
 #include "analysis/findings.hpp"
+#include "analysis/host_rules.hpp"
 #include "analysis/journal.hpp"
 #include "analysis/lock_rules.hpp"
 #include "analysis/races.hpp"
@@ -31,17 +32,19 @@ class access_rules {
 
   void on_task_start(task& fresh) const { wide_.introduce(fresh); }
   /// `follows_all` says that every task so far is before this one.
-  void on_host_range(u32 actor, const host_range& range, bool follows_all);
+  void on_host_range(u32 actor, u32 site, const host_range& range, bool follows_all);
 
-  /// Nothing may still be using a block's shared memory when its last thread has gone.
-  void on_block_end(block_state& b);
+  host_rules& hosts() { return hosts_; }
+  const race_detector& races() const { return races_; }
 
   void forget_global_memory() {
     global_.forget(context_.workers);
     wide_.forget();
+    hosts_.forget();
   }
 
  private:
+  void on_race(const record& earlier, const current_access& later, relation how, u64 address);
   void check_in(shadow_memory& memory, const current_access& now, u64 address, u64 bytes);
   void check_locks(const machine::warp& w, shadow_memory& memory, const current_access& now, u64 address,
                    u64 bytes);
@@ -73,6 +76,7 @@ class access_rules {
   wide_ranges wide_;
   volatile_rules volatiles_{context_, past_, out_, races_};
   lock_rules locks_{context_, past_, out_, races_};
+  host_rules hosts_{context_, past_, out_, host_, races_, global_, wide_};
 };
 
 }  // namespace checker::analysis

@@ -1,5 +1,7 @@
 #include "analysis/analyser.hpp"
 
+#include "analysis/block_exit.hpp"
+
 namespace checker::analysis {
 namespace {
 
@@ -48,10 +50,10 @@ analyser::analyser(machine::context& where, const report::settings& chosen, find
   if (!chosen.kernel_pattern.empty()) kernel_pattern_.emplace(chosen.kernel_pattern);
 }
 
-task& analyser::start_task(std::string name, int device, const clock& before) {
+task& analyser::start_task(std::string name, const report::submission& sent, const clock& before) {
   task& fresh = past_.add_task();
   fresh.name = std::move(name);
-  fresh.device = device;
+  static_cast<report::submission&>(fresh) = sent;
   fresh.start = fresh.at_trigger = before;
   while (fresh.timeline < timelines_.size() &&
          before.time_of(key::of_timeline(fresh.timeline)) < timelines_[fresh.timeline])
@@ -63,7 +65,8 @@ task& analyser::start_task(std::string name, int device, const clock& before) {
 }
 
 task& analyser::start_launch(machine::launch& l, const clock& before, bool overlaps) {
-  task& fresh = start_task(l.program.name, l.device, before);
+  task& fresh = start_task(l.program.name, l.submission(), before);
+  fresh.may_wait_for_others = l.program.polls_global_memory;
   fresh.shape = l;
   fresh.launch = &l;
   fresh.overlaps = overlaps;
@@ -80,15 +83,31 @@ clock analyser::finish(task& done) {
   return after;
 }
 
-clock analyser::run_host_task(const char* name, int device, const clock& before,
+u32 analyser::start_host_task(const char* name, const report::submission& sent, const clock& before) {
+  task& fresh = start_task(name, sent, before);
+  fresh.is_hosts = true;
+  return past_.add_actor(
+      {.task = &fresh, .block = past_.next_actor(), .cluster = past_.next_actor(), .finished = true});
+}
+
+clock analyser::run_host_task(const char* name, const report::submission& sent,
+                              const host::call_stack& called_from, const clock& before,
                               std::span<const host_range> ranges) {
   const bool follows_all = knows_all_tasks(before);
-  task& copy = start_task(name, device, before);
-  copy.is_hosts = true;
-  const u32 number = past_.add_actor(
-      {.task = &copy, .block = past_.next_actor(), .cluster = past_.next_actor(), .finished = true});
-  for (const host_range& each : ranges) accesses_.on_host_range(number, each, follows_all);
-  return finish(copy);
+  const u32 number = start_host_task(name, sent, before);
+  for (const host_range& each : ranges) {
+    const u32 site = past_.site_of_host({.writes = each.writes, .lifetime = each.lifetime}, called_from);
+    accesses_.on_host_range(number, site, each, follows_all);
+  }
+  task& copy = *past_.actor_of(number).task;
+  return copy.after = finish(copy);
+}
+
+void analyser::run_host_access(u32 site, const host_range& range) {
+  const u32 number = start_host_task(report::host_thread, {}, host);
+  accesses_.on_host_range(number, site, range, false);
+  host = finish(*past_.actor_of(number).task);
+  if (range.writes) hosts().on_write(range.address, range.bytes);
 }
 
 bool analyser::knows_all_tasks(const clock& known) const {
@@ -140,7 +159,7 @@ void analyser::cluster_finished(const machine::cluster& c) {
   cluster_state& state = state_of(c);
   for (const auto& b : state.blocks) {
     mbarriers_.on_last_look(*b);
-    accesses_.on_block_end(*b);
+    check_block_exit(*b, past_, accesses_.races(), out_);
   }
   if (std::ranges::all_of(state.blocks, [](const auto& b) { return b->sightings.empty(); })) {
     state.blocks = decltype(state.blocks)();
@@ -193,6 +212,7 @@ void analyser::synchronised(const machine::warp& w, lane_mask lanes, const machi
   switch (event.kind) {
     case sync_kind::fence:
       threads.fence(lanes, event.ordering);
+      if (event.ordering.scope == memory_scope::system) hosts().on_system_fence(threads, lanes);
       return lock_rules::on_fence(w, event.ordering);
     case sync_kind::init_fence: return threads.fence_inits(lanes);
     case sync_kind::proxy_fence:

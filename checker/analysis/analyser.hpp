@@ -25,10 +25,16 @@ class analyser : public machine::observer {
   task& start_launch(machine::launch& l, const clock& before, bool overlaps);
   /// Returns what is known after it.
   clock finish(task& done);
-  clock run_host_task(const char* name, int device, const clock& before, std::span<const host_range> ranges);
+  clock run_host_task(const char* name, const report::submission& sent, const host::call_stack& called_from,
+                      const clock& before, std::span<const host_range> ranges);
+  /// A host thread's own, which work that has yet to run may race with.
+  void run_host_access(u32 site, const host_range& range);
 
+  host_rules& hosts() { return accesses_.hosts(); }
   unwritten_memory& unwritten() { return unwritten_; }
 
+  /// The host knows of every task that has started.
+  bool is_settled() const { return knows_all_tasks(host); }
   /// Call it when no task is pending: if the host knows of them all, they can be forgotten.
   void forget_if_settled();
 
@@ -83,7 +89,8 @@ class analyser : public machine::observer {
 
  private:
   bool knows_all_tasks(const clock& known) const;
-  task& start_task(std::string name, int device, const clock& before);
+  task& start_task(std::string name, const report::submission& sent, const clock& before);
+  u32 start_host_task(const char* name, const report::submission& sent, const clock& before);
   void check_copy(const machine::copy_event& copy, std::span<const machine::byte_range> sources,
                   std::span<const machine::byte_range> destinations);
 

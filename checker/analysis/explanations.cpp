@@ -52,8 +52,9 @@ class explainer {
           "they are lanes of one warp, which need not run in step, and no barrier lies between them",
           "put __syncwarp() between them, or let only one lane write; a shuffle or a vote orders no memory"};
     }
-    return {"they are in different warps, and no barrier lies between them",
-            "put a barrier such as __syncthreads() between them"};
+    return {
+        "they are in different warps, and no barrier lies between them",
+        "put a barrier between them that all its threads reach, such as __syncthreads() outside any branch"};
   }
 
   reason of_copy() const {
@@ -121,6 +122,9 @@ class explainer {
       return {"the launches may overlap, and this thread has not waited for the earlier one",
               "call cudaGridDependencySynchronize() first, in every thread that touches that memory"};
     }
+    // Were one made to wait for the other, a flag between them might never be set.
+    if (who_.task->may_wait_for_others || later_.who.task->may_wait_for_others)
+      return {"they are in different streams, and no event or flag orders these two accesses", ""};
     if (who_.task->is_hosts || later_.who.task->is_hosts) {
       return {
           "they are in different streams, and nothing makes one wait for the other; a copy or a memset may "
@@ -187,7 +191,10 @@ class explainer {
     }
     return {
         fmt::format("the release at {} covers only what its thread had done or synced with by then", write),
-        "sync all the threads that access the data, and only then release the flag"};
+        // A block that has waited since may have waited for an answer to that very flag.
+        earlier_.time > flag.write.time && who_.last_wait >= flag.write.time
+            ? ""
+            : "sync all the threads that access the data, and only then release the flag"};
   }
 
   const history& past_;
@@ -230,6 +237,10 @@ std::string action_of(const traits& how) {
          (!how.strong       ? ""
           : how.is_volatile ? " as volatile"
                             : " atomically");
+}
+
+std::string place_of(const block_state& b, u64 address) {
+  return machine::describe_address(b.source.launch.context, &b.source.launch, address);
 }
 
 void report_race(findings& out, const history& past, machine::context& where, const record& earlier,

@@ -22,6 +22,17 @@ class global_shadow {
     }
   }
 
+  /// Calls `visit(run)` for each page's share of a whole warp's accesses, of which each follows the one before.
+  template <class Visit>
+  static void for_each_run(const record& what, u64 address, u32 bytes, Visit visit) {
+    for_each_page(address, u64{bytes} * machine::warp_size, [&](u64 start, u64 count) {
+      const int shift = std::countr_zero(bytes);
+      const auto lanes = static_cast<lane_mask>(machine::low_bits(static_cast<int>(count >> shift))
+                                                << ((start - address) >> shift));
+      visit(access_run{what.only(lanes), start, bytes, bytes});
+    });
+  }
+
   /// It holds the address's page, and not those next to it.
   shadow_memory& at(u64 address) {
     part& found = parts_[part_of(address)];

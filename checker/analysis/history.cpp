@@ -40,13 +40,23 @@ u32 history::site_of(const machine::warp& w, int lane, const traits& how) {
   return intern(std::array{&w.instruction_of(lane)}, how);
 }
 
+u32 history::site_of_host(const traits& how, const host::call_stack& at) {
+  const auto [entry, is_new] = host_site_numbers_.try_emplace({at, how}, static_cast<u32>(sites_.size()));
+  if (is_new) sites_.push_back({{}, how, &entry->first.first});
+  return entry->second;
+}
+
 report::site history::describe(const record& what, std::string action) const {
   const actor& who = actor_of(what.actor);
   const machine::call_path& path = sites_[what.site].path;
   report::site result;
+  static_cast<report::submission&>(result) = *who.task;
   result.action = std::move(action);
-  if (path.empty()) {
+  if (const host::call_stack* at = sites_[what.site].in_host) {
     result.instruction = who.task->name;
+    result.lines = host::lines_of(*at);
+    if (result.lines.empty() && traits_of(what).by_host_thread)
+      result.action += ", at " + host::offset_of(*at);
     return result;
   }
   result.kernel = who.task->name;

@@ -10,6 +10,7 @@
 #include "analysis/host_range.hpp"
 #include "analysis/stable_array.hpp"
 #include "analysis/view.hpp"
+#include "host/call_stack.hpp"
 #include "machine/grid.hpp"
 
 namespace checker::analysis {
@@ -40,6 +41,8 @@ struct traits {
   /// Of what a strong access reads.
   ptx::value_use use = ptx::value_use::data;
   lifetime_event lifetime = lifetime_event::none;
+  /// A load or a store of the CPU.
+  bool by_host_thread = false;
 
   auto operator<=>(const traits&) const = default;
 };
@@ -57,15 +60,16 @@ struct record {
   record only(lane_mask some) const { return {actor, time, site, warp, some}; }
 };
 
-/// A launch, or a copy or memset by the host.
-struct task {
+/// A launch, or a copy, a memset, a load or a store by the host.
+struct task : report::submission {
   std::string name;
   machine::launch_shape shape;
   /// Null for the host's, and once it has finished.
   const machine::launch* launch = nullptr;
-  int device = 0;
   bool is_checked = true;
   bool is_hosts = false;
+  /// Its kernel polls global memory, so it may need another launch, or the host, to run beside it.
+  bool may_wait_for_others = false;
   /// Whoever knows this time on this timeline knows the whole task.
   u32 timeline = 0;
   u32 sequence = 0;
@@ -82,6 +86,8 @@ struct task {
   /// What its threads knew at their exit, kept only once they may know of other tasks.
   bool has_learnt = false;
   clock learnt;
+  /// For a copy or a memset, what is known once it is done.
+  clock after;
 
   bool is_known_to(const clock& known) const { return known.time_of(key::of_timeline(timeline)) >= sequence; }
 };
@@ -97,6 +103,8 @@ struct actor {
   /// Some thread outside it may know of it other than through its task.
   bool has_published = false;
   bool finished = false;
+  /// When one of its threads last read a flag of another block's, or 0.
+  u32 last_wait = 0;
   /// In the order of their ends. Null if it has had none.
   std::shared_ptr<std::vector<critical_section>> sections = nullptr;
 };
@@ -136,7 +144,8 @@ class history {
   u32 site_of(const machine::warp& w, int lane, const traits& how = {});
   /// Of a kernel's own instruction, outside any call.
   u32 site_of(const machine::instruction& at, const traits& how) { return intern(std::array{&at}, how); }
-  u32 site_of_host(const traits& how) { return intern({}, how); }
+  /// Not during a batch.
+  u32 site_of_host(const traits& how, const host::call_stack& at);
   const traits& traits_of(const record& what) const { return sites_[what.site].how; }
 
   report::site describe(const record& what, std::string action) const;
@@ -150,6 +159,8 @@ class history {
   struct site {
     machine::call_path path;
     traits how;
+    /// Set in place of the path.
+    const host::call_stack* in_host = nullptr;
   };
 
   using path_view = std::span<const machine::instruction* const>;
@@ -160,6 +171,7 @@ class history {
   u32 first_actor_ = 1;
   stable_array<site> sites_;
   std::map<std::pair<machine::call_path, traits>, u32> site_numbers_;
+  std::map<std::pair<host::call_stack, traits>, u32> host_site_numbers_;
   /// Site numbers by hash, which need no lock to look up. 0 in a free slot.
   std::array<std::atomic<u32>, 4096> recent_sites_{};
   /// For adding to the tables.

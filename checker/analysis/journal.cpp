@@ -18,12 +18,7 @@ void journal::set_standpoint(const current_access& now) {
 }
 
 void journal::add_consecutive(const record& what, u64 address, u32 bytes) {
-  global_shadow::for_each_page(address, u64{bytes} * machine::warp_size, [&](u64 start, u64 count) {
-    const int shift = std::countr_zero(bytes);
-    const auto lanes = static_cast<lane_mask>(machine::low_bits(static_cast<int>(count >> shift))
-                                              << ((start - address) >> shift));
-    append({what.only(lanes), start, bytes, bytes});
-  });
+  global_shadow::for_each_run(what, address, bytes, [&](const access_run& each) { append(each); });
   may_extend_ = false;
 }
 

@@ -6,46 +6,10 @@
 #include <memory_resource>
 #include <unordered_map>
 
+#include "analysis/cell_table.hpp"
 #include "analysis/signals.hpp"
 
 namespace checker::analysis {
-
-/// Accesses of one task that are alike, so that most can be passed over together.
-struct access_group {
-  struct entry {
-    record what;
-    /// Its place among the cell's accesses.
-    u32 sequence;
-  };
-
-  traits how;
-  const analysis::task* task;
-  /// For strong accesses, what their scope reaches.
-  u32 unit;
-  std::vector<entry> entries;
-  /// A clock that is known to cover them all, or an empty one.
-  clock covered_by = {};
-  /// A task that is known to start after theirs.
-  const analysis::task* seen_by = nullptr;
-};
-
-struct crowd {
-  std::vector<access_group> groups;
-  u32 next_sequence = 0;
-  u32 last_write = 0;
-  /// The last write that was no read-modify-write.
-  u32 last_store = 0;
-};
-
-/// Usually one write and one read after it. Any more, and they are all in `others`.
-struct cell {
-  record write;
-  record read;
-  std::unique_ptr<crowd> others;
-
-  bool is_empty() const { return !write && !read && !others; }
-  cell copy() const { return {write, read, others ? std::make_unique<crowd>(*others) : nullptr}; }
-};
 
 /// Accesses of one instruction to one page, which are of the same size and do not overlap.
 struct access_run {
@@ -56,6 +20,14 @@ struct access_run {
   u32 stride;
 
   u64 end() const { return address + u64{stride} * (std::popcount(what.lanes) - 1) + bytes; }
+
+  bool has_gaps() const { return stride > bytes; }
+  /// For two of one block: each thread is where it was, and there alone.
+  bool repeats(const access_run& earlier) const {
+    return what.warp == earlier.what.warp && what.lanes == earlier.what.lanes && address == earlier.address &&
+           bytes == earlier.bytes && stride == earlier.stride &&
+           (stride != 0 || std::has_single_bit(what.lanes));
+  }
 
   /// Calls `visit(lanes, address)` for each access.
   template <class Visit>
@@ -71,25 +43,33 @@ struct access_run {
 
 class shadow_memory {
  public:
-  static constexpr u64 page_bytes = 1024;
+  static constexpr int page_shift = 10;
+  static constexpr u64 page_bytes = 1 << page_shift;
 
-  explicit shadow_memory(std::pmr::memory_resource* memory = std::pmr::new_delete_resource())
-      : pages_(memory) {}
+  /// For shared memory, which is small and used all over.
+  shadow_memory() : block_shift_(page_shift) {}
+  explicit shadow_memory(std::pmr::memory_resource* memory) : pages_(memory) {}
 
-  struct first_run {
-    access_run accesses;
+  /// An `access_run` in less room.
+  struct kept_run {
+    record what;
+    machine::u16 offset;
+    machine::u16 bytes;
+    machine::u16 stride;
     bool writes;
+
+    access_run in_page_of(u64 address) const {
+      return {what, address / page_bytes * page_bytes + offset, bytes, stride};
+    }
   };
 
   struct page {
-    explicit page(std::pmr::memory_resource* memory) : cells(1, memory), first_runs(memory) {}
+    explicit page(std::pmr::memory_resource* memory) : runs(memory) {}
 
-    bool has_unused_cells() const { return cells.size() == 1 && cells[0].is_empty(); }
-
-    int cell_shift = std::countr_zero(page_bytes);
-    std::pmr::vector<cell> cells;
-    /// Not yet entered in the cells. Most pages are touched only once, and then never need any.
-    std::pmr::vector<first_run> first_runs;
+    /// A page has these until its first access that needs a check, and cells from then on. Most never need any.
+    std::pmr::vector<kept_run> runs;
+    std::unique_ptr<cell_table> cells;
+    int cell_shift = page_shift + 1;
     /// By address.
     std::unique_ptr<std::map<u64, signal>> signals;
   };
@@ -100,8 +80,8 @@ class shadow_memory {
     for (const u64 end = address + bytes; address < end;) {
       const u64 stop = std::min(end, (address / page_bytes + 1) * page_bytes);
       page& p = page_of(address);
-      if (!p.first_runs.empty()) [[unlikely]]
-        enter_first_runs(p);
+      if (!p.runs.empty()) [[unlikely]]
+        enter_runs(p);
       if (ends_signals && p.signals)
         p.signals->erase(p.signals->lower_bound(address), p.signals->lower_bound(stop));
       for_each_cell_in(p, address, stop, visit);
@@ -109,27 +89,55 @@ class shadow_memory {
     }
   }
 
-  /// Remembers accesses that meet no others, and so need no check. Returns false if they may need one.
-  bool add_if_first(const access_run& accesses, bool writes) {
+  /// Remembers accesses that need no check, since `follows(run)` is true of each that they meet. Otherwise returns false.
+  template <class Follows>
+  bool add_if_ordered(const access_run& accesses, bool writes, Follows follows) {
     page& p = page_of(accesses.address);
-    if (!p.has_unused_cells() || p.signals || p.first_runs.size() == most_first_runs) return false;
-    const auto overlaps = [&, end = accesses.end()](const first_run& each) {
-      return each.accesses.address < end && accesses.address < each.accesses.end();
-    };
-    if (std::ranges::any_of(p.first_runs, overlaps)) return false;
-    if (p.first_runs.empty()) p.first_runs.reserve(2);
-    p.first_runs.push_back({accesses, writes});
+    if (p.cells || p.signals) return false;
+    const u64 end = accesses.end();
+    bool meets_any = false;
+    for (const kept_run& each : p.runs) {
+      const access_run earlier = each.in_page_of(accesses.address);
+      if (earlier.address >= end || accesses.address >= earlier.end()) continue;
+      if (!follows(earlier)) return false;
+      meets_any = true;
+    }
+    if (meets_any && !accesses.has_gaps()) {
+      std::erase_if(p.runs, [&](const kept_run& each) {
+        const access_run earlier = each.in_page_of(accesses.address);
+        return (writes || !each.writes) && earlier.address >= accesses.address && earlier.end() <= end;
+      });
+    }
+    if (p.runs.size() == most_runs) return false;
+    if (p.runs.empty())
+      p.runs.reserve(std::clamp<u64>(page_bytes / (end - accesses.address), 2, most_runs / 4));
+    p.runs.push_back({accesses.what, static_cast<machine::u16>(accesses.address % page_bytes),
+                      static_cast<machine::u16>(accesses.bytes), static_cast<machine::u16>(accesses.stride),
+                      writes});
     return true;
   }
 
   template <class Visit>
   void for_each_used_cell(Visit visit) {
     for (auto& [number, p] : pages_) {
-      enter_first_runs(p);
-      for (u64 i = 0; i < p.cells.size(); ++i) {
-        if (!p.cells[i].is_empty()) visit(p.cells[i], number * page_bytes + (i << p.cell_shift));
-      }
+      enter_runs(p);
+      const u64 start = number * page_bytes;
+      const int shift = p.cell_shift;
+      if (p.cells) p.cells->for_each_used([&](const cell& c, u64 i) { visit(c, start + (i << shift)); });
     }
+  }
+
+  /// Calls `visit(record, address)` for what a page keeps as runs. Returns false if it has cells instead.
+  template <class Visit>
+  bool for_each_in_runs(u64 address, u64 bytes, Visit visit) {
+    const page& p = page_of(address);
+    for (const kept_run& each : p.runs) {
+      each.in_page_of(address).for_each([&](lane_mask lanes, u64 at) {
+        if (at < address + bytes && address < at + each.bytes)
+          visit(each.what.only(lanes), std::max(at, address));
+      });
+    }
+    return !p.cells;
   }
 
   bool has_page(u64 address) const { return pages_.contains(address / page_bytes); }
@@ -149,25 +157,28 @@ class shadow_memory {
   }
 
  private:
-  /// Enough for warps that read two bytes a lane.
-  static constexpr std::size_t most_first_runs = 16;
+  /// Enough for warps that write two bytes a lane, and for others that then read them.
+  static constexpr std::size_t most_runs = 32;
 
   template <class Visit>
-  [[gnu::always_inline]] static void for_each_cell_in(page& p, u64 address, u64 stop, Visit visit) {
-    if (const int needed = std::countr_zero(address | stop); needed < p.cell_shift) split(p, needed);
+  [[gnu::always_inline]] void for_each_cell_in(page& p, u64 address, u64 stop, Visit visit) {
+    if (const int needed = std::countr_zero(address | stop | page_bytes); needed < p.cell_shift)
+      split(p, needed);
+    cell_table& cells = *p.cells;
     for (const u64 step = u64{1} << p.cell_shift; address < stop; address += step)
-      visit(p.cells[address % page_bytes >> p.cell_shift], address);
+      visit(cells[address % page_bytes >> p.cell_shift], address);
   }
 
-  [[gnu::noinline]] static void enter_first_runs(page& p) {
-    for (const first_run& run : p.first_runs) {
-      run.accesses.for_each([&](lane_mask lanes, u64 address) {
-        for_each_cell_in(p, address, address + run.accesses.bytes, [&](cell& c, u64) {
-          (run.writes ? c.write : c.read) = run.accesses.what.only(lanes);
+  [[gnu::noinline]] void enter_runs(page& p) {
+    for (const kept_run& run : p.runs) {
+      run.in_page_of(0).for_each([&](lane_mask lanes, u64 address) {
+        for_each_cell_in(p, address, address + run.bytes, [&](cell& c, u64) {
+          if (run.writes) c.write = run.what.only(lanes);
+          c.read = run.writes ? record{} : run.what.only(lanes);
         });
       });
     }
-    p.first_runs.clear();
+    p.runs.clear();
   }
 
   page& page_of(u64 address) {
@@ -178,16 +189,20 @@ class shadow_memory {
     return *last_page_;
   }
 
-  static void split(page& p, int cell_shift) {
-    std::pmr::vector<cell> finer(page_bytes >> cell_shift, p.cells.get_allocator());
-    const bool is_fresh = p.has_unused_cells();
-    for (std::size_t i = 0; !is_fresh && i < finer.size(); ++i) {
-      if (const cell& old = p.cells[i >> (p.cell_shift - cell_shift)]; !old.is_empty()) finer[i] = old.copy();
+  [[gnu::noinline]] void split(page& p, int cell_shift) {
+    auto finer = std::make_unique<cell_table>(pages_.get_allocator().resource(), page_shift - cell_shift,
+                                              block_shift_);
+    const int more = p.cell_shift - cell_shift;
+    if (p.cells) {
+      p.cells->for_each_used([&](const cell& old, u64 i) {
+        for (u64 j = i << more; j < (i + 1) << more; ++j) (*finer)[j] = old.copy();
+      });
     }
     p.cells = std::move(finer);
     p.cell_shift = cell_shift;
   }
 
+  int block_shift_ = 4;
   std::pmr::unordered_map<u64, page> pages_;
   u64 last_number_ = ~u64{0};
   page* last_page_ = nullptr;

@@ -19,7 +19,7 @@ int run_call(call_style style, bool needs_initialising, error (*body)(process&, 
   } catch (const device::failure& failure) {
     result = failure.cause;
   } catch (const std::exception& problem) {
-    p.engine.refuse(problem.what());
+    p.engine.refuse(problem);
     result = error::not_supported;
   }
   p.engine.leave_call();

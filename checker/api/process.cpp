@@ -3,7 +3,11 @@
 #include <unistd.h>
 
 #include "ptx/errors.hpp"
+#include "report/problems.hpp"
 #include "report/run_files.hpp"
+
+// Here, since the names in our static libraries are not exported.
+constinit checker::host::system_hooks warpwise_system_hooks = nullptr;
 
 namespace checker::api {
 namespace {
@@ -17,7 +21,7 @@ process* create_process() try {
   if (const char* test = std::getenv(report::test_folder_variable)) run->copy_results_to(test);
   return new process(*run);
 } catch (const std::exception& problem) {
-  std::fprintf(stderr, "warpwise-check: %s\n", problem.what());
+  std::fprintf(stderr, "warpwise-check: %s\n", report::message_of(problem).c_str());
   _exit(report::exit_refused);
 }
 

@@ -10,6 +10,7 @@
 #include "cli/report_file.hpp"
 #include "cli/schedules.hpp"
 #include "report/json.hpp"
+#include "report/problems.hpp"
 #include "report/run_files.hpp"
 #include "report/run_folder.hpp"
 #include "report/sarif.hpp"
@@ -81,7 +82,7 @@ void run(const options& chosen, report::outcome& result) try {
   run_schedules(command, chosen, result);
 } catch (const std::exception& error) {
   // A build that was stopped has not failed.
-  if (interrupting_signal() == 0) result.refuse(error.what());
+  if (interrupting_signal() == 0) result.refuse(report::message_of(error));
 }
 
 void note_interruption(const options& chosen, report::outcome& result) {
@@ -143,6 +144,6 @@ int main(int argc, char** argv) try {
   const int* status = std::get_if<int>(&parsed);
   return status != nullptr ? *status : checker::cli::check(std::get<checker::cli::options>(parsed));
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "warpwise-check: %s\n", error.what());
+  std::fprintf(stderr, "warpwise-check: %s\n", checker::report::message_of(error).c_str());
   return checker::report::exit_usage;
 }

@@ -78,7 +78,7 @@ fs::path build_source(std::vector<std::string> source_and_flags, int arch, bool 
   // Apart, since it may have the name of one of the run's own files.
   fs::create_directory(scratch / "built");
   fs::path program = scratch / "built" / fs::path(source_and_flags[0]).stem();
-  std::vector<std::string> command{find_nvcc(), "-cudart=shared", "-o", program};
+  std::vector<std::string> command{find_nvcc(), "-cudart=shared", "-g", "-o", program};
   if (std::ranges::none_of(source_and_flags, chooses_target))
     command.push_back(fmt::format("-gencode=arch=compute_{0}{1},code=compute_{0}{1}", arch,
                                   has_suffix && arch >= 90 ? "a" : ""));

@@ -1,6 +1,7 @@
 #include "cli/schedules.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <deque>
 #include <fstream>
 #include <iostream>
@@ -41,7 +42,14 @@ void gather(const report::run_folder& folder, report::outcome& result) {
   for (const report::finding& each : findings) result.add(each);
   for (const std::string& each : folder.read_refusals()) result.refuse(each);
   for (const std::string& each : folder.read_unchecked()) result.unchecked.insert(each);
+  for (const std::string& each : folder.read_gaps()) result.gaps.insert(each);
   const report::run_counters& counters = folder.counters();
+  if (counters.write_error != 0) {
+    result.refuse(
+        fmt::format("results were lost, since {} could not be written to: {}. Make room there, or "
+                    "name another folder in TMPDIR",
+                    folder.path().parent_path().string(), std::strerror(counters.write_error)));
+  }
   result.kernels += counters.finished;
   result.launched_kernels += counters.launched;
   result.checked_kernels += counters.checked;

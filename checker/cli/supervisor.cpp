@@ -14,7 +14,9 @@
 #include <unistd.h>
 
 #include "cli/interruption.hpp"
+#include "cli/memory_room.hpp"
 #include "ptx/errors.hpp"
+#include "report/problems.hpp"
 #include "report/run_files.hpp"
 
 namespace checker::cli {
@@ -119,12 +121,23 @@ class supervisor {
     }
   }
 
+  void expect_memory() {
+    if (work_.run == nullptr || is_out_of_memory_ || !room_.has_run_out()) return;
+    is_stopping_ = is_out_of_memory_ = true;
+    deadline_ = clock::now();
+    work_.run->refuse(
+        fmt::format("the run was stopped, since the {} MiB of memory that were free at its start "
+                    "had nearly run out. {}",
+                    room_.bytes_at_start() >> 20, report::how_to_need_less_memory));
+  }
+
   /// Returns soon if none comes.
   void take_signal() {
     const sigset_t signals = watched_signals();
-    const timespec wait{0, std::chrono::nanoseconds(100ms).count()};
+    const timespec wait{0, std::chrono::nanoseconds(50ms).count()};
     siginfo_t sent{};
     const int signal = sigtimedwait(&signals, &sent, &wait);
+    if (signal < 0) expect_memory();
     // The command passes on what is meant for the run.
     if (signal <= 0 || signal == SIGCHLD || (sent.si_pid != command_ && getppid() == command_)) return;
     is_stopping_ = true;
@@ -159,6 +172,8 @@ class supervisor {
   pid_t program_ = 0;
   std::optional<int> status_;
   bool is_stopping_ = false;
+  memory_room room_;
+  bool is_out_of_memory_ = false;
   /// When the program is killed.
   clock::time_point deadline_ = clock::time_point::max();
 };

@@ -10,6 +10,8 @@
 
 #include "analysis/analyser.hpp"
 #include "ptx/errors.hpp"
+#include "report/kinds.hpp"
+#include "report/problems.hpp"
 #include "report/run_files.hpp"
 
 namespace checker::device {
@@ -18,10 +20,11 @@ namespace {
 using namespace std::chrono_literals;
 using progress = machine::scheduler::progress;
 
-constexpr auto host_absence = 20ms;
+constexpr auto patience_with_host_call = 1s;
 constexpr auto pause_length = 100us;
 constexpr auto time_between_notes = 100ms;
 constexpr int steps_per_poll = 64;
+constexpr int polling_rounds_per_catch_up = 64;
 
 /// The program may have changed the rounding mode, or flush subnormals.
 class default_float_environment {
@@ -51,6 +54,12 @@ machine::context make_context(const report::settings& chosen) {
   return context;
 }
 
+bool looks_for_host_races(const report::settings& chosen) {
+  return chosen.check && std::ranges::none_of(chosen.suppressions, [](const report::suppression& each) {
+           return each.kind == report::kind::host_race && each.function == "*" && each.origin.empty();
+         });
+}
+
 [[noreturn]] void end_process(int status) {
   std::fflush(nullptr);
   _exit(status);
@@ -65,6 +74,7 @@ engine::engine(const report::run_folder& folder, const report::settings& chosen)
                                 context, chosen, [this](const report::finding& what) { record(what); })
                           : nullptr),
       work(context, scheduler, folder.counters(), checks.get()),
+      watch(*this, looks_for_host_races(chosen)),
       folder_(folder),
       settings_(chosen) {
   context.events = checks.get();
@@ -82,7 +92,7 @@ void engine::fail_devices(error cause) {
 }
 
 void engine::stop(const report::finding& what) {
-  const bool is_stuck = what.kind == "deadlock";
+  const bool is_stuck = what.kind == "deadlock" || what.kind == "endless-loop";
   if (checks) checks->take_last_look(is_stuck);
   record(what);
   if (!survives) end_process(report::exit_findings);
@@ -92,6 +102,11 @@ void engine::stop(const report::finding& what) {
 void engine::refuse(const std::string& message) const {
   folder_.refuse(message);
   if (!survives) end_process(report::exit_refused);
+}
+
+void engine::refuse(const std::exception& problem) {
+  if (dynamic_cast<const std::bad_alloc*>(&problem) != nullptr) reserve_.reset();
+  refuse(report::message_of(problem));
 }
 
 void engine::recover() {
@@ -120,42 +135,64 @@ void engine::note_progress(clock::time_point now) {
   last_note_ = now;
 }
 
-void engine::run_kernels(bool caller_waits) {
+// The wall clock decides only when a round runs, and never what it does, so that a seed replays under any load.
+bool engine::is_held_back(clock::time_point now, bool caller_waits) {
+  // A host function takes no time, unless it seems to wait for a kernel.
+  if (!work.is_in_host_call()) {
+    in_host_call_since_.reset();
+  } else if (now - in_host_call_since_.emplace(in_host_call_since_.value_or(now)) < patience_with_host_call) {
+    return true;
+  }
+  // A timeout must not fire early while the host could still answer in time.
+  return changes_seen_ == context.changes && now - quiet_since_ < scheduler.time_waited_on_clock() &&
+         host_may_help(caller_waits);
+}
+
+bool engine::run_kernels(bool caller_waits) {
+  if (is_held_back(clock::now(), caller_waits)) return pause(), false;
   const progress made = scheduler.run_round();
   folder_.counters().blocks += std::exchange(context.blocks_finished, 0);
   const clock::time_point now = clock::now();
   note_progress(now);
-  const auto elapsed =
-      static_cast<machine::u64>(std::chrono::nanoseconds(now - std::exchange(last_round_, now)).count());
-  if (std::exchange(changes_seen_, context.changes) != context.changes) quiet_since_ = now;
+  if (std::exchange(changes_seen_, context.changes) != context.changes && !scheduler.seems_endless())
+    quiet_since_ = now;
 
   if (made == progress::idle) {
-    // A timeout must not fire early while the host could still answer in time.
-    scheduler.skip_time(scheduler.clock_is_watched() && host_may_help(caller_waits) ? elapsed
-                                                                                    : ~machine::u64{0});
+    scheduler.skip_time();
   } else if (made == progress::stuck) {
-    if (!host_may_help(caller_waits)) return stop(scheduler.describe_deadlock());
+    if (!host_may_help(caller_waits)) return stop(scheduler.describe_deadlock()), false;
     // The host may write to memory without a word, so the verdict has to be reached afresh.
     changes_seen_ = ++context.changes;
     pause();
+  } else if (made == progress::endless) {
+    // Twice, since the host may have helped just before the first.
+    const bool is_hopeless = !host_may_help(caller_waits);
+    if (std::exchange(was_hopeless_, is_hopeless) && is_hopeless) stop(scheduler.describe_deadlock());
   }
+  was_hopeless_ = was_hopeless_ && scheduler.seems_endless();
+  return made == progress::made;
 }
 
-void engine::step(bool caller_waits) try {
-  const bool retired = work.advance();
+bool engine::step(bool caller_waits) try {
+  watch.open_pages();
+  bool got_on = work.advance();
   if (!scheduler.empty()) {
-    run_kernels(caller_waits);
-  } else if (!retired) {
+    got_on = run_kernels(caller_waits) || got_on;
+  } else if (!got_on) {
     pause();
   }
   lock.let_others_in();
+  return got_on;
 } catch (const machine::kernel_abort& abort) {
   work.fail(abort.device, abort.assertion ? error::assertion : error::launch_failed);
+  return true;
 } catch (const machine::fault& fault) {
   stop(fault.finding);
+  return true;
 } catch (const std::exception& problem) {
-  refuse(problem.what());
+  refuse(problem);
   fail_devices(error::not_supported);
+  return true;
 }
 
 void engine::wait(const std::function<bool()>& done) {
@@ -172,23 +209,53 @@ bool engine::poll(const std::function<bool()>& done) {
   return done();
 }
 
+void engine::catch_up() {
+  const default_float_environment environment;
+  for (int rounds = 0; work.pending() != 0 && rounds < polling_rounds_per_catch_up && step(false);)
+    rounds += scheduler.has_polled() ? 1 : 0;
+}
+
 void engine::leave_call() {
   ++calls_;
-  if (has_own_thread_ || work.pending() == 0 || !(context.memory.has_host_visible() || work.has_host_calls()))
-    return;
-  has_own_thread_ = true;
+  serve_host([&] { watch.close_pages(); });
+}
+
+void engine::serve_host(const std::function<void()>& body) try {
+  body();
+  attend_if_needed();
+} catch (const std::exception& problem) {
+  refuse(problem);
+  fail_devices(error::not_supported);
+}
+
+bool engine::needs_attending() const {
+  return work.pending() != 0 &&
+         (work.has_host_calls() || (context.memory.has_host_visible() && !watch.sees_every_poll()));
+}
+
+void engine::attend_if_needed() {
+  if (!needs_attending()) return;
+  absence_.note_caller();
+  if (has_own_thread_) return;
   std::thread([this] { run_unattended(); }).detach();
+  has_own_thread_ = true;
 }
 
 void engine::run_unattended() {
   const default_float_environment environment;
   std::unique_lock held(lock);
-  while (work.pending() != 0) {
+  while (needs_attending()) {
     const machine::u64 calls_before = calls_;
-    held.unlock();
-    std::this_thread::sleep_for(host_absence);
-    held.lock();
-    while (calls_ == calls_before && waiters_.empty() && work.pending() != 0) step(false);
+    const auto is_alone = [&] { return calls_ == calls_before && waiters_.empty() && needs_attending(); };
+    absence_.start();
+    do {
+      held.unlock();
+      std::this_thread::sleep_for(host::absence::least);
+      held.lock();
+    } while (is_alone() && !absence_.is_away());
+    if (!is_alone()) continue;
+    while (is_alone()) step(false);
+    serve_host([&] { watch.close_pages(); });
   }
   has_own_thread_ = false;
 }

@@ -1,13 +1,15 @@
 // Decides when submitted work runs. It runs on the host thread that waits for it, which makes a run repeatable.
-// A thread of our own takes over only when the host stays away while it could be watching
-// memory, or waiting for a host function.
+// A thread of our own takes over only when the host stays away while it could be polling
+// memory unseen, or waiting for a host function.
 #pragma once
 
 #include <chrono>
 #include <functional>
 
 #include "device/fair_lock.hpp"
+#include "device/host_watch.hpp"
 #include "device/work_graph.hpp"
+#include "host/absence.hpp"
 
 namespace checker::device {
 
@@ -23,6 +25,7 @@ class engine {
   /// Null with --no-check.
   std::unique_ptr<analysis::analyser> checks;
   work_graph work;
+  host_watch watch;
 
   /// Other threads may make calls meanwhile.
   void wait(const std::function<bool()>& done);
@@ -33,12 +36,23 @@ class engine {
   /// At the end of each call.
   void leave_call();
 
+  /// For a host thread that is in no call. Like one, `body` ends in a refusal if it throws.
+  void serve_host(const std::function<void()>& body);
+  /// Runs until the work is done, or seems to wait for the host.
+  void catch_up();
+  /// Starts our own thread, if the host may wait for the work unseen.
+  void attend_if_needed();
+  bool has_waiters() const { return !waiters_.empty(); }
+
+  void note_gap(const std::string& what) const { folder_.note_gap(what); }
+
   /// Normally a fault, a deadlock or a refusal ends the process. With this it fails the call or the devices
   /// instead, so that a test runner can go on to its next test.
   bool survives = false;
 
   /// Returns only if the process survives.
   void refuse(const std::string& message) const;
+  void refuse(const std::exception& problem);
 
   /// Lets all work finish, and makes failed devices usable again, with their memory as it is.
   void recover();
@@ -49,8 +63,11 @@ class engine {
   void record(report::finding what) const;
   void stop(const report::finding& what);
   void fail_devices(error cause);
-  void step(bool caller_waits);
-  void run_kernels(bool caller_waits);
+  /// These return whether the work got on by itself.
+  bool step(bool caller_waits);
+  bool run_kernels(bool caller_waits);
+  bool is_held_back(clock::time_point now, bool caller_waits);
+  bool needs_attending() const;
   void note_progress(clock::time_point now);
   bool host_may_help(bool caller_waits) const;
   void pause();
@@ -58,14 +75,19 @@ class engine {
 
   const report::run_folder& folder_;
   report::settings settings_;
+  /// Given up when memory has run out, so that there is room to say so.
+  std::unique_ptr<char[]> reserve_ = std::make_unique_for_overwrite<char[]>(4 << 20);
   /// Predicates of the host threads that are inside `wait`.
   std::list<const std::function<bool()>*> waiters_;
   bool has_own_thread_ = false;
   machine::u64 calls_ = 0;
+  host::absence absence_;
 
   machine::u64 changes_seen_ = 0;
   clock::time_point quiet_since_;
-  clock::time_point last_round_;
+  std::optional<clock::time_point> in_host_call_since_;
+  /// The last verdict of an endless loop came when the host could no longer help.
+  bool was_hopeless_ = false;
   clock::time_point last_note_;
   bool has_note_ = false;
 };

@@ -141,6 +141,7 @@ void platform::finish_at_exit() {
   if (submitting_process_ != getpid()) return;
   const std::scoped_lock held(engine.lock);
   engine.work.skip_host_calls();
+  engine.watch.take_last_look();
   engine.wait([&] { return !engine.work.has_kernels(); });
   submitting_process_ = 0;
 }

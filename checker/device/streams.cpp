@@ -41,6 +41,8 @@ stream_ptr stream_set::create(context& owner, bool is_blocking, int priority) {
   s.is_blocking = is_blocking;
   s.priority = priority;
   s.id = next_id_++;
+  // A context's first is its default one.
+  if (owner.legacy_stream) s.number = ++numbered_;
   return created_.back();
 }
 
@@ -58,6 +60,9 @@ void stream_set::add_implicit_order(stream& s, std::vector<operation_ptr>& after
 }
 
 operation_ptr stream_set::submit(stream& s, task work, std::vector<operation_ptr> after) {
+  work.stream = s.number;
+  if (auto* call = std::get_if<memory_call>(&work.what); call != nullptr && !call->ranges.empty())
+    call->called_from = host::capture_stack();
   if (s.capturing) {
     record_node(s, std::move(work));
     return nullptr;

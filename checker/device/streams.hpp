@@ -41,6 +41,8 @@ struct stream {
   bool is_blocking = true;
   int priority = 0;
   unsigned long long id = 0;
+  /// As a report counts them.
+  machine::u64 number = 0;
   operation_ptr last;
 
   std::shared_ptr<capture> capturing;
@@ -110,6 +112,7 @@ class stream_set {
 
   std::vector<stream_ptr> created_;
   unsigned long long next_id_ = 1;
+  machine::u64 numbered_ = 0;
 };
 
 }  // namespace checker::device

@@ -8,6 +8,7 @@
 
 #include "analysis/host_range.hpp"
 #include "device/errors.hpp"
+#include "host/call_stack.hpp"
 #include "machine/grid.hpp"
 
 namespace checker::device {
@@ -26,6 +27,7 @@ struct memory_call {
   std::function<void()> run;
   std::string name = {};
   std::vector<analysis::host_range> ranges = {};
+  host::call_stack called_from = {};
 };
 
 struct host_call {
@@ -37,6 +39,8 @@ struct task {
   int device = 0;
   /// Nothing, for a task that only marks a place in the order.
   std::variant<std::monostate, kernel_call, memory_call, host_call> what = {};
+  /// As a report counts them.
+  machine::u64 stream = 0;
 
   const kernel_call* kernel() const { return std::get_if<kernel_call>(&what); }
 };

@@ -47,10 +47,17 @@ operation_ptr work_graph::submit(task work, const operation_ptr& previous, std::
   ++pending_;
   if (kernel != nullptr) {
     op->is_kernel = true;
+    op->launch_number = ++launched_;
     ++kernels_;
     ++counters_.launched;
   }
   if (std::holds_alternative<host_call>(op->work.what)) ++host_calls_;
+  if (const auto* call = std::get_if<memory_call>(&op->work.what);
+      call != nullptr && context_.memory.has_host_visible()) {
+    for (const analysis::host_range& each : call->ranges) {
+      if (machine::allocation* memory = context_.memory.find(each.address)) memory->is_in_use = true;
+    }
+  }
   return op;
 }
 
@@ -60,6 +67,8 @@ void work_graph::start_kernel(operation& op, kernel_call& call) {
   l.parameters = std::move(call.parameters);
   l.device = op.work.device;
   l.id = op.number;
+  l.stream = op.work.stream;
+  l.number = op.launch_number;
   l.prerequisites_done = !op.overlapped || op.overlapped->done;
   if (call.cooperative) {
     const machine::allocation* barrier = context_.memory.allocate(
@@ -88,7 +97,8 @@ void work_graph::start(const operation_ptr& op) {
   if (auto* call = std::get_if<kernel_call>(&op->work.what)) start_kernel(*op, *call);
   if (const auto* call = std::get_if<memory_call>(&op->work.what)) {
     if (checks_ != nullptr && !call->ranges.empty())
-      op->before = checks_->run_host_task(call->name.c_str(), op->work.device, op->before, call->ranges);
+      op->before = checks_->run_host_task(call->name.c_str(), {op->work.device, op->work.stream},
+                                          call->called_from, op->before, call->ranges);
     call->run();
     ++context_.changes;
   }
@@ -148,6 +158,12 @@ void work_graph::fail(int device, error cause) {
     if (op->work.device == device && op->checked != nullptr) checks_->abandon(*op->checked);
   }
   scheduler_.abort(device);
+}
+
+bool work_graph::is_in_host_call() const {
+  return host_calls_ != 0 && std::ranges::any_of(active_, [](const operation_ptr& op) {
+           return op->started && std::holds_alternative<host_call>(op->work.what);
+         });
 }
 
 bool work_graph::advance() {

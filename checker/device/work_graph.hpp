@@ -27,6 +27,7 @@ struct operation {
   machine::u64 number = 0;
   /// It outlasts `work`.
   bool is_kernel = false;
+  machine::u64 launch_number = 0;
   bool done = false;
   machine::u64 finished_at = 0;
 
@@ -70,8 +71,10 @@ class work_graph {
   void fail(int device, error cause);
 
   std::size_t pending() const { return pending_; }
+  machine::u64 submitted() const { return submitted_; }
   bool has_kernels() const { return kernels_ != 0; }
   bool has_host_calls() const { return host_calls_ != 0; }
+  bool is_in_host_call() const;
 
   /// Not error::none once a kernel has stopped itself.
   error& sticky_error(int device) { return sticky_errors_[device]; }
@@ -97,6 +100,7 @@ class work_graph {
   std::size_t host_calls_ = 0;
   std::vector<error> sticky_errors_;
   machine::u64 submitted_ = 0;
+  machine::u64 launched_ = 0;
   bool skips_host_calls_ = false;
 };
 

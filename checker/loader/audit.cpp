@@ -9,6 +9,7 @@
 #include "loader/compiler_calls.hpp"
 #include "loader/redirect.hpp"
 #include "loader/runtime_link.hpp"
+#include "loader/system_calls.hpp"
 
 namespace {
 
@@ -46,10 +47,14 @@ char* la_objsearch(const char* name, uintptr_t*, unsigned flag) {
 }
 
 unsigned la_objopen(link_map* file, Lmid_t space, uintptr_t*) {
-  if (space == LM_ID_BASE && names_library(file->l_name, "libc.so"))
-    follow_children(file->l_name, file->l_addr);
+  if (space == LM_ID_BASE && names_library(file->l_name, "libc.so")) {
+    const c_library library(file->l_name, file->l_addr);
+    follow_children(library);
+    watch_system_calls(library);
+  }
   if (is_ours(*file)) {
     is_runtime_loaded = true;
+    find_system_hooks(file->l_name, file->l_addr);
     return 0;
   }
   if (is_compiler(*file)) return LA_FLG_BINDTO;

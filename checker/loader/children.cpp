@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cerrno>
 #include <climits>
 #include <cstdio>
@@ -15,8 +14,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "loader/elf_file.hpp"
-#include "loader/jump.hpp"
 #include "report/run_files.hpp"
 
 #if defined(__x86_64__)
@@ -30,8 +27,6 @@ constexpr std::string_view audit_prefix = "LD_AUDIT=";
 
 /// As they stand in an environment.
 std::array<char, PATH_MAX + 64> audit_entry, folder_entry;
-/// The program's C library is not ours.
-int* (*programs_errno)();
 
 bool names_loader(const char* entry) {
   return std::string_view(entry).starts_with(audit_prefix) &&
@@ -55,7 +50,7 @@ int execute(const char* path, char* const* arguments, char* const* environment) 
                      ? alloca(bytes)
                      : mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (room == MAP_FAILED) {
-      *programs_errno() = ENOMEM;
+      set_programs_errno(ENOMEM);
       return -1;
     }
     auto* next = static_cast<char**>(room);
@@ -65,22 +60,13 @@ int execute(const char* path, char* const* arguments, char* const* environment) 
     *std::ranges::copy(given, next).out = nullptr;
   }
   syscall(SYS_execve, path, arguments, environment);
-  *programs_errno() = errno;
+  set_programs_errno(errno);
   return -1;
-}
-
-/// 0 if the file exports no such name.
-std::uint64_t address_of(const elf_file& file, std::string_view name) {
-  const std::string_view names = file.section(".dynstr");
-  for (const Elf64_Sym& each : elf_file::records_in<Elf64_Sym>(file.section(".dynsym"))) {
-    if (elf_file::text_at(names, each.st_name) == name) return each.st_value;
-  }
-  return 0;
 }
 
 }  // namespace
 
-void follow_children(const char* c_library, std::uintptr_t load_address) {
+void follow_children(const c_library& library) {
   const char* folder = std::getenv(report::folder_variable);
   if (folder == nullptr) return;
   Dl_info self{};
@@ -88,26 +74,15 @@ void follow_children(const char* c_library, std::uintptr_t load_address) {
   std::snprintf(audit_entry.data(), audit_entry.size(), "LD_AUDIT=%s", self.dli_fname);
   std::snprintf(folder_entry.data(), folder_entry.size(), "%s=%s", report::folder_variable, folder);
 
-  const elf_file file(c_library);
-  const std::uint64_t original = address_of(file, "execve"), location = address_of(file, "__errno_location");
-  programs_errno = std::bit_cast<int* (*)()>(load_address + location);
   static constexpr auto slot = execute;
-  const jump code{.slot = static_cast<const void*>(&slot)};
-  const std::uintptr_t start = load_address + original;
-  // Never without the right to run, which a system might not give back.
-  constexpr int any_use = PROT_READ | PROT_WRITE | PROT_EXEC;
-  if (original == 0 || location == 0 || !protect(start, start + sizeof code, any_use)) {
+  if (!library.find_errno() || !library.replace("execve", static_cast<const void*>(&slot)))
     std::fputs("warpwise-check: on this system, a child with a fresh environment is not checked\n", stderr);
-    return;
-  }
-  std::memcpy(std::bit_cast<void*>(start), &code, sizeof code);
-  protect(start, start + sizeof code, PROT_READ | PROT_EXEC);
 }
 
 }  // namespace checker::loader
 
 #else
 
-void checker::loader::follow_children(const char*, std::uintptr_t) {}
+void checker::loader::follow_children(const c_library&) {}
 
 #endif

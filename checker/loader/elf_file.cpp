@@ -35,6 +35,14 @@ std::string_view elf_file::section(std::string_view name) const {
   return {};
 }
 
+std::uint64_t elf_file::exported(std::string_view name) const {
+  const std::string_view names = section(".dynstr");
+  for (const Elf64_Sym& each : records_in<Elf64_Sym>(section(".dynsym"))) {
+    if (text_at(names, each.st_name) == name) return each.st_value;
+  }
+  return 0;
+}
+
 std::string_view elf_file::bytes_at(std::uint64_t address) const {
   for (const Elf64_Phdr& each : segments_) {
     if (each.p_type == PT_LOAD && address - each.p_vaddr < each.p_filesz)

@@ -18,6 +18,9 @@ class elf_file {
 
   std::string_view section(std::string_view name) const;
 
+  /// The address, before relocation, of a name that it exports; or 0.
+  std::uint64_t exported(std::string_view name) const;
+
   /// From an address before relocation to the end of its segment.
   std::string_view bytes_at(std::uint64_t address) const;
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "machine/loop_trace.hpp"
 #include "machine/store_buffer.hpp"
 
 namespace checker::machine {
@@ -160,6 +161,8 @@ template <class AddressOf>
   if (store_buffer* stores = w.block.cluster.stores; stores != nullptr && in_global != 0)
     r.writes ? stores->redirect_stores(in_global, what.bytes, bytes)
              : stores->redirect_loads(in_global, bytes);
+  if (w.context.trace != nullptr) [[unlikely]]
+    w.context.trace->on_access(w, lanes, what, addresses);
   if (w.context.events != nullptr) w.context.events->accessed(w, lanes, what, addresses, &bytes);
   return !per_thread;
 }

@@ -59,7 +59,7 @@ admission::admission(launch& l, sm_table& sms)
       cluster_count_(l.grid.volume() / l.cluster.volume()) {}
 
 bool admission::wants_more(bool runs_ahead) const {
-  if (busy_warps_ < busy_warps_wanted || resident.size() < 2 ||
+  if (is_hurried_ || busy_warps_ < busy_warps_wanted || resident.size() < 2 ||
       rounds_since_start_ > rounds_before_another_block)
     return true;
   const u64 register_bytes = busy_warps_ * launch_.program.register_count * warp_size * sizeof(u64);

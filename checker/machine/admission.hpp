@@ -47,6 +47,9 @@ class admission {
   /// The caller then removes it.
   void retire(const cluster& c);
 
+  /// From now on, all that fit become resident. Returns false if that changes nothing.
+  bool hurry() { return queued() != 0 && !std::exchange(is_hurried_, true); }
+
   u64 queued() const { return cluster_count_ - admitted_; }
 
  private:
@@ -61,6 +64,7 @@ class admission {
   /// The clusters of the current wave that have yet to start.
   std::vector<u64> wave_;
   int rounds_since_start_ = 0;
+  bool is_hurried_ = false;
   u64 busy_warps_ = 0;
   u64 busy_clusters_ = 0;
 };

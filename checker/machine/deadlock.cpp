@@ -59,7 +59,7 @@ void deadlock_report::add_warp(const warp& w) {
   for_each_lane(w.live(), [&](int lane) {
     std::string activity = activity_of(w, lane);
     const auto [entry, is_new] =
-        site_at_.try_emplace({&w.instruction_of(lane), activity}, finding_.sites.size());
+        site_at_.try_emplace({&w.launch, &w.instruction_of(lane), activity}, finding_.sites.size());
     if (is_new) {
       finding_.sites.push_back(w.site(lane, std::move(activity)));
     } else {
@@ -81,6 +81,15 @@ report::finding deadlock_report::finish(bool gave_up) {
             "once, or, if the program assumes a larger GPU, pass --sms"
           : "make every thread that a barrier counts reach it, and have something write what is polled";
   return std::move(finding_);
+}
+
+report::finding deadlock_report::finish_as_endless() {
+  const std::string blocks = finding_.summary;
+  report::finding result = finish(false);
+  result.kind = "endless-loop";
+  result.summary = "threads go round a loop, and nothing that could end it changes: " + blocks;
+  if (!some_never_started_) result.remedy = "have something write what the loop's condition reads";
+  return result;
 }
 
 }  // namespace checker::machine

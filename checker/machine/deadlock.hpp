@@ -13,10 +13,11 @@ class deadlock_report {
   void add_launch(const launch& l, u64 resident_blocks, u64 unstarted_blocks);
   void add_warp(const warp& w);
   report::finding finish(bool gave_up);
+  report::finding finish_as_endless();
 
  private:
   report::finding finding_;
-  std::map<std::pair<const instruction*, std::string>, std::size_t> site_at_;
+  std::map<std::tuple<const launch*, const instruction*, std::string>, std::size_t> site_at_;
   bool some_never_started_ = false;
 };
 

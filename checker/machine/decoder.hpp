@@ -73,6 +73,7 @@ class decoder {
 
   /// For `instruction::communicates`: always, or if the address is in global memory.
   void communicates();
+  void communicates_if(std::function<bool(warp&, lane_mask)> test) { communicates_ = std::move(test); }
   void communicates_through(const address_operand& where);
 
   [[noreturn]] void unsupported(std::string_view why = {}) const;

@@ -19,6 +19,7 @@
 
 namespace checker::machine {
 
+class loop_trace;
 class store_buffer;
 
 /// What all devices share. A cluster that runs ahead only reads it.
@@ -28,6 +29,8 @@ struct context {
   /// Pairs of a device and a peer whose memory it may use.
   std::set<std::pair<int, int>> peers;
   observer* events = nullptr;
+  /// Set while loops are examined, and then nothing runs ahead.
+  loop_trace* trace = nullptr;
   worker_pool workers;
 
   /// Virtual time, in nanoseconds.
@@ -58,7 +61,11 @@ struct launch : launch_shape {
   const machine::program& program;
   std::vector<std::byte> parameters;
   int device = 0;
+  /// Among all tasks.
   u64 id = 0;
+  /// As a report counts them.
+  u64 stream = 0;
+  u64 number = 0;
   /// The address of the barrier that cooperative groups keeps for a cooperative launch, else 0.
   u64 grid_workspace = 0;
 
@@ -72,7 +79,11 @@ struct launch : launch_shape {
   std::optional<random_stream> preemption;
 
   machine::spare_registers spare_registers;
+  /// What its threads' stacks take, beyond what each may have freely.
+  std::atomic<s64> deep_stack_bytes = 0;
   void* observer_data = nullptr;
+
+  report::submission submission() const { return {device, stream, number}; }
 };
 
 struct cluster;

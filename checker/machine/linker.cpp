@@ -164,6 +164,9 @@ void linker::decode(const function_layout& layout) {
       if (const auto use = uses.find(&source); use != uses.end()) decoded.use = use->second;
       decoded.only_steers_prefetch = steering.contains(&source);
       if (decoded.only_steers_prefetch) decoded.communicates = nullptr;
+      if (decoded.communicates && decoded.use == ptx::value_use::polls &&
+          (source.opcode == "ld" || source.opcode == "atom") && !decoded.flow->addresses.empty())
+        result.polls_global_memory = true;
     } catch (const refusal& error) {
       decoded = {refuse(error.what()), true_predicate, &source, layout.symbol.module};
     }

@@ -179,7 +179,10 @@ void address_space::add_view(std::shared_ptr<allocation> range, u64 address, u64
 
 allocation* address_space::insert(std::shared_ptr<allocation> fresh) {
   if (fresh->kind() == memory_kind::device) bytes_on_device_[fresh->device()] += fresh->size();
-  if (fresh->is_host_visible()) ++host_visible_count_;
+  if (fresh->is_host_visible()) {
+    ++host_visible_count_;
+    on_host_visible(*fresh, true);
+  }
   const u64 address = fresh->address();
   return (allocations_[address] = std::move(fresh)).get();
 }
@@ -192,7 +195,10 @@ void address_space::release(const allocation& which) {
 
 void address_space::withdraw(const allocation& which) {
   if (which.kind() == memory_kind::device) bytes_on_device_[which.device()] -= which.size();
-  if (which.is_host_visible()) --host_visible_count_;
+  if (which.is_host_visible()) {
+    --host_visible_count_;
+    on_host_visible(*allocations_.at(which.address()), false);
+  }
   allocations_.erase(which.address());
 }
 

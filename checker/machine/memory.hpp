@@ -65,6 +65,8 @@ class allocation : public std::enable_shared_from_this<allocation> {
   bool is_host_visible() const { return kind_ >= memory_kind::pinned; }
   u64 address() const { return address_; }
   u64 size() const { return size_; }
+  /// Of the host's memory that is its alone, which is none for registered memory.
+  u64 mapped_bytes() const { return mapped_bytes_; }
   int device() const { return device_; }
   /// Set if the program has mapped it, and then peer access has no say.
   const std::optional<access_rights>& rights() const { return rights_; }
@@ -77,11 +79,15 @@ class allocation : public std::enable_shared_from_this<allocation> {
   /// so memory that is never touched costs nothing. Several threads may call it at once.
   std::byte* bytes(u64 address, u64 count) {
     const u64 offset = address - address_;
+    if (is_host_visible() && !is_in_use.load(std::memory_order_relaxed)) is_in_use = true;
     for (u64 page = offset / page_bytes; pages_ != nullptr && page * page_bytes < offset + count; ++page) {
       if (std::atomic_ref(pages_[page]).load(std::memory_order_acquire) != ready) materialise(page);
     }
     return host_ + offset;
   }
+
+  /// Host-visible memory that a device has touched, or that a copy will, since this was cleared.
+  std::atomic<bool> is_in_use = false;
 
   void fill(u64 address, u64 count, u8 value);
 
@@ -130,6 +136,9 @@ class address_space {
   std::function<std::vector<u64>(u64 address, int device, bool writes)> copies_of = [](u64, int, bool) {
     return std::vector<u64>();
   };
+
+  /// Told after host-visible memory has come, and before it goes.
+  std::function<void(allocation&, bool is_added)> on_host_visible = [](allocation&, bool) {};
 
   /// Where an address that no allocation holds lies: "4 bytes past the end of ...".
   std::string describe_stray(u64 address) const;

@@ -27,6 +27,10 @@ struct predicate {
   lane_mask flip = 0;
 };
 
+/// One numbering for both kinds.
+constexpr u32 name_of(reg which) { return which.index; }
+constexpr u32 name_of(predicate which) { return which.index | u32{1} << 31; }
+
 inline constexpr reg sink_register{0};
 inline constexpr predicate true_predicate{0};
 inline constexpr predicate sink_predicate{1};
@@ -97,6 +101,7 @@ struct program {
   /// Then the compiler, and not the author, has written its accesses to shared memory.
   bool is_from_triton = false;
   bool has_warpgroup_products = false;
+  bool polls_global_memory = false;
 
   std::vector<instruction> code;
   /// The kernel's comes last, so that lanes inside a call have the lower program counter and run first.

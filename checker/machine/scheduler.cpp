@@ -35,7 +35,8 @@ scheduler::scheduler(context& where, u64 seed)
       sms_(where.model.devices, sm_table(where.model)),
       ahead_(where),
       time_(where.now),
-      watch_(where) {}
+      watch_(where),
+      loops_(where) {}
 
 void scheduler::start(launch& l) {
   // Each launch has its own stream of choices, so that its schedule does not depend on when it starts.
@@ -46,6 +47,7 @@ void scheduler::start(launch& l) {
   if (pauses.ever_pauses()) l.preemption.emplace(random.next());
   const bool starts_ahead = seed_ != 0 && random_stream(~launch_seed).below(launches_per_start_ahead) == 0;
   runs_.push_back({l, random, pauses, ahead_gauge(starts_ahead), admission(l, sms_[l.device])});
+  loops_.start_afresh();
   ++context_.changes;
 }
 
@@ -62,7 +64,7 @@ void scheduler::admit(round& current) {
 void scheduler::run_ahead(round& current) {
   stints_.clear();
   // A probe looks at each warp after each turn.
-  if (watch_.is_probing()) return;
+  if (watch_.is_probing() || context_.trace != nullptr) return;
   for (run& r : runs_) {
     if (!r.gauge.runs_ahead()) continue;
     for (cluster& c : r.clusters.resident) {
@@ -96,6 +98,7 @@ void scheduler::take_turns(run& r, std::span<const stint>& stints, round& curren
     r.l.untriggered_blocks -= done.triggered_blocks;
     of_launch += done;
     if (c->stage == cluster::stages::finished) {
+      loops_.start_afresh();
       r.clusters.retire(*c);
       c = resident.erase(c);
     } else {
@@ -124,10 +127,19 @@ scheduler::progress scheduler::judge(const round& current) {
   time_.after_round(all, all.instructions - current.instructions_ahead + current.longest_stint);
   const bool was_paused = pause_.is_on();
   pause_.after_round(all);
+  has_polled_ = all.polls != 0;
+  is_endless_ = false;
   if (was_paused) return progress::made;
-  const bool has_hope = all.full_turns != 0 || time_.may_end_a_wait();
+  const bool has_hope = all.full_turns != 0 || time_.may_end_a_wait() || loops_.computes();
   if (watch_.after_round(all, current.most_turns, has_hope, [&] { return resident_clusters(); }))
     return progress::stuck;
+  is_endless_ = loops_.after_round(all, [&] { return resident_clusters(); });
+  if (is_endless_) {
+    // A block that has been kept back may be the one that ends the loops.
+    if (std::ranges::count_if(runs_, [](run& r) { return r.clusters.hurry(); }) == 0)
+      return progress::endless;
+    loops_.start_afresh();
+  }
   return all.made_progress() || all.turns_cut_short != 0 ? progress::made : progress::idle;
 }
 
@@ -150,7 +162,7 @@ report::finding scheduler::describe_deadlock() const {
       }
     }
   }
-  return report.finish(watch_.gave_up());
+  return is_endless_ ? report.finish_as_endless() : report.finish(watch_.gave_up());
 }
 
 std::vector<std::string> scheduler::describe_progress() {
@@ -183,6 +195,7 @@ void scheduler::abort(int device) {
   sms_[device].vacate_all();
   // The paused warp may be among those that go.
   pause_ = {};
+  loops_.start_afresh();
   runs_.remove_if([&](run& r) { return r.l.finished = r.l.device == device; });
 }
 

@@ -2,10 +2,12 @@
 // to themselves run ahead on the workers, and then gives the others a turn, one after another.
 #pragma once
 
+#include <chrono>
 #include <list>
 #include <vector>
 
 #include "machine/admission.hpp"
+#include "machine/loop_watch.hpp"
 #include "machine/run_ahead.hpp"
 #include "machine/stall_watch.hpp"
 #include "machine/virtual_time.hpp"
@@ -27,18 +29,27 @@ class scheduler {
     idle,
     /// Only the host can help.
     stuck,
+    /// The same, though warps run and change memory.
+    endless,
   };
 
   /// Gives each resident warp at least a turn. Throws `fault`, `kernel_abort` and `refusal`.
   progress run_round();
 
-  /// After an idle round: moves virtual time on, faster the longer nothing has changed, by at most `limit`.
-  void skip_time(u64 limit) { time_.skip(resident_clusters(), limit); }
+  /// After an idle round: moves virtual time on, faster the longer nothing has changed.
+  void skip_time() { time_.skip(resident_clusters()); }
 
-  /// A warp has read a clock since the last change, so it may be waiting for a timeout.
-  bool clock_is_watched() const { return time_.is_watched(); }
+  /// How long warps have waited, if it may be for a timeout.
+  std::chrono::nanoseconds time_waited_on_clock() const {
+    return std::chrono::nanoseconds(time_.waited_on_clock());
+  }
 
-  /// After a stuck round: who waits where.
+  /// In the last round.
+  bool has_polled() const { return has_polled_; }
+  /// No round has shown otherwise since the last endless one.
+  bool seems_endless() const { return loops_.seems_endless(); }
+
+  /// After a stuck or an endless round: who waits where.
   report::finding describe_deadlock() const;
 
   /// A line for each launch, on how far it has come.
@@ -84,6 +95,9 @@ class scheduler {
   pause pause_;
   virtual_time time_;
   stall_watch watch_;
+  loop_watch loops_;
+  bool has_polled_ = false;
+  bool is_endless_ = false;
 };
 
 }  // namespace checker::machine

@@ -19,7 +19,7 @@ void virtual_time::after_round(const activity& round, u64 instructions_in_sequen
 
 bool virtual_time::may_end_a_wait() const { return last_round_.clock_reads != 0 && skipped_ < longest_skip; }
 
-void virtual_time::skip(const std::vector<cluster*>& resident, u64 limit) {
+void virtual_time::skip(const std::vector<cluster*>& resident) {
   constexpr u64 never = ~u64{0};
   u64 first_waking = never;
   u64 first_to_work = never;
@@ -35,7 +35,7 @@ void virtual_time::skip(const std::vector<cluster*>& resident, u64 limit) {
   u64 next = now_ + (may_end_a_wait() ? skipped_ / 8 + 1 : 0);
   if (last_round_.instructions == 0 && first_waking != never) next = first_waking;
   // A warp that merely sleeps will have work to do, which must not be late for those that wait for it.
-  const u64 step = std::min(std::min(next, first_to_work) - now_, limit);
+  const u64 step = std::min(next, first_to_work) - now_;
   skipped_ += step;
   now_ += step;
 }

@@ -14,11 +14,11 @@ class virtual_time {
   /// `instructions_in_sequence` counts those that ran side by side only once.
   void after_round(const activity& round, u64 instructions_in_sequence);
 
-  /// Moves on, faster the longer nothing has changed, by at most `limit`.
-  void skip(const std::vector<cluster*>& resident, u64 limit);
+  /// Moves on, faster the longer nothing has changed.
+  void skip(const std::vector<cluster*>& resident);
 
-  /// A warp has read a clock since the last change, so it may be waiting for a timeout.
-  bool is_watched() const { return is_watched_; }
+  /// The time skipped since the last change, if a warp has read a clock since, and so may be waiting for a timeout.
+  u64 waited_on_clock() const { return is_watched_ ? skipped_ : 0; }
   /// The last round read a clock, and has not waited for so long that its timeout counts as endless.
   bool may_end_a_wait() const;
 

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "machine/image.hpp"
+#include "machine/loop_trace.hpp"
 
 namespace checker::machine {
 namespace {
@@ -16,6 +17,9 @@ constexpr u32 impatience_per_quantum = 1;
 
 /// After this many instructions a warp counts as computing again.
 constexpr u64 poll_memory = 100'000;
+
+constexpr u64 turn_extension = 1024;
+constexpr u64 longest_turn = 1 << 20;
 
 template <class T>
 u64 mix_in(u64 digest, std::span<const T> values) {
@@ -66,7 +70,9 @@ warp::warp(machine::block& owner, int index_in_block, lane_mask lanes, std::vect
   pcs_.fill(code.routines.back().entry);
 }
 
-warp::~warp() = default;
+warp::~warp() {
+  for (const call_stack& each : stacks_) launch.deep_stack_bytes -= each.deep_bytes;
+}
 
 call_stack& warp::stack(int lane) {
   if (stacks_.empty()) {
@@ -105,11 +111,16 @@ bool warp::holds_before(const instruction& next) {
   return false;
 }
 
+void warp::show_instruction() {
+  if (context.trace != nullptr) context.trace->on_instruction(*this, pc_ - 1);
+  if (context.events != nullptr) context.events->executing(*this, *current_);
+}
+
 u32 warp::run(u32 quantum) {
   const instruction* code = launch.program.code.data();
-  const bool shows_all = launch.program.has_warpgroup_products && context.events != nullptr;
-  const u64 start = executed_;
-  quantum_end_ = start + quantum;
+  const bool shows_all = launch.program.has_warpgroup_products || context.trace != nullptr;
+  turn_start_ = executed_;
+  quantum_end_ = executed_ + quantum;
   changes_at_iteration_start_ += activity.changes - changes_at_turn_end_;
   yielding_ = is_held_ = false;
   while (!yielding_ && select_lanes()) {
@@ -119,13 +130,13 @@ u32 warp::run(u32 quantum) {
         break;
       ++pc_;
       ++executed_;
-      if (is_watched || shows_all) context.events->executing(*this, *current_);
+      if (is_watched || shows_all) show_instruction();
       if (const lane_mask lanes = active_ & test(current_->guard); lanes != 0) current_->run(*this, lanes);
     } while (pc_ < stop_at_);
     leave(active_, pc_);
   }
   changes_at_turn_end_ = activity.changes;
-  return static_cast<u32>(executed_ - start);
+  return static_cast<u32>(executed_ - turn_start_);
 }
 
 void warp::leave(lane_mask lanes, u32 pc) {
@@ -193,6 +204,11 @@ void warp::sleep(u64 nanoseconds) {
   yield(0);
 }
 
+void warp::extend_turn() {
+  if (executed_ - turn_start_ < longest_turn)
+    quantum_end_ = std::max(quantum_end_, executed_ + turn_extension);
+}
+
 void warp::offer_turn() {
   random_stream* preemption = block.cluster.preemption;
   if (preemption != nullptr && preemption->below(2) == 0) yield(0);
@@ -233,6 +249,7 @@ const instruction& warp::instruction_of(int lane) const {
 report::site warp::site(int lane, std::string action) const {
   const instruction& at = instruction_of(lane);
   report::site result;
+  static_cast<report::submission&>(result) = launch.submission();
   result.kernel = launch.program.name;
   result.action = std::move(action);
   result.block = block.index;

@@ -36,6 +36,10 @@ struct call_stack {
 
   std::vector<std::byte> memory;
   std::vector<frame> frames;
+  /// What the frames take here, beside `memory`.
+  s64 frame_bytes = 0;
+  /// Its share of `launch::deep_stack_bytes`.
+  s64 deep_bytes = 0;
 };
 
 /// The outermost line first.
@@ -92,6 +96,8 @@ class warp {
   void note_poll(u64 mbarrier = 0);
   /// The instruction was a step in a protocol, after which another warp may come first.
   void offer_turn();
+  /// It holds what it had better give back before others take the same.
+  void extend_turn();
   u64 polled_mbarrier() const { return polled_mbarrier_; }
   /// It has polled lately, and has changed nothing since.
   bool is_polling() const;
@@ -121,6 +127,7 @@ class warp {
 
  private:
   bool select_lanes();
+  void show_instruction();
   bool holds_before(const instruction& next);
   void leave(lane_mask lanes, u32 pc);
   void end_iteration();
@@ -149,6 +156,7 @@ class warp {
   const instruction* current_ = nullptr;
 
   u64 executed_ = 0;
+  u64 turn_start_ = 0;
   u64 quantum_end_ = 0;
   u64 wakes_at_ = 0;
 

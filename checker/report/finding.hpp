@@ -14,8 +14,21 @@ struct source_line {
   bool operator==(const source_line&) const = default;
 };
 
+/// Where the host sent a kernel or a copy.
+struct submission {
+  int device = 0;
+  /// 0 for a default stream. The others count from 1, in the order of their creation.
+  std::uint64_t stream = 0;
+  /// The kernels of a process count from 1. 0 for anything else.
+  std::uint64_t launch = 0;
+  bool operator==(const submission&) const = default;
+};
+
+/// What a site of one of the host's own threads has for an instruction.
+inline constexpr const char* host_thread = "the host";
+
 /// Threads at one place in the code.
-struct site {
+struct site : submission {
   std::string kernel;
   /// What they do there: "reads 4 bytes", "waits at barrier 1".
   std::string action;
@@ -33,6 +46,7 @@ struct finding {
   std::string kind;
   std::string summary;
   std::vector<site> sites;
+  /// Empty where no change is known to be safe.
   std::string remedy;
   /// The program could not go on after it.
   bool fatal = false;

@@ -5,7 +5,8 @@
 namespace checker::report {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(source_line, file, line, function)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(site, kernel, action, block, thread, thread_count, instruction, lines)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(site, kernel, action, block, thread, thread_count, instruction, lines,
+                                   device, stream, launch)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(finding, kind, summary, sites, remedy, fatal, seed, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(suppression, kind, function, needs_all_sites, is_compilers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(settings, arch, sms, devices, seed, jobs, check, kernel_pattern,
@@ -38,6 +39,7 @@ std::string to_json(const outcome& result) {
                {"running_kernels", result.running_kernels},
                {"refusals", result.refusals},
                {"unchecked", result.unchecked},
+               {"gaps", result.gaps},
                {"program_status", result.program_status},
                {"exit_status", result.exit_status()}},
               2) +

@@ -9,6 +9,7 @@ namespace checker::report::kind {
 inline constexpr std::string_view data_race = "data-race";
 inline constexpr std::string_view volatile_race = "volatile-race";
 inline constexpr std::string_view lock_race = "lock-race";
+inline constexpr std::string_view host_race = "host-race";
 inline constexpr std::string_view use_after_free = "use-after-free";
 inline constexpr std::string_view missing_wait = "missing-wait";
 inline constexpr std::string_view missing_proxy_fence = "missing-proxy-fence";
@@ -22,9 +23,9 @@ inline constexpr std::string_view absent_lane = "absent-lane";
 inline constexpr std::string_view barrier_misuse = "barrier-misuse";
 inline constexpr std::string_view warp_misuse = "warp-misuse";
 
-inline constexpr std::array all{data_race,        volatile_race,  lock_race,           use_after_free,
-                                unwritten_global, missing_wait,   missing_proxy_fence, missing_wgmma_fence,
-                                copy_in_flight,   absent_block,   non_coherent_load,   unwritten_shared,
-                                absent_lane,      barrier_misuse, warp_misuse};
+inline constexpr std::array all{data_race,           volatile_race,    lock_race,      host_race,
+                                use_after_free,      unwritten_global, missing_wait,   missing_proxy_fence,
+                                missing_wgmma_fence, copy_in_flight,   absent_block,   non_coherent_load,
+                                unwritten_shared,    absent_lane,      barrier_misuse, warp_misuse};
 
 }  // namespace checker::report::kind

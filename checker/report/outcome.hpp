@@ -23,6 +23,8 @@ struct outcome {
   std::vector<std::string> refusals;
   /// What the host computed in place of a kernel.
   std::set<std::string> unchecked;
+  /// What else went unchecked.
+  std::set<std::string> gaps;
   int program_status = 0;
   /// What stopped the run early, and how far it had got; or empty.
   std::string interruption;

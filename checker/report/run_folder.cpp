@@ -19,28 +19,35 @@ namespace fs = std::filesystem;
 constexpr const char* settings_file = "settings";
 constexpr const char* findings_file = "findings";
 constexpr const char* unchecked_file = "unchecked";
+constexpr const char* gaps_file = "gaps";
 constexpr const char* running_extension = ".running";
 constexpr const char* counters_file = "counters";
 
 void expect(bool succeeded, const fs::path& file) {
-  if (!succeeded) throw std::system_error(errno, std::generic_category(), "cannot use " + file.string());
+  if (!succeeded)
+    throw std::system_error(
+        errno, std::generic_category(),
+        "cannot use " + file.string() + ", in the folder for temporary files that TMPDIR names");
 }
 
 /// One write, so that the lines of several processes do not mix.
-void append_line(const fs::path& file, std::string line) {
+bool append_line(const fs::path& file, std::string line) {
   std::ranges::replace(line, '\n', ' ');
   line += '\n';
   const int descriptor = open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-  expect(descriptor >= 0, file);
-  const bool whole = write(descriptor, line.data(), line.size()) == static_cast<ssize_t>(line.size());
+  if (descriptor < 0) return false;
+  const ssize_t written = write(descriptor, line.data(), line.size());
+  const int cause = written < 0 ? errno : ENOSPC;
   close(descriptor);
-  expect(whole, file);
+  errno = cause;
+  return written == std::ssize(line);
 }
 
 std::vector<std::string> read_lines(const fs::path& file) {
   std::vector<std::string> lines;
   std::ifstream in(file);
-  for (std::string line; std::getline(in, line);) lines.push_back(line);
+  // A line with no end was cut short by a full disk.
+  for (std::string line; std::getline(in, line) && !in.eof();) lines.push_back(line);
   return lines;
 }
 
@@ -50,9 +57,14 @@ run_folder::run_folder(const settings& chosen) : owned_(true) {
   std::string name = fs::absolute(fs::temp_directory_path() / "warpwise-check-XXXXXX");
   expect(mkdtemp(name.data()) != nullptr, name);
   path_ = name;
-  append_line(path_ / settings_file, to_line(chosen));
-  std::ofstream(path_ / counters_file) << std::string(sizeof(run_counters), '\0');
-  map_counters();
+  try {
+    expect(append_line(path_ / settings_file, to_line(chosen)), path_);
+    expect(append_line(path_ / counters_file, std::string(sizeof(run_counters), '\0')), path_);
+    map_counters();
+  } catch (const std::system_error&) {
+    fs::remove_all(path_);
+    throw;
+  }
 }
 
 run_folder::run_folder(fs::path existing) : path_(std::move(existing)) { map_counters(); }
@@ -88,6 +100,8 @@ std::vector<std::string> run_folder::read_refusals() const { return read_lines(p
 
 std::vector<std::string> run_folder::read_unchecked() const { return read_lines(path_ / unchecked_file); }
 
+std::vector<std::string> run_folder::read_gaps() const { return read_lines(path_ / gaps_file); }
+
 std::vector<std::string> run_folder::read_running() const {
   std::vector<std::string> kernels;
   for (const fs::path& file : fs::directory_iterator(path_)) {
@@ -99,21 +113,24 @@ std::vector<std::string> run_folder::read_running() const {
 void run_folder::note_running(const std::vector<std::string>& kernels) const {
   const fs::path draft = path_ / std::to_string(getpid());
   const fs::path note = draft.string() + running_extension;
-  if (kernels.empty()) {
-    fs::remove(note);
-    return;
-  }
+  // The note is only a courtesy, so it may fail.
+  std::error_code ignored;
   for (const std::string& each : kernels) append_line(draft, each);
-  fs::rename(draft, note);
+  kernels.empty() ? static_cast<void>(fs::remove(note, ignored)) : fs::rename(draft, note, ignored);
+}
+
+void run_folder::append(const fs::path& file, const std::string& line) const {
+  if (!append_line(file, line)) counters_->write_error = errno;
 }
 
 void run_folder::add_result(const char* file, const std::string& line) const {
-  append_line(path_ / file, line);
-  if (!copy_.empty() && fs::exists(copy_)) append_line(copy_ / file, line);
+  append(path_ / file, line);
+  if (!copy_.empty() && fs::exists(copy_)) append(copy_ / file, line);
 }
 
 void run_folder::add(const finding& what) const { add_result(findings_file, to_line(what)); }
 void run_folder::refuse(const std::string& message) const { add_result(refusals_file, message); }
-void run_folder::note_unchecked(const std::string& what) const { append_line(path_ / unchecked_file, what); }
+void run_folder::note_unchecked(const std::string& what) const { append(path_ / unchecked_file, what); }
+void run_folder::note_gap(const std::string& what) const { append(path_ / gaps_file, what); }
 
 }  // namespace checker::report

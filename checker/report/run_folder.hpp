@@ -18,6 +18,8 @@ struct run_counters {
   std::atomic<std::uint64_t> blocks;
   /// Grows for as long as a kernel runs.
   std::atomic<std::uint64_t> heartbeats;
+  /// The error number of a write to the folder that failed, or 0. It needs no room on the disk.
+  std::atomic<int> write_error;
 };
 
 /// One run's settings and results. Throws std::runtime_error if a file cannot be used.
@@ -38,11 +40,13 @@ class run_folder {
   std::vector<finding> read_findings() const;
   std::vector<std::string> read_refusals() const;
   std::vector<std::string> read_unchecked() const;
+  std::vector<std::string> read_gaps() const;
   std::vector<std::string> read_running() const;
 
   void add(const finding& what) const;
   void refuse(const std::string& message) const;
   void note_unchecked(const std::string& what) const;
+  void note_gap(const std::string& what) const;
   /// Replaces this process's last word on where its kernels are. It may be killed at any time, and get no other.
   void note_running(const std::vector<std::string>& kernels) const;
 
@@ -51,6 +55,8 @@ class run_folder {
 
  private:
   void map_counters();
+  /// It never throws: a failure goes to `run_counters::write_error`.
+  void append(const std::filesystem::path& file, const std::string& line) const;
   void add_result(const char* file, const std::string& line) const;
 
   std::filesystem::path path_;

@@ -35,9 +35,9 @@ std::string uri_of(const std::string& file) {
 }
 
 /// The kernel's own line, since those below it are often a library's, and so on no pull request.
-json location_of(const site& at) {
+json location_of(const site& at, const finding& what, const settings& chosen) {
   json location{
-      {"message", message(actor_text(at))},
+      {"message", message(actor_text(at, what, chosen))},
       {"logicalLocations", {{{"fullyQualifiedName", at.kernel.empty() ? at.instruction : at.kernel}}}}};
   if (at.lines.empty() || at.lines[0].file.empty()) return location;
   json& physical = location["physicalLocation"];
@@ -49,14 +49,15 @@ json location_of(const site& at) {
 json result_of(const finding& what, const settings& chosen) {
   json shown = json::array(), related = json::array();
   for (const site& each : what.sites) {
-    json location = location_of(each);
+    json location = location_of(each, what, chosen);
     if (shown.empty() || location.contains("physicalLocation")) shown = json::array({location});
     location["id"] = related.size();
     related.push_back(location);
   }
+  const std::string fix = what.remedy.empty() ? "" : fmt::format(" Fix: {}.", what.remedy);
   return {{"ruleId", what.kind},
           {"level", "error"},
-          {"message", message(fmt::format("{}. Fix: {}. Replay with {}.", what.summary, what.remedy,
+          {"message", message(fmt::format("{}.{} Replay with {}.", what.summary, fix,
                                           replay_options(chosen, what.seed)))},
           {"occurrenceCount", what.count},
           {"locations", shown},
@@ -72,6 +73,7 @@ json invocation_of(const outcome& result) {
   if (!result.interruption.empty()) note("error", result.interruption);
   for (const std::string& each : result.unchecked)
     note("warning", "not checked, but computed on the CPU: " + each);
+  for (const std::string& each : result.gaps) note("warning", "not checked: " + each);
   const bool is_whole = result.refusals.empty() && result.interruption.empty() &&
                         (result.program_status == 0 || !result.findings.empty());
   return {{"executionSuccessful", is_whole},

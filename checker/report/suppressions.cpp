@@ -96,6 +96,16 @@ bool rule_covers(const suppression& rule, const finding& what) {
                                : std::ranges::any_of(what.sites, is_inside));
 }
 
+/// A kernel's if there is one, else a host function's, else a call's of the runtime.
+std::string narrowest_name_in(const finding& what) {
+  const site& at =
+      *std::ranges::max_element(what.sites.rbegin(), what.sites.rend(), {}, [](const site& each) {
+        return std::tuple(!each.kernel.empty(), !each.lines.empty(), each.instruction != host_thread);
+      });
+  if (!at.kernel.empty()) return split(at.kernel).short_name;
+  return at.lines.empty() ? at.instruction : split(at.lines[0].function).short_name;
+}
+
 std::string read_text(const std::string& file) {
   std::ifstream in(file, std::ios::binary);
   if (!in || std::filesystem::is_directory(file)) throw std::runtime_error("cannot read " + file);
@@ -160,10 +170,9 @@ void add_suppressions(const std::string& file, const std::vector<finding>& findi
     known.read(file);
     if (each.fatal || known.covers(each)) continue;
     const std::string old = read_text(file);
-    const site& at = each.sites.back().kernel.empty() ? each.sites.front() : each.sites.back();
     std::ofstream out(file, std::ios::app);
-    out << (old.empty() || old.ends_with('\n') ? "" : "\n") << each.kind << ' '
-        << (at.kernel.empty() ? at.instruction : split(at.kernel).short_name) << '\n';
+    out << (old.empty() || old.ends_with('\n') ? "" : "\n") << each.kind << ' ' << narrowest_name_in(each)
+        << '\n';
     if (!out.flush()) throw std::runtime_error("cannot write " + file);
   }
 }

@@ -43,25 +43,42 @@ std::string quoted_source(const source_line& at) {
   return line.empty() ? "" : fmt::format("        | {:.160}\n", line);
 }
 
-std::string site_text(const site& at) {
-  std::string text = fmt::format("  {}\n", actor_text(at));
-  if (at.kernel.empty()) return text;
-  text += fmt::format("    in {}, with {}\n", at.kernel, at.instruction);
+/// What tells it from the finding's other sites.
+std::string submission_text(const site& at, const finding& what, const settings& chosen) {
+  if (at.instruction == host_thread) return "";
+  std::vector<std::string> parts;
+  if (chosen.devices > 1) parts.push_back(fmt::format("device {}", at.device));
+  const auto is_elsewhere = [&](const site& other) {
+    return other.instruction == host_thread || static_cast<const submission&>(other) != at;
+  };
+  if (std::ranges::any_of(what.sites, is_elsewhere)) {
+    parts.push_back(at.stream == 0 ? "default stream" : fmt::format("stream {}", at.stream));
+    if (at.launch != 0) parts.push_back(fmt::format("launch {}", at.launch));
+  }
+  return parts.empty() ? "" : fmt::format(" ({})", fmt::join(parts, ", "));
+}
+
+std::string site_text(const site& at, const finding& what, const settings& chosen) {
+  std::string text = fmt::format("  {}\n", actor_text(at, what, chosen));
+  if (!at.kernel.empty()) text += fmt::format("    in {}, with {}\n", at.kernel, at.instruction);
   for (const source_line& each : at.lines) {
     const bool is_first = &each == &at.lines.front();
     text += fmt::format("    {} {}:{}\n", is_first ? "at" : "  through", printable(each.file), each.line);
     if (is_first || &each == &at.lines.back()) text += quoted_source(each);
   }
-  return at.lines.empty() ? text + "    (build with -lineinfo to see the line)\n" : text;
+  if (!at.lines.empty() || (at.kernel.empty() && at.instruction != host_thread)) return text;
+  return text + fmt::format("    (build with {} to see the line)\n", at.kernel.empty() ? "-g" : "-lineinfo");
 }
 
 std::string finding_text(const finding& what, const settings& chosen) {
   std::string text = fmt::format("{}{}: {}\n", prefix, what.kind, what.summary);
-  for (std::size_t i = 0; i < std::min(what.sites.size(), most_sites); ++i) text += site_text(what.sites[i]);
+  for (std::size_t i = 0; i < std::min(what.sites.size(), most_sites); ++i)
+    text += site_text(what.sites[i], what, chosen);
   if (what.sites.size() > most_sites)
     text += fmt::format("  and {} more, which --json lists\n", what.sites.size() - most_sites);
-  return text + fmt::format("  fix: {}\n  seen {}; replay with {}\n\n", what.remedy,
-                            counted(what.count, "time"), replay_options(chosen, what.seed));
+  if (!what.remedy.empty()) text += fmt::format("  fix: {}\n", what.remedy);
+  return text + fmt::format("  seen {}; replay with {}\n\n", counted(what.count, "time"),
+                            replay_options(chosen, what.seed));
 }
 
 std::string kernels_text(const outcome& result) {
@@ -82,19 +99,21 @@ std::string findings_text(const outcome& result) {
 
 }  // namespace
 
-std::string actor_text(const site& at) {
-  if (at.kernel.empty()) return fmt::format("{} {}", at.instruction, at.action);
+std::string actor_text(const site& at, const finding& what, const settings& chosen) {
+  const std::string sent = submission_text(at, what, chosen);
+  if (at.kernel.empty()) return fmt::format("{} {}{}", at.instruction, at.action, sent);
   std::string text =
       fmt::format("thread {} of block {} {}", index_text(at.thread), index_text(at.block), at.action);
   if (at.thread_count > 1)
     text += fmt::format(", as {} more {}", at.thread_count - 1, at.thread_count == 2 ? "does" : "do");
-  return text;
+  return text + sent;
 }
 
 std::string replay_options(const settings& chosen, std::uint64_t seed) {
   const settings usual;
   std::string text = fmt::format("--arch {} --seed {}", chosen.arch, seed);
   if (chosen.sms != usual.sms) text += fmt::format(" --sms {}", chosen.sms);
+  if (!chosen.check) text += " --no-check";
   if (chosen.volatile_is_plain) text += " --volatile-is-plain";
   if (chosen.devices != usual.devices) text += fmt::format(" --devices {}", chosen.devices);
   return text;
@@ -112,6 +131,7 @@ std::string to_text(const outcome& result) {
   if (!result.unchecked.empty())
     text += fmt::format("{}not checked, but computed on the CPU: {}\n", prefix,
                         fmt::join(result.unchecked, ", "));
+  for (const std::string& each : result.gaps) text += fmt::format("{}not checked: {}\n", prefix, each);
   if (!result.interruption.empty()) {
     text += fmt::format("{}{}; {} so far\n", prefix, result.interruption, findings_text(result));
     for (const std::string& each : result.running_kernels) text += fmt::format("  {}\n", each);

@@ -13,7 +13,7 @@ std::string problems_to_text(const outcome& result);
 std::string to_text(const outcome& result);
 
 /// "thread 3 of block 0 writes it"
-std::string actor_text(const site& at);
+std::string actor_text(const site& at, const finding& what, const settings& chosen);
 
 /// The options that give the same run again.
 std::string replay_options(const settings& chosen, std::uint64_t seed);

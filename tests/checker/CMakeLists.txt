@@ -41,6 +41,8 @@ add_test(NAME checker/clocks COMMAND checker_clocks_test)
 
 file(GLOB scenario_files CONFIGURE_DEPENDS findings/*.cu)
 warpwise_add_program(scenarios SOURCES findings/main.cpp ${scenario_files} ARCHITECTURES 90a-virtual)
+# For the host's lines.
+set_property(SOURCE findings/host_flags.cu findings/host_races.cu PROPERTY COMPILE_OPTIONS -g)
 foreach(file IN LISTS scenario_files)
   cmake_path(GET file STEM name)
   add_script_test(checker/findings/${name} findings/findings_test.py
@@ -53,4 +55,9 @@ add_script_test(checker/jobs jobs/jobs_test.py $<TARGET_FILE:warpwise-check> $<T
 add_script_test(checker/command command/command_test.py
   $<TARGET_FILE:warpwise-check> $<TARGET_FILE:warpwise-runtime> $<TARGET_FILE:CUDA::cudart>)
 add_script_test(checker/command/endings command/endings_test.py $<TARGET_FILE:warpwise-check>)
+warpwise_add_program(limits SOURCES command/limits.cu ARCHITECTURES 90-virtual)
+add_script_test(checker/command/limits command/limits_test.py $<TARGET_FILE:warpwise-check> $<TARGET_FILE:limits>)
+add_executable(checker_memory_room_test command/memory_room_test.cpp ${PROJECT_SOURCE_DIR}/checker/cli/memory_room.cpp)
+target_link_libraries(checker_memory_room_test PRIVATE checker_report GTest::gtest_main)
+add_test(NAME checker/command/memory_room COMMAND checker_memory_room_test)
 add_script_test(checker/fuzz fuzz/fuzz_test.py)

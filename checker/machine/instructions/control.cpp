@@ -16,6 +16,11 @@ using ptx::operand_kind;
 /// What each call takes of the stack beside its frame, so that recursion with no variables ends too.
 constexpr u32 call_overhead = 16;
 
+/// A stack is deep beyond this, counting what the simulator keeps for each call. A warp with deep stacks runs on, and
+/// alone, so that few have them at once.
+constexpr s64 free_stack_bytes = 8 << 10;
+constexpr s64 most_deep_bytes = 256 << 20;
+
 void jump_each(warp& w, lane_mask lanes, const per_lane<u32>& targets) {
   while (lanes != 0) {
     const u32 target = targets[first_lane(lanes)];
@@ -49,6 +54,36 @@ action branch_by_index(decoder& d) {
     });
     jump_each(w, lanes, targets);
   };
+}
+
+s64 bytes_kept_for(const call_stack::frame& call) {
+  return static_cast<s64>(sizeof call + call.saved.size() * sizeof(u64));
+}
+
+/// After a stack has grown or shrunk.
+void count_stack(warp& w, int lane) {
+  call_stack& stack = w.stack(lane);
+  const s64 used =
+      std::ssize(stack.memory) - w.launch.program.routines.back().frame_bytes + stack.frame_bytes;
+  const s64 deep = stack.frames.size() > 1 ? std::max<s64>(used - free_stack_bytes, 0) : 0;
+  const s64 growth = deep - std::exchange(stack.deep_bytes, deep);
+  if (growth == 0) return;
+  w.extend_turn();
+  const s64 of_launch = w.launch.deep_stack_bytes += growth;
+  // What others that run ahead have added so far is a matter of timing.
+  if (of_launch > most_deep_bytes && growth > 0 && w.block.cluster.stores == nullptr) {
+    raise_fault(w, lane, "stack-overflow", "needs more stack",
+                fmt::format("a thread is {} calls deep, and the launch's deep stacks need more than {} MiB",
+                            stack.frames.size(), most_deep_bytes >> 20),
+                "check that the recursion ends");
+  }
+}
+
+bool has_deep_stack(warp& w, lane_mask lanes) {
+  bool found = false;
+  for_each_lane(lanes,
+                [&](int lane) { found = found || (w.is_in_call(lane) && w.stack(lane).deep_bytes != 0); });
+  return found;
 }
 
 /// Returns where the new bytes start.
@@ -109,7 +144,9 @@ u32 enter(warp& w, int lane, const call_site& site, u32 routine_index) {
   const auto is_callee = [&](const call_stack::frame& each) { return each.routine == routine_index; };
   if (std::any_of(stack.frames.rbegin(), stack.frames.rend(), is_callee))
     frame.saved = save_registers(w, lane, callee);
+  stack.frame_bytes += bytes_kept_for(frame);
   stack.frames.push_back(std::move(frame));
+  count_stack(w, lane);
   w.values(callee.frame_pointer)[lane] = start;
   return callee.entry;
 }
@@ -126,6 +163,12 @@ u32 leave(warp& w, int lane) {
   }
   if (!frame.saved.empty()) restore_registers(w, lane, callee, frame.saved);
   stack.memory.resize(frame.caller_stack_bytes);
+  stack.frame_bytes -= bytes_kept_for(frame);
+  count_stack(w, lane);
+  if (stack.frames.empty() && stack.frames.capacity() * sizeof frame > free_stack_bytes) {
+    stack.frames.shrink_to_fit();
+    stack.memory.shrink_to_fit();
+  }
   return frame.return_pc;
 }
 
@@ -149,6 +192,7 @@ action call(decoder& d) {
     const ptx::function* function = d.linker.modules.resolve(*d.layout.symbol.module, callee->name).function;
     if (function == nullptr || !function->has_body) return call_builtin(d, callee->name, site);
   }
+  d.communicates_if(has_deep_stack);
   return [site, address = d.input(*callee)](warp& w, lane_mask lanes) {
     const program& code = w.launch.program;
     per_lane<u32> targets;

@@ -20,10 +20,12 @@ __global__ void init_and_meet(unsigned initialisers, bool sync, int count) {
 // Fuser#1552
 // FINDING barrier-misuse: the shared variable bar.*(its init is not ordered with this use|it is used before its init)
 // ALSO deadlock
+// ADVICE between the init and their first use
 SCENARIO(no_sync_after_init) { init_and_meet<<<1, 64>>>(1, fixed, 64); }
 
 // FINDING barrier-misuse: two threads initialise it
 // NEVER cannot count
+// ADVICE let one thread initialise
 SCENARIO(all_initialise) { init_and_meet<<<1, 64>>>(fixed ? 1 : 64, true, 64); }
 
 // FINDING barrier-misuse: it is used, but is not initialised
@@ -32,10 +34,12 @@ SCENARIO(never_initialised) { init_and_meet<<<1, 64>>>(fixed ? 1 : 0, true, 64);
 
 // FINDING barrier-misuse: arrives in phase 1 without knowing that anyone has waited for phase 0
 // ALSO deadlock
+// ADVICE the number of arrivals
 SCENARIO(count_too_low) { init_and_meet<<<1, 64>>>(1, true, fixed ? 64 : 32); }
 
 // FINDING barrier-misuse: 32 more arrive in phase 0, which lacks only 2 of its 2 arrivals
 // ALSO deadlock
+// ADVICE the number of arrivals
 SCENARIO(count_far_too_low) { init_and_meet<<<1, 64>>>(1, true, fixed ? 64 : 2); }
 
 // FINDING deadlock: .
@@ -51,6 +55,7 @@ __global__ void reuse_bytes(std::uint64_t* out, bool invalidate) {
 }
 
 // FINDING barrier-misuse: an ordinary access to the mbarrier
+// ADVICE invalidate the barrier before
 SCENARIO(reused_while_live) { reuse_bytes<<<1, 1>>>(zeros<std::uint64_t>(1), fixed); }
 
 __global__ void second_life(bool init_again, bool arrive) {
@@ -66,6 +71,7 @@ __global__ void second_life(bool init_again, bool arrive) {
 }
 
 // FINDING barrier-misuse: it is used after it was invalidated
+// ADVICE initialise it again
 SCENARIO(used_after_invalidation) { second_life<<<1, 1>>>(fixed, true); }
 
 // FINDING barrier-misuse: it is invalidated twice
@@ -86,6 +92,7 @@ __global__ void run_ahead(bool hear_back) {
 
 // FINDING barrier-misuse: phase 1 can complete before this wait
 // ALSO deadlock
+// ADVICE arrived again
 SCENARIO(waiter_overtaken) { run_ahead<<<1, 64>>>(fixed); }
 
 __global__ void meet_in_pairs(int first_id, int second_id, int first_count, int second_count) {
@@ -97,19 +104,24 @@ __global__ void meet_in_pairs(int first_id, int second_id, int first_count, int 
 
 // TransformerEngine#2554
 // FINDING barrier-misuse: a block has no barrier 16
+// ADVICE ids from 1 to 15
 SCENARIO(barrier_16) { meet_in_pairs<<<1, 128>>>(1, fixed ? 15 : 16, 64, 64); }
 
 // FINDING barrier-misuse: a count of 48 threads
+// ADVICE count whole warps
 SCENARIO(count_of_48) { meet_in_pairs<<<1, 64>>>(1, 2, fixed ? 64 : 48, fixed ? 64 : 48); }
 
 // FINDING barrier-misuse: without knowing that its last round is over
+// ADVICE an id of its own
 SCENARIO(shared_id) { meet_in_pairs<<<1, 128>>>(1, fixed ? 2 : 1, 64, 64); }
 
 // FINDING barrier-misuse: counts of (64 and 96|96 and 64) threads in one round
 // ALSO deadlock
+// ADVICE the same count
 SCENARIO(unequal_counts) { meet_in_pairs<<<1, 64>>>(1, 2, fixed ? 64 : 96, 64); }
 
 // FINDING barrier-misuse: counts 96 threads, but only 2 warps came
+// ADVICE count only the warps
 SCENARIO(others_exited) { meet_in_pairs<<<1, 96>>>(1, fixed ? 1 : -1, 96, 96); }
 
 __global__ void sync_in_branches(int* out, unsigned split) {
@@ -126,6 +138,7 @@ __global__ void sync_in_branches(int* out, unsigned split) {
 }
 
 // FINDING barrier-misuse: from different places
+// ADVICE out of the branch
 SCENARIO(lanes_diverge) { sync_in_branches<<<1, 32>>>(zeros(129), fixed ? 32 : 16); }
 
 // FINDING barrier-misuse: from different places
@@ -148,6 +161,7 @@ __global__ void ping_pong(int* value, bool hear_back) {
 
 // FINDING barrier-misuse: without knowing that its last round is over
 // ALSO deadlock
+// ADVICE hear back
 SCENARIO(arrive_twice) { ping_pong<<<1, 64>>>(zeros(1), fixed); }
 
 }  // namespace

@@ -18,6 +18,7 @@ __global__ void reverse(int* out, bool sync) {
 }
 
 // FINDING data-race: the shared variable tile.*different warps, and no barrier
+// ADVICE __syncthreads
 SCENARIO(missing_block_barrier) { reverse<<<1, 64>>>(zeros(64), fixed); }
 
 __global__ void pass_to_neighbour(int* values, bool sync) {
@@ -30,6 +31,7 @@ __global__ void pass_to_neighbour(int* values, bool sync) {
 }
 
 // FINDING data-race: lanes of one warp
+// ADVICE __syncwarp
 SCENARIO(shuffle_is_no_barrier) { pass_to_neighbour<<<1, 32>>>(zeros(64), fixed); }
 
 __global__ void write_one_place(int* out, unsigned writers) {
@@ -38,6 +40,7 @@ __global__ void write_one_place(int* out, unsigned writers) {
 }
 
 // FINDING data-race: two writes
+// ADVICE only one lane
 SCENARIO(lanes_write_together) { write_one_place<<<1, 32>>>(zeros(1), fixed ? 1 : 2); }
 
 __global__ void write_bytes(char* bytes, int* out, int word) {
@@ -153,6 +156,7 @@ __global__ void histogram(int* out, bool clear) {
 }
 
 // FINDING unwritten-shared: the shared variable bins
+// ADVICE write every element
 SCENARIO(histogram_not_cleared) { histogram<<<1, 64>>>(zeros(64), fixed); }
 
 __global__ void warp_maxima(float* out, bool guard) {
@@ -168,6 +172,7 @@ __global__ void warp_maxima(float* out, bool guard) {
 
 // flashinfer#3880
 // FINDING absent-lane: shuffled from a lane that has exited, does not exist
+// ADVICE only where the source lane took part
 SCENARIO(shuffle_from_absent_lane) { warp_maxima<<<1, 45>>>(zeros<float>(2), fixed); }
 
 __global__ void half_warp_maxima(unsigned* out, bool own_half) {
@@ -179,6 +184,7 @@ __global__ void half_warp_maxima(unsigned* out, bool own_half) {
 // sglang#9620
 // FINDING warp-misuse: lanes 0xffff0000 take part with the mask 0x0000ffff
 // ALSO absent-lane
+// ADVICE its own bit
 SCENARIO(other_halfs_mask) { half_warp_maxima<<<1, 32>>>(zeros<unsigned>(32), fixed); }
 
 }  // namespace

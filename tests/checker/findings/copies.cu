@@ -20,6 +20,7 @@ __global__ void copy_for_other_warp(const int* in, int* out, bool wait_first) {
 
 // Fuser#3428
 // FINDING missing-wait: this thread does not know that the copy is complete
+// ADVICE only then sync
 SCENARIO(barrier_before_wait) { copy_for_other_warp<<<1, 64>>>(zeros(32), zeros(64), fixed); }
 
 __global__ void two_groups(int* values, unsigned read_index, int written_index, bool drain) {
@@ -48,6 +49,7 @@ SCENARIO(neighbours_copy) { two_groups<<<1, 32>>>(zeros(96), fixed ? 0 : 1, 0, t
 SCENARIO(source_rewritten) { two_groups<<<1, 32>>>(zeros(96), 0, fixed ? 0 : 32, true); }
 
 // FINDING copy-in-flight: a block may exit while a copy still uses its shared memory
+// ADVICE wait for every copy
 SCENARIO(exit_with_copy) { two_groups<<<1, 32>>>(zeros(96), 0, 0, fixed); }
 
 __global__ void store_then_load(int* values, bool wait_for_all) {
@@ -68,6 +70,7 @@ __global__ void store_then_load(int* values, bool wait_for_all) {
 
 // DeepEP#657
 // FINDING missing-wait: the thread has not waited for its copy
+// ADVICE then wait
 SCENARIO(load_over_pending_store) { store_then_load<<<1, 1>>>(zeros(8), fixed); }
 
 enum fencing { nobody, consumers, producer, producer_too_early };
@@ -102,6 +105,7 @@ __global__ void pipeline(const int* in, int* out, int count, fencing who, bool a
 
 // DeepEP#621; the twin is the pipeline of flash-attention's note on racecheck.
 // FINDING missing-proxy-fence: no proxy fence lies between them
+// ADVICE run fence.proxy.async
 SCENARIO(refill_without_fence) {
   pipeline<<<1, 64>>>(zeros(224), zeros(64), 7, fixed ? consumers : nobody, false);
 }
@@ -160,6 +164,7 @@ __global__ void round_trip(int* values, bool fence_global, bool wait_for_writes)
 SCENARIO(fence_for_other_space) { round_trip<<<1, 1>>>(zeros(9), fixed, true); }
 
 // FINDING missing-wait: a device allocation
+// ADVICE wait for its group
 SCENARIO(read_after_wait_for_reads) { round_trip<<<1, 1>>>(zeros(9), true, fixed); }
 
 __global__ void announce_and_deliver(const int* in, int announced, int delivered, int copies) {
@@ -178,6 +183,7 @@ __global__ void announce_and_deliver(const int* in, int announced, int delivered
 // mirage#705
 // FINDING barrier-misuse: phase 0 announces 1024 bytes, and its copies deliver 2048
 // ALSO deadlock
+// ADVICE announce exactly
 SCENARIO(too_few_announced) { announce_and_deliver<<<1, 1>>>(zeros(512), fixed ? 2048 : 1024, 2048, 1); }
 
 // FINDING barrier-misuse: phase 0 announces 2048 bytes, and its copies deliver 1024
@@ -188,6 +194,7 @@ SCENARIO(too_many_announced) { announce_and_deliver<<<1, 1>>>(zeros(512), fixed 
 SCENARIO(one_copy_unannounced) { announce_and_deliver<<<1, 1>>>(zeros(512), fixed ? 2048 : 1024, 1024, 2); }
 
 // FINDING copy-misuse: a bulk copy of 24 bytes; the size must be a multiple of 16
+// ADVICE round the size up
 SCENARIO(odd_bulk_size) { announce_and_deliver<<<1, 1>>>(zeros(512), fixed ? 32 : 24, fixed ? 32 : 24, 1); }
 
 __global__ void flip_parity(const int* in, int* out, int period) {
@@ -211,6 +218,7 @@ __global__ void flip_parity(const int* in, int* out, int period) {
 // tilelang#3087
 // FINDING barrier-misuse: the shared variable bar.*has arrived in phase 1 waits once more for the phase before
 // ALSO missing-wait deadlock copy-in-flight
+// ADVICE flip the parity
 SCENARIO(parity_flipped_rarely) { flip_parity<<<1, 32>>>(zeros(32), zeros(32), fixed ? 1 : 3); }
 
 }  // namespace

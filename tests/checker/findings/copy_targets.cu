@@ -39,6 +39,7 @@ __global__ void __cluster_dims__(2) send_row(unsigned data_to, unsigned barrier_
 }
 
 // FINDING copy-misuse: goes to its own block
+// ADVICE send to another block
 SCENARIO(bulk_copy_to_own_block) { send_row<<<2, 1>>>(fixed ? 1 : 0, fixed ? 1 : 0); }
 
 // FINDING copy-misuse: not in the block that it writes to
@@ -74,6 +75,7 @@ __global__ void prefetch(const int* from, int bytes) {
 }
 
 // FINDING misaligned: a bulk prefetch
+// ADVICE round the address up
 SCENARIO(prefetch_misaligned) { prefetch<<<1, 1>>>(zeros(16) + (fixed ? 4 : 2), 32); }
 
 // FINDING copy-misuse: of 24 bytes

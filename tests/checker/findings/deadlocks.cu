@@ -17,6 +17,7 @@ __global__ void meet(int* arrived) {
 // vllm#41189
 // FINDING deadlock: 4 wait, 1 never started
 // OPTIONS --sms 2
+// ADVICE no more blocks than fit
 SCENARIO(more_blocks_than_fit) { meet<<<fixed ? 4 : 5, 1024>>>(zeros(1)); }
 
 __global__ void cross_barriers(bool fixed) {
@@ -30,6 +31,7 @@ __global__ void cross_barriers(bool fixed) {
 }
 
 // FINDING deadlock: no thread can go on
+// ADVICE that a barrier counts reach it
 SCENARIO(crossed_barriers) { cross_barriers<<<1, 64>>>(fixed); }
 
 __global__ void shuffle_past_barrier(int* out, unsigned mask) {
@@ -50,6 +52,7 @@ __global__ void await(const volatile int* flag) {
 __global__ void raise(volatile int* flag) { *flag = 1; }
 
 // FINDING deadlock: of 1 block of .*await
+// ADVICE write what is polled
 SCENARIO(flag_behind_its_waiter) {
   int* flag = zeros(1);
   await<<<1, 1>>>(flag);

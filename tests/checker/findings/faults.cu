@@ -12,6 +12,7 @@ __global__ void write_at(int* values, int index) {
 }
 
 // FINDING out-of-bounds: a write of 4 bytes at 0x\w+, 0 bytes past the end of a device allocation of 400 bytes
+// ADVICE check the index
 SCENARIO(past_the_end) { write_at<<<1, 32>>>(zeros(100), fixed ? 68 : 69); }
 
 // FINDING out-of-bounds: 4 bytes before the start of a device allocation
@@ -92,6 +93,7 @@ __global__ void read_row(int4* out, const int* rows, int stride) {
 }
 
 // FINDING misaligned: offset 28 of a device allocation.*must be a multiple of 16
+// ADVICE align the buffer and every offset
 SCENARIO(misaligned_row) { read_row<<<1, 1>>>(zeros<int4>(1), zeros(32), fixed ? 8 : 7); }
 
 __device__ __noinline__ int descend(int depth, int step) {
@@ -102,6 +104,7 @@ __device__ __noinline__ int descend(int depth, int step) {
 __global__ void recurse(int* out, int step) { *out = descend(101, step); }
 
 // FINDING stack-overflow: more than 512 KiB
+// ADVICE the recursion ends
 SCENARIO(endless_recursion) { recurse<<<1, 1>>>(zeros(1), fixed ? 1 : 2); }
 
 __device__ int answer() { return 42; }
@@ -113,6 +116,7 @@ __global__ void call(int* out, int (*from_host)(), bool fixed) {
 }
 
 // FINDING bad-call: where there is no device function
+// ADVICE address in device code
 SCENARIO(host_function_pointer) { call<<<1, 1>>>(zeros(1), std::rand, fixed); }
 
 }  // namespace

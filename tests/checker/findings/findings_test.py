@@ -4,10 +4,12 @@ usage: findings_test.py CHECKER PROGRAM SOURCE [SCENARIO...]
 
 Comments above `SCENARIO(name)`:
     // FINDING kind: regex      the wrong form must give this finding on every seed
+    // ADVICE regex             that finding's fix says this, and the fixed form does as it says; "none" for no fix
     // ALSO kind kind...        other kinds that it may give
     // NEVER regex              no finding of the wrong form may say this
     // RARE                     only some schedules reach it: seed 0 must not, and --schedules must
     // OPTIONS --sms 1          for warpwise-check
+Each kind that a file finds must have an ADVICE, there or in another file.
 A scenario with no FINDING is only run as `fixed`. The line after `// SITE name other...` must be named by the
 finding of each of those scenarios, and each of the finding's sites must be at such a line.
 """
@@ -25,7 +27,7 @@ SEEDS = 20
 def scenarios(source):
     text = source.read_text()
     for comments, name in re.findall(r"((?:^//.*\n)*)SCENARIO\((\w+)\)", text, re.M):
-        notes = dict(re.findall(r"^// (FINDING|ALSO|NEVER|OPTIONS|RARE) ?(.*)", comments, re.M))
+        notes = dict(re.findall(r"^// (FINDING|ADVICE|ALSO|NEVER|OPTIONS|RARE) ?(.*)", comments, re.M))
         marked = {
             text.count("\n", 0, found.end()) + 1
             for found in re.finditer(r"(?: *// SITE .*\n)+", text)
@@ -68,7 +70,10 @@ def problem_with(checker, program, source, name, notes, marked):
     for run in runs:
         status, findings, text = check(checker, [*options, run], [program, name, "wrong"])
         found = any(
-            each["kind"] == kind and re.search(pattern, each["summary"]) and names_lines(each, source, marked)
+            each["kind"] == kind
+            and re.search(pattern, each["summary"])
+            and re.search(notes.get("ADVICE", ""), each["remedy"] or "none")
+            and names_lines(each, source, marked)
             for each in findings
         )
         if "NEVER" in notes and re.search(notes["NEVER"], text):
@@ -80,10 +85,19 @@ def problem_with(checker, program, source, name, notes, marked):
     return None
 
 
+def kinds_without_advice(source):
+    def kinds(files, having):
+        notes = (case[1] for file in files for case in scenarios(file))
+        return {each["FINDING"].split(":")[0] for each in notes if having in each}
+
+    return kinds([source], "FINDING") - kinds(source.parent.glob("*.cu"), "ADVICE")
+
+
 def main(checker, program, path, *chosen):
     source = Path(path)
     cases = [case for case in scenarios(source) if not chosen or case[0] in chosen]
     problems = {case[0]: problem_with(checker, program, source, *case) for case in cases}
+    problems |= {kind: "no scenario applies its advice" for kind in kinds_without_advice(source)}
     for name, problem in problems.items():
         print(f"{name}: {problem or 'ok'}")
     return 1 if not cases or any(problems.values()) else 0

@@ -49,6 +49,7 @@ SCENARIO(relaxed_write) { talk<<<2, 1>>>(zeros<message>(1), 0, fixed ? fenced_de
 SCENARIO(relaxed_read) { talk<<<2, 1>>>(zeros<message>(1), 1, device, fixed ? fenced_device : relaxed); }
 
 // FINDING data-race: the scope falls short: the release at .* has block scope, and the reader is in another block
+// ADVICE both at device scope
 SCENARIO(narrow_release) { talk<<<2, 1>>>(zeros<message>(1), 0, fixed ? device : block, device); }
 
 // FINDING data-race: the scope falls short: the acquire at .* has block scope
@@ -61,6 +62,7 @@ SCENARIO(narrow_fence) {
 
 // FINDING data-race: the scope falls short: the release at .* has device scope, and the reader is on another device
 // OPTIONS --devices 2
+// ADVICE both at system scope
 SCENARIO(two_devices) {
   auto* m = zeros<message>(1);
   talk<<<1, 1>>>(m, 1, fixed ? system : device, fixed ? system : device);
@@ -71,6 +73,7 @@ SCENARIO(two_devices) {
 
 // DeepEP#136
 // FINDING non-coherent-load: written while the load's kernel may run
+// ADVICE an ordinary load
 SCENARIO(stale_load) { talk<<<2, 1>>>(zeros<message>(1), 0, device, device, !fixed); }
 
 __global__ void sum_behind_counter(int* values, int* counter, bool sync_writers, bool sync_readers) {
@@ -90,9 +93,11 @@ __global__ void sum_behind_counter(int* values, int* counter, bool sync_writers,
 
 // flashinfer#5251
 // FINDING data-race: .
+// ADVICE only then release
 SCENARIO(release_without_barrier) { sum_behind_counter<<<2, 64>>>(zeros(128), zeros(1), fixed, true); }
 
 // FINDING data-race: .
+// ADVICE sync with the acquiring thread
 SCENARIO(acquire_without_barrier) { sum_behind_counter<<<2, 64>>>(zeros(128), zeros(1), true, fixed); }
 
 /// The last block to take a ticket adds up the others' parts, and resets the counter with a plain store.
@@ -196,6 +201,7 @@ __global__ void count(int* total, bool block_scope) {
 }
 
 // FINDING data-race: both are atomic, but the one at .* has block scope, and the other thread is in another block
+// ADVICE give both device scope
 SCENARIO(narrow_atomics) { count<<<2, 64>>>(zeros(1), !fixed); }
 
 __global__ void peek_at_counter(int* values, bool atomically) {
@@ -207,6 +213,7 @@ __global__ void peek_at_counter(int* values, bool atomically) {
 }
 
 // FINDING data-race: different blocks
+// ADVICE use atomics
 SCENARIO(plain_read_of_atomic) { peek_at_counter<<<2, 1>>>(zeros(2), fixed); }
 
 /// Many blocks read, and have long gone when one writes.
@@ -234,6 +241,7 @@ void order(cudaStream_t first, cudaStream_t second) {
 }
 
 // FINDING data-race: different streams
+// ADVICE an event between
 SCENARIO(two_streams) {
   int* values = zeros(2);
   cudaStream_t first = scenario::new_stream(), second = scenario::new_stream();
@@ -243,6 +251,7 @@ SCENARIO(two_streams) {
 }
 
 // FINDING data-race: different streams
+// ADVICE or synchronise
 SCENARIO(copy_in_other_stream) {
   int* values = zeros(1);
   cudaStream_t side = scenario::new_stream();
@@ -322,6 +331,7 @@ SCENARIO(early_index_tested) {
 
 // llama.cpp#24030
 // FINDING data-race: the launches may overlap, and this thread has not waited
+// ADVICE cudaGridDependencySynchronize
 SCENARIO(read_before_wait) { launch_dependent(fixed ? 64 : 0, false); }
 
 // FINDING data-race: the launches may overlap
@@ -348,12 +358,15 @@ __global__ void __cluster_dims__(2)
 }
 
 // FINDING absent-block: may not have started
+// ADVICE sync the cluster before
 SCENARIO(block_not_started) { swap_between_blocks<<<2, 1>>>(zeros(4), fixed ? 1 : 0, true, 1); }
 
 // FINDING absent-block: may have left
+// ADVICE sync the cluster after
 SCENARIO(block_has_left) { swap_between_blocks<<<2, 1>>>(zeros(4), 2, true, fixed ? 1 : 0); }
 
 // FINDING data-race: the shared variable outbox.*different blocks
+// ADVICE sync the cluster
 SCENARIO(cluster_race) { swap_between_blocks<<<2, 1>>>(zeros(4), 2, fixed, 1); }
 
 }  // namespace

@@ -53,6 +53,7 @@ __global__ void write_beside_lock(state* s, bool inside) {
 }
 
 // FINDING lock-race: hold no lock in common
+// ADVICE hold the same lock
 SCENARIO(write_after_unlock) { write_beside_lock<<<2, 1>>>(zeros<state>(1), fixed); }
 
 __global__ void read_then_write(state* s, int* out, bool inside) {
@@ -76,6 +77,7 @@ __global__ void first_does_not_acquire(state* s, bool acquires) {
 }
 
 // FINDING lock-race: no acquire of device scope follows its taking
+// ADVICE take the lock with an acquire, or before a fence
 SCENARIO(lock_without_acquire) { first_does_not_acquire<<<2, 1>>>(zeros<state>(1), fixed); }
 
 __global__ void last_does_not_release(state* s, bool releases) {
@@ -87,6 +89,7 @@ __global__ void last_does_not_release(state* s, bool releases) {
 }
 
 // FINDING lock-race: no release of device scope
+// ADVICE give it back with a release, or after a fence
 SCENARIO(lock_without_release) { last_does_not_release<<<2, 1>>>(zeros<state>(1), fixed); }
 
 __global__ void hand_over_under_lock(state* s, int* out) {

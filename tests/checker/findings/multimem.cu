@@ -34,6 +34,7 @@ SCENARIO(broadcast_with_relaxed_flag) { hand_over(fixed, true, true); }
 
 // OPTIONS --devices 2
 // FINDING out-of-bounds: that is not multicast memory
+// ADVICE multicast object
 SCENARIO(multimem_on_ordinary_memory) { hand_over(true, fixed, true); }
 
 // OPTIONS --devices 2

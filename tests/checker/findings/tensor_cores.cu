@@ -40,6 +40,7 @@ __global__ void through_a_stage(const int* in, int* out, bool waits_first) {
 // Fuser#3573
 // FINDING missing-wait: does not know that the wgmma is complete
 // ALSO barrier-misuse
+// ADVICE only then release its stage
 SCENARIO(stage_released_before_wait) { through_a_stage<<<1, 256>>>(zeros(64), zeros(256), fixed); }
 
 /// Block 1 copies into block 0, whose consumer waits for that copy. It then says so with an arrival of the default scope, as in CUTLASS.
@@ -127,6 +128,7 @@ void multiply_twice(bool fixed) {
 }
 
 // FINDING missing-proxy-fence: a wgmma follows an ordinary write
+// ADVICE before the wgmma
 SCENARIO(wgmma_without_proxy_fence) { multiply_twice<mistake::no_proxy_fence>(fixed); }
 
 // FINDING data-race: no barrier lies between them
@@ -136,6 +138,7 @@ SCENARIO(wgmma_without_barrier) { multiply_twice<mistake::no_barrier>(fixed); }
 SCENARIO(wgmma_of_unwritten_memory) { multiply_twice<mistake::unwritten>(fixed); }
 
 // FINDING missing-wgmma-fence: before its warp has run any
+// ADVICE run wgmma.fence
 SCENARIO(wgmma_without_first_fence) { multiply_twice<mistake::no_first_fence>(fixed); }
 
 // FINDING missing-wait: a register is read while a wgmma may still be accumulating
@@ -146,6 +149,7 @@ SCENARIO(wgmma_left_pending) { multiply_twice<mistake::one_pending>(fixed); }
 
 // Fuser#3573
 // FINDING missing-wait: a register is read while a wgmma may still be accumulating
+// ADVICE wait for its group first
 SCENARIO(accumulator_read_early) { multiply_twice<mistake::early_read>(fixed); }
 
 // FINDING missing-wait: a wgmma may still be reading memory
@@ -158,12 +162,14 @@ SCENARIO(accumulator_written_after_fence) { multiply_twice<mistake::no_fence_aft
 SCENARIO(accumulator_read_after_fence) { multiply_twice<mistake::no_fence_after_read>(fixed); }
 
 // FINDING copy-in-flight: while a wgmma still uses its shared memory
+// ADVICE wait for every wgmma
 SCENARIO(exit_under_wgmma) { multiply_twice<mistake::no_last_wait>(fixed); }
 
 // FINDING deadlock: no thread can go on
 SCENARIO(warp_misses_wgmma) { multiply_twice<mistake::warp_stays_away>(fixed); }
 
 // FINDING warp-misuse: different descriptors
+// ADVICE the same instruction and descriptors
 SCENARIO(warps_give_own_descriptors) { multiply_twice<mistake::own_descriptors>(fixed); }
 
 template <int Pending>
@@ -220,6 +226,7 @@ __global__ void load_in_every_warp(unsigned* out, int stride) {
 }
 
 // FINDING warp-misuse: ldmatrix needs all 32 lanes
+// ADVICE let whole warps
 SCENARIO(matrix_in_short_warp) { load_in_every_warp<<<1, fixed ? 64 : 48>>>(zeros<unsigned>(64), 4); }
 
 // FINDING misaligned: a multiple of 16

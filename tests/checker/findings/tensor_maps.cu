@@ -25,12 +25,14 @@ __global__ void load_then_change(CUtensorMap* map, int* other, before_change wai
 
 // DeepGEMM#343
 // FINDING missing-wait: does not know that the copy has read its tensor map
+// ADVICE wait for the copy first
 SCENARIO(map_changed_under_load) {
   load_then_change<<<1, 1>>>(raw::in_global(raw::map_of(zeros(32), 1)), zeros(32),
                              fixed ? before_change::wait_for_phase : before_change::nothing);
 }
 
 // FINDING missing-wait: does not know that the copy has read its tensor map
+// ADVICE that group's reads
 SCENARIO(map_changed_before_group_wait) {
   load_then_change<<<1, 1>>>(raw::in_global(raw::map_of(zeros(32), 1)), zeros(32),
                              fixed ? before_change::wait_for_group : before_change::nothing);
@@ -70,6 +72,7 @@ void change_then_load(bool fixed, fences has) {
 
 // DeepGEMM#343
 // FINDING missing-proxy-fence: not released and then acquired
+// ADVICE generic.release
 SCENARIO(map_not_released) { change_then_load(fixed, fences::no_release); }
 
 // FINDING missing-proxy-fence: not released and then acquired
@@ -79,6 +82,7 @@ SCENARIO(map_released_to_block) { change_then_load(fixed, fences::narrow_release
 SCENARIO(map_acquired_too_early) { change_then_load(fixed, fences::early_acquire); }
 
 // FINDING missing-proxy-fence: no thread of its block is known to have acquired
+// ADVICE generic.acquire
 SCENARIO(map_not_acquired) { change_then_load(fixed, fences::no_acquire); }
 
 // FINDING missing-proxy-fence: no thread of its block is known to have acquired
@@ -132,6 +136,7 @@ SCENARIO(map_from_host_not_acquired) {
 }
 
 // FINDING copy-misuse: in the thread's local memory
+// ADVICE __grid_constant__
 SCENARIO(map_copied_to_local) {
   fixed ? store_two_rows(true, mistake::none) : store_by_copy<<<1, 32>>>(raw::map_of(zeros(64), 2));
 }
@@ -173,11 +178,13 @@ SCENARIO(tile_not_aligned) {
 }
 
 // FINDING missing-wait: has not waited for that phase
+// ADVICE wait for that phase
 SCENARIO(tile_read_before_wait) {
   load_row<<<1, 1>>>(raw::map_of(zeros(32), 1), 16, 0, 128, fixed, zeros(1));
 }
 
 // FINDING copy-misuse: it has not been encoded
+// ADVICE encode it
 SCENARIO(map_never_encoded) {
   load_row<<<1, 1>>>(fixed ? raw::map_of(zeros(32), 1) : CUtensorMap{}, 0, 0, 128, true, zeros(1));
 }

@@ -12,6 +12,7 @@ namespace {
 __global__ void read_last(const int* values, std::size_t count, int* out) {
   // SITE pageable_copy_not_landed small_copy_not_landed huge_memset_not_waited_for managed_memset_not_waited_for
   // SITE copy_back_orders_nothing free_orders_nothing pool_memory_freed_in_use freed_in_other_stream used_before_allocation
+  // SITE peer_copy_not_waited_for
   *out = values[count - 1];
 }
 
@@ -65,6 +66,14 @@ SCENARIO(free_orders_nothing) {
   read_last<<<1, 1, 0, new_stream()>>>(values, 1, out);
 }
 
+// FINDING data-race: may return before it is done
+SCENARIO(peer_copy_not_waited_for) {
+  int *values = zeros(1), *out = zeros(1);
+  cudaStream_t stream = new_stream();
+  check(cudaMemcpyPeerAsync(values, 0, zeros(1), 0, sizeof(int), stream));
+  read_last<<<1, 1, 0, fixed ? stream : new_stream()>>>(values, 1, out);
+}
+
 SCENARIO(copies_that_wait) {
   int *values = zeros(1), *out = zeros(1), *pinned = nullptr, seen = 0;
   check(cudaMallocHost(&pinned, sizeof(int)));
@@ -90,6 +99,7 @@ int* from_pool(cudaStream_t stream) {
 
 // kokkos#9307
 // FINDING use-after-free: cudaFree does not wait
+// ADVICE cudaFreeAsync in the stream
 SCENARIO(pool_memory_freed_in_use) {
   cudaStream_t stream = new_stream();
   int *out = zeros(1), *values = from_pool(stream);
@@ -108,6 +118,7 @@ SCENARIO(freed_in_other_stream) {
 }
 
 // FINDING use-after-free: has not waited for the allocation
+// ADVICE allocate it in that stream
 SCENARIO(used_before_allocation) {
   cudaStream_t stream = new_stream();
   int *out = zeros(1), *values = nullptr;

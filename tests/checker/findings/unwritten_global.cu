@@ -26,6 +26,7 @@ __global__ void sum(const int* values, unsigned used, int* total) {
 
 // FBGEMM#5754
 // FINDING unwritten-global: of a device allocation of 4096 bytes
+// ADVICE keep what is not written from the result
 SCENARIO(sum_of_unwritten_tail) {
   sum<<<1, 1024>>>(partly_written(1024, 1000), fixed ? 1000 : 1024, zeros(1));
 }
@@ -101,6 +102,7 @@ __global__ void count(int* histogram) {
 }
 
 // FINDING unwritten-global: nothing had been written
+// ADVICE clear it first
 SCENARIO(counters_not_cleared) { count<<<2, 32>>>(partly_written(4, fixed ? 4 : 0)); }
 
 __global__ void wait_for_flag(volatile int* flag) {

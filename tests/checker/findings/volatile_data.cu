@@ -30,6 +30,7 @@ void hand_over(bool fixed, fences has) {
 }
 
 // FINDING volatile-race: the release at .* has block scope
+// ADVICE both at device scope
 SCENARIO(volatile_behind_narrow_fence) { hand_over<false>(fixed, fences::writers_is_narrow); }
 
 // FINDING volatile-race: with no fence of device scope after it
@@ -55,6 +56,7 @@ __global__ void sum_in_step(int* out, bool syncs) {
 }
 
 // FINDING volatile-race: lanes of one warp
+// ADVICE __syncwarp
 SCENARIO(volatile_warp_in_step) { sum_in_step<<<1, 32>>>(zeros(32), fixed); }
 
 __global__ void all_store(volatile unsigned* word, bool same_value) {

@@ -1,0 +1,81 @@
+// The loads and stores of the host's own threads, which count as one thread. A CPU's atomics look like its other
+// accesses, so the device's side says what is a flag, unless the host is seen to poll.
+#pragma once
+
+#include <set>
+
+#include "analysis/findings.hpp"
+#include "analysis/global_shadow.hpp"
+#include "analysis/races.hpp"
+#include "analysis/threads.hpp"
+#include "analysis/wide_ranges.hpp"
+
+namespace checker::analysis {
+
+/// What the host may do to some bytes and race with nothing that has run.
+enum class host_freedom { none, reading, all };
+
+class host_rules {
+ public:
+  /// `known` is what the host knows.
+  host_rules(machine::context& where, history& past, findings& out, clock& known, const race_detector& races,
+             global_shadow& memory, const wide_ranges& wide)
+      : context_(where), past_(past), out_(out), known_(known), races_(races), memory_(memory), wide_(wide) {}
+
+  u32 site_of(const host::call_stack& at, bool writes) {
+    return past_.site_of_host({.writes = writes, .by_host_thread = true}, at);
+  }
+
+  /// The host has read an address again from the same place, and so waits there.
+  void note_poll(u32 site) { polling_sites_.insert(site); }
+  bool polls(u32 site) const { return polling_sites_.contains(site); }
+  /// Earlier reads of these bytes were the wait's too, as a compiler may give a loop's first turn code of its own.
+  void note_polled(u64 address, u64 bytes);
+
+  /// Checks an access against what has run, and does not remember it.
+  void check(u32 site, u64 address, u64 bytes);
+  host_freedom freedom_in(u64 address, u64 bytes);
+  u64 races_of(u32 site) const;
+
+  /// Returns false if neither access is a host thread's. Otherwise it reports them, unless they are a flag's.
+  bool on_unordered(const record& earlier, const current_access& later, u64 address);
+
+  /// After the access has joined what the host knows.
+  void on_write(u64 address, u64 bytes);
+  /// Some of the host's writes may go unseen from now on.
+  void lose_sight() { sees_all_writes_ = false; }
+  /// What a kernel can learn by reading a host's flag. The host is trusted to have released all that it knew.
+  const clock& released_at(u64 address) const;
+
+  void on_system_fence(warp_threads& threads, lane_mask lanes);
+
+  void forget();
+
+ private:
+  template <class Visit>
+  void for_each_unordered(const current_access& now, u64 address, u64 bytes, Visit visit);
+  current_access access_at(u32 site, const view& known);
+  bool is_flags(const record& hosts, const traits& devices, u64 address) const;
+  void report(const record& earlier, const current_access& later, u64 address);
+
+  machine::context& context_;
+  history& past_;
+  findings& out_;
+  clock& known_;
+  const race_detector& races_;
+  global_shadow& memory_;
+  const wide_ranges& wide_;
+
+  /// For accesses that are not remembered. 0 until there is one.
+  u32 actor_ = 0;
+  std::set<u32> polling_sites_;
+  std::set<u64> polled_bytes_;
+  std::map<u32, u64> race_counts_;
+  /// What kernels have put before a system fence, which a flag that is no system's atomic is trusted to publish.
+  clock fenced_;
+  bool sees_all_writes_ = true;
+  /// By the address of a short write, what the host knew just after it.
+  std::map<u64, clock> released_;
+};
+
+}  // namespace checker::analysis
