@@ -13,7 +13,7 @@ SIMULATE ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo OFF || ec
 simulating := $(filter ON,$(SIMULATE))
 python_test := PYTHONPATH=tests/support PYTHONDONTWRITEBYTECODE=1 python3
 
-.PHONY: checker demo test test-routes test-pytorch test-adoption bench bench-kernels bench-sampling bench-checker plot mutation-test lint format clean
+.PHONY: setup docs checker demo test test-routes test-pytorch test-adoption bench bench-kernels bench-sampling bench-checker plot mutation-test lint format clean
 .NOTPARALLEL:
 
 checker:
@@ -78,6 +78,14 @@ bench-checker: checker
 mutation-test: checker
 	@scripts/setup tests
 	$(python_test) tests/mutation/mutation_test.py build/bin/warpwise-check
+
+docs:
+	@scripts/setup docs
+	build/tools/doxygen/bin/doxygen docs/Doxyfile
+	@echo "The manual is at build/docs/index.html"
+
+setup:
+	@scripts/setup $(FOR)
 
 lint:
 	@scripts/setup programs tests checker lint

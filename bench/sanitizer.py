@@ -16,7 +16,8 @@ source_rewritten refill_without_fence fence_in_empty_loop rewritten_under_store 
 shuffle_from_absent_lane other_halfs_mask all_initialise shared_id block_has_left past_the_end
 sum_of_unwritten_tail unwritten_through_memcpy counters_not_cleared pool_memory_freed_in_use
 freed_in_other_stream used_before_allocation pageable_copy_not_landed volatile_behind_narrow_fence
-write_after_unlock"""
+write_after_unlock result_read_before_copy source_refilled_under_copy managed_read_too_soon
+kernel_signals_with_no_fence"""
 
 
 def reports(program: str, scenario: str, tool: str) -> bool:

@@ -76,8 +76,6 @@ target_link_libraries(checker_host PUBLIC Threads::Threads)
 
 add_checker_part(checker_analysis analysis)
 target_link_libraries(checker_analysis PUBLIC checker_host checker_machine)
-target_precompile_headers(checker_analysis PRIVATE <algorithm> <deque> <functional> <list> <map> <memory> <set>
-  <unordered_map> <vector>)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   foreach(part IN ITEMS checker_machine checker_analysis)
@@ -88,8 +86,6 @@ endif()
 # It is given no CUDA header, as it must know neither interface.
 add_checker_part(checker_device device)
 target_link_libraries(checker_device PUBLIC checker_analysis checker_report Threads::Threads)
-target_precompile_headers(checker_device PRIVATE <chrono> <deque> <filesystem> <functional> <list> <map> <mutex>
-  <set> <unordered_map> <variant> <vector>)
 
 # One library stands for both libcudart and libcuda, so that the two share their devices.
 include(api/generate_lists.cmake)
@@ -130,5 +126,8 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(warpwise-check ${cli_sources})
 target_link_libraries(warpwise-check PRIVATE checker_report CLI11::CLI11 Threads::Threads)
 add_dependencies(warpwise-check warpwise-runtime warpwise-alias warpwise-loader)
+# Their time goes into the headers that all their files share.
+set_target_properties(checker_analysis checker_device checker_host checker_report warpwise-check
+  PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
 add_executable(warpwise::check ALIAS warpwise-check)
 set_property(TARGET warpwise-check PROPERTY EXPORT_NAME check)

@@ -107,7 +107,10 @@ foreach(name IN ITEMS cooperation misuse rowwise select tile)
 endforeach()
 add_script_test(pytorch/build pytorch/build_test.py)
 add_script_test(headers headers/headers_test.py)
-add_script_test(docs docs/docs_test.py)
+if(WARPWISE_SIMULATE)
+  set(runner $<TARGET_FILE:warpwise-check>)
+endif()
+add_script_test(docs docs/docs_test.py ${runner})
 
 add_device_test(examples/demo warpwise-demo ARCHITECTURES 90)
 

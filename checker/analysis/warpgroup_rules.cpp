@@ -11,10 +11,10 @@ using machine::all_lanes;
 using machine::warps_in_warpgroup;
 using register_use = product_state::register_use;
 
-constexpr traits reading{.strand = strand::products, .is_copy = true, .async_proxy = true};
+constexpr traits product_read{.strand = strand::products, .is_copy = true, .async_proxy = true};
 
 /// A thread that never waits must not take unbounded memory. No wait can leave this many.
-constexpr std::size_t most_groups = 64;
+constexpr std::size_t most_product_groups = 64;
 
 product_state& products_of(const machine::warp& w) {
   std::vector<product_state>& all = state_of(w.block).products;
@@ -76,14 +76,14 @@ void warpgroup_rules::on_product(const machine::warp& w, const machine::product_
   warp_threads& threads = threads_of(w);
   const view known = threads.release(all_lanes);
   // All four warps' reads are one access by the first, and each of them must know of what it reads.
-  record reads = threads.now(past_.site_of(w, 0, reading), 1);
+  record reads = threads.now(past_.site_of(w, 0, product_read), 1);
   if (w.index == first_warp_of(w)) state_of(w.block).product_time = reads.time;
   reads.time = state_of(w.block).product_time;
   const record own = reads;
   reads.warp = first_warp_of(w);
   for (const machine::shared_matrix* factor : {product.a.in_shared, product.b.in_shared}) {
     for (std::size_t i = 0; factor != nullptr && i < factor->chunks.size(); ++i)
-      accesses_.on_range_knowing(w, reads, reading, known, factor->chunks[i].address,
+      accesses_.on_range_knowing(w, reads, product_read, known, factor->chunks[i].address,
                                  machine::shared_matrix::chunk_bytes);
   }
   // Without optimisation every variable lives in memory, and ptxas waits after each wgmma.
@@ -101,7 +101,7 @@ void warpgroup_rules::on_fence(const machine::warp& w) { ++products_of(w).fences
 
 void warpgroup_rules::on_commit(const machine::warp& w) {
   product_state& own = products_of(w);
-  if (own.groups.size() == most_groups) own.groups.pop_front();
+  if (own.groups.size() == most_product_groups) own.groups.pop_front();
   own.groups.push_back(own.started);
 }
 

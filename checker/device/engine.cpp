@@ -20,7 +20,7 @@ namespace {
 using namespace std::chrono_literals;
 using progress = machine::scheduler::progress;
 
-constexpr auto patience_with_host_call = 1s;
+constexpr int most_pauses_for_host_call = 5000;
 constexpr auto pause_length = 100us;
 constexpr auto time_between_notes = 100ms;
 constexpr int steps_per_poll = 64;
@@ -135,21 +135,23 @@ void engine::note_progress(clock::time_point now) {
   last_note_ = now;
 }
 
-// The wall clock decides only when a round runs, and never what it does, so that a seed replays under any load.
-bool engine::is_held_back(clock::time_point now, bool caller_waits) {
-  // A host function takes no time, unless it seems to wait for a kernel.
-  if (!work.is_in_host_call()) {
-    in_host_call_since_.reset();
-  } else if (now - in_host_call_since_.emplace(in_host_call_since_.value_or(now)) < patience_with_host_call) {
-    return true;
-  }
-  // A timeout must not fire early while the host could still answer in time.
-  return changes_seen_ == context.changes && now - quiet_since_ < scheduler.time_waited_on_clock() &&
+// The wall clock decides only when a step is taken, and never what it does, so that a seed replays under any load.
+// So a host function takes no time, unless it seems to wait for a kernel.
+bool engine::awaits_host_call() {
+  const operation* call = work.fresh_host_call();
+  if (call != nullptr && !call->returned && ++pauses_for_host_call_ < most_pauses_for_host_call) return true;
+  pauses_for_host_call_ = 0;
+  return false;
+}
+
+// A timeout must not fire early while the host could still answer in time.
+bool engine::awaits_wall_clock(bool caller_waits) const {
+  return changes_seen_ == context.changes && clock::now() - quiet_since_ < scheduler.time_waited_on_clock() &&
          host_may_help(caller_waits);
 }
 
 bool engine::run_kernels(bool caller_waits) {
-  if (is_held_back(clock::now(), caller_waits)) return pause(), false;
+  if (awaits_wall_clock(caller_waits)) return pause(), false;
   const progress made = scheduler.run_round();
   folder_.counters().blocks += std::exchange(context.blocks_finished, 0);
   const clock::time_point now = clock::now();
@@ -175,8 +177,9 @@ bool engine::run_kernels(bool caller_waits) {
 
 bool engine::step(bool caller_waits) try {
   watch.open_pages();
+  if (awaits_host_call()) return pause(), false;
   bool got_on = work.advance();
-  if (!scheduler.empty()) {
+  if (!scheduler.empty() && work.fresh_host_call() == nullptr) {
     got_on = run_kernels(caller_waits) || got_on;
   } else if (!got_on) {
     pause();

@@ -66,7 +66,8 @@ class engine {
   /// These return whether the work got on by itself.
   bool step(bool caller_waits);
   bool run_kernels(bool caller_waits);
-  bool is_held_back(clock::time_point now, bool caller_waits);
+  bool awaits_host_call();
+  bool awaits_wall_clock(bool caller_waits) const;
   bool needs_attending() const;
   void note_progress(clock::time_point now);
   bool host_may_help(bool caller_waits) const;
@@ -85,7 +86,7 @@ class engine {
 
   machine::u64 changes_seen_ = 0;
   clock::time_point quiet_since_;
-  std::optional<clock::time_point> in_host_call_since_;
+  int pauses_for_host_call_ = 0;
   /// The last verdict of an endless loop came when the host could no longer help.
   bool was_hopeless_ = false;
   clock::time_point last_note_;

@@ -90,6 +90,7 @@ void work_graph::start(const operation_ptr& op) {
       run(status);
       *returned = true;
     }).detach();
+    fresh_host_call_ = op;
     return;
   }
   op->returned = true;
@@ -168,8 +169,10 @@ bool work_graph::is_in_host_call() const {
 
 bool work_graph::advance() {
   const std::size_t pending_before = pending_;
+  fresh_host_call_.reset();
   for (auto next = active_.begin(); next != active_.end();) {
     if (!(*next)->started) start(*next);
+    if (fresh_host_call_) break;
     if (is_finished(**next)) {
       retire(**next);
       next = active_.erase(next);

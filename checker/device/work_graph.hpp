@@ -75,6 +75,8 @@ class work_graph {
   bool has_kernels() const { return kernels_ != 0; }
   bool has_host_calls() const { return host_calls_ != 0; }
   bool is_in_host_call() const;
+  /// Set when `advance` has stopped just after starting a host function, until that is called again.
+  const operation* fresh_host_call() const { return fresh_host_call_.get(); }
 
   /// Not error::none once a kernel has stopped itself.
   error& sticky_error(int device) { return sticky_errors_[device]; }
@@ -95,6 +97,7 @@ class work_graph {
   analysis::analyser* checks_;
   /// Those that wait for nothing.
   std::list<operation_ptr> active_;
+  operation_ptr fresh_host_call_;
   std::size_t pending_ = 0;
   std::size_t kernels_ = 0;
   std::size_t host_calls_ = 0;

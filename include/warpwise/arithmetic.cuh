@@ -22,7 +22,9 @@ template <int N, class T>
 WARPWISE_DEVICE auto widened(const T& operand) {
   if constexpr (is_vec<T>) {
     static_assert(T::size() == N, "warpwise: element-wise operations take vecs of one length");
-    if constexpr (is_narrow_float<typename T::value_type>) {
+    if constexpr (T::size() != N) {
+      return vec<typename T::value_type, N>{};
+    } else if constexpr (is_narrow_float<typename T::value_type>) {
       return convert<float>(operand);
     } else {
       return operand;
@@ -135,9 +137,7 @@ using if_arithmetic = require<(is_vec<A> || is_vec<B>) && is_operand<A> && is_op
 
 }  // namespace detail
 
-// The result has the vec's type, or of two the wider, and is rounded once; but as in PyTorch, dividing floats by a number multiplies
-// them by its reciprocal, which takes a tenth of the instructions. Two vecs of f16 or bf16 take one packed instruction for two sums, differences
-// or products. These are as general as they can be, so that a program's own operators for vecs are preferred.
+// These are as general as they can be, so that a program's own operators for vecs are preferred.
 #define WARPWISE_OPERATOR(sign, character)                     \
   template <class A, class B, detail::if_arithmetic<A, B> = 0> \
   WARPWISE_DEVICE auto operator sign(A a, B b) {               \
@@ -147,12 +147,20 @@ using if_arithmetic = require<(is_vec<A> || is_vec<B>) && is_operand<A> && is_op
   WARPWISE_DEVICE A& operator sign## = (A & a, B b) {          \
     return a = detail::arithmetic<character>(a, b);            \
   }
+/// @name Arithmetic on vecs
+/// @{
+
+/// Element by element. The result has the vec's type, or of two the wider, and is rounded once; but as in PyTorch, dividing floats by a
+/// number multiplies them by its reciprocal, which takes a tenth of the instructions. Two vecs of f16 or bf16 take one packed instruction
+/// for two sums, differences or products.
 WARPWISE_OPERATOR(+, '+')
 WARPWISE_OPERATOR(-, '-')
 WARPWISE_OPERATOR(*, '*')
 WARPWISE_OPERATOR(/, '/')
+/// @}
 #undef WARPWISE_OPERATOR
 
+/// Each element, negated.
 template <class A, detail::if_arithmetic<A, A> = 0>
 WARPWISE_DEVICE A operator-(A a) {
   return detail::arithmetic<'*'>(a, -1);

@@ -23,6 +23,18 @@ __global__ void accesses(float* p, const float* constant, volatile float* changi
   ww::load(p, 16);
   // ERROR: an access takes only the options
   ww::load(p, ww::unroll<2>);
+  // ERROR: write acquire<scope::device> for a load
+  ww::load(p, ww::scope::device);
+  // ERROR: release<scope::device> for a store
+  ww::store(p, 1, ww::scope::device);
+  // ERROR: such as relaxed<scope::device>
+  ww::fetch_add(p, 1, ww::scope::device);
+  // WARNING: write load_vec_or<N>(condition, pointer, fill)
+  ww::load_vec_or<4>(0.F, p, threadIdx.x == 0);
+  // WARNING: write load_or(condition, pointer, fill)
+  ww::load_or(0, p, threadIdx.x == 0, ww::read_only);
+  // WARNING: write store_if(condition, pointer, value)
+  ww::store_if(*constant, p, threadIdx.x == 0);
   // ERROR: at most one each
   ww::load(p, ww::cache::all, ww::cache::l2);
   // ERROR: at most one each
@@ -72,6 +84,9 @@ __global__ void copies(float* p, const float* constant) {
   ww::copy(ww::warp{}, p, constant, ww::aligned<16>);
   // ERROR: a multiple of sizeof(T)
   ww::fill(ww::warp{}, p, 0, ww::bytes<6>);
+  // WARNING: write fill(group, destination, value, size)
+  ww::fill(ww::warp{}, p, 128, 0);
+  ww::fill(ww::warp{}, p, 0, 128);
   // ERROR: takes its size as bytes<N>
   ww::load_bytes(ww::warp{}, p, 64);
   // ERROR: needs a group of constant size

@@ -1,16 +1,20 @@
-"""Compiles the code in the manual, and follows its links.
+"""Compiles the code in the manual, runs its programs, and follows its links.
 
-A `cuda` block with a kernel or a formula in it is a whole file. Any other is the body of a device function,
-and a `cpp` block that of a host function, in which the names of context.cuh are known. ../packages runs the
-first kernel.
+usage: docs_test.py [CHECKER]      without one, programs run on the GPU
+
+A `cuda` block with a kernel, a formula or a `main` in it is a whole file. Any other is the body of a device
+function, and a `cpp` block that of a host function, in which the names of context.cuh are known.
 """
 
+import ast
 import re
+import sys
+import tempfile
 import unittest
 from pathlib import Path
 
 from manual import PAGES, PROJECT, blocks
-from toolkit import try_compile
+from toolkit import output_of, try_compile
 
 CONTEXT = f'#include "{Path(__file__).resolve().with_name("context.cuh")}"\n'
 DEVICE = """struct device_{0} : device_context {{
@@ -19,7 +23,8 @@ DEVICE = """struct device_{0} : device_context {{
 __global__ void kernel_{0}(device_{0}* fragment) {{ fragment->run(); }}
 """
 HOST = "struct host_{0} : host_context {{ void run(); }};\nvoid host_{0}::run() {{\n{1}}}\n"
-IS_WHOLE = re.compile(r"__global__|operator\(\)")
+IS_WHOLE = re.compile(r"__global__|operator\(\)|int main")
+RUNNER = sys.argv[1:]
 INCLUDE_LINE = re.compile(r"^#include .*\n", re.M)
 
 
@@ -33,11 +38,29 @@ class Manual(unittest.TestCase):
         result = try_compile(source, "-arch=sm_90", "-ptx", *flags)
         self.assertEqual(result.returncode, 0, result.stdout)
 
-    def test_whole_files_compile(self):
-        files = [each for page in PAGES for each in blocks(page, "cuda") if IS_WHOLE.search(each)]
-        self.assertGreaterEqual(len(files), 2)
-        for source in files:
-            self.compiles(source)
+    def test_whole_files_compile_and_programs_run(self):
+        for page in PAGES:
+            for source in filter(IS_WHOLE.search, blocks(page, "cuda")):
+                with self.subTest(page=page.name), tempfile.TemporaryDirectory() as folder:
+                    if "int main" not in source:
+                        self.compiles(source)
+                        continue
+                    program = Path(folder, "program")
+                    result = try_compile(source, "-arch=compute_90", "-o", str(program))
+                    self.assertEqual((result.returncode, result.stdout), (0, ""))
+                    output_of(*RUNNER, program)
+
+    def test_each_guide_to_the_library_begins_with_a_program(self):
+        guides = [page for page in PAGES[1:] if blocks(page, "cuda")]
+        self.assertGreaterEqual(len(guides), 13)
+        for page in guides:
+            self.assertIn("int main", blocks(page, "cuda")[0], page.name)
+
+    def test_python_parses(self):
+        sources = [each for page in PAGES for each in blocks(page, "python")]
+        self.assertTrue(sources)
+        for source in sources:
+            self.assertTrue(ast.parse(source).body)
 
     def test_fragments_compile(self):
         fragments = [
@@ -67,4 +90,4 @@ class Manual(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main()
+    unittest.main(argv=sys.argv[:1])

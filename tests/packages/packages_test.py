@@ -103,7 +103,9 @@ class CMake(Consumer):
         self.assertFalse((self.folder / "theirs").exists())
 
     def test_fetch_content_builds_the_checker(self):
-        self.build(re.sub("<.*>", REPOSITORY.as_uri(), FETCH), "-DCMAKE_CXX_FLAGS=-fno-exceptions")
+        # The wheel's build is the optimised one.
+        flags = ["-DCMAKE_CXX_FLAGS=-fno-exceptions", "-DCMAKE_CXX_FLAGS_RELEASE=-O0"]
+        self.build(re.sub("<.*>", REPOSITORY.as_uri(), FETCH), *flags)
         self.expect_checked_tests()
 
     def test_missing_libraries_are_named(self):
@@ -160,7 +162,8 @@ class Pip(Consumer):
         self.assertEqual(killed.returncode, 141)
 
     def test_git_url(self):
-        self.python("-m", "pip", "install", f"git+{REPOSITORY.as_uri()}")
+        with mock.patch.dict(os.environ, CMAKE_ARGS="-DCMAKE_CXX_FLAGS_RELEASE=-O0"):
+            self.python("-m", "pip", "install", f"git+{REPOSITORY.as_uri()}")
         self.expect_whole_package()
 
     def test_headers_alone(self):

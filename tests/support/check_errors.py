@@ -1,6 +1,7 @@
-"""Checks that each statement under an `// ERROR: text` comment fails to compile, with that text first.
+"""Checks that each statement under an `// ERROR: text` comment fails to compile, with that error and no other.
 
-Each is compiled with the others removed, and the file must compile with all removed.
+One under `// WARNING: text` compiles, with that warning. Each is compiled with the others removed, and the
+file must compile with all removed, and then give no warning of ours.
 """
 
 import re
@@ -10,21 +11,23 @@ from pathlib import Path
 
 from toolkit import try_compile
 
-CASE = re.compile(r"// ERROR: (.+)\n[^;]*;")
+CASE = re.compile(r"// (ERROR|WARNING): (.+)\n[^;]*;")
+MESSAGES = {"ERROR": re.compile(r": error\b.*"), "WARNING": re.compile(r": warning.*warpwise: .*")}
 
 
 def failures(source: str) -> Iterator[str]:
     cases = list(CASE.finditer(source))
     if not cases:
         yield "the file has no ERROR comment"
-    if (control := try_compile(CASE.sub("", source), "-ptx")).returncode != 0:
-        yield f"the file does not compile without its misuses:\n{control.stdout}"
+    control = try_compile(CASE.sub("", source), "-ptx")
+    if control.returncode != 0 or MESSAGES["WARNING"].search(control.stdout):
+        yield f"the file does not compile cleanly without its misuses:\n{control.stdout}"
     for case in cases:
         alone = CASE.sub("", source[: case.start()]) + case[0] + CASE.sub("", source[case.end() :])
-        output = try_compile(alone, "-ptx").stdout
-        first_error = re.search(r"error.*", output)
-        if not first_error or case[1] not in first_error[0]:
-            yield f"{case[0]}\ngave instead:\n{output or 'no error'}"
+        result = try_compile(alone, "-ptx")
+        found = MESSAGES[case[1]].findall(result.stdout)
+        if len(found) != 1 or case[2] not in found[0] or (result.returncode == 0) != (case[1] == "WARNING"):
+            yield f"{case[0]}\ngave instead:\n{result.stdout or 'no message'}"
 
 
 if __name__ == "__main__":

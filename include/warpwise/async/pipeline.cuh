@@ -51,6 +51,7 @@ struct immovable {
 template <class Group, class Stage>
 class producer_stage : detail::immovable {
  public:
+  /// `acquire` makes it.
   WARPWISE_DEVICE producer_stage(const Group& group, Stage stage, barrier<scope::block>& full)
       : group_(group), stage_(stage), full_(full) {}
   WARPWISE_DEVICE ~producer_stage() { full_.arrive(); }
@@ -71,6 +72,7 @@ class producer_stage : detail::immovable {
     warpwise::load_bulk(group_, shared, global, size, full_, already_fenced, options...);
   }
 
+  /// The same for a tile of a tensor.
   template <class Tile, class Map, class... Options>
   WARPWISE_DEVICE void load_tile(Tile& shared, const Map& map, typename Map::place at, Options...) const {
     if constexpr (detail::bulk_options<Options...>::fences) fence_async_proxy(space::global);
@@ -78,21 +80,23 @@ class producer_stage : detail::immovable {
   }
 
  protected:
-  Group group_;
-  Stage stage_;
-  barrier<scope::block>& full_;
+  Group group_;                  ///< The producer threads.
+  Stage stage_;                  ///< What `get` gives.
+  barrier<scope::block>& full_;  ///< What the consumers wait at.
 };
 
 /// A full stage. It goes back to the producers when this handle has ended in every consumer thread.
 template <class Stage>
 class consumer_stage : detail::immovable {
  public:
+  /// `acquire` makes it.
   WARPWISE_DEVICE consumer_stage(Stage stage, barrier<scope::block>& empty) : stage_(stage), empty_(empty) {}
   WARPWISE_DEVICE ~consumer_stage() {
     fence_async_proxy(space::shared);
     empty_.arrive();
   }
 
+  /// The tile, or for a `dynamic_pipeline` a pointer to the stage.
   WARPWISE_DEVICE Stage get() const { return stage_; }
 
  private:
@@ -104,6 +108,7 @@ class consumer_stage : detail::immovable {
 template <class Group, class Ring, int Stages>
 class pipeline_producer : detail::immovable {
  public:
+  /// The pipeline's `producer` makes it.
   WARPWISE_DEVICE pipeline_producer(const Group& group, Ring ring, detail::stage_barriers<Stages>& barriers)
       : group_(group), ring_(ring), barriers_(barriers) {}
 
@@ -124,6 +129,7 @@ class pipeline_producer : detail::immovable {
 template <class Ring, int Stages>
 class pipeline_consumer : detail::immovable {
  public:
+  /// The pipeline's `consumer` makes it.
   WARPWISE_DEVICE pipeline_consumer(Ring ring, detail::stage_barriers<Stages>& barriers)
       : ring_(ring), barriers_(barriers) {}
 
@@ -149,6 +155,7 @@ class pipeline {
     return pipeline_producer<decltype(detail::adapt(group)), ring<Tile, Stages>&, Stages>(group, ring_,
                                                                                           barriers_);
   }
+  /// Each consumer thread calls it once.
   WARPWISE_DEVICE auto consumer() { return pipeline_consumer<ring<Tile, Stages>&, Stages>(ring_, barriers_); }
 
  private:
@@ -166,15 +173,19 @@ class dynamic_pipeline {
   using ring_type = dynamic_ring<T, Stages>;
 
  public:
+  /// The shared memory that it needs, its barriers included.
   WARPWISE_HOST_DEVICE static constexpr int bytes_for(int stage_bytes) {
     return ring_type::bytes_for(stage_bytes) + sizeof(detail::stage_barriers<Stages>);
   }
+  /// Every thread makes its own, with the same arguments.
   WARPWISE_DEVICE dynamic_pipeline(void* shared, int stage_bytes) : ring_(shared, stage_bytes) {}
 
+  /// `group` is all the producer threads.
   template <class Group, detail::require<detail::is_group<Group>> = 0>
   WARPWISE_DEVICE auto producer(const Group& group) const {
     return pipeline_producer<decltype(detail::adapt(group)), ring_type, Stages>(group, ring_, barriers());
   }
+  /// Each consumer thread calls it once.
   WARPWISE_DEVICE auto consumer() const { return pipeline_consumer<ring_type, Stages>(ring_, barriers()); }
 
  private:

@@ -12,8 +12,11 @@ class ring {
   static_assert(Stages >= 1, "warpwise: a ring or a pipeline needs at least one stage");
 
  public:
+  /// How many stages it has.
   static constexpr int stages = Stages;
+  /// A stage to fill.
   WARPWISE_DEVICE Tile& stage(int i) { return *reinterpret_cast<Tile*>(stages_[i].bytes); }
+  /// A stage to read.
   WARPWISE_DEVICE const Tile& filled_stage(int i) { return stage(i); }
 
  private:
@@ -30,18 +33,23 @@ class dynamic_ring {
   static_assert(Stages >= 1, "warpwise: a ring or a pipeline needs at least one stage");
 
  public:
+  /// How many stages it has.
   static constexpr int stages = Stages;
+  /// The shared memory that it needs.
   WARPWISE_HOST_DEVICE static constexpr int bytes_for(int stage_bytes) {
     return Stages * stride_for(stage_bytes);
   }
 
+  /// Every thread makes its own, with the same arguments.
   WARPWISE_DEVICE dynamic_ring(void* shared, int stage_bytes)
       : start_(static_cast<char*>(shared)), stride_(stride_for(stage_bytes)) {
     detail::assert_accessible<detail::load_options<detail::option_of<detail::address_space::shared>>, 16>(
         true, shared);
   }
 
+  /// A stage to fill.
   WARPWISE_DEVICE T* stage(int i) const { return reinterpret_cast<T*>(start_ + i * stride_); }
+  /// A stage to read.
   WARPWISE_DEVICE const T* filled_stage(int i) const { return stage(i); }
 
  private:

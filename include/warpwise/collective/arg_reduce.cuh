@@ -5,10 +5,11 @@
 
 namespace warpwise {
 
+/// A value, and where it came from.
 template <class T, class Index = int>
 struct indexed {
-  T value;
-  Index index;
+  T value;      ///< What is compared.
+  Index index;  ///< The lowest wins a tie.
 };
 
 template <class T, class Index>

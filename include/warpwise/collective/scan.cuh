@@ -8,8 +8,8 @@ namespace warpwise {
 /// What a scan returns when asked `with_total`. The total is that of the group's values, without any initial one.
 template <class T>
 struct scanned {
-  T value;
-  T total;
+  T value;  ///< The caller's result.
+  T total;  ///< Of the whole group, without any initial value.
 };
 
 namespace detail {

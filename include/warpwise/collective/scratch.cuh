@@ -15,9 +15,11 @@ template <class T, int Warps = max_block_size / warp_size>
 struct alignas(detail::max(16, static_cast<int>(alignof(T)))) scratch {
   static_assert(Warps >= 1 && Warps <= max_block_size / warp_size,
                 "warpwise: scratch<T, Warps> counts the warps of one block");
-  using value_type = T;
-  static constexpr int warp_count = Warps;
+  using value_type = T;                     ///< The largest type that it serves.
+  static constexpr int warp_count = Warps;  ///< The most warps that it serves.
+  /// The room for one collective.
   static constexpr int half_bytes = (sizeof(T) * Warps + 15) / 16 * 16;
+  /// Only collectives may touch these.
   unsigned char bytes[2 * half_bytes];
 };
 
@@ -25,7 +27,8 @@ struct alignas(detail::max(16, static_cast<int>(alignof(T)))) scratch {
 template <class Group, class Scratch>
 class group_with_scratch : public Group {
  public:
-  using plain_group = Group;
+  using plain_group = Group;  ///< The group without its scratch.
+  /// `with_scratch` makes it.
   WARPWISE_DEVICE group_with_scratch(const Group& group, Scratch& storage)
       : Group(group), storage_(storage) {}
   group_with_scratch(const group_with_scratch&) = delete;
@@ -125,10 +128,13 @@ WARPWISE_DEVICE auto begin_round(const Group& group, First& first, Others&... ot
 }
 
 template <class T, class Group, require<!has_scratch<Group>> = 0>
-WARPWISE_DEVICE auto begin_round(const Group&) {
+WARPWISE_DEVICE auto begin_round(const Group& group) {
   static_assert(
       always_false<T>,
       "warpwise: a group of several warps needs scratch: pass a __shared__ scratch<T>, or use with_scratch");
+  // Never run: it spares the caller further errors.
+  scratch<T> stand_in;
+  return begin_round<T>(group, stand_in);
 }
 
 /// Calls `action` with the caller's warp, or with the lanes that exist of a block's short last warp.

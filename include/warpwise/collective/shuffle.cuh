@@ -73,7 +73,9 @@ template <class Group, class T, detail::require<detail::is_group<Group>> = 0>
 WARPWISE_DEVICE T shuffle(const Group& group, T value, int rank) {
   detail::require_lanes<Group>();
   detail::assert_in_group(group, rank);
-  if constexpr (Group::static_size == dynamic_size) {
+  if constexpr (!detail::is_lane_group<Group>) {
+    return value;
+  } else if constexpr (Group::static_size == dynamic_size) {
     return detail::from_rank(group, value, rank);
   } else {
     constexpr int kept = (warp_size - 1) & ~((Group::static_size - 1) * Group::stride);
@@ -87,7 +89,9 @@ WARPWISE_DEVICE T shuffle(const Group& group, T value, int rank) {
 template <class Group, class T, detail::require<detail::is_group<Group>> = 0>
 WARPWISE_DEVICE T shuffle_xor(const Group& group, T value, int bits) {
   detail::require_lanes<Group>();
-  if constexpr (Group::static_size == dynamic_size) {
+  if constexpr (!detail::is_lane_group<Group>) {
+    return value;
+  } else if constexpr (Group::static_size == dynamic_size) {
     return detail::from_rank(group, value, group.rank() ^ bits);
   } else {
     detail::assert_in_group(group, bits);
@@ -100,7 +104,9 @@ WARPWISE_DEVICE T shuffle_xor(const Group& group, T value, int bits) {
 template <class Group, class T, detail::require<detail::is_group<Group>> = 0>
 WARPWISE_DEVICE T shuffle_up(const Group& group, T value, int distance) {
   detail::require_lanes<Group>();
-  if constexpr (Group::static_size == dynamic_size) {
+  if constexpr (!detail::is_lane_group<Group>) {
+    return value;
+  } else if constexpr (Group::static_size == dynamic_size) {
     return detail::from_rank(group, value, group.rank() - distance);
   } else {
     detail::assert_in_group(group, distance);
@@ -115,7 +121,9 @@ WARPWISE_DEVICE T shuffle_up(const Group& group, T value, int distance) {
 template <class Group, class T, detail::require<detail::is_group<Group>> = 0>
 WARPWISE_DEVICE T shuffle_down(const Group& group, T value, int distance) {
   detail::require_lanes<Group>();
-  if constexpr (Group::static_size == dynamic_size) {
+  if constexpr (!detail::is_lane_group<Group>) {
+    return value;
+  } else if constexpr (Group::static_size == dynamic_size) {
     return detail::from_rank(group, value, group.rank() + distance);
   } else {
     detail::assert_in_group(group, distance);

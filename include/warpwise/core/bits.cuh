@@ -16,9 +16,11 @@ namespace warpwise {
 /// trivially copyable only in name, such as a struct that holds a `__half2`.
 template <class T>
 struct is_bit_copyable {
+  /// Make it true in a specialisation.
   static constexpr bool value = __is_trivially_copyable(T) || detail::is_one_of<T, __half2, __nv_bfloat162>;
 };
 
+/// The same, whatever T's qualifiers.
 template <class T>
 inline constexpr bool is_bit_copyable_v = is_bit_copyable<detail::remove_cv<T>>::value;
 

@@ -47,13 +47,14 @@ template <class Kind, int Default, class... Options>
 inline constexpr int option_value_or =
     count_options<Kind, Options...> == 1 ? static_cast<int>(find_option<Kind, Options...>) : Default;
 
+// A wrong number is replaced, so that its message is the only one.
 template <int Bytes>
-struct alignment_option : type_is<option<alignment, Bytes>> {
+struct alignment_option : type_is<option<alignment, is_power_of_two(Bytes) ? Bytes : 1>> {
   static_assert(is_power_of_two(Bytes), "warpwise: aligned<N> takes a power of two");
 };
 
 template <int Count>
-struct unroll_option : type_is<option<batch_size, Count>> {
+struct unroll_option : type_is<option<batch_size, max(Count, 1)>> {
   static_assert(Count >= 1, "warpwise: unroll<N> takes a count of at least 1");
 };
 
@@ -66,7 +67,9 @@ struct destination_options {};
 
 /// Where a pointer points. Any cache option implies `global`.
 namespace space {
+/// Device, managed or pinned memory.
 WARPWISE_TAG detail::option_of<detail::address_space::global> global{};
+/// The block's own shared memory.
 WARPWISE_TAG detail::option_of<detail::address_space::shared> shared{};
 /// For `copy_async`: the pointers may be in any spaces, which are examined at run time.
 WARPWISE_TAG detail::option_of<detail::run_time_space::yes> any{};
@@ -86,16 +89,24 @@ WARPWISE_TAG detail::option_of<detail::cache_policy::write_through> write_throug
 WARPWISE_TAG detail::option_of<detail::coherence::read_only> read_only{};
 
 namespace l1 {
+/// The data is not kept there.
 WARPWISE_TAG detail::option_of<detail::l1_policy::no_allocate> no_allocate{};
+/// The data is among the first to go.
 WARPWISE_TAG detail::option_of<detail::l1_policy::evict_first> evict_first{};
+/// The data is among the last to go.
 WARPWISE_TAG detail::option_of<detail::l1_policy::evict_last> evict_last{};
 }  // namespace l1
 
 namespace l2 {
+/// A load also fetches the 64 bytes round it.
 WARPWISE_TAG detail::option<detail::l2_prefetch, 64> prefetch_64{};
+/// A load also fetches the 128 bytes round it.
 WARPWISE_TAG detail::option<detail::l2_prefetch, 128> prefetch_128{};
+/// A load also fetches the 256 bytes round it.
 WARPWISE_TAG detail::option<detail::l2_prefetch, 256> prefetch_256{};
+/// The data is among the first to go.
 WARPWISE_TAG detail::option_of<detail::l2_eviction::first> evict_first{};
+/// The data is among the last to go.
 WARPWISE_TAG detail::option_of<detail::l2_eviction::last> evict_last{};
 }  // namespace l2
 
@@ -110,7 +121,7 @@ WARPWISE_TAG typename detail::unroll_option<Count>::type unroll{};
 /// The type of `bytes<Count>`.
 template <detail::size_t Count>
 struct constant_bytes {
-  static constexpr detail::size_t value = Count;
+  static constexpr detail::size_t value = Count;  ///< In bytes.
   WARPWISE_HOST_DEVICE constexpr operator detail::size_t() const { return Count; }
 };
 

@@ -33,6 +33,7 @@ WARPWISE_TAG detail::ordering_option<detail::order::acquire, Scope> acquire{};
 /// Publishes what the caller has done, and what it has synced with.
 template <scope Scope>
 WARPWISE_TAG detail::ordering_option<detail::order::release, Scope> release{};
+/// Both `acquire` and `release`, for a fence or a read-modify-write.
 template <scope Scope>
 WARPWISE_TAG detail::ordering_option<detail::order::acq_rel, Scope> acq_rel{};
 /// Also keeps a store before a later load.

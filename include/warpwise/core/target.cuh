@@ -114,12 +114,13 @@
 
 namespace warpwise {
 
-/// Lanes in a warp, and a type with one bit for each.
+/// Lanes in a warp.
 #if WARPWISE_DETAIL_AMD
 inline constexpr int warp_size = 64;
 using lane_mask = unsigned long long;
 #else
 inline constexpr int warp_size = 32;
+/// A bit for each lane.
 using lane_mask = unsigned;
 #endif
 
@@ -132,28 +133,51 @@ inline constexpr int sm = WARPWISE_DETAIL_SM;
 /// Not built with -G.
 inline constexpr bool is_optimised = WARPWISE_DEVICE_PASS && WARPWISE_DETAIL_OPTIMISED;
 
+/// `l2::prefetch_64` and `l2::prefetch_128` take effect.
 inline constexpr bool has_l2_prefetch = sm >= 75;
+/// `l2::prefetch_256` takes effect.
 inline constexpr bool has_l2_prefetch_256 = sm >= 80;
+/// `l2::evict_first` and `l2::evict_last` take effect.
 inline constexpr bool has_l2_eviction = sm >= 80;
+/// `copy_async` can be asynchronous.
 inline constexpr bool has_async_copy = sm >= 80;
+/// A block's `barrier` can be the hardware's.
 inline constexpr bool has_mbarrier = sm >= 80;
+/// A warp reduces integers in one instruction.
 inline constexpr bool has_redux = sm >= 80;
+/// `op::min_nan` and `op::max_nan` take one instruction.
 inline constexpr bool has_nan_extremes = sm >= 80;
+/// There are instructions for bf16.
 inline constexpr bool has_bf16 = sm >= 80;
+/// There are conversions for fp8.
 inline constexpr bool has_fp8 = sm >= 89 && WARPWISE_DETAIL_TOOLKIT >= 12010;
+/// `cluster` compiles.
 inline constexpr bool has_cluster = sm >= 90;
+/// `load_bulk` and `store_bulk` use the copy engine.
 inline constexpr bool has_bulk_copy = sm >= 90;
+/// A dependent launch can overlap the kernel before it.
 inline constexpr bool has_dependent_launch = sm >= 90;
+/// `elect` is one instruction.
 inline constexpr bool has_elect = sm >= 90;
+/// A fence can be an acquire alone, or a release alone.
 inline constexpr bool has_one_way_fence = sm >= 90 && WARPWISE_DETAIL_TOOLKIT >= 12080;
+/// `load_matrices` is one instruction.
 inline constexpr bool has_load_matrices = sm >= 75;
+/// `store_matrices` is one instruction.
 inline constexpr bool has_store_matrices = sm >= 90;
+/// `load_tile` and `store_tile` use the copy engine.
 inline constexpr bool has_tensor_maps = sm >= 90;
+/// The engine's tensor maps can be changed by a kernel.
 inline constexpr bool has_tensor_map_changes = sm >= 90 && WARPWISE_DETAIL_SPECIFIC_TARGET;
+/// `multicast_tiles` reads each tile once.
 inline constexpr bool has_multicast = sm >= 90 && sm < 120 && WARPWISE_DETAIL_SPECIFIC_TARGET;
+/// `shrink_registers` and `grow_registers` take effect.
 inline constexpr bool has_register_transfer = sm >= 90 && WARPWISE_DETAIL_SPECIFIC_TARGET;
+/// Accesses through a `multicast_pointer` compile.
 inline constexpr bool has_multimem = sm >= 90;
+/// A warp finds the extremes of floats in one instruction, with no conversion.
 inline constexpr bool has_float_redux = sm / 10 == 10 && WARPWISE_DETAIL_FAMILY_TARGET;
+/// 32 bytes of global memory move in one instruction.
 inline constexpr bool has_256_bit_access = sm >= 100 && WARPWISE_DETAIL_TOOLKIT >= 12090;
 
 }  // namespace target

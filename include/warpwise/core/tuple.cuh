@@ -11,32 +11,38 @@ struct tuple {
                 "warpwise: a tuple holds two to four values; for more of one type, use vec");
 };
 
+/// Two values.
 template <class A, class B>
 struct tuple<A, B> {
-  A first;
-  B second;
+  A first;   ///< Member 0.
+  B second;  ///< Member 1.
 };
 
+/// Three values.
 template <class A, class B, class C>
 struct tuple<A, B, C> {
-  A first;
-  B second;
-  C third;
+  A first;   ///< Member 0.
+  B second;  ///< Member 1.
+  C third;   ///< Member 2.
 };
 
+/// Four values.
 template <class A, class B, class C, class D>
 struct tuple<A, B, C, D> {
-  A first;
-  B second;
-  C third;
-  D fourth;
+  A first;   ///< Member 0.
+  B second;  ///< Member 1.
+  C third;   ///< Member 2.
+  D fourth;  ///< Member 3.
 };
 
+/// Lets `tuple{a, b}` find its types.
 template <class... Members>
 tuple(Members...) -> tuple<Members...>;
 
+/// A tuple is bit-copyable if its members are.
 template <class... Members>
 struct is_bit_copyable<tuple<Members...>> {
+  /// Whether they are.
   static constexpr bool value = (is_bit_copyable_v<Members> && ...);
 };
 

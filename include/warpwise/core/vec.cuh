@@ -20,23 +20,34 @@ template <class T, int N>
 struct alignas(detail::vec_alignment<T, N>) vec {
   static_assert(N >= 1, "warpwise: a vec needs at least one element");
 
-  using value_type = T;
+  using value_type = T;  ///< An element.
 
-  T values[N];
+  T values[N >= 1 ? N : 1];  ///< In the order of memory.
 
+  /// N.
   WARPWISE_HOST_DEVICE static constexpr int size() { return N; }
+  /// Element i, unchecked.
   WARPWISE_HOST_DEVICE constexpr T& operator[](int i) { return values[i]; }
+  /// The same, to read.
   WARPWISE_HOST_DEVICE constexpr const T& operator[](int i) const { return values[i]; }
+  /// The first element.
   WARPWISE_HOST_DEVICE constexpr T* data() { return values; }
+  /// The same, to read.
   WARPWISE_HOST_DEVICE constexpr const T* data() const { return values; }
+  /// For a range-based `for`.
   WARPWISE_HOST_DEVICE constexpr T* begin() { return values; }
+  /// The same, to read.
   WARPWISE_HOST_DEVICE constexpr const T* begin() const { return values; }
+  /// Just past the last element.
   WARPWISE_HOST_DEVICE constexpr T* end() { return values + N; }
+  /// The same, to read.
   WARPWISE_HOST_DEVICE constexpr const T* end() const { return values + N; }
 };
 
+/// A vec is bit-copyable if its elements are.
 template <class T, int N>
 struct is_bit_copyable<vec<T, N>> {
+  /// Whether they are.
   static constexpr bool value = is_bit_copyable_v<T>;
 };
 

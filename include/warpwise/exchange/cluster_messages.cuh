@@ -58,6 +58,7 @@ class cluster_scratch {
 template <class Block, class T>
 class cluster_reducer {
  public:
+  /// `with_scratch` makes it, which syncs the cluster.
   WARPWISE_DEVICE cluster_reducer(const Block& own, cluster_scratch<T>& storage)
       : block_(own, storage.of_warps_), storage_(storage) {
     if (own.rank() == 0) {
@@ -68,6 +69,7 @@ class cluster_reducer {
     cluster::wait<T>();
   }
 
+  /// What the free `reduce` calls.
   template <class Op>
   WARPWISE_DEVICE T reduce(T value, const Op& op) {
     const Block own;

@@ -14,9 +14,12 @@ template <class T>
 class multicast_pointer {
  public:
   multicast_pointer() = default;
+  /// Where the multicast object is mapped.
   WARPWISE_HOST_DEVICE constexpr explicit multicast_pointer(T* address) : address_(address) {}
 
+  /// No ordinary access may use it.
   WARPWISE_HOST_DEVICE constexpr T* address() const { return address_; }
+  /// So many elements further on.
   WARPWISE_HOST_DEVICE constexpr multicast_pointer operator+(detail::int64_t elements) const {
     return multicast_pointer(address_ + elements);
   }
@@ -88,6 +91,7 @@ WARPWISE_DEVICE void store(multicast_pointer<T> pointer, const vec<detail::remov
                         detail::multimem_order<Order...>()>(pointer, values);
 }
 
+/// The same for one value.
 template <class T, class... Order>
 WARPWISE_DEVICE void store(multicast_pointer<T> pointer, detail::remove_cv<T> value, Order... order) {
   store(pointer, vec<detail::remove_cv<T>, 1>{value}, order...);
@@ -101,6 +105,7 @@ WARPWISE_DEVICE void update(multicast_pointer<T> pointer, const vec<detail::remo
                                                                                                   operands);
 }
 
+/// The same for one value.
 template <class T, detail::operation Operation, class Order>
 WARPWISE_DEVICE void update(multicast_pointer<T> pointer, detail::remove_cv<T> operand,
                             detail::builtin<Operation> op, Order order) {

@@ -17,7 +17,7 @@ struct packet_access;
 
 /// Zero it once. Each packet that it numbers is sent in every round, or else at least once in 2^32 - 2.
 struct packet_round {
-  unsigned number;
+  unsigned number;  ///< 0 before the first round.
 
   /// Moves on to the next round, and returns it.
   WARPWISE_HOST_DEVICE constexpr packet_round advance() {
@@ -34,14 +34,17 @@ class packet_buffer {
                 "warpwise: a packet holds a trivially copyable value");
 
  public:
+  /// The memory that it needs.
   WARPWISE_HOST_DEVICE static constexpr detail::size_t bytes_for(detail::int64_t count) {
     return 2 * count * pairs * 16;
   }
 
   packet_buffer() = default;
+  /// The sender and the receiver each make one, with the same count.
   WARPWISE_HOST_DEVICE constexpr packet_buffer(void* memory, detail::int64_t count)
       : memory_(memory), count_(count) {}
 
+  /// How many packets it holds.
   WARPWISE_HOST_DEVICE constexpr detail::int64_t size() const { return count_; }
 
  private:

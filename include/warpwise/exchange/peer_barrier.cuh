@@ -14,11 +14,13 @@ struct peer_barrier {
   /// What a device keeps for a barrier, in global memory that the others can write. Zero it once, before any device's first launch; it
   /// then serves any number of launches and graph replays.
   struct state {
+    /// The last round at which each device has arrived.
     unsigned rounds[MostDevices];
   };
 
   /// For each device, its array of states.
   state* states[MostDevices];
+  /// How many take part.
   int devices;
   /// The caller's place among them.
   int rank;

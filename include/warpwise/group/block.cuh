@@ -7,7 +7,9 @@
 
 namespace warpwise {
 
+/// The most threads in a block.
 inline constexpr int max_block_size = 1024;
+/// The most blocks in a cluster.
 inline constexpr int max_cluster_blocks = 16;
 
 namespace detail {
@@ -37,14 +39,18 @@ class warps : public detail::group_base<Count * warp_size> {
                 "warpwise: warps<N> counts warps, not threads, and a block has at most 1024 threads");
 
  public:
+  /// No warp of it is short.
   static constexpr bool has_whole_warps = true;
+  /// How many barriers such groups may be on.
   static constexpr int barrier_choices = isa::barriers_per_block;
 
+  /// For `warps<Count>`; the id is a `barrier_id`.
   template <int Id>
   WARPWISE_HOST_DEVICE constexpr warps(int first, detail::named_barrier<Id>) : first_(first), id_(Id) {
     static_assert(Count != dynamic_size, "warpwise: write warps<N>{first, id} or warps<>{first, count, id}");
   }
 
+  /// For `warps<>`, with a `barrier_id`.
   template <int Id>
   WARPWISE_HOST_DEVICE constexpr warps(int first, int count, detail::named_barrier<Id>)
       : warps(first, count, Id) {}
@@ -54,19 +60,23 @@ class warps : public detail::group_base<Count * warp_size> {
     static_assert(Count == dynamic_size, "warpwise: write warps<N>{first, id} or warps<>{first, count, id}");
   }
 
+  /// The caller's place, from 0.
   WARPWISE_DEVICE int rank() const {
     assert_valid();
     return isa::thread_in_block() - first_ * warp_size;
   }
+  /// In threads.
   WARPWISE_HOST_DEVICE constexpr int size() const {
     return (Count == dynamic_size ? count_ : Count) * warp_size;
   }
 
+  /// Waits for all its threads, and makes their earlier writes visible to each other.
   WARPWISE_DEVICE void sync() const {
     assert_valid();
     isa::sync_named(id_, size());
   }
 
+  /// Syncs, and returns whether any thread voted true.
   WARPWISE_DEVICE bool sync_any(bool vote) const {
     assert_valid();
     return isa::sync_named_any(id_, size(), vote);
@@ -79,6 +89,7 @@ class warps : public detail::group_base<Count * warp_size> {
     isa::arrive_named(id_, size());
   }
 
+  /// Its barrier's id.
   WARPWISE_HOST_DEVICE constexpr int barrier() const { return id_; }
 
  private:
@@ -112,14 +123,18 @@ template <int Size = dynamic_size>
 struct block : detail::group_base<Size> {
   static_assert(Size >= 0 && Size <= max_block_size, "warpwise: a block has at most 1024 threads");
 
+  /// No warp of it can be short.
   static constexpr bool has_whole_warps = Size != dynamic_size && Size % warp_size == 0;
+  /// How many barriers such groups may be on.
   static constexpr int barrier_choices = 1;
 
+  /// The caller's place, from 0, with x varying fastest.
   WARPWISE_DEVICE static int rank() {
     assert_valid();
     return isa::thread_in_block();
   }
 
+  /// In threads.
   WARPWISE_DEVICE static constexpr int size() {
     if constexpr (Size == dynamic_size) {
       return isa::threads_in_block();
@@ -128,16 +143,19 @@ struct block : detail::group_base<Size> {
     }
   }
 
+  /// As `__syncthreads()`: all threads reach this same call.
   WARPWISE_DEVICE static void sync() {
     assert_valid();
     isa::sync_block();
   }
 
+  /// Syncs, and returns whether any thread voted true.
   WARPWISE_DEVICE static bool sync_any(bool vote) {
     assert_valid();
     return isa::sync_block_any(vote);
   }
 
+  /// Its barrier's id.
   WARPWISE_HOST_DEVICE static constexpr int barrier() { return 0; }
 
  private:

@@ -18,28 +18,33 @@ WARPWISE_HOST_DEVICE constexpr void require_clusters() {
 
 /// All threads of the caller's cluster, ranked block by block. A launch without clusters has clusters of one block.
 struct cluster : detail::group_base<dynamic_size> {
+  /// The place of the caller's block, from 0.
   template <class Caller = void>
   WARPWISE_DEVICE static int block_rank() {
     detail::require_clusters<Caller>();
     return isa::block_in_cluster();
   }
 
+  /// How many blocks it has.
   template <class Caller = void>
   WARPWISE_DEVICE static int block_count() {
     detail::require_clusters<Caller>();
     return isa::blocks_in_cluster();
   }
 
+  /// The caller's place, from 0, block by block.
   template <class Caller = void>
   WARPWISE_DEVICE static int rank() {
     return block_rank<Caller>() * isa::threads_in_block() + isa::thread_in_block();
   }
 
+  /// In threads.
   template <class Caller = void>
   WARPWISE_DEVICE static int size() {
     return block_count<Caller>() * isa::threads_in_block();
   }
 
+  /// Waits for all its threads, and makes their earlier writes visible to each other.
   template <class Caller = void>
   WARPWISE_DEVICE static void sync() {
     arrive<Caller>();
@@ -53,6 +58,7 @@ struct cluster : detail::group_base<dynamic_size> {
     isa::arrive_in_cluster<true>();
   }
 
+  /// The second half of a sync: waits for all to `arrive`.
   template <class Caller = void>
   WARPWISE_DEVICE static void wait() {
     detail::require_clusters<Caller>();

@@ -41,8 +41,11 @@ WARPWISE_DEVICE void sync(const Group& group) {
 
 /// The calling thread alone.
 struct thread : detail::group_base<1> {
+  /// Always 0.
   WARPWISE_HOST_DEVICE static constexpr int rank() { return 0; }
+  /// Always 1.
   WARPWISE_HOST_DEVICE static constexpr int size() { return 1; }
+  /// Does nothing.
   WARPWISE_DEVICE static void sync() {}
 };
 

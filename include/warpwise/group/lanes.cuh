@@ -52,15 +52,19 @@ class lanes : public detail::group_base<Size> {
                 "warpwise: lanes<Size, Stride> must fit in a warp: Size * Stride <= warp_size");
 
  public:
+  /// From one of its lanes to the next.
   static constexpr int stride = Stride;
 
   constexpr lanes() = default;
+  /// With `whole_warp`: a promise that every lane of the warp makes each call, so that no mask is computed.
   WARPWISE_HOST_DEVICE constexpr explicit lanes(detail::whole_warp_tag) : whole_warp_(true) {}
 
+  /// The caller's place, from 0.
   WARPWISE_DEVICE int rank() const {
     detail::assert_lanes_exist(mask());
     return lane_id() / Stride % Size;
   }
+  /// In lanes.
   WARPWISE_HOST_DEVICE static constexpr int size() { return Size; }
 
   /// The group's lanes.
@@ -75,6 +79,7 @@ class lanes : public detail::group_base<Size> {
     return whole_warp_ || Size == warp_size ? detail::all_lanes : mask();
   }
 
+  /// Waits for its lanes, and makes their earlier writes visible to each other.
   WARPWISE_DEVICE void sync() const { isa::sync_lanes(callers()); }
 
  private:
@@ -84,11 +89,15 @@ class lanes : public detail::group_base<Size> {
 /// Any lanes of one warp, ranked from the lowest. The caller is one of them.
 class masked_lanes : public detail::group_base<dynamic_size> {
  public:
+  /// All its lanes give the same mask.
   WARPWISE_HOST_DEVICE constexpr explicit masked_lanes(lane_mask mask) : mask_(mask) {}
 
+  /// The caller's place, from 0.
   WARPWISE_DEVICE int rank() const { return isa::count_lanes(mask() & isa::lanes_below()); }
+  /// In lanes.
   WARPWISE_DEVICE int size() const { return isa::count_lanes(mask_); }
 
+  /// The group's lanes.
   WARPWISE_DEVICE lane_mask mask() const {
     WARPWISE_DETAIL_ASSERT((mask_ >> lane_id() & 1) != 0, "lane %d is not in its masked_lanes{%08llx}",
                            lane_id(), detail::uint64_t{mask_});
@@ -96,7 +105,9 @@ class masked_lanes : public detail::group_base<dynamic_size> {
     return mask_;
   }
 
+  /// The lanes that make each call together, which are the same.
   WARPWISE_DEVICE lane_mask callers() const { return mask(); }
+  /// Waits for its lanes, and makes their earlier writes visible to each other.
   WARPWISE_DEVICE void sync() const { isa::sync_lanes(mask()); }
 
  private:
@@ -105,19 +116,25 @@ class masked_lanes : public detail::group_base<dynamic_size> {
 
 /// The caller's warp, which has all `warp_size` lanes.
 struct warp : detail::group_base<warp_size> {
+  /// From one of its lanes to the next.
   static constexpr int stride = 1;
 
+  /// The caller's lane.
   WARPWISE_DEVICE static int rank() {
     detail::assert_lanes_exist(mask());
     return lane_id();
   }
+  /// In lanes.
   WARPWISE_HOST_DEVICE static constexpr int size() { return warp_size; }
+  /// Every lane.
   WARPWISE_HOST_DEVICE static constexpr lane_mask mask() { return detail::all_lanes; }
+  /// The lanes that make each call together, which are all.
   WARPWISE_DEVICE static lane_mask callers() {
     detail::assert_lanes_exist(mask());
     return mask();
   }
 
+  /// Waits for its lanes, and makes their earlier writes visible to each other.
   WARPWISE_DEVICE static void sync() { isa::sync_lanes(callers()); }
 };
 

@@ -11,13 +11,16 @@ class divisor {
  public:
   divisor() = default;
 
+  /// Finds the multiplier and the shift.
   explicit constexpr divisor(std::uint32_t value) : value_(value) {
     while (std::uint64_t{1} << (shift_ - 31) < value) ++shift_;
     multiplier_ = static_cast<std::uint32_t>(((std::uint64_t{1} << shift_) + value - 1) / value);
   }
 
+  /// What it divides by.
   WARPWISE_HOST_DEVICE constexpr std::uint32_t value() const { return value_; }
 
+  /// `n / value()`, for n below 2^31.
   WARPWISE_HOST_DEVICE constexpr std::uint32_t divide(std::uint32_t n) const {
     return static_cast<std::uint32_t>(std::uint64_t{n} * multiplier_ >> shift_);
   }

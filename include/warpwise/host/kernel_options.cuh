@@ -5,6 +5,7 @@
 
 namespace warpwise {
 
+/// The optional last argument of every ready kernel's launcher.
 struct kernel_options {
   /// Lets the kernel start, on sm_90, while the previous one in the stream finishes. Results are the same.
   bool dependent_launch = true;

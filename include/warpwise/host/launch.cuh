@@ -8,11 +8,13 @@
 
 namespace warpwise {
 
+/// What `launch` takes: the four values of `<<<...>>>`, and more.
 struct launch_config {
-  dim3 grid;
-  dim3 block;
+  dim3 grid;   ///< In blocks.
+  dim3 block;  ///< In threads.
   /// Any amount that the device has; past 48 KiB the kernel's limit is raised.
   std::size_t shared_bytes = 0;
+  /// By default, the default stream.
   cudaStream_t stream = nullptr;
   /// The kernel calls `dependency_wait`, so it may start before the previous one in the stream has finished.
   bool dependent = false;

@@ -10,10 +10,10 @@ namespace warpwise {
 /// A row-major matrix in device memory, whose rows start `stride` elements apart. It owns nothing.
 template <class T>
 struct matrix {
-  T* data = nullptr;
-  std::int64_t rows = 0;
-  std::int64_t columns = 0;
-  std::int64_t stride = 0;
+  T* data = nullptr;         ///< The first element.
+  std::int64_t rows = 0;     ///< How many rows.
+  std::int64_t columns = 0;  ///< Elements in a row.
+  std::int64_t stride = 0;   ///< Elements from the start of a row to the next.
 
   constexpr matrix() = default;
 
@@ -21,15 +21,19 @@ struct matrix {
   constexpr matrix(T* first, std::int64_t row_count, std::int64_t column_count)
       : matrix(first, row_count, column_count, column_count) {}
 
+  /// Rows that start `row_stride` elements apart.
   constexpr matrix(T* first, std::int64_t row_count, std::int64_t column_count, std::int64_t row_stride)
       : data(first), rows(row_count), columns(column_count), stride(row_stride) {}
 
+  /// A matrix converts to one of const elements.
   template <class Other, std::enable_if_t<std::is_same_v<const Other, T>, int> = 0>
   constexpr matrix(const matrix<Other>& other)
       : matrix(other.data, other.rows, other.columns, other.stride) {}
 
+  /// The start of row i.
   WARPWISE_HOST_DEVICE constexpr T* row(std::int64_t i) const { return data + i * stride; }
 
+  /// Whether it has no element.
   WARPWISE_HOST_DEVICE constexpr bool empty() const { return rows == 0 || columns == 0; }
 
   /// `count` of the columns, from `first` on.

@@ -14,6 +14,7 @@ constexpr status require_that(bool holds, const char* otherwise) {
   return holds ? status() : detail::invalid_argument(otherwise);
 }
 
+/// The first that has failed, or success.
 constexpr status first_error(std::initializer_list<status> results) {
   for (const status& each : results)
     if (!each.ok()) return each;

@@ -110,6 +110,7 @@ status silu_mul_fp8(const matrix<Fp8>& out, const Scales& scales, const matrix<T
   return gate<silu>(out, scales, matrix<const T>(in), stream, options);
 }
 
+/// `gelu_mul`, straight to fp8.
 template <class Fp8, class Scales, class T>
 status gelu_mul_fp8(const matrix<Fp8>& out, const Scales& scales, const matrix<T>& in, gelu_form form,
                     cudaStream_t stream, const kernel_options& options = {}) {

@@ -13,6 +13,7 @@
 
 namespace warpwise {
 
+/// For `gather_rows` and `scatter_rows`.
 struct gather_scatter_options : kernel_options {
   /// Rows with this index are skipped. For unsigned indices, -1 means all ones.
   std::int64_t padding_index = -1;

@@ -8,8 +8,9 @@ namespace warpwise {
 /// Weights as Gemma keeps them: each stands for 1 more than itself, a sum that is taken in f32.
 template <class T>
 struct one_plus {
-  const T* weights;
+  const T* weights;  ///< Before the 1 is added.
 
+  /// One for each column, in device memory.
   explicit constexpr one_plus(const T* less_one) : weights(less_one) {}
 };
 

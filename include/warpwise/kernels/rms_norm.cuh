@@ -113,6 +113,7 @@ status rms_norm(const matrix<T>& out, const kernels::detail::input<T>& in,
   return kernels::detail::normalise(out, in, weights, epsilon, stream, options);
 }
 
+/// The same with `1 + weights`.
 template <class T>
 status rms_norm(const matrix<T>& out, const kernels::detail::input<T>& in, one_plus<T> weights, float epsilon,
                 cudaStream_t stream, const kernel_options& options = {}) {
@@ -127,6 +128,7 @@ status add_rms_norm(const matrix<T>& out, const matrix<T>& residual, const kerne
   return kernels::detail::add_and_normalise(out, residual, in, weights, epsilon, stream, options);
 }
 
+/// The same with `1 + weights`.
 template <class T>
 status add_rms_norm(const matrix<T>& out, const matrix<T>& residual, const kernels::detail::input<T>& in,
                     one_plus<T> weights, float epsilon, cudaStream_t stream,
@@ -143,6 +145,7 @@ status add_rms_norm_fp8(const matrix<Fp8>& out, const Scales& scales, const matr
                                                      options);
 }
 
+/// The same with `1 + weights`.
 template <class Fp8, class Scales, class T>
 status add_rms_norm_fp8(const matrix<Fp8>& out, const Scales& scales, const matrix<T>& residual,
                         const kernels::detail::input<T>& in, one_plus<T> weights, float epsilon,

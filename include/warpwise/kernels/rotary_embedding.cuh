@@ -18,23 +18,26 @@ enum class rotary_pairing {
 /// What turns the heads of each token.
 template <class Index, class Table>
 struct rotation {
+  /// Elements in a head.
   int head_size;
   /// One for each token. A token whose position is not in the table, such as -1, is left as it was.
   const Index* positions;
   /// For each position, n / 2 cosines and then n / 2 sines. A head's elements past n do not turn.
   matrix<Table> table;
+  /// Which elements turn together.
   rotary_pairing pairing = rotary_pairing::halves;
 };
 
+/// Lets `rotation{...}` find its types.
 template <class Index, class Table, class... Pairing>
 rotation(int, const Index*, matrix<Table>, Pairing...) -> rotation<Index, Table>;
 
 /// An `rms_norm` of each whole head, with a weight for each of its elements.
 template <class T>
 struct head_norm {
-  const T* query_weights;
-  const T* key_weights;
-  float epsilon;
+  const T* query_weights;  ///< One for each element of a query's head.
+  const T* key_weights;    ///< The same for a key's.
+  float epsilon;           ///< Added to the mean square.
   /// As `one_plus`.
   bool adds_one = false;
 };

@@ -10,10 +10,11 @@ namespace warpwise {
 
 /// The experts are `count` equal runs of columns, and only those of the best `kept` runs can be chosen.
 struct expert_groups {
-  int count = 1;
-  int kept = 1;
+  int count = 1;  ///< Groups of equal size, at most 32.
+  int kept = 1;   ///< The best of them, from which the experts are taken.
 };
 
+/// For `route_grouped`.
 struct route_grouped_options : kernel_options {
   /// Divides the k weights of a row by their sum, plus 1e-20.
   bool renormalize = false;

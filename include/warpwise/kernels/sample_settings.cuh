@@ -10,13 +10,16 @@ namespace warpwise {
 /// One number for all rows, to which it converts, or what `per_row` or `on_device` gives.
 template <class T>
 struct row_setting {
+  /// The number, unless it is on the device.
   T value{};
   /// If so, row i takes `values[i * stride]` when the kernel runs.
   bool is_on_device = false;
-  const T* values = nullptr;
-  std::int64_t stride = 0;
+  const T* values = nullptr;  ///< In device memory.
+  std::int64_t stride = 0;    ///< 0 gives all rows the same.
 
+  /// One number from the host.
   constexpr row_setting(T for_all) : value(for_all) {}
+  /// `per_row` and `on_device` call it.
   constexpr row_setting(const T* first, std::int64_t step)
       : is_on_device(true), values(first), stride(step) {}
 };
@@ -49,6 +52,7 @@ struct sample_settings {
   /// The key and the counter of Philox4x32-10. The row's number plays no part, so rows that should draw apart need seeds or
   /// offsets of their own, and each step a new offset.
   row_setting<std::uint64_t> seed = 0;
+  /// The counter of the random numbers: give each step a new one.
   row_setting<std::uint64_t> offset = 0;
   /// Unless it is null, gets for each row the natural logarithm of its token's probability after the mask and the temperature,
   /// and before the filters. A temperature of 0 counts as 1 here.

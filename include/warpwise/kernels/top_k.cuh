@@ -5,6 +5,7 @@
 
 namespace warpwise {
 
+/// For the `top_k` of a matrix.
 struct top_k_options : kernel_options {
   /// Largest first. Otherwise the same values come in any order, which may differ from run to run.
   bool sorted = true;

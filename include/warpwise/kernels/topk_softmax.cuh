@@ -8,6 +8,7 @@
 
 namespace warpwise {
 
+/// For `topk_softmax`.
 struct topk_softmax_options : kernel_options {
   /// Makes the k weights of a row add up to 1.
   bool renormalize = false;

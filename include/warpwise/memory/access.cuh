@@ -18,20 +18,29 @@ struct always {
   WARPWISE_HOST_DEVICE constexpr operator bool() const { return true; }
 };
 
+/// It converts to bool, but is more likely the value, given in the condition's place.
+template <class Condition, class T = void>
+inline constexpr bool is_suspect_condition =
+    !is_same<Condition, bool> && (is_integer<Condition> || is_one_of<Condition, float, double, remove_cv<T>>);
+
 WARPWISE_DEVICE bool is_aligned(const void* pointer, int alignment) {
   return (reinterpret_cast<size_t>(pointer) & static_cast<size_t>(alignment - 1)) == 0;
 }
 
 template <class Access, int Alignment>
 WARPWISE_DEVICE void assert_accessible(bool enabled, const void* pointer) {
-  WARPWISE_DETAIL_ASSERT(!enabled || is_aligned(pointer, Alignment), "address %p is not aligned to %d bytes",
+  WARPWISE_DETAIL_ASSERT(!enabled || is_aligned(pointer, Alignment),
+                         "address %p is not aligned to %d bytes; align it, or say what holds with aligned<N>",
                          pointer, Alignment);
   if constexpr (Access::space == address_space::global) {
     WARPWISE_DETAIL_ASSERT(!enabled || isa::is_global(pointer),
-                           "address %p is not in global memory, as its options require", pointer);
+                           "address %p is not in global memory, as its options require; leave out read_only, "
+                           "cache::, l1::, l2:: and space::global",
+                           pointer);
   } else if constexpr (Access::space == address_space::shared) {
-    WARPWISE_DETAIL_ASSERT(!enabled || isa::is_shared(pointer),
-                           "address %p is not in shared memory, as its options require", pointer);
+    WARPWISE_DETAIL_ASSERT(
+        !enabled || isa::is_shared(pointer),
+        "address %p is not in shared memory, as its options require; leave out space::shared", pointer);
   }
 }
 
@@ -182,10 +191,39 @@ WARPWISE_DEVICE void store_if(bool enabled, T* pointer, detail::remove_cv<T> val
   detail::store_from<Options...>(enabled, pointer, value);
 }
 
+/// The same for N elements.
 template <class T, int N, class... Options>
 WARPWISE_DEVICE void store_if(bool enabled, T* pointer, const vec<detail::remove_cv<T>, N>& values,
                               Options...) {
   detail::store_from<Options...>(enabled, pointer, values);
 }
+
+/// @name Conditions that are no bool
+/// @{
+
+/// It works as with a bool, but warns, since the arguments may have been swapped.
+template <class T, class... Options, class Condition,
+          detail::require<detail::is_suspect_condition<Condition, T>> = 0>
+[[deprecated("warpwise: write load_or(condition, pointer, fill), with a bool such as x != 0")]]
+WARPWISE_DEVICE detail::remove_cv<T> load_or(Condition enabled, T* pointer, detail::remove_cv<T> fill,
+                                             Options... options) {
+  return load_or(static_cast<bool>(enabled), pointer, fill, options...);
+}
+
+template <int N, class T, class... Options, class Condition,
+          detail::require<detail::is_suspect_condition<Condition, T>> = 0>
+[[deprecated("warpwise: write load_vec_or<N>(condition, pointer, fill), with a bool such as x != 0")]]
+WARPWISE_DEVICE vec<detail::remove_cv<T>, N> load_vec_or(Condition enabled, T* pointer,
+                                                         detail::remove_cv<T> fill, Options... options) {
+  return load_vec_or<N>(static_cast<bool>(enabled), pointer, fill, options...);
+}
+
+template <class T, class... Options, class Condition,
+          detail::require<detail::is_suspect_condition<Condition, T>> = 0>
+[[deprecated("warpwise: write store_if(condition, pointer, value), with a bool such as x != 0")]]
+WARPWISE_DEVICE void store_if(Condition enabled, T* pointer, detail::remove_cv<T> value, Options... options) {
+  store_if(static_cast<bool>(enabled), pointer, value, options...);
+}
+/// @}
 
 }  // namespace warpwise

@@ -1,15 +1,19 @@
 // Which options an access takes, and which go together.
 #pragma once
 
-#include <warpwise/core/options.cuh>
+#include <warpwise/core/ordering.cuh>
 
 namespace warpwise::detail {
 
 template <class... Options>
 struct access_options {
+  static_assert(!is_one_of<scope, Options...>,
+                "warpwise: a scope goes inside an order: write acquire<scope::device> for a load, "
+                "release<scope::device> for a store, or relaxed<scope::device>");
   static_assert(
-      (is_any_kind<Options, address_space, cache_policy, coherence, l1_policy, l2_eviction, l2_prefetch,
-                   alignment> &&
+      ((is_any_kind<Options, address_space, cache_policy, coherence, l1_policy, l2_eviction, l2_prefetch,
+                    alignment> ||
+        is_same<Options, scope>) &&
        ...),
       "warpwise: an access takes only the options cache::, l1::, l2::, space::, read_only and aligned<N>");
   static_assert(

@@ -42,20 +42,26 @@ WARPWISE_DEVICE uint64_t swap(T* pointer, uint64_t a, uint64_t b) {
 
 }  // namespace detail
 
-// Each returns the old value. A float sum in global memory flushes subnormals, as the hardware does.
 #define WARPWISE_FETCH(name, code)                                                                  \
   template <class T, class... Options>                                                              \
   WARPWISE_DEVICE detail::remove_cv<T> name(T* pointer, detail::remove_cv<T> operand, Options...) { \
     return detail::modify<detail::operation::code, true, Options...>(pointer, operand);             \
   }
+/// Adds, and returns the old value. A float sum in global memory flushes subnormals, as the hardware does.
 WARPWISE_FETCH(fetch_add, sum)
+/// Keeps the lesser integer, and returns the old one.
 WARPWISE_FETCH(fetch_min, min)
+/// Keeps the greater integer, and returns the old one.
 WARPWISE_FETCH(fetch_max, max)
+/// Clears the bits that the operand lacks, and returns the old value.
 WARPWISE_FETCH(fetch_and, bit_and)
+/// Sets the operand's bits, and returns the old value.
 WARPWISE_FETCH(fetch_or, bit_or)
+/// Flips the operand's bits, and returns the old value.
 WARPWISE_FETCH(fetch_xor, bit_xor)
 #undef WARPWISE_FETCH
 
+/// Subtracts, and returns the old value.
 template <class T, class... Options>
 WARPWISE_DEVICE detail::remove_cv<T> fetch_sub(T* pointer, detail::remove_cv<T> operand, Options... options) {
   using value = detail::remove_cv<T>;

@@ -14,6 +14,8 @@ struct checked_codec : codec_of<T> {
 };
 template <class T>
 using codec = typename checked_codec<T>::type;
+template <class... Types>
+inline constexpr bool have_codecs = (!is_same<codec<Types>, void> && ...);
 
 // Left to go between words and pairs of bytes itself, the compiler goes through single bytes.
 template <class T, int N>
@@ -52,15 +54,20 @@ WARPWISE_DEVICE vec<T, N> from_pairs(const Pairs& pairs) {
 /// has one; older targets compute the same result with several.
 template <class To, class From, int N>
 WARPWISE_DEVICE vec<To, N> convert(const vec<From, N>& values) {
-  const auto pairs = detail::to_pairs(values);
-  vec<typename detail::codec<To>::pair, (N + 1) / 2> results;
-  WARPWISE_UNROLL
-  for (int i = 0; i < results.size(); ++i) {
-    results[i] = detail::convert_pair<detail::codec<To>, detail::codec<From>>(pairs[i]);
+  if constexpr (!detail::have_codecs<To, From>) {
+    return {};
+  } else {
+    const auto pairs = detail::to_pairs(values);
+    vec<typename detail::codec<To>::pair, (N + 1) / 2> results;
+    WARPWISE_UNROLL
+    for (int i = 0; i < results.size(); ++i) {
+      results[i] = detail::convert_pair<detail::codec<To>, detail::codec<From>>(pairs[i]);
+    }
+    return detail::from_pairs<To, N>(results);
   }
-  return detail::from_pairs<To, N>(results);
 }
 
+/// The same for one value.
 template <class To, class From>
 WARPWISE_DEVICE To convert(From value) {
   return convert<To>(vec<From, 1>{value})[0];
@@ -79,13 +86,16 @@ WARPWISE_DEVICE void accumulate(vec<Sum, N>& sums, const vec<From, N>& values) {
   sums = detail::from_pairs<Sum, N>(results);
 }
 
+/// The same for one value.
 template <class Sum, class From>
 WARPWISE_DEVICE void accumulate(Sum& sum, From value) {
   static_assert(!detail::is_vec<Sum> && !detail::is_vec<From>,
                 "warpwise: accumulate takes two scalars, or two vecs of one length");
-  vec<Sum, 1> sums{sum};
-  accumulate(sums, vec<From, 1>{value});
-  sum = sums[0];
+  if constexpr (!detail::is_vec<Sum> && !detail::is_vec<From>) {
+    vec<Sum, 1> sums{sum};
+    accumulate(sums, vec<From, 1>{value});
+    sum = sums[0];
+  }
 }
 
 }  // namespace warpwise

@@ -26,8 +26,10 @@ WARPWISE_DEVICE auto load_bytes(const Group& group, T* source, Size, Options...)
                 "warpwise: load_bytes needs a group of constant size, such as warp or block<256>");
 
   const char* from = detail::source_bytes(source);
-  detail::assert_accessible<access, alignment>(Size::value > 0, from);
-  fragment<Size::value, detail::min(alignment, detail::max_piece_bytes), detail::max(threads, 1)> result;
+  constexpr detail::size_t size =
+      detail::conditional<detail::is_constant_size<Size>, Size, constant_bytes<1>>::value;
+  detail::assert_accessible<access, alignment>(size > 0, from);
+  fragment<size, detail::min(alignment, detail::max_piece_bytes), detail::max(threads, 1)> result;
   result.run_.template load<access>(detail::adapt(group).rank(), from);
   return result;
 }

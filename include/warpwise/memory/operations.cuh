@@ -89,7 +89,9 @@ struct builtin : operation_traits<Operation> {
   template <class T>
   WARPWISE_DEVICE T operator()(T a, T b) const {
     static_assert(!traits::is_bitwise || !is_float<T>, "warpwise: bit operations take integers");
-    if constexpr (is_vec_of_pairs<T>) {
+    if constexpr (traits::is_bitwise && is_float<T>) {
+      return a;
+    } else if constexpr (is_vec_of_pairs<T>) {
       auto left = bit_cast<vec<uint32_t, sizeof(T) / 4>>(a);
       const auto right = bit_cast<decltype(left)>(b);
       WARPWISE_UNROLL
@@ -102,7 +104,7 @@ struct builtin : operation_traits<Operation> {
       return a;
     } else if constexpr (is_tuple<T>) {
       return per_member<T>(*this, a, b);
-    } else if constexpr (is_float<T> && !traits::is_bitwise) {
+    } else if constexpr (is_float<T>) {
       return combine_floats<Operation>(a, b);
     } else if constexpr (traits::is_min || traits::is_max) {
       return traits::is_min ? min(a, b) : max(a, b);
@@ -214,7 +216,9 @@ template <class T, bool Exact, class Op>
 WARPWISE_DEVICE T neutral(const Op& op) {
   static_assert(is_known_operation<T, Op>,
                 "warpwise: only built-in operations on numbers have an identity; pass initial(value)");
-  if constexpr (is_vec<T>) {
+  if constexpr (!is_known_operation<T, Op>) {
+    return uninitialized<T>().value;
+  } else if constexpr (is_vec<T>) {
     return repeat<T::size()>(neutral<typename T::value_type, Exact>(op));
   } else if constexpr (is_tuple<T>) {
     return per_member<T>(neutral_like<Exact>{}, T{}, op);

@@ -12,10 +12,10 @@ template <class... Options>
 struct ordered_options {
   static_assert(count_options<ordering, Options...> == 1,
                 "warpwise: give one order with its scope, such as relaxed<scope::device>");
-  static_assert(((is_any_kind<Options, ordering, address_space> ||
-                  is_same<Options, option_of<l1_policy::no_allocate>>) &&
-                 ...) &&
-                    count_options<address_space, Options...> <= 1,
+  static_assert(!has_ordering<Options...> || (((is_any_kind<Options, ordering, address_space> ||
+                                                is_same<Options, option_of<l1_policy::no_allocate>>) &&
+                                               ...) &&
+                                              count_options<address_space, Options...> <= 1),
                 "warpwise: an order goes only with one space:: and, in a load or store, l1::no_allocate");
 
   static constexpr int code = static_cast<int>(find_option<ordering, Options...>);

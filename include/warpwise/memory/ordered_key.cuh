@@ -38,8 +38,10 @@ WARPWISE_DEVICE detail::key_of<T> ordered_key(T value) {
   static_assert(detail::has_key<T>, "warpwise: only one integer or float has an ordered key");
   if constexpr (detail::is_integer<T>) {
     return static_cast<detail::key_of<T>>(value ^ detail::key_bias<T>);
-  } else {
+  } else if constexpr (detail::has_key<T>) {
     return detail::key_for<detail::builtin<detail::operation::max>>(value);
+  } else {
+    return 0;
   }
 }
 

@@ -66,7 +66,8 @@ template <class Size>
 WARPWISE_DEVICE int64_t byte_count(Size size) {
   static_assert(is_integer<Size> || is_constant_size<Size>,
                 "warpwise: the size is a count of bytes: an integer, or bytes<N>");
-  const auto count = static_cast<int64_t>(size);
+  int64_t count = 0;
+  if constexpr (is_integer<Size> || is_constant_size<Size>) count = static_cast<int64_t>(size);
   WARPWISE_DETAIL_ASSERT(count >= 0, "a size of %lld bytes is negative", count);
   if constexpr (is_integer<Size>)
     return static_cast<int64_t>(max(size, Size{0}));

@@ -13,12 +13,14 @@ namespace warpwise {
 /// How many values of a row share one of `group_scales`.
 inline constexpr int fp8_group_size = 128;
 
+/// What is done to a computed scale.
 enum class scale_rounding {
   none,
   /// Up to a power of two, which is at least 2^-42 for e4m3.
   power_of_two
 };
 
+/// How the matrix of `group_scales` lies.
 enum class scale_layout {
   row_major,
   /// The matrix is the transpose: a row of it for each group of columns. DeepGEMM reads this, with a stride that is a multiple of 4.
@@ -28,19 +30,25 @@ enum class scale_layout {
 /// A scale is computed for every 128 values of a row; the last group may be shorter. A plain `matrix<float>` stands for the
 /// defaults, and takes a few instructions less.
 struct group_scales {
+  /// Where the scales go.
   matrix<float> values;
+  /// By default they are not rounded.
   scale_rounding rounding = scale_rounding::none;
+  /// By default a row of scales for each row of values.
   scale_layout layout = scale_layout::row_major;
 };
 
 /// A scale is computed for each row.
 struct row_scales {
+  /// Where the scales go, in device memory.
   float* values = nullptr;
+  /// By default they are not rounded.
   scale_rounding rounding = scale_rounding::none;
 };
 
 /// One scale for all is read from device memory. Values too large for it saturate.
 struct tensor_scale {
+  /// In device memory.
   const float* value = nullptr;
 };
 
@@ -78,16 +86,19 @@ status validate(const group_scales& scales, const matrix<Fp8>& values) {
                     "there is not one scale for every 128 values of each row")});
 }
 
+/// The same for the defaults.
 template <class Fp8>
 status validate(const matrix<float>& scales, const matrix<Fp8>& values) {
   return validate(group_scales{scales}, values);
 }
 
+/// The same for a scale in each row.
 template <class Fp8>
 status validate(const row_scales& scales, const matrix<Fp8>& values) {
   return validate(matrix{scales.values, values.rows, 1});
 }
 
+/// The same for one scale.
 template <class Fp8>
 status validate(const tensor_scale& scale, const matrix<Fp8>&) {
   return validate(matrix{scale.value, 1, 1});

@@ -9,6 +9,7 @@
 
 namespace warpwise {
 
+/// The most columns that `for_each_row` takes.
 inline constexpr int max_row_length = 1 << 30;
 
 namespace detail {
@@ -85,6 +86,7 @@ class row_shape {
   static_assert(MostColumns >= 1 && MostColumns <= max_row_length, "warpwise: MostColumns is from 1 to 2^30");
 
  public:
+  /// Prefer `shape_of`, which also learns the matrices' alignment.
   constexpr row_shape(std::int64_t rows, std::int64_t columns)
       : facts_{rows, columns, columns % width == 0, {}} {}
 

@@ -244,11 +244,17 @@ WARPWISE_DEVICE boundary<Weight> find_boundary(const Group& group, const item_so
   if constexpr (is_within_warp<Group>) {
     return find_by_halves(on_its_own(group), source, least, most);
   } else {
+    constexpr bool has_storage =
+        sizeof...(Storage) == 1 && (__is_base_of(boundary_storage<Weight>, Storage) && ...);
     static_assert(
-        sizeof...(Storage) == 1 && (__is_base_of(boundary_storage<Weight>, Storage) && ...),
+        has_storage,
         "warpwise: a group of several warps needs scratch: pass a __shared__ select_scratch, or for "
         "weights a weighted_select_scratch");
-    return find_by_digits(group, source, least, most, storage...);
+    if constexpr (has_storage) {
+      return find_by_digits(group, source, least, most, storage...);
+    } else {
+      return {};
+    }
   }
 }
 

@@ -21,6 +21,7 @@ struct cutoff {
   /// How many of the items it admits.
   int count;
 
+  /// Whether an item is among the best.
   WARPWISE_DEVICE bool admits(T value, int index) const { return !outranks(last, indexed<T>{value, index}); }
 };
 
@@ -37,7 +38,8 @@ WARPWISE_DEVICE indexed<T> item_reaching(const Group& group, const item_source<T
     const packed_item item = pack(value, index);
     if (item >= found.least && weight != 0) last = min(last, item);
   });
-  last = reduce(group, last, op::min, storage.surveys...);
+  if constexpr (is_within_warp<Group> || sizeof...(Storage) == 1)
+    last = reduce(group, last, op::min, storage.surveys...);
   return unpack<T>(found.weight == 0 ? no_item : last);
 }
 
@@ -57,6 +59,7 @@ WARPWISE_DEVICE cutoff<T> top_cutoff(const Group& group, const detail::item_sour
   return {last, found.weight};
 }
 
+/// The same for items in registers.
 template <class Group, class T, int N, class... Scratch, detail::require<detail::is_group<Group>> = 0>
 WARPWISE_DEVICE cutoff<T> top_cutoff(const Group& group, const vec<T, N>& values, const vec<int, N>& indices,
                                      int least, int most, Scratch&... storage) {
@@ -72,6 +75,7 @@ WARPWISE_DEVICE indexed<T> kth_largest(const Group& group, const detail::item_so
   return detail::item_reaching(detail::without_scratch(group), source, k, storage...);
 }
 
+/// The same for items in registers.
 template <class Group, class T, int N, class... Scratch, detail::require<detail::is_group<Group>> = 0>
 WARPWISE_DEVICE indexed<T> kth_largest(const Group& group, const vec<T, N>& values,
                                        const vec<int, N>& indices, int k, Scratch&... storage) {
@@ -88,6 +92,7 @@ WARPWISE_DEVICE indexed<T> kth_largest_by_weight(const Group& group,
   return detail::item_reaching(detail::without_scratch(group), source, weight, storage...);
 }
 
+/// The same for items in registers.
 template <class Group, class T, int N, class... Scratch, detail::require<detail::is_group<Group>> = 0>
 WARPWISE_DEVICE indexed<T> kth_largest_by_weight(const Group& group, const vec<T, N>& values,
                                                  const vec<int, N>& indices,

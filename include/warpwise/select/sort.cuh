@@ -9,8 +9,11 @@ namespace warpwise {
 /// 1,024 threads. Declare one `__shared__` for each group. It needs no initialising.
 template <class Group, int N>
 struct sort_scratch {
+  /// The most items that it serves.
   static constexpr int capacity = detail::most_threads<Group> * N;
+  /// Only `sort` may touch this.
   alignas(16) detail::packed_item list[capacity + detail::list_margin];
+  /// Nor this.
   detail::bucket_storage<detail::max(4, detail::next_power_of_two(capacity) * (capacity <= 2048 ? 2 : 1))>
       buckets;
 };

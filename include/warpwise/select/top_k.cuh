@@ -22,11 +22,15 @@ template <int K, class Group, class T, class Each, class... Storage>
 WARPWISE_DEVICE auto take_best(const Group& group, const item_source<T, Each>& source, int k,
                                Storage&... storage) {
   constexpr int kept = places_per_thread<Group, K>;
+  constexpr bool has_storage = sizeof...(Storage) <= 1 &&
+                               (sizeof...(Storage) == 1 || is_within_warp<Group>) &&
+                               (__is_base_of(top_k_storage<Group, K>, Storage) && ...);
   static_assert(
-      sizeof...(Storage) <= 1 && (sizeof...(Storage) == 1 || is_within_warp<Group>) &&
-          (__is_base_of(top_k_storage<Group, K>, Storage) && ...),
+      has_storage,
       "warpwise: pass a __shared__ top_k_scratch<Group, K>; only a group inside a warp can do without");
-  if constexpr (is_within_warp<Group>) {
+  if constexpr (!has_storage) {
+    return vec<packed_item, kept>{};
+  } else if constexpr (is_within_warp<Group>) {
     if constexpr (sizeof...(Storage) == 1 && Group::static_size == warp_size && K <= most_by_shortlist &&
                   is_held<Each>) {
       vec<packed_item, 1> own;
@@ -70,6 +74,7 @@ WARPWISE_DEVICE auto top_k(const Group& group, const detail::item_source<T, Each
   return best;
 }
 
+/// The same for items in registers.
 template <int K, class Group, class T, int N, class... Scratch, detail::require<detail::is_group<Group>> = 0>
 WARPWISE_DEVICE auto top_k(const Group& group, const vec<T, N>& values, const vec<int, N>& indices, int k,
                            Scratch&... storage) {
@@ -84,6 +89,7 @@ WARPWISE_DEVICE auto top_k(const Group& group, const detail::item_source<T, Each
   return top_k<K>(group, source, K, storage...);
 }
 
+/// The same for items in registers.
 template <int K, class Group, class T, int N, class... Scratch,
           detail::require<detail::is_group<Group> && (__is_class(Scratch) && ...)> = 0>
 WARPWISE_DEVICE auto top_k(const Group& group, const vec<T, N>& values, const vec<int, N>& indices,

@@ -10,7 +10,7 @@ namespace warpwise {
 
 /// Names the phase in which a thread arrived.
 struct barrier_token {
-  detail::uint64_t bits;
+  detail::uint64_t bits;  ///< Only its barrier can read these.
 };
 
 /// Follows a barrier's phases for a thread that waits for each in turn. It starts at the first.
@@ -21,7 +21,9 @@ class phase {
   /// Its first wait passes at once, as a producer's must on buffers that are still empty.
   WARPWISE_HOST_DEVICE static constexpr phase before_first() { return phase().next(); }
 
+  /// 0 for the first phase, then 1, 0 and so on.
   WARPWISE_HOST_DEVICE constexpr unsigned parity() const { return parity_; }
+  /// The phase after this one.
   WARPWISE_HOST_DEVICE constexpr phase next() const {
     phase later;
     later.parity_ = parity_ ^ 1;
@@ -32,10 +34,13 @@ class phase {
   unsigned parity_ = 0;
 };
 
+/// A barrier's default completion function.
 struct no_completion {
+  /// Does nothing.
   WARPWISE_HOST_DEVICE constexpr void operator()() const {}
 };
 
+/// Where a `barrier` lives.
 enum class barrier_memory { shared, global };
 
 namespace detail {
@@ -64,9 +69,11 @@ class barrier : detail::stored_function<Completion> {
   static_assert(is_bit_copyable_v<Completion>, "warpwise: a completion function must be trivially copyable");
 
  public:
+  /// It lives in shared memory.
   static constexpr bool is_shared = Memory == barrier_memory::shared && Scope != scope::thread;
   /// It is an mbarrier where the target has them.
   static constexpr bool can_be_native = is_shared && detail::is_same<Completion, no_completion>;
+  /// It is an mbarrier on this target.
   static constexpr bool is_native =
       can_be_native && (Scope == scope::block ? target::has_mbarrier : target::has_cluster);
 
@@ -97,6 +104,7 @@ class barrier : detail::stored_function<Completion> {
   /// Arrives, and is not expected in later phases.
   WARPWISE_HOST_DEVICE void arrive_and_drop() { count_down<true>(1); }
 
+  /// `wait(arrive())`.
   WARPWISE_HOST_DEVICE void arrive_and_wait() { wait(arrive()); }
 
   /// Waits until the token's phase is over, which must be this phase or the last. With `timeout_ns` or `cancel_if`, it
@@ -120,6 +128,7 @@ class barrier : detail::stored_function<Completion> {
     return word::template is_over<false>(&word_, token.bits);
   }
 
+  /// The same for the phase that `next` names, which moves on if that is over.
   WARPWISE_CALLS_EITHER_SIDE
   [[nodiscard]] WARPWISE_HOST_DEVICE bool try_wait(phase& next) {
     const bool over = word::template is_over<false>(&word_, next.parity());

@@ -10,8 +10,9 @@ namespace warpwise {
 /// How a wait ended, and the last value that it saw. It is true if the wait succeeded.
 template <class T>
 struct wait_result {
-  wait_status status;
-  T value;
+  wait_status status;  ///< How the wait ended.
+  T value;             ///< The last value seen.
+  /// Whether what was waited for has come.
   WARPWISE_HOST_DEVICE constexpr explicit operator bool() const { return status == wait_status::ready; }
 };
 

@@ -10,6 +10,7 @@
 
 namespace warpwise {
 
+/// How a wait ended.
 enum class wait_status { ready, timed_out, cancelled };
 
 namespace detail {

@@ -21,6 +21,7 @@ struct cluster_ring {
 template <class Group, class Stage>
 class cluster_producer_stage : public producer_stage<Group, Stage&> {
  public:
+  /// `acquire` makes it.
   WARPWISE_DEVICE cluster_producer_stage(const Group& group, Stage& stage, barrier<scope::block>& full,
                                          unsigned partners)
       : producer_stage<Group, Stage&>(group, stage, full), partners_(partners) {}
@@ -36,6 +37,7 @@ class cluster_producer_stage : public producer_stage<Group, Stage&> {
                                                                    blocks);
   }
 
+  /// The same among all the partners.
   template <class Tile, int Parts, class Map, class... Options,
             detail::require<(__is_empty(Options) && ...)> = 0>
   WARPWISE_DEVICE void multicast_tiles(Tile (&parts)[Parts], const Map& map, typename Map::place at,
@@ -52,6 +54,7 @@ class cluster_producer_stage : public producer_stage<Group, Stage&> {
 template <class Group, class Stage, int Stages>
 class cluster_pipeline_producer : detail::immovable {
  public:
+  /// The pipeline's `producer` makes it.
   WARPWISE_DEVICE cluster_pipeline_producer(const Group& group, detail::cluster_ring<Stage, Stages>& ring)
       : group_(group), ring_(ring), partners_(ring.partners) {}
 
@@ -80,8 +83,10 @@ class cluster_pipeline_consumer : detail::immovable {
   /// A full stage, which is given back when this handle ends.
   class stage : detail::immovable {
    public:
+    /// `acquire` makes it.
     WARPWISE_DEVICE explicit stage(cluster_pipeline_consumer& owner) : owner_(owner), stage_(owner.hold()) {}
     WARPWISE_DEVICE ~stage() { owner_.release(); }
+    /// What the producers put there.
     WARPWISE_DEVICE const Stage& get() const { return stage_; }
 
    private:
@@ -89,6 +94,7 @@ class cluster_pipeline_consumer : detail::immovable {
     const Stage& stage_;
   };
 
+  /// The pipeline's `consumer` makes it.
   WARPWISE_DEVICE explicit cluster_pipeline_consumer(detail::cluster_ring<Stage, Stages>& ring)
       : ring_(ring), tells_partner_((ring.partners >> lane_id() & 1) != 0) {}
 
@@ -139,6 +145,7 @@ class cluster_pipeline {
   WARPWISE_DEVICE cluster_pipeline_producer<Group, Stage, Stages> producer(const Group& group) {
     return {group, ring_};
   }
+  /// Each consumer thread calls it once.
   WARPWISE_DEVICE auto consumer() { return cluster_pipeline_consumer<Stage, Stages>(ring_); }
 
  private:

@@ -164,7 +164,7 @@ WARPWISE_DEVICE void store_tile(const Group& group, const tensor_map<MapTile>& m
       isa::store_tensor<mover::rank, detail::bulk_options<Options...>::eviction>(
           map.native_handle(), coordinates, shared.data() + before);
     });
-  } else {
+  } else if constexpr (!detail::is_const<MapTile>) {
     detail::store_by_threads(group, map, at, shared);
   }
 }
@@ -186,7 +186,7 @@ WARPWISE_DEVICE void update_tile(const Group& group, const tensor_map<MapTile>& 
       isa::reduce_tensor<mover::rank, detail::bulk_options<Options...>::eviction, Operation>(
           map.native_handle(), coordinates, shared.data() + before);
     });
-  } else {
+  } else if constexpr (!detail::is_const<MapTile>) {
     detail::update_by_threads(group, map, at, shared, op);
   }
 }

@@ -9,6 +9,7 @@
 
 namespace warpwise {
 
+/// For `make_tensor_map`.
 struct tensor_map_options {
   /// A load gives NaN outside the tensor, and not zero. Only for floats of 2 bytes or more.
   bool fill_with_nan = false;

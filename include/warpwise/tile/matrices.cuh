@@ -98,6 +98,7 @@ WARPWISE_DEVICE auto load_matrices(warp all, const basic_tile<T, Swizzled, Sizes
   return load_matrices<4>(all, detail::row_for_lane(shared, row, column), options...);
 }
 
+/// The reverse of that.
 template <class T, bool Swizzled, int... Sizes, class... Options>
 WARPWISE_DEVICE void store_matrices(warp all, basic_tile<T, Swizzled, Sizes...>& shared, int row, int column,
                                     const detail::non_deduced<vec<T, 16 / sizeof(T)>>& values,

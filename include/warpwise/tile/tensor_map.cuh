@@ -8,7 +8,9 @@ namespace warpwise {
 /// A tensor in global memory, from its outermost dimension to its innermost, as PyTorch lists them. It owns nothing.
 template <class T, int Rank>
 struct tensor_view {
+  /// The first element.
   T* data;
+  /// In elements.
   detail::int64_t sizes[Rank];
   /// In elements. The last is 1.
   detail::int64_t strides[Rank];
@@ -25,12 +27,14 @@ struct tensor_view {
     }
   }
 
+  /// With strides of its own.
   WARPWISE_HOST_DEVICE constexpr tensor_view(T* first, const detail::int64_t (&all_sizes)[Rank],
                                              const detail::int64_t (&all_strides)[Rank])
       : tensor_view(first, all_sizes) {
     for (int i = 0; i < Rank; ++i) strides[i] = all_strides[i];
   }
 
+  /// A view converts to one of const elements.
   template <class Other, detail::require<detail::is_same<const Other, T> && !detail::is_const<Other>> = 0>
   WARPWISE_HOST_DEVICE constexpr tensor_view(const tensor_view<Other, Rank>& other)
       : tensor_view(other.data, other.sizes, other.strides) {}
@@ -39,8 +43,9 @@ struct tensor_view {
 /// Where a tile's first element is in its tensor, the outermost index first. Write it as `{row, column}`.
 template <int Rank>
 struct tensor_place {
-  int indices[Rank] = {};
+  int indices[Rank] = {};  ///< In elements.
 
+  /// One integer for each dimension.
   template <class... Indices, detail::require<(detail::is_integer<Indices> && ...)> = 0>
   WARPWISE_HOST_DEVICE constexpr tensor_place(Indices... at) {
     static_assert(sizeof...(Indices) == Rank, "warpwise: give one index for each dimension of the tensor");
@@ -94,12 +99,17 @@ class alignas(64) tensor_map {
                 "warpwise: tensor_map<Tile> takes a tile or a swizzled_tile");
 
  public:
+  /// What a copy moves.
   using tile_type = detail::remove_cv<Tile>;
+  /// An element, which is const if the map is only for loads.
   using value_type =
       detail::conditional<detail::is_const<Tile>, const typename Tile::value_type, typename Tile::value_type>;
+  /// What it is made from.
   using view = tensor_view<value_type, Tile::rank>;
+  /// What names a tile in it.
   using place = tensor_place<Tile::rank>;
 
+  /// What it was made from, or last changed to.
   WARPWISE_HOST_DEVICE const view& tensor() const { return tensor_; }
 
   /// The CUtensorMap, for other libraries' instructions. Its box is one panel of the tile.

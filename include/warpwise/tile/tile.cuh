@@ -9,7 +9,8 @@ namespace warpwise {
 template <class T, bool Swizzled, int... Sizes>
 class basic_tile {
  public:
-  using value_type = T;
+  using value_type = T;  ///< An element.
+  /// How many sizes it has.
   static constexpr int rank = sizeof...(Sizes);
 
   /// The outermost dimension is 0.
@@ -18,6 +19,7 @@ class basic_tile {
     return all[dimension];
   }
 
+  /// Its innermost size.
   static constexpr int columns = size(rank - 1);
   /// All the other dimensions together.
   static constexpr int rows = (1 * ... * Sizes) / columns;
@@ -52,6 +54,7 @@ class basic_tile {
   WARPWISE_DEVICE T& operator()(Indices... at) {
     return *reinterpret_cast<T*>(bytes_ + checked_offset(at...));
   }
+  /// The same, to read.
   template <class... Indices>
   WARPWISE_DEVICE const T& operator()(Indices... at) const {
     return *reinterpret_cast<const T*>(bytes_ + checked_offset(at...));
@@ -59,6 +62,7 @@ class basic_tile {
 
   /// For the descriptors of tensor cores.
   WARPWISE_DEVICE T* data() { return reinterpret_cast<T*>(bytes_); }
+  /// The same, to read.
   WARPWISE_DEVICE const T* data() const { return reinterpret_cast<const T*>(bytes_); }
 
  private:
@@ -78,7 +82,8 @@ class basic_tile {
   }
 
   /// The hardware swizzles by address, in a pattern that repeats after eight rows.
-  alignas(detail::max(128, 8 * swizzle_bytes)) unsigned char bytes_[byte_count];
+  alignas(detail::is_power_of_two(swizzle_bytes) ? detail::max(128, 8 * swizzle_bytes)
+                                                 : 128) unsigned char bytes_[byte_count];
 };
 
 /// Row after row, with no gaps. The sizes go from the outermost to the innermost.

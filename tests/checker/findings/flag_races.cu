@@ -97,7 +97,7 @@ __global__ void sum_behind_counter(int* values, int* counter, bool sync_writers,
 SCENARIO(release_without_barrier) { sum_behind_counter<<<2, 64>>>(zeros(128), zeros(1), fixed, true); }
 
 // FINDING data-race: .
-// ADVICE sync with the acquiring thread
+// ADVICE sync with the acquiring thread|read it with an acquire
 SCENARIO(acquire_without_barrier) { sum_behind_counter<<<2, 64>>>(zeros(128), zeros(1), true, fixed); }
 
 /// The last block to take a ticket adds up the others' parts, and resets the counter with a plain store.
