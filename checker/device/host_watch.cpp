@@ -64,7 +64,16 @@ void host_watch::on_memory(machine::allocation& memory, bool is_added) {
   if (!is_on_) return;
   guard_.open();
   warpwise_system_hooks = &listener;
-  if (memory.kind() == machine::memory_kind::registered) registered_count_ += is_added ? 1 : -1;
+  unseen_.erase(memory.address());
+  if (is_added && memory.kind() == machine::memory_kind::registered) {
+    if (pages_of(memory).bytes < memory.size()) {
+      unseen_[memory.address()] =
+          "the host's own accesses to pages that are only partly registered. Align such memory to 4,096 "
+          "bytes";
+    } else if (host::is_shared_mapping(pages_of(memory))) {
+      unseen_[memory.address()] = "other processes' accesses to registered memory that is shared with them";
+    }
+  }
   const std::scoped_lock held(memory_lock_);
   is_added ? static_cast<void>(memory_[memory.address()] = &memory)
            : static_cast<void>(memory_.erase(memory.address()));
@@ -72,8 +81,9 @@ void host_watch::on_memory(machine::allocation& memory, bool is_added) {
 
 void host_watch::leave_alone(const void* registered) {
   const std::scoped_lock held(memory_lock_);
-  if (memory_.erase(std::bit_cast<u64>(registered)) != 0)
-    note_gap("the host's own accesses to memory that is registered as read-only");
+  const auto address = std::bit_cast<u64>(registered);
+  if (memory_.erase(address) != 0)
+    unseen_[address] = "the host's own accesses to memory that is registered as read-only";
 }
 
 bool host_watch::is_watched(host::byte_span bytes) {
@@ -96,7 +106,7 @@ bool host_watch::is_blind() const {
          (remembered_ >= most_remembered && engine_.work.pending() != 0);
 }
 
-bool host_watch::sees_every_poll() const { return !is_blind() && registered_count_ == 0; }
+bool host_watch::sees_every_poll() const { return !is_blind() && unseen_.empty(); }
 
 void host_watch::note_thread() {
   if (only_thread_ == std::thread::id()) only_thread_ = std::this_thread::get_id();
@@ -109,8 +119,11 @@ void host_watch::open_pages() {
 }
 
 void host_watch::close_pages() {
-  if (!is_on_ || memory_.empty()) return;
   const work_graph& work = engine_.work;
+  if (work.pending() != 0) {
+    for (const auto& [address, what] : unseen_) note_gap(what);
+  }
+  if (!is_on_ || memory_.empty()) return;
   if (std::exchange(tasks_seen_, work.submitted()) != work.submitted()) {
     reads_.clear();
     remembered_ = 0;
@@ -135,10 +148,6 @@ void host_watch::close_pages() {
     if (!work.has_kernels() && !memory->is_in_use) continue;
     const host::byte_span whole = pages_of(*memory);
     if (whole.bytes != 0) pages.push_back(whole);
-    if (whole.bytes < memory->size())
-      note_gap(
-          "the host's own accesses to pages that are only partly registered. Align such memory to 4,096 "
-          "bytes");
   }
   guard_.close(pages);
 }

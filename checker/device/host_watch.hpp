@@ -69,7 +69,8 @@ class host_watch {
   /// System calls ask without the engine's lock, which may be held for long.
   std::mutex memory_lock_;
   std::map<u64, machine::allocation*> memory_;
-  int registered_count_ = 0;
+  /// Registered memory that may be polled unseen, and what then goes unchecked.
+  std::map<u64, const char*> unseen_;
 
   /// What the closed pages were chosen for: any kernel, or that many tasks.
   u64 closed_for_ = 0;

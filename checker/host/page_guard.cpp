@@ -5,6 +5,7 @@
 #include <bit>
 #include <cerrno>
 #include <csignal>
+#include <fstream>
 #include <utility>
 
 #include <sys/mman.h>
@@ -82,6 +83,18 @@ class interceptor {
 };
 
 }  // namespace
+
+bool is_shared_mapping(byte_span bytes) {
+  // "first-end rights ...", where the rights end in s or p.
+  std::ifstream maps("/proc/self/maps");
+  std::uint64_t first = 0, end = 0;
+  char dash = 0;
+  for (std::string rights, rest;
+       maps >> std::hex >> first >> dash >> end >> rights && std::getline(maps, rest);) {
+    if (first < bytes.address + bytes.bytes && bytes.address < end && rights.ends_with('s')) return true;
+  }
+  return false;
+}
 
 const std::uint8_t* trap::code() const {
   return std::bit_cast<const std::uint8_t*>(thread_.uc_mcontext.gregs[REG_RIP]);

@@ -17,6 +17,9 @@ struct byte_span {
   std::uint64_t bytes;
 };
 
+/// Whether another process may see any of it.
+bool is_shared_mapping(byte_span bytes);
+
 /// A load or a store that has met a closed page, and has not been made yet.
 class trap {
  public:

@@ -1,6 +1,6 @@
-// Programs that run for long, or could take much memory. usage: limits NAME
-#include <atomic>
-#include <cstdio>
+// Programs that run for long, could take much memory, or go past what is watched. usage: limits NAME
+#include <algorithm>
+#include <cstdlib>
 #include <string>
 #include <thread>
 #include <vector>
@@ -33,6 +33,11 @@ __global__ void wait_for_all_blocks(unsigned* arrived, volatile unsigned* tries)
 
 __global__ void take_held_lock(int* lock, int* tries) {
   while (atomicCAS(lock, 1, 2) != 1) atomicAdd(tries, 1);  // tries a lock
+}
+
+__global__ void write_then_wait(const volatile int* flag, int* count) {
+  *count = 1;
+  while (*flag == 0) continue;
 }
 
 __global__ void raise(volatile int* flag) { *flag = 1; }
@@ -126,6 +131,16 @@ void help_late(int* flag) {
   helper.join();
 }
 
+void race_with_kernel(bool is_aligned, int accesses_before) {
+  auto* words = static_cast<volatile int*>(std::aligned_alloc(4096, 8192)) + (is_aligned ? 0 : 1);
+  std::fill_n(words, 2, 0);
+  cudaHostRegister(const_cast<int*>(words), 4096, cudaHostRegisterDefault);
+  write_then_wait<<<1, 1>>>(words, const_cast<int*>(words + 1));
+  for (int i = 0; i < accesses_before; ++i) words[2] = i;
+  words[1] = 0;
+  words[0] = 1;
+}
+
 }  // namespace
 
 int main(int, char** argv) {
@@ -153,6 +168,9 @@ int main(int, char** argv) {
   if (name == "recursion") recurse<<<2, 1024>>>(tries, 101, 2, false);
   if (name == "recursion-in-step") recurse<<<2, 1024>>>(tries, 101, 2, true);
   if (name == "deep") recurse<<<4, 1024>>>(tries, 600, 1, false);
+  if (name == "host-race") race_with_kernel(true, 0);
+  if (name == "partly-registered") race_with_kernel(false, 0);
+  if (name == "busy-host") race_with_kernel(true, 20'000);
   if (name == "lucky") launch_lucky_races();
   return cudaDeviceSynchronize() == cudaSuccess ? 0 : 1;
 }
