@@ -4,7 +4,6 @@
 #include <cctype>
 #include <filesystem>
 #include <fstream>
-#include <limits>
 
 #include <fmt/format.h>
 
@@ -34,9 +33,16 @@ std::string quoted_source(const source_line& at) {
   std::error_code ignored;
   if (at.line <= 0 || !std::filesystem::is_regular_file(at.file, ignored)) return "";
   std::ifstream file(at.file);
-  for (int i = 1; i < at.line && file; ++i) file.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
   std::string line;
-  std::getline(file, line);
+  int number = 1;
+  // To a compiler, a carriage return alone ends a line too.
+  for (char next = 0; number <= at.line && file.get(next);) {
+    if (next == '\n' || (next == '\r' && file.peek() != '\n')) {
+      ++number;
+    } else if (number == at.line) {
+      line += next;
+    }
+  }
   line = printable(line);
   line.erase(0, line.find_first_not_of(' '));
   line.erase(line.find_last_not_of(' ') + 1);

@@ -1,4 +1,4 @@
-"""Checks that each statement under an `// ERROR: text` comment fails to compile, with that error and no other.
+"""Checks that each statement under an `// ERROR: text` comment fails with that error and no other.
 
 One under `// WARNING: text` compiles, with that warning. Each is compiled with the others removed, and the
 file must compile with all removed, and then give no warning of ours.

@@ -124,13 +124,13 @@ class Command(CommandTest):
         source = Path(FOLDER.name, "odd [name].cu")
         report = Path(FOLDER.name, "odd.sarif")
         source.write_bytes(
-            b"__global__ void fill(int* p) {\r\n"
+            b"\r__global__ void fill(int* p) {\r\n"
             b"\tauto f = [&] { *p = threadIdx.x; }; f(); // \x1b[2J {}\r\n}\r\n"
             b"int main() { int* p; cudaMalloc(&p, 4); fill<<<1, 2>>>(p); cudaDeviceSynchronize(); }"
         )
         self.expect(check("--sarif", report, source), 66, r"\| auto f = .* f\(\); //  \[2J \{\}\n")
         place = json.loads(report.read_text())["runs"][0]["results"][0]["locations"][0]["physicalLocation"]
-        self.assertEqual(place, {"artifactLocation": {"uri": source.as_uri()}, "region": {"startLine": 2}})
+        self.assertEqual(place, {"artifactLocation": {"uri": source.as_uri()}, "region": {"startLine": 3}})
 
     def test_sarif(self):
         report = Path(FOLDER.name, "report.sarif")

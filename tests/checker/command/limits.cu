@@ -113,7 +113,7 @@ void launch_lucky_races() {
 
 void add_in_two_steps(int count) {
   const std::vector<float> ones(count, 1);
-  float *a = zeros<float>(count), *b = zeros<float>(count), *sum = zeros<float>(count);
+  auto *a = zeros<float>(count), *b = zeros<float>(count), *sum = zeros<float>(count);
   for (float* each : {a, b}) cudaMemcpy(each, ones.data(), count * sizeof(float), cudaMemcpyHostToDevice);
   add<<<(count + 255) / 256, 256>>>(sum, a, b, count);
   add<<<(count + 255) / 256, 256>>>(sum, sum, b, count);

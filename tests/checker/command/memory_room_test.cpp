@@ -12,7 +12,7 @@ using checker::cli::memory_room;
 
 constexpr std::uint64_t mebibyte = 1 << 20;
 
-class MemoryRoom : public testing::Test {
+class memory_on_mock_system : public testing::Test {
  protected:
   void SetUp() override { set_available(8000); }
   void TearDown() override { fs::remove_all(root); }
@@ -32,7 +32,7 @@ class MemoryRoom : public testing::Test {
   const fs::path root = fs::temp_directory_path() / ("memory-room-" + std::to_string(getpid()));
 };
 
-TEST_F(MemoryRoom, RunsOutWithTheMachine) {
+TEST_F(memory_on_mock_system, RunsOutWithTheMachine) {
   const memory_room room(root);
   EXPECT_EQ(room.bytes_at_start(), 8000 * mebibyte);
   set_available(300);
@@ -41,12 +41,12 @@ TEST_F(MemoryRoom, RunsOutWithTheMachine) {
   EXPECT_TRUE(room.has_run_out());
 }
 
-TEST_F(MemoryRoom, SmallMachineIsNotOutAtItsStart) {
+TEST_F(memory_on_mock_system, SmallMachineIsNotOutAtItsStart) {
   set_available(200);
   EXPECT_FALSE(memory_room(root).has_run_out());
 }
 
-TEST_F(MemoryRoom, RunsOutWithAParentGroupButNotByCachedFiles) {
+TEST_F(memory_on_mock_system, RunsOutWithAParentGroupButNotByCachedFiles) {
   put("proc/self/cgroup", "0::/jobs/ours");
   put("sys/fs/cgroup/jobs/ours/memory.max", "max");
   put_mebibytes("sys/fs/cgroup/jobs/memory.max", 2000);
@@ -59,7 +59,7 @@ TEST_F(MemoryRoom, RunsOutWithAParentGroupButNotByCachedFiles) {
   EXPECT_FALSE(room.has_run_out());
 }
 
-TEST_F(MemoryRoom, ReadsOldGroupsInAContainer) {
+TEST_F(memory_on_mock_system, ReadsOldGroupsInAContainer) {
   put("proc/self/cgroup", "5:cpu:/other\n4:memory:/docker/abc");
   put_mebibytes("sys/fs/cgroup/memory/memory.limit_in_bytes", 1000);
   put_mebibytes("sys/fs/cgroup/memory/memory.usage_in_bytes", 100);

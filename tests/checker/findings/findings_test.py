@@ -4,7 +4,7 @@ usage: findings_test.py CHECKER PROGRAM SOURCE [SCENARIO...]
 
 Comments above `SCENARIO(name)`:
     // FINDING kind: regex      the wrong form must give this finding on every seed
-    // ADVICE regex             that finding's fix says this, and the fixed form does as it says; "none" for no fix
+    // ADVICE regex             its fix says this, and the fixed form does so; "none" for no fix
     // ALSO kind kind...        other kinds that it may give
     // NEVER regex              no finding of the wrong form may say this
     // RARE                     only some schedules reach it: seed 0 must not, and --schedules must

@@ -272,7 +272,7 @@ SCENARIO(double_buffer) {
   for (std::size_t i = 0; i < all.size(); ++i) all[i] = static_cast<int>(i);
   std::FILE* file = std::tmpfile();
   expect(std::fwrite(all.data(), sizeof(int), all.size(), file) == all.size());
-  std::rewind(file);
+  expect(std::fseek(file, 0, SEEK_SET) == 0);
   const cudaStream_t streams[] = {new_stream(), new_stream()};
   for (int i = 0; i < chunks; ++i) {
     int* half = halves + i % 2 * count;
