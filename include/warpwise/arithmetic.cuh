@@ -151,7 +151,7 @@ using if_arithmetic = require<(is_vec<A> || is_vec<B>) && is_operand<A> && is_op
 /// @{
 
 /// Element by element. The result has the vec's type, or of two the wider, and is rounded once; but as in PyTorch, dividing floats by a
-/// number multiplies them by its reciprocal, which takes a tenth of the instructions. Two vecs of f16 or bf16 take one packed instruction
+/// number multiplies them by its reciprocal, which takes a tenth of the instructions. Two vecs of f16, or from sm_80 bf16, take one packed instruction
 /// for two sums, differences or products.
 WARPWISE_OPERATOR(+, '+')
 WARPWISE_OPERATOR(-, '-')

@@ -33,6 +33,8 @@ __global__ void accesses(float* p, const float* constant, volatile float* changi
   ww::load_vec_or<4>(0.F, p, threadIdx.x == 0);
   // WARNING: write load_or(condition, pointer, fill)
   ww::load_or(0, p, threadIdx.x == 0, ww::read_only);
+  // WARNING: write store_if(condition, pointer, values)
+  ww::store_if(threadIdx.x, p, ww::vec<float, 4>{});
   // WARNING: write store_if(condition, pointer, value)
   ww::store_if(*constant, p, threadIdx.x == 0);
   // ERROR: at most one each

@@ -74,7 +74,7 @@ class Compilers(unittest.TestCase):
 
     def test_nvcc_12_4(self):
         self.assertIn("release 12.4", output_of(OLD_NVCC, "--version"))
-        for sm in (70, 80, 90):
+        for sm in (70, 75, 80, 90):
             self.with_nvcc(OLD_NVCC, sm)
         for source in OTHERS:
             targets = ["-gencode=arch=compute_70,code=sm_70", "-gencode=arch=compute_90,code=sm_90"]

@@ -137,15 +137,15 @@ inline constexpr bool is_optimised = WARPWISE_DEVICE_PASS && WARPWISE_DETAIL_OPT
 inline constexpr bool has_l2_prefetch = sm >= 75;
 /// `l2::prefetch_256` takes effect.
 inline constexpr bool has_l2_prefetch_256 = sm >= 80;
-/// `l2::evict_first` and `l2::evict_last` take effect.
+/// `l2::evict_first` and `l2::evict_last` take effect; in `copy_async`, only from CUDA 13.4.
 inline constexpr bool has_l2_eviction = sm >= 80;
 /// `copy_async` can be asynchronous.
 inline constexpr bool has_async_copy = sm >= 80;
 /// A block's `barrier` can be the hardware's.
 inline constexpr bool has_mbarrier = sm >= 80;
-/// A warp reduces integers in one instruction.
+/// A warp reduces integers of up to 4 bytes in one instruction.
 inline constexpr bool has_redux = sm >= 80;
-/// `op::min_nan` and `op::max_nan` take one instruction.
+/// `op::min_nan` and `op::max_nan` take one instruction, except for `double`.
 inline constexpr bool has_nan_extremes = sm >= 80;
 /// There are instructions for bf16.
 inline constexpr bool has_bf16 = sm >= 80;
@@ -157,7 +157,7 @@ inline constexpr bool has_cluster = sm >= 90;
 inline constexpr bool has_bulk_copy = sm >= 90;
 /// A dependent launch can overlap the kernel before it.
 inline constexpr bool has_dependent_launch = sm >= 90;
-/// `elect` is one instruction.
+/// A warp's `elect` is one instruction.
 inline constexpr bool has_elect = sm >= 90;
 /// A fence can be an acquire alone, or a release alone.
 inline constexpr bool has_one_way_fence = sm >= 90 && WARPWISE_DETAIL_TOOLKIT >= 12080;

@@ -58,7 +58,7 @@ class cluster_scratch {
 template <class Block, class T>
 class cluster_reducer {
  public:
-  /// `with_scratch` makes it, which syncs the cluster.
+  /// `with_scratch` makes it. It waits until all blocks have started, and publishes nothing.
   WARPWISE_DEVICE cluster_reducer(const Block& own, cluster_scratch<T>& storage)
       : block_(own, storage.of_warps_), storage_(storage) {
     if (own.rank() == 0) {

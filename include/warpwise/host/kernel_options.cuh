@@ -5,7 +5,7 @@
 
 namespace warpwise {
 
-/// The optional last argument of every ready kernel's launcher.
+/// The optional last argument of a ready kernel's launcher, or the base of its own options.
 struct kernel_options {
   /// Lets the kernel start, on sm_90, while the previous one in the stream finishes. Results are the same.
   bool dependent_launch = true;

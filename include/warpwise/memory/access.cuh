@@ -224,6 +224,14 @@ template <class T, class... Options, class Condition,
 WARPWISE_DEVICE void store_if(Condition enabled, T* pointer, detail::remove_cv<T> value, Options... options) {
   store_if(static_cast<bool>(enabled), pointer, value, options...);
 }
+
+template <class T, int N, class... Options, class Condition,
+          detail::require<detail::is_suspect_condition<Condition, T>> = 0>
+[[deprecated("warpwise: write store_if(condition, pointer, values), with a bool such as x != 0")]]
+WARPWISE_DEVICE void store_if(Condition enabled, T* pointer, const vec<detail::remove_cv<T>, N>& values,
+                              Options... options) {
+  store_if(static_cast<bool>(enabled), pointer, values, options...);
+}
 /// @}
 
 }  // namespace warpwise

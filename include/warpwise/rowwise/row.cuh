@@ -27,7 +27,7 @@ WARPWISE_TAG detail::column_groups<Size> groups_of{};
 
 namespace detail {
 
-/// A formula takes it as `auto` or a template parameter, and may copy it. Its members are public interface.
+/// The `row` of a formula, which takes it as `auto` or a template parameter, and may copy it. Its members are public, but not its type's name.
 ///
 /// The row's values are a `vec` in each thread, whose length and order the launch decides: compute on them with arithmetic and `map`.
 /// Pointers are to global memory. A matrix or a count may be narrower than the shape: past its end a load gives 0, and a store
@@ -38,9 +38,12 @@ class formula_row {
   using floats = vec<float, count>;
 
  public:
+  /// `for_each_row` makes it.
   WARPWISE_DEVICE explicit formula_row(row_worker<Layout>& worker) : worker_(&worker) {}
 
+  /// The row's number.
   WARPWISE_DEVICE std::int64_t index() const { return worker_->index(); }
+  /// How many columns it has.
   WARPWISE_DEVICE int size() const { return worker_->plan().columns; }
 
   /// Each value's column.
@@ -115,6 +118,7 @@ class formula_row {
     return from_pieces<Value>([&](int i) { return as<Value>(as<T>(held[i])); });
   }
 
+  /// The same, to this row of a matrix.
   template <class T, class Value>
   WARPWISE_DEVICE vec<Value, count> store(const matrix<T>& to, const vec<Value, count>& values) const {
     return store(row_of(to), values, worker_->length_of(to));
@@ -150,12 +154,14 @@ class formula_row {
                                  scale);
   }
 
+  /// The same with the default rounding and layout.
   template <class Fp8>
   WARPWISE_DEVICE void store_quantized(const matrix<Fp8>& to, const matrix<float>& scales,
                                        const floats& values) const {
     store_quantized(to, group_scales{scales}, values);
   }
 
+  /// The same with one scale for the row.
   template <class Fp8>
   WARPWISE_DEVICE void store_quantized(const matrix<Fp8>& to, const row_scales& scales,
                                        const floats& values) const {
@@ -164,6 +170,7 @@ class formula_row {
     store(to, values * __frcp_rn(scale));
   }
 
+  /// The same with a scale that it reads.
   template <class Fp8>
   WARPWISE_DEVICE void store_quantized(const matrix<Fp8>& to, const tensor_scale& scale,
                                        const floats& values) const {
@@ -185,16 +192,19 @@ class formula_row {
     return from_pieces<float>([&](int i) { return repeat<width>(results[i]); });
   }
 
+  /// `reduce` with `op::sum`.
   template <class Values, class... Groups>
   WARPWISE_DEVICE auto sum(const Values& values, Groups... groups) const {
     return reduce(values, op::sum, groups...);
   }
 
+  /// `reduce` with `op::max`.
   template <class Values, class... Groups>
   WARPWISE_DEVICE auto max(const Values& values, Groups... groups) const {
     return reduce(values, op::max, groups...);
   }
 
+  /// `reduce` with `op::min`.
   template <class Values, class... Groups>
   WARPWISE_DEVICE auto min(const Values& values, Groups... groups) const {
     return reduce(values, op::min, groups...);
@@ -213,6 +223,7 @@ class formula_row {
     return worker_->reduce(exp2_reduction{scale}, values);
   }
 
+  /// The logarithm of the sum of the exponentials, in one reduction.
   template <class T>
   WARPWISE_DEVICE float log_sum_exp(const vec<T, count>& values) const {
     constexpr float log2_e = 1.44269504088896340736F;

@@ -9,7 +9,7 @@ namespace warpwise {
 /// 1,024 threads. Declare one `__shared__` for each group. It needs no initialising.
 template <class Group, int N>
 struct sort_scratch {
-  /// The most items that it serves.
+  /// The most items that it serves in one block.
   static constexpr int capacity = detail::most_threads<Group> * N;
   /// Only `sort` may touch this.
   alignas(16) detail::packed_item list[capacity + detail::list_margin];
