@@ -67,7 +67,7 @@ target_link_libraries(checker_report PRIVATE nlohmann_json::nlohmann_json)
 add_checker_part(checker_machine machine machine/instructions)
 target_link_libraries(checker_machine PUBLIC checker_ptx)
 target_precompile_headers(checker_machine PRIVATE <algorithm> <cmath> <deque> <functional> <list> <map> <memory>
-  <set> <string> <unordered_map> <vector>)
+  <set> <string> <unordered_map> <vector> <fmt/core.h> machine/grid.hpp)
 # A product must round where the PTX says that it does.
 target_compile_options(checker_machine PRIVATE -ffp-contract=off -fno-math-errno)
 
@@ -127,7 +127,10 @@ add_executable(warpwise-check ${cli_sources})
 target_link_libraries(warpwise-check PRIVATE checker_report CLI11::CLI11 Threads::Threads)
 add_dependencies(warpwise-check warpwise-runtime warpwise-alias warpwise-loader)
 # Their time goes into the headers that all their files share.
-set_target_properties(checker_analysis checker_device checker_host checker_report warpwise-check
-  PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
+set_target_properties(checker_analysis checker_device checker_host checker_machine checker_report
+  warpwise-check PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
+# These use the same private names.
+file(GLOB instruction_sources machine/instructions/*.cpp)
+set_property(SOURCE ${instruction_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 add_executable(warpwise::check ALIAS warpwise-check)
 set_property(TARGET warpwise-check PROPERTY EXPORT_NAME check)
