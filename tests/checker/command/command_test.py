@@ -49,6 +49,13 @@ class Command(CommandTest):
         self.expect_tickets(check("--arch=sm_90a", source))
         self.expect(check("--arch=sm_90", source), 69, "nvcc could not build")
 
+    def test_the_real_management_library_is_hidden(self):
+        for name, status in {"libnvidia-ml.so.1": 1, "libnvidia-other.so.1": 0}.items():
+            library = Path(FOLDER.name, name)
+            subprocess.run(["cc", "-shared", "-x", "c", "/dev/null", "-o", library], check=True)
+            result = check(sys.executable, "-c", f"import ctypes; ctypes.CDLL({str(library)!r})")
+            self.expect(result, status, "OSError" if status else "no findings")
+
     def test_numbers_are_decimal(self):
         self.expect_tickets(check("--sms", "010", build(*USUAL)), "sm_90, 10 SMs")
         for typed, meant in {"010": 10, "09": 9, "0x10": 16, 2**64 - 1: 2**64 - 1}.items():
