@@ -82,6 +82,8 @@ mutation-test: checker
 docs:
 	@scripts/setup docs
 	build/tools/doxygen/bin/doxygen docs/Doxyfile
+	@# Doxygen says nothing if the filter that shows this class fails.
+	@test -e build/docs/classwarpwise_1_1formula__row.html
 	@echo "The manual is at build/docs/index.html"
 
 setup:
