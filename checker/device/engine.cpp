@@ -187,7 +187,8 @@ bool engine::step(bool caller_waits) try {
   lock.let_others_in();
   return got_on;
 } catch (const machine::kernel_abort& abort) {
-  work.fail(abort.device, abort.assertion ? error::assertion : error::launch_failed);
+  record(abort.finding);
+  work.fail(abort.device, abort.by_assertion ? error::assertion : error::launch_failed);
   return true;
 } catch (const machine::fault& fault) {
   stop(fault.finding);

@@ -44,6 +44,7 @@ class engine {
   void attend_if_needed();
   bool has_waiters() const { return !waiters_.empty(); }
 
+  void record(report::finding what) const;
   void note_gap(const std::string& what) const { folder_.note_gap(what); }
 
   /// Normally a fault, a deadlock or a refusal ends the process. With this it fails the call or the devices
@@ -60,7 +61,6 @@ class engine {
  private:
   using clock = std::chrono::steady_clock;
 
-  void record(report::finding what) const;
   void stop(const report::finding& what);
   void fail_devices(error cause);
   /// These return whether the work got on by itself.

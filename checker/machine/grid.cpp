@@ -2,6 +2,7 @@
 
 #include "machine/barriers.hpp"
 #include "machine/meeting.hpp"
+#include "report/kinds.hpp"
 
 namespace checker::machine {
 
@@ -101,5 +102,14 @@ void raise_fault(const warp& w, int lane, std::string kind, std::string action, 
   throw fault(
       {std::move(kind), std::move(summary), {w.site(lane, std::move(action))}, std::move(remedy), true});
 }
+
+kernel_abort::kernel_abort(const warp& w, int lane, const std::string& assertion)
+    : finding{std::string(report::kind::trap),
+              (assertion.empty() ? "a kernel traps" : "the assertion `" + assertion + "` fails") +
+                  ", which stops the kernel and all later work on its device",
+              {w.site(lane, "stops the kernel")},
+              "if a test expects this, suppress the finding for that kernel, or pass --ignore trap"},
+      device(w.launch.device),
+      by_assertion(!assertion.empty()) {}
 
 }  // namespace checker::machine

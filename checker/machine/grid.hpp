@@ -196,9 +196,11 @@ struct fault : std::exception {
 
 /// The kernel stopped itself, which the host learns from an error code as it would on a GPU.
 struct kernel_abort : std::exception {
-  kernel_abort(int where, bool by_assertion) : device(where), assertion(by_assertion) {}
+  /// `assertion` is the text of the condition that failed, or empty for a trap.
+  kernel_abort(const warp& w, int lane, const std::string& assertion);
+  report::finding finding;
   int device;
-  bool assertion;
+  bool by_assertion;
 };
 
 }  // namespace checker::machine

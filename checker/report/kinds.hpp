@@ -22,10 +22,26 @@ inline constexpr std::string_view unwritten_global = "unwritten-global";
 inline constexpr std::string_view absent_lane = "absent-lane";
 inline constexpr std::string_view barrier_misuse = "barrier-misuse";
 inline constexpr std::string_view warp_misuse = "warp-misuse";
+inline constexpr std::string_view trap = "trap";
+inline constexpr std::string_view failed_launch = "failed-launch";
 
-inline constexpr std::array all{data_race,           volatile_race,    lock_race,      host_race,
-                                use_after_free,      unwritten_global, missing_wait,   missing_proxy_fence,
-                                missing_wgmma_fence, copy_in_flight,   absent_block,   non_coherent_load,
-                                unwritten_shared,    absent_lane,      barrier_misuse, warp_misuse};
+inline constexpr std::array all{data_race,
+                                volatile_race,
+                                lock_race,
+                                host_race,
+                                use_after_free,
+                                unwritten_global,
+                                missing_wait,
+                                missing_proxy_fence,
+                                missing_wgmma_fence,
+                                copy_in_flight,
+                                absent_block,
+                                non_coherent_load,
+                                unwritten_shared,
+                                absent_lane,
+                                barrier_misuse,
+                                warp_misuse,
+                                trap,
+                                failed_launch};
 
 }  // namespace checker::report::kind

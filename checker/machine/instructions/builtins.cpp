@@ -112,7 +112,7 @@ u64 fail_assertion(const caller& from) {
              from.text_at(from.arguments[1]), from.arguments[2], from.text_at(from.arguments[3]), at.block[0],
              at.block[1], at.block[2], at.thread[0], at.thread[1], at.thread[2],
              from.text_at(from.arguments[0]));
-  throw kernel_abort(from.w.launch.device, true);
+  throw kernel_abort(from.w, from.lane, from.text_at(from.arguments[0]));
 }
 
 u64 allocate(const caller& from) {

@@ -246,7 +246,7 @@ action return_instruction(decoder& d) {
 }
 
 action trap(decoder&) {
-  return [](warp& w, lane_mask) { throw kernel_abort(w.launch.device, false); };
+  return [](warp& w, lane_mask lanes) { throw kernel_abort(w, first_lane(lanes), ""); };
 }
 
 constexpr family families[] = {
