@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 from toolkit import INCLUDE, NVCC, output_of
@@ -67,6 +68,11 @@ SUITES = {
 # On newer targets these have one instruction in place of all their syncs.
 TARGETS = {"tile/matrices": "compute_75"}
 
+# The statuses of a failed expectation, and of the checker's findings. Any other shows nothing about a
+# mutant: the run timed out, was killed, or could not be checked.
+FAILURES = (1, 66)
+TIME_LIMIT_SECONDS = 300
+
 
 def mutants():
     for folder in (
@@ -96,49 +102,58 @@ def mutants():
                     yield description, name, before + changed + text[found.end() :]
 
 
+@dataclass(frozen=True)
+class Verdict:
+    caught_by: str | None = None
+    # The tests that neither passed nor failed, such as those that ran out of time.
+    undecided: tuple[str, ...] = ()
+
+    def __str__(self):
+        return self.caught_by or (f"UNDECIDED in {', '.join(self.undecided)}" if self.undecided else "PASSES")
+
+
+def verdict_of(statuses):
+    """Takes pairs of a test and its exit status, and stops at the first test that really failed."""
+    undecided = []
+    for test, status in statuses:
+        if status in FAILURES:
+            return Verdict(test)
+        if status != 0:
+            undecided.append(f"{test} (status {status})")
+    return Verdict(None, tuple(undecided))
+
+
+def status_of(*command):
+    limit = ["timeout", "--kill-after=10", str(TIME_LIMIT_SECONDS)]
+    return subprocess.run([*limit, *command], capture_output=True).returncode
+
+
+def run_tests(checker, main_object, include, name):
+    """Builds and runs each test in turn on the headers in `include`, and yields it with its exit status."""
+    program = include.parent / "test"
+    build = [NVCC, "-std=c++17", "-cudart=shared", "--extended-lambda", f"-I{include}", f"-I{TESTS}"]
+    check = [checker, "--devices=3", "--host-wait=1", "--schedules=2"]
+    for suite in sorted(SUITES, key=lambda each: not any(word in str(name) for word in SUITES[each].split())):
+        target = TARGETS.get(suite, "compute_90a")
+        sources = [TESTS / f"{suite}_test.cu", main_object]
+        output_of(*build, f"-gencode=arch={target},code={target}", *sources, "-lgtest", "-o", program)
+        yield suite, status_of(*check, program, "--gtest_filter=-*_soak.*")
+    # Simulated runs are sequentially consistent, so only the generated code shows a missing fence.sc.
+    codegen = [sys.executable, TESTS / "support/check_codegen.py", TESTS / "codegen/sync.cu"]
+    result = subprocess.run(
+        codegen, capture_output=True, text=True, env={**os.environ, "WARPWISE_INCLUDE": str(include)}
+    )
+    # A mutant that does not compile ends that script with the same status as a failed check.
+    if "Traceback" in result.stderr:
+        raise RuntimeError(result.stderr)
+    yield "codegen/sync", result.returncode
+
+
 def verdict(checker, main_object, name, text):
-    """The test that fails, or None."""
     with tempfile.TemporaryDirectory() as folder:
         include = shutil.copytree(INCLUDE, Path(folder, "include"))
         (include / name).write_text(text)
-        program = Path(folder, "test")
-        build = [
-            NVCC,
-            "-std=c++17",
-            "-cudart=shared",
-            "--extended-lambda",
-            f"-I{include}",
-            f"-I{TESTS}",
-            "-o",
-            program,
-        ]
-        for suite in sorted(
-            SUITES, key=lambda each: not any(word in str(name) for word in SUITES[each].split())
-        ):
-            target = TARGETS.get(suite, "compute_90a")
-            output_of(
-                *build,
-                f"-gencode=arch={target},code={target}",
-                TESTS / f"{suite}_test.cu",
-                main_object,
-                "-lgtest",
-            )
-            command = [
-                checker,
-                "--devices=3",
-                "--host-wait=1",
-                "--schedules=2",
-                program,
-                "--gtest_filter=-*_soak.*",
-            ]
-            if subprocess.run(["timeout", "60", *command], capture_output=True).returncode != 0:
-                return suite
-        # Simulated runs are sequentially consistent, so only the generated code shows a missing fence.sc.
-        check = [sys.executable, TESTS / "support/check_codegen.py", TESTS / "codegen/sync.cu"]
-        failed = subprocess.run(
-            check, capture_output=True, env={**os.environ, "WARPWISE_INCLUDE": str(include)}
-        ).returncode
-        return "codegen/sync" if failed else None
+        return verdict_of(run_tests(checker, main_object, include, name))
 
 
 def main(checker, pattern=""):
@@ -149,13 +164,14 @@ def main(checker, pattern=""):
         output_of(NVCC, "-std=c++17", "-c", TESTS / "support/main.cpp", "-o", main_object)
 
         def judge(mutant):
-            caught_by = verdict(checker, main_object, *mutant[1:])
-            print(f"{caught_by or 'PASSES':24} {mutant[0]}", flush=True)
-            return caught_by
+            result = verdict(checker, main_object, *mutant[1:])
+            print(f"{result!s:24} {mutant[0]}", flush=True)
+            return result
 
         control, *results = pool.map(judge, [unchanged, *chosen])
-    print(f"{len(chosen) - results.count(None)} of {len(chosen)} mutants were caught")
-    return 0 if control is None and results and all(results) else 1
+    caught = sum(each.caught_by is not None for each in results)
+    print(f"{caught} of {len(chosen)} mutants were caught")
+    return 0 if control == Verdict() and 0 < caught == len(chosen) else 1
 
 
 if __name__ == "__main__":
