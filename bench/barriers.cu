@@ -75,12 +75,17 @@ struct their_device_barrier {
 
 __global__ void prepare(device_barrier* bar, int blocks) { init(bar, blocks); }
 
-/// The last phase passes a value from each thread to one that is far away.
+/// The last phase passes a value from each thread to one that is far away. The thread of rank `late`, if there is one, writes its
+/// value long after the others.
 template <class Meet>
-__global__ void meet_often(void* state, int phases, int* values) {
+__global__ void meet_often(void* state, int phases, int late, int* values) {
+  constexpr long long delay_cycles = 200'000;
   Meet meet(state);
-  const unsigned rank = blockIdx.x * threads + threadIdx.x, size = gridDim.x * threads;
+  const int rank = static_cast<int>(blockIdx.x * threads + threadIdx.x),
+            size = static_cast<int>(gridDim.x * threads);
   for (int i = 1; i < phases; ++i) meet();
+  for (const long long start = clock64(); rank == late && clock64() - start < delay_cycles;) {
+  }
   values[rank] += 1;
   meet();
   values[size + rank] = values[size - 1 - rank];
@@ -92,14 +97,24 @@ double time_phase(int blocks, int phases) {
   const device_array<int> values(std::vector<int>(2 * blocks * threads));
   if (std::is_same_v<Meet, their_device_barrier>)
     prepare<<<1, 1>>>(reinterpret_cast<device_barrier*>(state.data()), blocks);
-  const double time = nanoseconds_per_call(1, [&](int, cudaStream_t stream) {
+  const auto launch = [&](int late, cudaStream_t stream) {
     ww::launch_config config{static_cast<unsigned>(blocks), threads, 0, stream};
     config.cooperative = blocks > 1;
-    check(ww::launch(config, meet_often<Meet>, static_cast<void*>(state.data()), phases, values.data()));
-  });
-  const std::vector<int> seen = values.to_host();
-  if (seen[0] == 0 || std::count(seen.begin(), seen.end(), seen[0]) != 2 * blocks * threads)
-    throw std::runtime_error("a barrier let a thread through early");
+    check(
+        ww::launch(config, meet_often<Meet>, static_cast<void*>(state.data()), phases, late, values.data()));
+  };
+  const auto verify = [&] {
+    const std::vector<int> seen = values.to_host();
+    if (seen[0] == 0 || std::count(seen.begin(), seen.end(), seen[0]) != 2 * blocks * threads)
+      throw std::runtime_error("a barrier let a thread through early");
+  };
+  const double time = nanoseconds_per_call(1, [&](int, cudaStream_t stream) { launch(-1, stream); });
+  verify();
+  // Threads that run in step would pass with no barrier at all, so warps take turns to be late.
+  for (int late = 0; late < blocks * threads; late += blocks * ww::warp_size + 1) {
+    launch(late, nullptr);
+    verify();
+  }
   return time / phases;
 }
 

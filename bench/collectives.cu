@@ -26,15 +26,15 @@ namespace {
 constexpr unsigned all = ~0U;
 constexpr int block_threads = 256;
 
-/// What a step gives: `next` feeds the following step, and `checked` is compared with the host's answer.
+/// What a step gives. `next` feeds the following step, and `second` is the same unless the step has two results.
 struct outcome {
   float next;
-  float checked;
+  float second;
 };
 
 /// `zero` is 0, which the compiler cannot know: every step has the same input, yet waits for the one before.
 template <class Step>
-__global__ void chain(const float* in, float* out, float zero, int steps) {
+__global__ void chain(const float* in, outcome* out, float zero, int steps) {
   const float start = in[threadIdx.x];
   Step step;
   outcome last{0, 0};
@@ -42,9 +42,9 @@ __global__ void chain(const float* in, float* out, float zero, int steps) {
 #pragma unroll 8
   for (int i = 0; i < steps; ++i) {
     last = step(fmaf(last.next, zero, start));
-    if (Step::has_second_result) others += last.checked;
+    if (Step::has_second_result) others += last.second;
   }
-  out[threadIdx.x] = fmaf(others, zero, last.checked);
+  out[threadIdx.x] = {last.next, fmaf(others, zero, last.second)};
 }
 
 template <float (*Function)(float)>
@@ -62,22 +62,45 @@ struct paired {
   __device__ outcome operator()(float x) const { return Function(x); }
 };
 
+using floats = std::vector<float>;
+
+/// What a thread must end with, given the inputs of all threads.
+using reference = outcome (*)(const floats& x, int thread);
+
+/// CUB's reductions of a warp give their result to the first lane alone.
+constexpr int first_lane_only = ww::warp_size;
+
 class comparison {
  public:
-  /// `expected` is what the first threads must end with.
-  template <class Expected>
-  comparison(const char* name, int threads, Expected expected, int blocks = 1)
-      : name_(name), threads_(threads), blocks_(blocks), in_(inputs()), expected_(expected(inputs())) {}
+  comparison(const char* name, int threads, reference expected, int blocks = 1)
+      : name_(name), threads_(threads), blocks_(blocks), expected_(expected) {}
 
   template <class Step>
-  comparison& time(const char* implementation) {
+  comparison& time(const char* implementation, int checked_thread_step = 1) {
     const int steps = blocks_ == 1 ? 8192 : 1024;
-    const device_array<float> out(std::vector<float>(threads_, -1));
-    const double time = nanoseconds_per_call(1, [&](int, cudaStream_t stream) {
-      chain<Step><<<blocks_, threads_, 0, stream>>>(in_.data(), out.data(), 0, steps);
-    });
-    if (!std::equal(expected_.begin(), expected_.end(), out.to_host().begin()))
-      throw std::runtime_error(name_ + " is wrong in " + implementation);
+    floats x = inputs();
+    const device_array<float> in(x);
+    const device_array<outcome> out(threads_);
+    const auto launch = [&](int count, cudaStream_t stream) {
+      chain<Step><<<blocks_, threads_, 0, stream>>>(in.data(), out.data(), 0, count);
+    };
+    const auto verify = [&] {
+      const std::vector<outcome> found = out.to_host();
+      for (int thread = 0; thread < threads_; thread += checked_thread_step) {
+        const outcome right = expected_(x, thread);
+        if (found[thread].next != right.next || found[thread].second != right.second)
+          throw std::runtime_error(name_ + " is wrong in " + implementation);
+      }
+    };
+    const double time = nanoseconds_per_call(1, [&](int, cudaStream_t stream) { launch(steps, stream); });
+    verify();
+    // One input would not show a maximum that overlooks a lane, so the largest value visits each lane.
+    for (int turn = 1; turn < ww::warp_size; ++turn) {
+      std::rotate(x.begin(), x.begin() + 1, x.end());
+      check(cudaMemcpy(in.data(), x.data(), x.size() * sizeof(float), cudaMemcpyHostToDevice));
+      launch(2, nullptr);
+      verify();
+    }
     rows_.push_back({name_, blocks_ == 1 ? "latency" : "loaded", implementation, time / steps});
     return *this;
   }
@@ -86,8 +109,8 @@ class comparison {
 
  private:
   /// Whole numbers, so that a sum is the same in any order.
-  std::vector<float> inputs() const {
-    std::vector<float> values(threads_);
+  floats inputs() const {
+    floats values(threads_);
     std::iota(values.begin(), values.end(), -20.0F);
     std::shuffle(values.begin(), values.end(), std::mt19937(1));
     return values;
@@ -96,14 +119,34 @@ class comparison {
   std::string name_;
   int threads_;
   int blocks_;
-  device_array<float> in_;
-  std::vector<float> expected_;
+  reference expected_;
   std::vector<measurement> rows_;
 };
 
-using floats = std::vector<float>;
+outcome single(float value) { return {value, value}; }
 
-floats sum_of(const floats& x) { return {std::accumulate(x.begin(), x.end(), 0.0F)}; }
+outcome largest(const floats& x, int) { return single(*std::max_element(x.begin(), x.end())); }
+
+outcome largest_and_place(const floats& x, int) {
+  const auto found = std::max_element(x.begin(), x.end());
+  return {*found, static_cast<float>(found - x.begin())};
+}
+
+outcome sum_of_all(const floats& x, int) { return single(std::accumulate(x.begin(), x.end(), 0.0F)); }
+
+outcome one_of_eight_totals(const floats& x, int thread) {
+  const auto first = x.begin() + (thread - thread % ww::warp_size);
+  return single(std::accumulate(first, first + ww::warp_size, 0.0F) * static_cast<float>(thread % 8 + 1));
+}
+
+outcome running_total(const floats& x, int thread) {
+  return single(std::accumulate(x.begin(), x.begin() + thread + 1, 0.0F));
+}
+
+outcome transposed_pair(const floats& x, int thread) {
+  const float first_row = 100 * x[thread & ~1] + x[thread | 1];
+  return single(thread % 2 == 0 ? first_row : -first_row);
+}
 
 template <class T>
 __device__ T& storage_for_warp() {
@@ -153,7 +196,7 @@ __device__ outcome butterfly_arg_max(float x) {
   return {value, static_cast<float>(__ffs(static_cast<int>(__ballot_sync(all, x == value ? 1 : 0))) - 1)};
 }
 
-/// The sums are of x, 2x, and so on, and thread 0 is checked for the first.
+/// The sums are of x, 2x, and so on, and each lane gets one of them.
 __device__ float our_sum8(float x) {
   ww::vec<float, 8> values;
   for (int i = 0; i < 8; ++i) values[i] = x * static_cast<float>(i + 1);
@@ -253,50 +296,42 @@ __device__ float transposed(float x) {
 }  // namespace
 
 void warp_max(results& table) {
-  comparison("warp_max", 32, [](const floats& x) { return floats{*std::max_element(x.begin(), x.end())}; })
+  comparison("warp_max", 32, largest)
       .time<simple<our_max>>("warpwise")
-      .time<simple<cub_max>>("cub")
+      .time<simple<cub_max>>("cub", first_lane_only)
       .time<simple<cg_max>>("cooperative_groups")
       .time<simple<butterfly<float_max>>>("butterfly")
       .add_to(table);
 }
 
 void warp_arg_max(results& table) {
-  comparison("warp_arg_max", 32,
-             [](const floats& x) {
-               return floats{static_cast<float>(std::max_element(x.begin(), x.end()) - x.begin())};
-             })
+  comparison("warp_arg_max", 32, largest_and_place)
       .time<paired<our_arg_max>>("warpwise")
-      .time<paired<cub_arg_max>>("cub")
+      .time<paired<cub_arg_max>>("cub", first_lane_only)
       .time<paired<butterfly_arg_max>>("butterfly")
       .add_to(table);
 }
 
 void warp_sum(results& table) {
-  comparison("warp_sum", 32, sum_of)
+  comparison("warp_sum", 32, sum_of_all)
       .time<simple<our_sum>>("warpwise")
-      .time<simple<cub_sum>>("cub")
+      .time<simple<cub_sum>>("cub", first_lane_only)
       .time<simple<cg_sum>>("cooperative_groups")
       .time<simple<butterfly<cg::plus<float>>>>("butterfly")
       .add_to(table);
 }
 
 void warp_sum8(results& table) {
-  comparison(
-      "warp_sum8", 1024, [](const floats& x) { return sum_of({x.begin(), x.begin() + 32}); }, sm_count())
+  comparison("warp_sum8", 1024, one_of_eight_totals, sm_count())
       .time<simple<our_sum8>>("warpwise")
-      .time<simple<eight_calls<cub_sum>>>("cub")
+      .time<simple<eight_calls<cub_sum>>>("cub", first_lane_only)
       .time<simple<eight_calls<cg_sum>>>("cooperative_groups")
       .time<simple<eight_calls<butterfly<cg::plus<float>>>>>("butterfly")
       .add_to(table);
 }
 
 void warp_scan(results& table) {
-  const auto running_sums = [](floats x) {
-    std::partial_sum(x.begin(), x.end(), x.begin());
-    return x;
-  };
-  comparison("warp_scan", 32, running_sums)
+  comparison("warp_scan", 32, running_total)
       .time<simple<our_scan>>("warpwise")
       .time<simple<cub_scan>>("cub")
       .time<simple<cg_scan>>("cooperative_groups")
@@ -305,7 +340,7 @@ void warp_scan(results& table) {
 }
 
 void block_sum(results& table) {
-  comparison("block_sum", block_threads, [](const floats& x) { return floats(x.size(), sum_of(x)[0]); })
+  comparison("block_sum", block_threads, sum_of_all)
       .time<our_block_sum>("warpwise")
       .time<simple<our_two_barrier_sum>>("warpwise_two_barriers")
       .time<simple<cub_block_sum>>("cub")
@@ -315,8 +350,7 @@ void block_sum(results& table) {
 }
 
 void transpose_2x2(results& table) {
-  comparison("transpose_2x2", 32,
-             [](const floats& x) { return floats{100 * x[0] + x[1], -100 * x[0] - x[1]}; })
+  comparison("transpose_2x2", 32, transposed_pair)
       .time<simple<transposed<our_transpose>>>("warpwise")
       .time<simple<transposed<two_shuffles>>>("two_shuffles")
       .time<simple<transposed<one_shuffle>>>("one_shuffle")

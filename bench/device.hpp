@@ -23,10 +23,12 @@ inline int sm_count() {
 template <class T>
 class device_array {
  public:
+  /// Sets every bit, since new memory may still hold another implementation's right answer.
   explicit device_array(std::size_t count) : count_(count) {
     T* memory = nullptr;
     check(cudaMalloc(&memory, count * sizeof(T)));
     memory_.reset(memory);
+    check(cudaMemset(memory, 0xff, count * sizeof(T)));
   }
 
   explicit device_array(const std::vector<T>& values) : device_array(values.size()) {

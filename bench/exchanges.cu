@@ -55,14 +55,15 @@ struct by_one_barrier {
   }
 };
 
-/// Each step adds one to the mean, exactly.
+/// Each step adds one to the mean, exactly. Every thread adds another offset, so a sum of only some of them is wrong.
 template <class Way>
 __global__ void sum_often(float* means) {
   if constexpr (ww::target::has_cluster) {
     Way::with([&](auto sum) {
+      const int rank = static_cast<int>(blockIdx.x * threads + threadIdx.x);
+      const auto offset = static_cast<float>(2 * rank + 2 - threads * blocks);
       float mean = 0;
-      for (int i = 0; i < steps; ++i)
-        mean = sum(mean + static_cast<float>(blockIdx.x % 2 * 2)) * (1.0F / (threads * blocks));
+      for (int i = 0; i < steps; ++i) mean = sum(mean + offset) * (1.0F / (threads * blocks));
       means[blockIdx.x * threads + threadIdx.x] = mean;
     });
   }

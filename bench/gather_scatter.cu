@@ -63,6 +63,22 @@ __global__ void count_differences(job work, bool contiguous, unsigned* differenc
   }
 }
 
+/// Adds up the bytes, each weighted by its place.
+__global__ void add_to_checksum(const char* bytes, std::int64_t count, unsigned* checksum) {
+  unsigned sum = 0;
+  for (std::int64_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x)
+    sum += static_cast<unsigned>(bytes[i] * (2 * i + 1));
+  atomicAdd(checksum, sum);
+}
+
+unsigned checksum_of(const std::vector<device_array<char>>& arrays) {
+  const device_array<unsigned> checksum(std::vector<unsigned>{0});
+  for (const device_array<char>& each : arrays)
+    add_to_checksum<<<1024, 256>>>(each.data(), static_cast<std::int64_t>(each.size()), checksum.data());
+  check(cudaGetLastError());
+  return checksum.to_host()[0];
+}
+
 template <bool Gather, class Piece>
 __device__ void move_part(char* pool_bytes_at, char* dense_bytes_at, int bytes) {
   auto* __restrict__ to = reinterpret_cast<Piece*>(Gather ? dense_bytes_at : pool_bytes_at);
@@ -106,9 +122,10 @@ void call_warpwise(const job& work, bool dependent, cudaStream_t stream) {
 }
 
 /// The input sets of one shape. Sets that share a pool use different rows of it.
+template <bool Gather>
 class inputs {
  public:
-  inputs(const shape& size, const std::vector<device_array<char>>& pools) {
+  inputs(const shape& size, const std::vector<device_array<char>>& pools) : pools_(pools) {
     const std::int64_t bytes = std::int64_t{size.rows} * size.row_bytes;
     const std::int64_t sets_per_pool = std::max<std::int64_t>(bytes_per_rotation / pool_count / bytes, 1);
     std::mt19937 random(size.row_bytes);
@@ -125,23 +142,28 @@ class inputs {
     }
   }
 
-  /// Times `call`, after making the dense rows differ from the pool's, and checks that it made them agree.
+  /// Times `call`, after making the dense rows differ from the pool's, and checks that it made them agree
+  /// without changing its source.
   template <class Call>
   double measure(bool contiguous, Call call) const {
     const std::vector<job>& jobs = contiguous ? copies_ : jobs_;
     for (const device_array<char>& dense : dense_)
       randomise(dense.data(), static_cast<std::int64_t>(dense.size()));
+    const std::vector<device_array<char>>& sources = Gather ? pools_ : dense_;
+    const unsigned checksum = checksum_of(sources);
     const double time = nanoseconds_per_call(static_cast<int>(jobs.size()),
                                              [&](int set, cudaStream_t stream) { call(jobs[set], stream); });
     const device_array<unsigned> differences(std::vector<unsigned>{0});
     for (const job& work : jobs)
       count_differences<<<work.size.rows, 256>>>(work, contiguous, differences.data());
     check(cudaGetLastError());
-    if (differences.to_host()[0] != 0) throw std::runtime_error("a timed call moved the wrong bytes");
+    if (differences.to_host()[0] != 0 || checksum_of(sources) != checksum)
+      throw std::runtime_error("a timed call moved the wrong bytes");
     return time;
   }
 
  private:
+  const std::vector<device_array<char>>& pools_;
   std::vector<device_array<index>> indices_;
   std::vector<device_array<char>> dense_;
   std::vector<job> jobs_;
@@ -161,7 +183,7 @@ void run(const std::string& benchmark, results& table) {
   for (int i = 0; i < pool_count; ++i) randomise(pools.emplace_back(pool_bytes).data(), pool_bytes);
 
   for (const shape& size : shapes) {
-    const inputs sets(size, pools);
+    const inputs<Gather> sets(size, pools);
     const double copy = sets.measure(true, [](const job& work, cudaStream_t stream) {
       check(cudaMemcpyAsync(Gather ? work.dense : work.pool, Gather ? work.pool : work.dense,
                             work.dense_bytes(), cudaMemcpyDeviceToDevice, stream));

@@ -59,8 +59,7 @@ __global__ void __launch_bounds__(block_threads)
     Method::run(values, indices);
   }
   for (int i = 0; i < Method::kept; ++i)
-    if (blockIdx.x == 0 && threadIdx.x < Method::threads)
-      out[rank * Method::kept + i] = {values[i], indices[i]};
+    if (blockIdx.x == gridDim.x - 1) out[threadIdx.x * Method::kept + i] = {values[i], indices[i]};
 }
 
 template <class Task>
@@ -187,21 +186,35 @@ class comparison {
   template <class Method>
   double time_step(int blocks, int threads, const char* implementation) const {
     const int steps = (blocks == 1 ? 32 : 1) * input_sets;
-    const device_array<ww::indexed<float>> out(std::vector<ww::indexed<float>>(Task::threads * Task::each));
-    const double time = nanoseconds_per_call(1, [&](int, cudaStream_t stream) {
-      chain<Method><<<blocks, threads, 0, stream>>>(in_.data(), out.data(), 0, steps);
-    });
+    const device_array<ww::indexed<float>> out(set_size);
+    const auto launch = [&](int count, cudaStream_t stream) {
+      chain<Method><<<blocks, threads, 0, stream>>>(in_.data(), out.data(), 0, count);
+    };
+    const auto verify = [&](int set) {
+      const std::vector<ww::indexed<float>> found = out.to_host();
+      for (int first = 0; first < threads; first += Task::threads) {
+        if (!are_best(&found[first * Method::kept], &values_[set * set_size + first * Task::each]))
+          throw std::runtime_error(name_ + " is wrong in " + implementation);
+      }
+    };
+    const double time = nanoseconds_per_call(1, [&](int, cudaStream_t stream) { launch(steps, stream); });
+    verify(input_sets - 1);
+    // A chain keeps only its last result, so shorter chains show those of the other sets.
+    for (int set = 0; set < input_sets - 1; ++set) {
+      launch(set + 1, nullptr);
+      verify(set);
+    }
+    return time / steps;
+  }
 
-    const float* last = &values_[std::size_t{input_sets - 1} * set_size];
+  /// Whether `found` starts with the best of a group's `items`, in order.
+  static bool are_best(const ww::indexed<float>* found, const float* items) {
     std::vector<int> order(Task::threads * Task::each);
     std::iota(order.begin(), order.end(), 0);
-    std::sort(order.begin(), order.end(),
-              [&](int a, int b) { return std::pair(-last[a], a) < std::pair(-last[b], b); });
-    if (!std::equal(
-            order.begin(), order.begin() + Task::wanted, out.to_host().begin(),
-            [&](int i, ww::indexed<float> found) { return found.index == i && found.value == last[i]; }))
-      throw std::runtime_error(name_ + " is wrong in " + implementation);
-    return time / steps;
+    std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return items[a] > items[b]; });
+    return std::equal(
+        order.begin(), order.begin() + Task::wanted, found,
+        [&](int i, ww::indexed<float> each) { return each.index == i && each.value == items[i]; });
   }
 
   std::string name_;

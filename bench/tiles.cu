@@ -41,11 +41,12 @@ double time_copy(Copy copy) {
   const device_array<element> from(sets * count), to(sets * count);
   for (const auto* each : {&from, &to})
     randomise(reinterpret_cast<char*>(each->data()), sets * count * sizeof(element));
+  const std::vector<element> original = from.to_host();
   const double time = nanoseconds_per_call(sets, [&](int set, cudaStream_t stream) {
     copy(ww::matrix{to.data() + set * count, side, side}, ww::matrix{from.data() + set * count, side, side},
          stream);
   });
-  if (to.to_host() != from.to_host()) throw std::runtime_error("a timed call moved the wrong bytes");
+  if (to.to_host() != original) throw std::runtime_error("a timed call moved the wrong bytes");
   return time;
 }
 
