@@ -15,7 +15,7 @@ LEAST_CALLS = 8
 
 
 def count_sets(input_bytes: int) -> int:
-    """How many inputs take turns, so that L2 does not hold them."""
+    """How many inputs take turns. Together they overflow L2, unless each is under about 400 KB."""
     return min(ROTATION_BYTES // input_bytes + 1, MOST_SETS)
 
 
@@ -23,28 +23,38 @@ def as_list(outputs: Any) -> list[Tensor]:
     return [outputs] if isinstance(outputs, Tensor) else list(outputs)
 
 
-def time_calls(
-    function: Callable[..., Any], sets: list[list[Tensor]], replays: int = 12
-) -> tuple[float, list[Tensor]]:
-    """The median nanoseconds of a call, and the stacked outputs. They are kept, so that they rotate too."""
-    function(*sets[0])
-    graph = torch.cuda.CUDAGraph()
-    rounds = -(-LEAST_CALLS // len(sets))
-    outputs: list[list[Tensor]] = [[] for _ in sets]
-    graph.capture_begin()
-    for i in list(range(len(sets))) * rounds:
-        outputs[i] = []
-        outputs[i] = as_list(function(*sets[i]))
-    graph.capture_end()
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(replays)]
-    for event in events:
-        graph.replay()
-        event.record()
-    torch.cuda.synchronize()
-    milliseconds = statistics.median(a.elapsed_time(b) for a, b in zip(events[2:], events[3:], strict=False))
-    return milliseconds * 1e6 / (rounds * len(sets)), [
-        torch.stack(each) for each in zip(*outputs, strict=True)
-    ]
+class CallGraph:
+    """A graph that calls a function on each set of inputs in turn. Outputs are kept, so they rotate too."""
+
+    def __init__(self, function: Callable[..., Any], sets: list[list[Tensor]]) -> None:
+        function(*sets[0])
+        self.calls_per_set = -(-LEAST_CALLS // len(sets))
+        self._graph = torch.cuda.CUDAGraph()
+        self._outputs: list[list[Tensor]] = [[] for _ in sets]
+        self._graph.capture_begin()
+        for i in list(range(len(sets))) * self.calls_per_set:
+            self._outputs[i] = []
+            self._outputs[i] = as_list(function(*sets[i]))
+        self._graph.capture_end()
+
+    def nanoseconds_per_call(self, replays: int = 12) -> float:
+        """The median over the replays, of which the first three only warm up."""
+        events = [torch.cuda.Event(enable_timing=True) for _ in range(replays)]
+        for event in events:
+            self._graph.replay()
+            event.record()
+        torch.cuda.synchronize()
+        times = (a.elapsed_time(b) for a, b in zip(events[2:], events[3:], strict=False))
+        return float(statistics.median(times) * 1e6 / (self.calls_per_set * len(self._outputs)))
+
+    def fresh_outputs(self) -> list[Tensor]:
+        """The outputs of one more replay, stacked by set."""
+        for outputs in self._outputs:
+            for output in outputs:
+                # The memory may still hold another implementation's right answer.
+                output.fill_(torch.nan if output.is_floating_point() else -1)
+        self._graph.replay()
+        return [torch.stack(each) for each in zip(*self._outputs, strict=True)]
 
 
 def record(folder: str, measured: list[str]) -> None:

@@ -1,11 +1,13 @@
 """What bench/kernels.py times: each kernel's inputs, the same job in PyTorch, and the shapes."""
 
 import ctypes
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from output_checks import agree, are_distinct_columns, matches, matches_in_fp8
 from own_kernels import call
 from torch import Tensor
 from torch.nn import functional
@@ -22,6 +24,10 @@ def rms_norm(x: Tensor, weight: Tensor) -> Tensor:
 
 def add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor) -> Tensor:
     return rms_norm(residual.add_(x), weight)
+
+
+def softmax(x: Tensor) -> Tensor:
+    return torch.softmax(x, -1)
 
 
 def top_k_of(x: Tensor) -> int:
@@ -49,8 +55,8 @@ def gated(activation: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
     return lambda x: activation(x[..., : x.shape[-1] // 2]) * x[..., x.shape[-1] // 2 :]
 
 
-def layer_norm(x: Tensor, weight: Tensor) -> Tensor:
-    return functional.layer_norm(x, weight.shape, weight, weight, EPSILON)
+def layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return functional.layer_norm(x, weight.shape, weight, bias, EPSILON)
 
 
 def soft_cap(x: Tensor) -> Tensor:
@@ -63,15 +69,13 @@ def soft_cap_by_formula(x: Tensor) -> Tensor:
     return out
 
 
-def modulate(x: Tensor, weight: Tensor) -> Tensor:
-    return functional.layer_norm(x.float(), weight.shape, 1 + weight.float(), weight.float(), EPSILON).to(
-        x.dtype
-    )
+def modulate(x: Tensor, gains: Tensor, shifts: Tensor) -> Tensor:
+    return layer_norm(x.float(), 1 + gains.float(), shifts.float()).to(x.dtype)
 
 
-def modulate_by_formula(x: Tensor, weight: Tensor) -> Tensor:
+def modulate_by_formula(x: Tensor, gains: Tensor, shifts: Tensor) -> Tensor:
     out = torch.empty_like(x)
-    call("fusions.cu", "modulate", out, x, weight, weight, *x.shape, ctypes.c_float(EPSILON))
+    call("fusions.cu", "modulate", out, x, gains, shifts, *x.shape, ctypes.c_float(EPSILON))
     return out
 
 
@@ -87,33 +91,28 @@ def smooth_int8_by_formula(x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     return out, scales
 
 
-def agree(actual: Tensor, expected: Tensor, relative: float = 0.02, absolute: float = 1e-12) -> bool:
-    # In parts, since the largest cases would not fit in f32.
-    parts = zip(actual.flatten().split(1 << 26), expected.flatten().split(1 << 26), strict=True)
-    return all(torch.allclose(a.float(), e.float(), rtol=relative, atol=absolute) for a, e in parts)
-
-
 def is_routed(outputs: list[Tensor], x: Tensor) -> bool:
     weights, experts = outputs
-    return agree(weights, topk_softmax(x)[0]) and agree(
-        weights, torch.softmax(x, -1).gather(-1, experts.long())
+    return (
+        agree(weights, topk_softmax(x)[0])
+        and are_distinct_columns(experts, x.shape[-1])
+        and agree(weights, torch.softmax(x, -1).gather(-1, experts.long()))
     )
 
 
-def is_quantized(outputs: list[Tensor], x: Tensor) -> bool:
-    values, scales = quantize_fp8(x)
-    return agree(outputs[0], values, 0.13, 2**-9) and agree(outputs[1], scales)
-
-
 def is_smoothed(outputs: list[Tensor], x: Tensor, weight: Tensor) -> bool:
-    values, scales = smooth_int8(x, weight)
-    return agree(outputs[0], values, 0, 1) and agree(outputs[1], scales)
-
-
-def stands_for(outputs: list[Tensor], expected: Tensor) -> bool:
-    """With a scale for every 128 values, or one for all."""
     values, scales = outputs
-    return agree(values.unflatten(-1, (-1, 128)).float() * scales.unsqueeze(-1), expected, 0.09, 2e-4)
+    smoothed = x.float() * weight.float()
+    right_scales = smoothed.abs().amax(-1) / 127
+    return agree(scales, right_scales) and agree(values, smoothed / right_scales[..., None], 0, 0.501)
+
+
+def normed_residual(_: Tensor, residual: Tensor, weight: Tensor) -> Tensor:
+    return rms_norm(residual, weight)
+
+
+def add_to_residual(x: Tensor, residual: Tensor, _: Tensor) -> None:
+    residual.add_(x)
 
 
 def scatter_rows(pool: Tensor, indices: Tensor, rows: Tensor) -> tuple[()]:
@@ -121,8 +120,9 @@ def scatter_rows(pool: Tensor, indices: Tensor, rows: Tensor) -> tuple[()]:
     return ()
 
 
-def holds_rows(pools: Tensor, indices: Tensor, rows: Tensor) -> bool:
-    return all(torch.equal(pool[slots], each) for pool, slots, each in zip(pools, indices, rows, strict=True))
+def is_gathered(outputs: list[Tensor], pools: Tensor, indices: Tensor) -> bool:
+    rows = torch.stack([pool[slots] for pool, slots in zip(pools, indices, strict=True)])
+    return bool(torch.equal(outputs[0], rows))
 
 
 @dataclass(frozen=True)
@@ -137,88 +137,106 @@ class Case:
 class Kernel:
     ours: Callable[..., Any]
     pytorch: Callable[..., Any]
-    # Takes the stacked outputs of all input sets, then the inputs as they are afterwards.
-    is_right: Callable[..., bool]
-    # Each a "matrix" of the case's shape, a "pool" of such rows, or "indices" into that.
+    # Takes the stacked outputs of all input sets, and then the inputs as they must be afterwards.
+    has_right_outputs: Callable[..., bool]
+    # The kinds of input, which `make_input` describes.
     inputs: tuple[str, ...] = ("matrix",)
-    has_weight: bool = False
+    # How many vectors follow the inputs. Each has a value for every column, and all sets share it.
+    weights: int = 0
+    # What one call does to its inputs.
+    update: Callable[..., Any] = lambda *inputs: None
     # How often a matrix's bytes are read or written, apart from the outputs.
     passes: int = 1
 
     @property
     def all_inputs(self) -> list[str]:
-        return [*self.inputs, *["weight"] * self.has_weight]
+        return [*self.inputs, *["weight"] * self.weights]
+
+    def is_right(
+        self, outputs: list[Tensor], before: list[list[Tensor]], after: list[list[Tensor]], calls: int
+    ) -> bool:
+        """Whether `calls` calls on each set of `before` must give these outputs, and leave `after`."""
+        expected = [[each.clone() for each in inputs] for inputs in before]
+        for inputs in expected * calls:
+            self.update(*inputs)
+        pairs = zip(itertools.chain(*after), itertools.chain(*expected), strict=True)
+        if not all(torch.equal(*pair) for pair in pairs):
+            return False
+        count = len(self.inputs)
+        stacked = [torch.stack([inputs[i] for inputs in expected]) for i in range(count)]
+        return self.has_right_outputs(outputs, *stacked, *expected[0][count:])
 
 
-def make_input(kind: str, case: Case, fill: Callable[..., Tensor]) -> Tensor:
+def make_input(kind: str, case: Case, fill: Callable[..., Tensor], device: str = "cuda") -> Tensor:
+    """A "matrix" of the case's shape, a "pool" of such rows, "indices" into that, or a "weight".
+
+    Normal rows are already nearly normalised, so a norm that did nothing would pass on them. The rows of an
+    "uneven" matrix each have their own mean and deviation.
+    """
     pool_rows = POOL_BYTES // (case.columns * case.dtype.itemsize)
     if kind == "indices":
-        return torch.randperm(pool_rows)[: case.rows].to("cuda")
-    rows = {"matrix": [case.rows], "pool": [pool_rows], "weight": []}[kind]
-    return fill((*rows, case.columns), dtype=case.dtype, device="cuda")
+        return torch.randperm(pool_rows)[: case.rows].to(device)
+    rows = {"matrix": [case.rows], "uneven": [case.rows], "pool": [pool_rows], "weight": []}[kind]
+    values = fill((*rows, case.columns), dtype=case.dtype, device=device)
+    if kind == "uneven":
+        deviations, means = torch.rand(2, case.rows, 1, device=device)
+        values.mul_(2 + 2 * deviations).add_(0.5 + means)
+    return values
 
 
 KERNELS = {
     "rms_norm": Kernel(
         lambda x, weight: ops.rms_norm(x, weight, EPSILON),
         rms_norm,
-        lambda outputs, x, weight: agree(outputs[0], rms_norm(x, weight)),
-        has_weight=True,
+        matches(rms_norm),
+        inputs=("uneven",),
+        weights=1,
     ),
     "add_rms_norm": Kernel(
         lambda x, residual, weight: ops.add_rms_norm(x, residual, weight, EPSILON),
         add_rms_norm,
-        lambda outputs, x, residual, weight: agree(outputs[0], rms_norm(residual, weight), 0.03),
-        inputs=("matrix", "matrix"),
-        has_weight=True,
+        matches(normed_residual),
+        inputs=("uneven", "uneven"),
+        weights=1,
+        update=add_to_residual,
         passes=3,
     ),
     "add_rms_norm_fp8": Kernel(
         lambda x, residual, weight: ops.add_rms_norm_fp8(x, residual, weight, EPSILON),
         add_rms_norm_fp8,
-        lambda outputs, x, residual, weight: stands_for(outputs, rms_norm(residual, weight)),
-        inputs=("matrix", "matrix"),
-        has_weight=True,
+        matches_in_fp8(normed_residual),
+        inputs=("uneven", "uneven"),
+        weights=1,
+        update=add_to_residual,
         passes=3,
     ),
     "layer_norm": Kernel(
-        lambda x, weight: ops.layer_norm(x, weight, weight, EPSILON),
+        lambda x, weight, bias: ops.layer_norm(x, weight, bias, EPSILON),
         layer_norm,
-        lambda outputs, x, weight: agree(outputs[0], layer_norm(x, weight), absolute=1e-4),
-        has_weight=True,
+        matches(layer_norm, absolute=1e-4),
+        inputs=("uneven",),
+        weights=2,
     ),
-    "silu_mul": Kernel(
-        lambda x: ops.silu_mul(x),
-        gated(functional.silu),
-        lambda outputs, x: agree(outputs[0], gated(functional.silu)(x)),
-    ),
+    "silu_mul": Kernel(lambda x: ops.silu_mul(x), gated(functional.silu), matches(gated(functional.silu))),
     "silu_mul_fp8": Kernel(
         lambda x: ops.silu_mul_fp8(x),
         lambda x: quantize_fp8(gated(functional.silu)(x)),
-        lambda outputs, x: stands_for(outputs, gated(functional.silu)(x)),
+        matches_in_fp8(gated(functional.silu)),
     ),
     "gelu_mul": Kernel(
-        lambda x: ops.gelu_mul(x),
-        gated(functional.gelu),
-        lambda outputs, x: agree(outputs[0], gated(functional.gelu)(x), absolute=1e-5),
+        lambda x: ops.gelu_mul(x), gated(functional.gelu), matches(gated(functional.gelu), absolute=1e-5)
     ),
+    # Eager PyTorch rounds the capped logits to bf16, which moves the largest by up to 0.15.
     "soft_cap_log_softmax": Kernel(
-        soft_cap_by_formula, soft_cap, lambda outputs, x: agree(outputs[0], soft_cap(x))
+        soft_cap_by_formula, soft_cap, matches(soft_cap, absolute=0.2), inputs=("uneven",)
     ),
     "modulated_norm": Kernel(
-        modulate_by_formula,
-        modulate,
-        lambda outputs, x, weight: agree(outputs[0], modulate(x, weight), absolute=1e-4),
-        has_weight=True,
+        modulate_by_formula, modulate, matches(modulate, absolute=1e-4), inputs=("uneven",), weights=2
     ),
-    "smoothed_int8": Kernel(smooth_int8_by_formula, smooth_int8, is_smoothed, has_weight=True),
-    "softmax": Kernel(
-        lambda x: ops.softmax(x, 1.0),
-        lambda x: torch.softmax(x, -1),
-        lambda outputs, x: agree(outputs[0], torch.softmax(x, -1)),
-    ),
+    "smoothed_int8": Kernel(smooth_int8_by_formula, smooth_int8, is_smoothed, weights=1),
+    "softmax": Kernel(lambda x: ops.softmax(x, 1.0), softmax, matches(softmax)),
     "topk_softmax": Kernel(lambda x: ops.topk_softmax(x, top_k_of(x), False), topk_softmax, is_routed),
-    "quantize_fp8": Kernel(lambda x: ops.quantize_fp8(x), quantize_fp8, is_quantized),
+    "quantize_fp8": Kernel(lambda x: ops.quantize_fp8(x), quantize_fp8, matches_in_fp8(lambda x: x)),
     "transpose": Kernel(
         lambda x: ops.transpose(x),
         lambda x: x.t().clone(memory_format=torch.contiguous_format),
@@ -228,14 +246,15 @@ KERNELS = {
     "gather_rows_operator": Kernel(
         lambda pool, indices: ops.gather_rows(pool, indices),
         lambda pool, indices: pool.index_select(0, indices),
-        lambda outputs, pool, indices: holds_rows(pool, indices, outputs[0]),
+        is_gathered,
         inputs=("pool", "indices"),
     ),
     "scatter_rows_operator": Kernel(
         lambda pool, indices, rows: ops.scatter_rows(pool, indices, rows) or (),
         scatter_rows,
-        lambda outputs, pool, indices, rows: holds_rows(pool, indices, rows),
+        lambda outputs, *inputs: not outputs,
         inputs=("pool", "indices", "matrix"),
+        update=scatter_rows,
         passes=2,
     ),
 }

@@ -1,12 +1,14 @@
 """Times the ready kernels beside eager PyTorch, torch.compile, a device copy and any peers, in CUDA graphs.
 
-A peer is a Python file with a `NAME`, and `ROUTES`, which lists its ways to do some of the benchmarks in
-kernel_cases.py. Each is called as a `Kernel`'s functions are. The fastest that is right counts.
+A peer is a Python file like those in bench/peers/. It has a `NAME`, and `ROUTES`, which lists its ways to do
+some of the benchmarks in kernel_cases.py. Each is called as a `Kernel`'s functions are, and may raise
+NotImplementedError. The fastest that is right counts.
 
 Compiling takes far longer than timing, so several processes compile at once, and take turns on the GPU.
 """
 
 import argparse
+import itertools
 import multiprocessing
 import os
 import runpy
@@ -15,7 +17,7 @@ from multiprocessing.synchronize import Lock
 from typing import Any
 
 import torch
-from graph_timing import as_list, count_sets, record, time_calls
+from graph_timing import CallGraph, as_list, count_sets, record
 from kernel_cases import CASES, KERNELS, Case, make_input
 
 turn_on_gpu: Lock
@@ -25,7 +27,8 @@ peers: list[dict[str, Any]]
 def time_copy(traffic: int, count: int) -> float:
     """A copy that reads and writes `traffic` bytes in all."""
     buffers = torch.randint(256, (count, 2, -(-traffic // 1024) * 512), dtype=torch.uint8, device="cuda")
-    return time_calls(lambda to, source: [to.copy_(source)[:0]], [list(pair) for pair in buffers])[0]
+    graph = CallGraph(lambda to, source: [to.copy_(source)[:0]], [list(pair) for pair in buffers])
+    return graph.nanoseconds_per_call()
 
 
 def compile_then_take_turn(graph: Any, inputs: list[Any]) -> Any:
@@ -39,22 +42,29 @@ def time_case(case: Case, compiled: Callable[..., Any]) -> dict[str, float]:
     kernel = KERNELS[case.kernel]
     matrix_bytes = case.rows * case.columns * case.dtype.itemsize
     count = count_sets(matrix_bytes)
-    weights = [make_input("weight", case, torch.randn)] * kernel.has_weight
+    weights = [make_input("weight", case, torch.randn) for _ in range(kernel.weights)]
+    inputs = [[make_input(kind, case, torch.randn) for kind in kernel.inputs] for _ in range(count)]
+    sets = [[*each, *weights] for each in inputs]
+    originals = [[each.clone() for each in one_set] for one_set in sets]
     times: dict[str, float] = {}
     routes = [("warpwise", kernel.ours), ("pytorch", kernel.pytorch), ("torch.compile", compiled)]
     routes += [(peer["NAME"], route) for peer in peers for route in peer["ROUTES"].get(case.kernel, [])]
     for name, function in routes:
-        # Fresh for each, since some calls write their inputs.
-        inputs = [[make_input(kind, case, torch.randn) for kind in kernel.inputs] for _ in range(count)]
-        sets = [[*each, *weights] for each in inputs]
-        nanoseconds, outputs = time_calls(function, sets)
-        if kernel.is_right(outputs, *map(torch.stack, zip(*inputs, strict=True)), *weights):
+        try:
+            graph = CallGraph(function, sets)
+        except NotImplementedError:
+            continue
+        nanoseconds = graph.nanoseconds_per_call()
+        # Some calls write their inputs, so the check starts again from known values.
+        for each, original in zip(itertools.chain(*sets), itertools.chain(*originals), strict=True):
+            each.copy_(original)
+        if kernel.is_right(graph.fresh_outputs(), originals, sets, graph.calls_per_set):
             times[name] = min(nanoseconds, times.get(name, nanoseconds))
         elif name == "warpwise":
             raise RuntimeError(f"{name} is wrong in {case}")
         else:
-            print(f"{name} is wrong in {case}, and is left out")
-        del outputs
+            print(f"A route of {name} is wrong in {case}, and is left out")
+        del graph
     traffic = kernel.passes * matrix_bytes + sum(each.nbytes for each in as_list(kernel.ours(*sets[0])))
     return {"copy": time_copy(traffic, count), **times}
 

@@ -1,31 +1,42 @@
-"""Times top_k, sample and route_grouped beside eager PyTorch, a bare read of the logits, and any other peer.
+"""Times top_k, sample and route_grouped beside eager PyTorch, a bare read of the logits, and any peers.
 
-A peer is a Python file with a `NAME`, and `ROUTES`, which lists its ways to do some of the benchmarks in
-sampling_cases.py. Each is called as a `Job`'s functions are, and may raise NotImplementedError. The fastest
-that is right counts.
+A peer is a Python file like those in bench/peers/. It has a `NAME`, and `ROUTES`, which lists its ways to do
+some of the benchmarks in sampling_cases.py. Each is called as a `Job`'s functions are, and may raise
+NotImplementedError. The fastest that is right counts. A peer may also have `ROUTES_FROM_PROBABILITIES`. Those
+are given the softmax of the logits for free, and are recorded apart.
 """
 
 import argparse
 import ctypes
 import runpy
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 import torch
-from graph_timing import count_sets, record, time_calls
+from graph_timing import CallGraph, count_sets, record
 from own_kernels import call
-from sampling_cases import JOBS, ROUTER_LOGITS, VOCABULARY_LOGITS, Logits
+from sampling_cases import JOBS, ROUTER_LOGITS, Logits, Route
 from torch import Tensor
 
-Route = Callable[[Tensor, Tensor], Any]
+Sets = list[list[Tensor]]
 
 
-def read(logits: Tensor, _: Tensor) -> Tensor:
-    call("read.cu", "read_bytes", logits, ctypes.c_int64(logits.nbytes))
-    return logits[:0]
+def time_read(sets: Sets) -> float:
+    checksum = torch.zeros(1, dtype=torch.int32, device="cuda")
+
+    def read(data: Tensor, mask: int) -> tuple[()]:
+        call("read.cu", "read_bytes", data, ctypes.c_int64(data.nbytes), mask, checksum)
+        return ()
+
+    # The kernel reads whole pieces of 16 bytes.
+    words = torch.randint(2**31, (sets[0][0].nbytes // 16 * 4,), dtype=torch.int32, device="cuda")
+    read(words, 0)
+    if int(words.sum() - checksum) % 2**32:
+        raise RuntimeError("the kernel that only reads has missed some of its input")
+    return CallGraph(lambda logits, _: read(logits, -1), sets).nanoseconds_per_call()
 
 
-def make_sets(shape: Logits) -> list[list[Tensor]]:
+def make_sets(shape: Logits) -> Sets:
     def companion() -> Tensor:
         if shape in ROUTER_LOGITS:
             return torch.randn(shape.columns, device="cuda") / 10
@@ -34,34 +45,36 @@ def make_sets(shape: Logits) -> list[list[Tensor]]:
     return [[shape.make(), companion()] for _ in range(count_sets(shape.make().nbytes))]
 
 
-def time_best(benchmark: str, routes: list[Route], sets: list[list[Tensor]], replays: int) -> float | None:
-    times = []
-    for route in routes:
+def routes_of(benchmark: str, sets: Sets, peers: list[dict[str, Any]]) -> Iterator[tuple[str, Route, Sets]]:
+    yield "warpwise", JOBS[benchmark].ours, sets
+    yield "pytorch", JOBS[benchmark].pytorch, sets
+    for peer in peers:
+        for route in peer["ROUTES"].get(benchmark, []):
+            yield peer["NAME"], route, sets
+        for route in peer.get("ROUTES_FROM_PROBABILITIES", {}).get(benchmark, []):
+            given = [[logits.softmax(-1, dtype=torch.float32), seeds] for logits, seeds in sets]
+            yield f"{peer['NAME']}_given_probabilities", route, given
+
+
+def measure(benchmark: str, shape: Logits, sets: Sets, peers: list[dict[str, Any]]) -> dict[str, float]:
+    logits, companions = zip(*sets, strict=True)
+    if shape in ROUTER_LOGITS:
+        companions = tuple(bias.expand(shape.rows, -1) for bias in companions)
+    is_right = JOBS[benchmark].make_check(torch.cat(logits), torch.cat(companions))
+    times: dict[str, float] = {}
+    for name, route, inputs in routes_of(benchmark, sets, peers):
         try:
-            nanoseconds, outputs = time_calls(route, sets, replays)
+            graph = CallGraph(route, inputs)
         except NotImplementedError:
             continue
-        if all(JOBS[benchmark].is_right([each[i] for each in outputs], *sets[i]) for i in {0, len(sets) - 1}):
-            times.append(nanoseconds)
-    return min(times, default=None)
-
-
-def measure(
-    benchmark: str, shape: Logits, sets: list[list[Tensor]], peer: dict[str, Any]
-) -> dict[str, float]:
-    job = JOBS[benchmark]
-    routes = {"warpwise": [job.ours], "pytorch": [job.pytorch]}
-    if benchmark in peer.get("ROUTES", {}):
-        routes[peer["NAME"]] = peer["ROUTES"][benchmark]
-    times = {}
-    for name, ways in routes.items():
         # PyTorch takes up to a hundred times as long, so it gets fewer replays.
-        if (best := time_best(benchmark, ways, sets, 4 if name == "pytorch" else 12)) is not None:
-            times[name] = best
+        nanoseconds = graph.nanoseconds_per_call(4 if name == "pytorch" else 12)
+        if is_right([each.flatten(0, 1) for each in graph.fresh_outputs()], name == "warpwise"):
+            times[name] = min(nanoseconds, times.get(name, nanoseconds))
         elif name == "warpwise":
             raise RuntimeError(f"warpwise is wrong in {benchmark} of {shape}")
         else:
-            print(f"{name} has no right route for {benchmark} of {shape}, and is left out")
+            print(f"A route of {name} is wrong in {benchmark} of {shape}, and is left out")
     return times
 
 
@@ -71,21 +84,18 @@ def main() -> None:
     )
     parser.add_argument("folder", help="where the results are kept")
     parser.add_argument("benchmarks", nargs="*", help=f"any of: {' '.join(JOBS)}")
-    parser.add_argument("--peer", metavar="FILE")
+    parser.add_argument("--peer", metavar="FILE", action="append", default=[])
     arguments = parser.parse_args()
     if unknown := set(arguments.benchmarks) - set(JOBS):
         parser.error(f"no benchmark is called {', '.join(unknown)}; there are: {' '.join(JOBS)}")
-    peer = runpy.run_path(arguments.peer) if arguments.peer else {}
+    peers = [runpy.run_path(file) for file in arguments.peer]
     lines: dict[str, list[str]] = {name: [] for name in arguments.benchmarks or JOBS}
     with torch.cuda.stream(torch.cuda.Stream()):
-        for shape in [*ROUTER_LOGITS, *VOCABULARY_LOGITS]:
-            wanted = [name for name in lines if (name == "route_grouped") == (shape in ROUTER_LOGITS)]
-            if not wanted:
-                continue
+        for shape in dict.fromkeys(shape for name in lines for shape in JOBS[name].shapes):
             sets = make_sets(shape)
-            read_time = time_calls(read, sets)[0]
-            for name in wanted:
-                times = {"read": read_time, **measure(name, shape, sets, peer)}
+            read_time = time_read(sets)
+            for name in (name for name in lines if shape in JOBS[name].shapes):
+                times = {"read": read_time, **measure(name, shape, sets, peers)}
                 print(
                     f"{name:19} {shape!s:19}",
                     *(f"{who} {ns / 1000:8.2f}" for who, ns in times.items()),
