@@ -50,22 +50,18 @@ analyser::analyser(machine::context& where, const report::settings& chosen, find
   if (!chosen.kernel_pattern.empty()) kernel_pattern_.emplace(chosen.kernel_pattern);
 }
 
-task& analyser::start_task(std::string name, const report::submission& sent, const clock& before) {
+task& analyser::add_task(std::string name, const report::submission& sent, const clock& before) {
   task& fresh = past_.add_task();
   fresh.name = std::move(name);
   static_cast<report::submission&>(fresh) = sent;
   fresh.start = fresh.at_trigger = before;
-  while (fresh.timeline < timelines_.size() &&
-         before.time_of(key::of_timeline(fresh.timeline)) < timelines_[fresh.timeline])
-    ++fresh.timeline;
-  if (fresh.timeline == timelines_.size()) timelines_.push_back(0);
-  fresh.sequence = ++timelines_[fresh.timeline];
   accesses_.on_task_start(fresh);
   return fresh;
 }
 
 task& analyser::start_launch(machine::launch& l, const clock& before, bool overlaps) {
-  task& fresh = start_task(l.program.name, l.submission(), before);
+  task& fresh = add_task(l.program.name, l.submission(), before);
+  timelines_.add(fresh);
   fresh.may_wait_for_others = l.program.polls_global_memory;
   fresh.shape = l;
   fresh.launch = &l;
@@ -83,47 +79,41 @@ clock analyser::finish(task& done) {
   return after;
 }
 
-u32 analyser::start_host_task(const char* name, const report::submission& sent, const clock& before) {
-  task& fresh = start_task(name, sent, before);
-  fresh.is_hosts = true;
+u32 analyser::add_host_actor(task& own) {
+  own.is_hosts = true;
   return past_.add_actor(
-      {.task = &fresh, .block = past_.next_actor(), .cluster = past_.next_actor(), .finished = true});
+      {.task = &own, .block = past_.next_actor(), .cluster = past_.next_actor(), .finished = true});
 }
 
 clock analyser::run_host_task(const char* name, const report::submission& sent,
                               const host::call_stack& called_from, const clock& before,
                               std::span<const host_range> ranges) {
-  const bool follows_all = knows_all_tasks(before);
-  const u32 number = start_host_task(name, sent, before);
+  task& copy = add_task(name, sent, before);
+  const bool follows_all = timelines_.add(copy);
+  const u32 number = add_host_actor(copy);
   for (const host_range& each : ranges) {
     const u32 site = past_.site_of_host({.writes = each.writes, .lifetime = each.lifetime}, called_from);
     accesses_.on_host_range(number, site, each, follows_all);
   }
-  task& copy = *past_.actor_of(number).task;
   return copy.after = finish(copy);
 }
 
-void analyser::run_host_access(u32 site, const host_range& range) {
-  const u32 number = start_host_task(report::host_thread, {}, host);
-  accesses_.on_host_range(number, site, range, false);
-  host = finish(*past_.actor_of(number).task);
+clock analyser::run_host_access(u32 site, const host_range& range, bool is_in_host_function) {
+  task& access = add_task(report::host_thread, {}, host);
+  timelines_.add_host_access(access, is_in_host_function);
+  accesses_.on_host_range(add_host_actor(access), site, range, false);
+  host = finish(access);
   if (range.writes) hosts().on_write(range.address, range.bytes);
+  return {key::of_timeline(access.timeline), access.sequence};
 }
 
-bool analyser::knows_all_tasks(const clock& known) const {
-  for (u32 i = 0; i < timelines_.size(); ++i) {
-    if (known.time_of(key::of_timeline(i)) < timelines_[i]) return false;
-  }
-  return true;
-}
-
-void analyser::forget_if_settled() {
-  if (!knows_all_tasks(host)) return;
-  clock settled;
-  for (u32 i = 0; i < timelines_.size(); ++i) settled.join({key::of_timeline(i), timelines_[i]});
-  host = settled;
+bool analyser::forget_if_settled() {
+  if (!is_settled()) return false;
+  host = {};
+  timelines_.forget();
   accesses_.forget_global_memory();
   past_.forget_tasks();
+  return true;
 }
 
 void analyser::abandon(const task& dropped) {

@@ -8,6 +8,7 @@
 #include "analysis/host_range.hpp"
 #include "analysis/mbarrier_rules.hpp"
 #include "analysis/tensor_map_rules.hpp"
+#include "analysis/timelines.hpp"
 #include "analysis/undefined_values.hpp"
 #include "analysis/warpgroup_rules.hpp"
 #include "report/settings.hpp"
@@ -27,16 +28,17 @@ class analyser : public machine::observer {
   clock finish(task& done);
   clock run_host_task(const char* name, const report::submission& sent, const host::call_stack& called_from,
                       const clock& before, std::span<const host_range> ranges);
-  /// A host thread's own, which work that has yet to run may race with.
-  void run_host_access(u32 site, const host_range& range);
+  /// A host thread's own, which work that has yet to run may race with. Returns a clock that knows of the access, and of
+  /// nothing else but earlier accesses of its kind.
+  clock run_host_access(u32 site, const host_range& range, bool is_in_host_function = false);
 
   host_rules& hosts() { return accesses_.hosts(); }
   unwritten_memory& unwritten() { return unwritten_; }
 
   /// The host knows of every task that has started.
-  bool is_settled() const { return knows_all_tasks(host); }
-  /// Call it when no task is pending: if the host knows of them all, they can be forgotten.
-  void forget_if_settled();
+  bool is_settled() { return timelines_.are_all_known_to(host); }
+  /// Call it when no task is pending: if the host knows of them all, they can be forgotten. Returns whether they were.
+  bool forget_if_settled();
 
   /// The launch has been dropped with its blocks unfinished.
   void abandon(const task& dropped);
@@ -88,9 +90,8 @@ class analyser : public machine::observer {
   }
 
  private:
-  bool knows_all_tasks(const clock& known) const;
-  task& start_task(std::string name, const report::submission& sent, const clock& before);
-  u32 start_host_task(const char* name, const report::submission& sent, const clock& before);
+  task& add_task(std::string name, const report::submission& sent, const clock& before);
+  u32 add_host_actor(task& own);
   void check_copy(const machine::copy_event& copy, std::span<const machine::byte_range> sources,
                   std::span<const machine::byte_range> destinations);
 
@@ -108,8 +109,7 @@ class analyser : public machine::observer {
 
   /// By first actor.
   std::map<u32, cluster_state> clusters_;
-  /// The last sequence number on each. A task goes on one whose tasks are all before it.
-  std::vector<u32> timelines_;
+  timelines timelines_;
 };
 
 }  // namespace checker::analysis

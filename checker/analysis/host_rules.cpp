@@ -38,7 +38,7 @@ void host_rules::for_each_unordered(const current_access& now, u64 address, u64 
     return found.relation == relation::unordered;
   };
   past_.actor_of(actor_).task->start = now.known.order;
-  wide_.for_each_unknown(*now.who.task, address, bytes, visit_if_unordered);
+  wide_.for_each_unknown(*now.who.task, address, bytes, visit_if_unordered, now.how.writes);
   global_shadow::for_each_page(address, bytes, [&](u64 start, u64 count) {
     if (!memory_.has_page(start) || memory_.at(start).for_each_in_runs(start, count, visit_if_unordered))
       return;

@@ -1,6 +1,7 @@
 #include "analysis/races.hpp"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 #include <tuple>
 
@@ -8,6 +9,7 @@ namespace checker::analysis {
 namespace {
 
 constexpr std::size_t least_to_compact = 16;
+constexpr std::size_t least_to_park = 16;
 
 bool conflict(const traits& a, const traits& b) { return a.writes || b.writes; }
 
@@ -19,6 +21,47 @@ bool same_moment(const record& a, const record& b) { return a.only(0) == b.only(
 
 /// A block that ended without a word to anyone is known only with its task.
 bool is_silent(const actor& who) { return who.finished && !who.has_published; }
+
+// Any number of streams may read one cell, or add to it, with no order between them. So that each new access does not
+// visit all the earlier ones, the groups of finished tasks are parked at the front of the crowd. The parked groups are
+// either all reads, or all atomic writes that are morally strong with each other, so the first one tells whether an
+// access is harmless to them all. A parked group is marked as seen by its own task, which is true of no other group.
+bool is_parked(const access_group& group) { return group.seen_by == group.task; }
+
+std::size_t count_parked(const crowd& all) {
+  if (all.groups.empty() || !is_parked(all.groups[0])) [[likely]]
+    return 0;
+  return std::ranges::partition_point(all.groups, is_parked) - all.groups.begin();
+}
+
+/// Among parked groups, a task's weak read stands for the same read by the earlier tasks of its timeline.
+void drop_repeated_reads(crowd& all) {
+  std::map<std::pair<u32, traits>, u32> latest;
+  for (const access_group& each : all.groups | std::views::take_while(is_parked)) {
+    u32& sequence = latest[{each.task->timeline, each.how}];
+    sequence = std::max(sequence, each.task->sequence);
+  }
+  std::erase_if(all.groups, [&](const access_group& each) {
+    return is_parked(each) && !each.how.strong &&
+           each.task->sequence < latest[{each.task->timeline, each.how}];
+  });
+}
+
+void park(crowd& all, const current_access& now) {
+  const std::size_t parked = count_parked(all);
+  const std::span unparked = std::span(all.groups).subspan(parked);
+  const bool parks_writes = is_parked(all.groups[0]) ? all.groups[0].how.writes : now.how.writes;
+  const int device = is_parked(all.groups[0]) ? all.groups[0].task->device : now.who.task->device;
+  for (access_group& each : unparked) {
+    if (each.task == now.who.task || each.task->launch != nullptr || each.how.writes != parks_writes)
+      continue;
+    if (!parks_writes || (may_be_morally_strong(each.how, now.how) &&
+                          each.how.scope >= memory_scope::device && each.task->device == device))
+      each.seen_by = each.task;
+  }
+  std::ranges::stable_partition(unparked, is_parked);
+  if (std::bit_width(count_parked(all)) != std::bit_width(parked)) drop_repeated_reads(all);
+}
 
 }  // namespace
 
@@ -158,36 +201,54 @@ bool race_detector::check_group(const crowd& all, access_group& group, const cur
   return all_known && replaces;
 }
 
+std::size_t race_detector::pass_parked(crowd& all, const current_access& now) const {
+  const std::size_t parked = count_parked(all);
+  if (parked == 0) return 0;
+  const access_group& first = all.groups[0];
+  const bool is_harmless = first.how.writes ? now.how.scope >= memory_scope::device &&
+                                                  first.task->device == now.who.task->device &&
+                                                  may_be_morally_strong(first.how, now.how)
+                                            : !now.how.writes;
+  if (is_harmless) return parked;
+  for (access_group& each : std::span(all.groups).first(parked)) each.seen_by = nullptr;
+  return 0;
+}
+
 void race_detector::check_crowd(crowd& all, const current_access& now, u64 address) {
+  const std::size_t parked = pass_parked(all, now);
+  const std::span unparked = std::span(all.groups).subspan(parked);
   // The usual crowd: many read what at most an earlier task wrote.
   const auto is_settled = [&](const access_group& each) {
     return each.task == now.who.task ? !each.how.writes : each.how.writes && each.seen_by == now.who.task;
   };
-  if (!now.how.writes && std::ranges::all_of(all.groups, is_settled)) {
+  if (!now.how.writes && std::ranges::all_of(unparked, is_settled)) {
     // Whatever would race with this read also races with the same read by a silent block.
     const auto stands_in = [&](const access_group& each) {
       const record& last = each.entries.back().what;
       return each.task == now.who.task && last.site == now.what.site && is_silent(past_.actor_of(last.actor));
     };
-    if (now.how.strong || std::ranges::none_of(all.groups, stands_in)) remember(all, now.what, &now);
+    if (now.how.strong || std::ranges::none_of(unparked, stands_in)) remember(all, now.what, &now);
     return;
   }
 
   // Nothing is dropped until all are checked, since one group may have observed another.
   std::vector<std::size_t> needless;
-  for (std::size_t i = 0; i < all.groups.size(); ++i) {
+  for (std::size_t i = parked; i < all.groups.size(); ++i) {
     if (check_group(all, all.groups[i], now, address)) needless.push_back(i);
   }
   for (const std::size_t each : std::views::reverse(needless))
     all.groups.erase(all.groups.begin() + static_cast<std::ptrdiff_t>(each));
+  const std::size_t groups_before = all.groups.size();
   remember(all, now.what, &now);
+  if (all.groups.size() != groups_before && all.groups.size() - parked >= least_to_park) park(all, now);
 }
 
 void race_detector::remember(crowd& all, const record& what, const current_access* now) const {
   const traits& how = past_.traits_of(what);
   const actor& who = past_.actor_of(what.actor);
   const u32 unit = how.strong ? unit_of(who, how.scope) : 0;
-  auto group = std::ranges::find_if(all.groups, [&](const access_group& each) {
+  const auto unparked = all.groups.begin() + static_cast<std::ptrdiff_t>(count_parked(all));
+  auto group = std::find_if(unparked, all.groups.end(), [&](const access_group& each) {
     return each.task == who.task && each.unit == unit &&
            (each.entries.back().what.site == what.site || each.how == how);
   });

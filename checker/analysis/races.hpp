@@ -52,6 +52,8 @@ class race_detector {
  private:
   bool check_alone(cell& c, const current_access& now, u64 address);
   void check_crowd(crowd& all, const current_access& now, u64 address);
+  /// Returns how many groups the access need not look at.
+  std::size_t pass_parked(crowd& all, const current_access& now) const;
   /// Returns whether the group can be forgotten.
   bool check_group(const crowd& all, access_group& group, const current_access& now, u64 address);
 

@@ -6,6 +6,8 @@
 namespace checker::device {
 namespace {
 
+constexpr std::size_t most_streams_ahead_of_junction = 16;
+
 void record_node(stream& s, task work) {
   require(!s.capturing->spoiled, error::capture_invalidated);
   std::vector<graph::node>& nodes = s.capturing->recorded->nodes;
@@ -35,15 +37,15 @@ std::set<std::size_t> stream::frontier() const {
 }
 
 stream_ptr stream_set::create(context& owner, bool is_blocking, int priority) {
-  std::erase_if(created_, [](const stream_ptr& each) { return each.use_count() == 1 && each->is_idle(); });
-  stream& s = *created_.emplace_back(std::make_shared<stream>());
+  const stream_ptr fresh = std::make_shared<stream>();
+  stream& s = *fresh;
   s.owner = &owner;
   s.is_blocking = is_blocking;
   s.priority = priority;
   s.id = next_id_++;
   // A context's first is its default one.
   if (owner.legacy_stream) s.number = ++numbered_;
-  return created_.back();
+  return fresh;
 }
 
 void stream_set::add_implicit_order(stream& s, std::vector<operation_ptr>& after) {
@@ -52,10 +54,19 @@ void stream_set::add_implicit_order(stream& s, std::vector<operation_ptr>& after
     if (s.is_blocking) after.push_back(s.owner->legacy_stream->last);
     return;
   }
-  for (const stream_ptr& each : created_) {
-    if (each->owner != s.owner || !each->is_blocking || each->is_legacy()) continue;
-    forbid_capture(each->capturing, error::capture_implicit);
-    after.push_back(each->last);
+  for (const stream_ptr& each : capturing_) {
+    if (each->owner == s.owner && each->is_blocking) forbid_capture(each->capturing, error::capture_implicit);
+  }
+  for (const stream_ptr& each : recent_[s.owner].ahead_of_legacy) after.push_back(each->last);
+}
+
+void stream_set::note_work(stream& s) {
+  recent_work& recent = recent_[s.owner];
+  if (!std::exchange(s.is_ahead_of_junction, true)) recent.ahead_of_junction.push_back(s.shared_from_this());
+  if (s.is_legacy()) {
+    for (const stream_ptr& each : std::exchange(recent.ahead_of_legacy, {})) each->is_ahead_of_legacy = false;
+  } else if (s.is_blocking && !std::exchange(s.is_ahead_of_legacy, true)) {
+    recent.ahead_of_legacy.push_back(s.shared_from_this());
   }
 }
 
@@ -68,15 +79,19 @@ operation_ptr stream_set::submit(stream& s, task work, std::vector<operation_ptr
     return nullptr;
   }
   add_implicit_order(s, after);
+  note_work(s);
   return s.last = work_.submit(std::move(work), s.last, std::move(after));
 }
 
-std::vector<operation_ptr> stream_set::last_operations(const context& owner) const {
-  std::vector<operation_ptr> ends{owner.before_all_streams};
-  for (const stream_ptr& each : created_) {
-    if (each->owner == &owner) ends.push_back(each->last);
-  }
-  return ends;
+std::vector<operation_ptr> stream_set::last_operations(const context& owner) {
+  recent_work& recent = recent_[&owner];
+  std::vector<operation_ptr> ends{owner.before_all_streams, recent.junction};
+  for (const stream_ptr& each : recent.ahead_of_junction) ends.push_back(each->last);
+  if (recent.ahead_of_junction.size() <= most_streams_ahead_of_junction) return ends;
+  for (const stream_ptr& each : std::exchange(recent.ahead_of_junction, {}))
+    each->is_ahead_of_junction = false;
+  recent.junction = work_.submit({owner.device}, nullptr, std::move(ends));
+  return {recent.junction};
 }
 
 operation_ptr stream_set::end_of(stream& s) {
@@ -109,6 +124,7 @@ void stream_set::wait_for(const stream_ptr& s, const event& e) {
     forbid_capture(s->capturing, error::capture_merge);
     s->capturing = e.captured_in;
     s->capturing->streams.push_back(s);
+    capturing_.push_back(s);
   }
   s->awaited_nodes.insert(e.nodes.begin(), e.nodes.end());
 }
@@ -134,6 +150,7 @@ void stream_set::begin_capture(const stream_ptr& s, capture_mode mode) {
   s->capturing->streams = {s};
   s->capturing->id = next_id_++;
   s->capturing->mode = mode;
+  capturing_.push_back(s);
 }
 
 std::shared_ptr<graph> stream_set::end_capture(stream& s) {
@@ -148,6 +165,7 @@ std::shared_ptr<graph> stream_set::end_capture(stream& s) {
     each->last_node.reset();
     each->awaited_nodes.clear();
   }
+  std::erase_if(capturing_, [](const stream_ptr& each) { return !each->capturing; });
   require(is_own, error::capture_wrong_thread);
   require(!ending->spoiled, error::capture_invalidated);
   require(joined, error::capture_unjoined);
@@ -161,23 +179,22 @@ void stream_set::forbid_capture(const std::shared_ptr<capture>& under_way, error
 }
 
 void stream_set::forbid_strict_capture(capture_mode of_thread) const {
-  for (const stream_ptr& each : created_) {
+  for (const stream_ptr& each : capturing_) {
     const std::shared_ptr<capture>& under_way = each->capturing;
-    if (!under_way || under_way->mode == capture_mode::relaxed || of_thread == capture_mode::relaxed)
-      continue;
+    if (under_way->mode == capture_mode::relaxed || of_thread == capture_mode::relaxed) continue;
     const bool both_global = under_way->mode == capture_mode::global && of_thread == capture_mode::global;
     if (both_global || under_way->thread == std::this_thread::get_id()) forbid_capture(under_way);
   }
 }
 
 bool stream_set::would_join_capture(const stream& s) const {
-  return s.is_legacy() && std::ranges::any_of(created_, [&](const stream_ptr& each) {
-           return each->owner == s.owner && each->is_blocking && each->capturing;
+  return s.is_legacy() && std::ranges::any_of(capturing_, [&](const stream_ptr& each) {
+           return each->owner == s.owner && each->is_blocking;
          });
 }
 
 void stream_set::forbid_any_capture(const context& owner) const {
-  for (const stream_ptr& each : created_) {
+  for (const stream_ptr& each : capturing_) {
     if (each->owner == &owner) forbid_capture(each->capturing);
   }
 }

@@ -1,6 +1,7 @@
 // Streams, events and graphs: which earlier tasks a new one must wait for.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <thread>
@@ -35,7 +36,7 @@ struct capture {
   bool ended = false;
 };
 
-struct stream {
+struct stream : std::enable_shared_from_this<stream> {
   context* owner = nullptr;
   /// Whether it and its context's legacy stream wait for each other.
   bool is_blocking = true;
@@ -44,6 +45,9 @@ struct stream {
   /// As a report counts them.
   machine::u64 number = 0;
   operation_ptr last;
+  /// Whether it is in the lists of these names in `stream_set`.
+  bool is_ahead_of_legacy = false;
+  bool is_ahead_of_junction = false;
 
   std::shared_ptr<capture> capturing;
   /// What the next captured task will wait for.
@@ -52,7 +56,6 @@ struct stream {
 
   int device() const { return owner->device; }
   bool is_legacy() const { return this == owner->legacy_stream.get(); }
-  bool is_idle() const { return !last || last->done; }
   std::set<std::size_t> frontier() const;
 };
 
@@ -83,8 +86,8 @@ class stream_set {
   /// Returns null if the stream is capturing.
   operation_ptr submit(stream& s, task work, std::vector<operation_ptr> after = {});
 
-  /// The end of each of the context's streams, destroyed ones included.
-  std::vector<operation_ptr> last_operations(const context& owner) const;
+  /// Operations that together come after all the work of the context's streams, destroyed ones included.
+  std::vector<operation_ptr> last_operations(const context& owner);
 
   /// A stream's last task. For a legacy stream, a new one if other streams have work that it must wait for.
   operation_ptr end_of(stream& s);
@@ -94,7 +97,7 @@ class stream_set {
   void launch(graph_instance& instance, stream& s);
 
   void begin_capture(const stream_ptr& s, capture_mode mode);
-  static std::shared_ptr<graph> end_capture(stream& s);
+  std::shared_ptr<graph> end_capture(stream& s);
 
   /// For calls that a capture cannot hold: they fail, and spoil it.
   static void forbid_capture(const std::shared_ptr<capture>& under_way,
@@ -106,11 +109,22 @@ class stream_set {
   void forbid_strict_capture(capture_mode of_thread) const;
 
  private:
+  /// The streams of a context that have had work lately, so that no call has to look at all streams.
+  struct recent_work {
+    /// The blocking streams that have had work since the legacy stream last had.
+    std::vector<stream_ptr> ahead_of_legacy;
+    /// It comes after the work of all streams but those that are ahead of it.
+    operation_ptr junction;
+    std::vector<stream_ptr> ahead_of_junction;
+  };
+
   void add_implicit_order(stream& s, std::vector<operation_ptr>& after);
+  void note_work(stream& s);
 
   work_graph& work_;
 
-  std::vector<stream_ptr> created_;
+  std::map<const context*, recent_work> recent_;
+  std::vector<stream_ptr> capturing_;
   unsigned long long next_id_ = 1;
   machine::u64 numbered_ = 0;
 };

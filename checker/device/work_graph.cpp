@@ -10,6 +10,8 @@ namespace {
 
 constexpr machine::u64 nanoseconds_per_task = 1000;
 constexpr machine::u64 grid_workspace_bytes = 64;
+/// A GPU runs no more at once either.
+constexpr std::size_t most_kernels_on_device = 128;
 
 }  // namespace
 
@@ -19,6 +21,7 @@ work_graph::work_graph(machine::context& where, machine::scheduler& kernels, rep
       scheduler_(kernels),
       counters_(counters),
       checks_(checks),
+      slots_(where.model.devices),
       sticky_errors_(where.model.devices, error::none) {}
 
 operation_ptr work_graph::submit(task work, const operation_ptr& previous, std::vector<operation_ptr> after) {
@@ -37,12 +40,11 @@ operation_ptr work_graph::submit(task work, const operation_ptr& previous, std::
     after.push_back(previous);
   }
   for (const operation_ptr& each : after) {
-    if (each) op->before.join(each->after);
+    if (each && !is_known_to_host(*each)) op->before.join(each->after);
     if (!each || each->done) continue;
     each->dependents.push_back(op);
     ++op->unmet;
   }
-  if (op->unmet == 0) active_.push_back(op);
 
   ++pending_;
   if (kernel != nullptr) {
@@ -58,7 +60,17 @@ operation_ptr work_graph::submit(task work, const operation_ptr& previous, std::
       if (machine::allocation* memory = context_.memory.find(each.address)) memory->is_in_use = true;
     }
   }
+  if (op->unmet == 0) make_ready(op);
   return op;
+}
+
+void work_graph::make_ready(operation_ptr op) {
+  if (op->is_kernel) {
+    kernel_slots& slots = slots_[op->work.device];
+    if (slots.taken == most_kernels_on_device) return slots.queue.push_back(std::move(op));
+    ++slots.taken;
+  }
+  active_.push_back(std::move(op));
 }
 
 void work_graph::start_kernel(operation& op, kernel_call& call) {
@@ -108,7 +120,7 @@ void work_graph::start(const operation_ptr& op) {
 void work_graph::release(std::vector<operation_ptr>& waiting, const analysis::clock& known) {
   for (operation_ptr& each : waiting) {
     each->before.join(known);
-    if (--each->unmet == 0) active_.push_back(std::move(each));
+    if (--each->unmet == 0) make_ready(std::move(each));
   }
   waiting.clear();
 }
@@ -132,6 +144,12 @@ void work_graph::retire(operation& op) {
     context_.memory.release(*context_.memory.find(op.launch->grid_workspace));
   if (op.is_kernel) {
     --kernels_;
+    kernel_slots& slots = slots_[op.work.device];
+    --slots.taken;
+    if (!slots.queue.empty()) {
+      make_ready(std::move(slots.queue.front()));
+      slots.queue.pop_front();
+    }
     ++counters_.finished;
     if (op.checked != nullptr && op.checked->is_checked) ++counters_.checked;
   }
@@ -147,10 +165,11 @@ void work_graph::retire(operation& op) {
   release(op.dependents, op.after);
 }
 
-void work_graph::tell_host(const operation& op) {
+void work_graph::tell_host(operation& op) {
   if (checks_ == nullptr) return;
-  checks_->host.join(op.after);
-  if (pending_ == 0) checks_->forget_if_settled();
+  if (!is_known_to_host(op)) checks_->host.join(op.after);
+  op.is_known_to_host = true;
+  if (pending_ == 0 && checks_->forget_if_settled()) forgotten_ = submitted_;
 }
 
 void work_graph::fail(int device, error cause) {

@@ -1,6 +1,7 @@
 // The tasks that have been submitted and have not finished, with the order between them.
 #pragma once
 
+#include <deque>
 #include <list>
 #include <memory>
 #include <vector>
@@ -45,6 +46,8 @@ struct operation {
   analysis::clock at_trigger;
   analysis::clock after;
   analysis::task* checked = nullptr;
+  /// The host has learnt that it is done, and so all later work knows all that it knew.
+  bool is_known_to_host = false;
 
   bool started = false;
   std::unique_ptr<machine::launch> launch;
@@ -65,7 +68,7 @@ class work_graph {
   bool advance();
 
   /// A host thread has learnt that the operation is done.
-  void tell_host(const operation& op);
+  void tell_host(operation& op);
 
   /// A kernel has stopped itself: drops the device's launches, and its later tasks.
   void fail(int device, error cause);
@@ -85,6 +88,8 @@ class work_graph {
   void skip_host_calls() { skips_host_calls_ = true; }
 
  private:
+  bool is_known_to_host(const operation& op) const { return op.is_known_to_host || op.number <= forgotten_; }
+  void make_ready(operation_ptr op);
   void start(const operation_ptr& op);
   void start_kernel(operation& op, kernel_call& call);
   bool is_finished(operation& op);
@@ -97,6 +102,13 @@ class work_graph {
   analysis::analyser* checks_;
   /// Those that wait for nothing.
   std::list<operation_ptr> active_;
+  struct kernel_slots {
+    std::size_t taken = 0;
+    /// Kernels that wait only for a slot.
+    std::deque<operation_ptr> queue;
+  };
+  /// For each device.
+  std::vector<kernel_slots> slots_;
   operation_ptr fresh_host_call_;
   std::size_t pending_ = 0;
   std::size_t kernels_ = 0;
@@ -104,6 +116,8 @@ class work_graph {
   std::vector<error> sticky_errors_;
   machine::u64 submitted_ = 0;
   machine::u64 launched_ = 0;
+  /// The analysis has forgotten the operations up to this number.
+  machine::u64 forgotten_ = 0;
   bool skips_host_calls_ = false;
 };
 

@@ -45,12 +45,16 @@ allocation::allocation(memory_kind kind, u64 address, u64 size, int device, std:
   const u64 table_bytes = kind == memory_kind::device ? data_bytes / page_bytes * sizeof(u16) : 0;
   // The spare page keeps two host-visible allocations from touching.
   mapped_bytes_ = data_bytes + page_bytes + table_bytes;
+  if (is_host_visible()) {
+    host_ = twins_.emplace(mapped_bytes_).for_simulator();
+    address_ = std::bit_cast<u64>(twins_->for_program());
+    return;
+  }
   void* mapping = mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping == MAP_FAILED) throw std::bad_alloc();
   host_ = static_cast<std::byte*>(mapping);
   if (table_bytes != 0) pages_ = reinterpret_cast<u16*>(host_ + data_bytes);
-  if (is_host_visible()) address_ = std::bit_cast<u64>(host_);
 }
 
 allocation::allocation(std::shared_ptr<allocation> range, u64 address, u64 size, int device,
@@ -65,7 +69,7 @@ allocation::allocation(std::shared_ptr<allocation> range, u64 address, u64 size,
       rights_(rights) {}
 
 allocation::~allocation() {
-  if (mapped_bytes_ != 0) munmap(host_, mapped_bytes_);
+  if (mapped_bytes_ != 0 && !twins_) munmap(host_, mapped_bytes_);
 }
 
 std::string allocation::description() const {

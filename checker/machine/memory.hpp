@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "machine/basics.hpp"
+#include "machine/twin_pages.hpp"
 
 namespace checker::machine {
 
@@ -75,7 +76,7 @@ class allocation : public std::enable_shared_from_this<allocation> {
   /// "a device allocation of 400 bytes"
   std::string description() const;
 
-  /// The host's view of a range that it holds. A page gets its garbage, or the value of a memset, only here,
+  /// The simulator's view of a range that it holds. A page gets its garbage, or the value of a memset, only here,
   /// so memory that is never touched costs nothing. Several threads may call it at once.
   std::byte* bytes(u64 address, u64 count) {
     const u64 offset = address - address_;
@@ -107,6 +108,8 @@ class allocation : public std::enable_shared_from_this<allocation> {
   std::string name_;
   std::byte* host_ = nullptr;
   u64 mapped_bytes_ = 0;
+  /// Only pinned and managed memory has these.
+  std::optional<twin_pages> twins_;
   u16* pages_ = nullptr;
   std::shared_ptr<allocation> range_;
   std::optional<access_rights> rights_;

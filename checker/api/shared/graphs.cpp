@@ -38,7 +38,7 @@ void end_capture(process& p, CUstream handle, CUgraph* captured) {
   const device::stream_ptr on = p.stream_of(handle);
   const std::shared_ptr<device::capture> ending = on->capturing;
   try {
-    device::stream_set::end_capture(*on);
+    p.streams.end_capture(*on);
   } catch (const device::failure&) {
     if (ending && ending->ended) p.graphs.remove(p.partial_graphs.extract(ending->id).mapped());
     throw;
