@@ -29,11 +29,18 @@ def top_k_by(algorithm: str, k: int, logits: Tensor, _: Tensor) -> Any:
         del os.environ["FLASHINFER_TOPK_ALGO"]
 
 
+def top_k_by_clusters(logits: Tensor, k: int, **options: Any) -> Any:
+    """FlashInfer picks this kernel only on Blackwell, but it runs on Hopper. It faults on unaligned rows."""
+    if logits.shape[-1] % 4:
+        raise NotImplementedError
+    return topk_clusters_exact(logits, k, pdl=True, **options)
+
+
 def top_k_routes(k: int) -> list[Route]:
     """Each of its algorithms, of which its default picks one. None of them sorts."""
     return [
         *(functools.partial(top_k_by, algorithm, k) for algorithm in ("cub", "filtered", "multi_cta")),
-        lambda logits, _: topk_clusters_exact(logits, k, pdl=True)[0],
+        lambda logits, _: top_k_by_clusters(logits, k)[0],
     ]
 
 
@@ -51,7 +58,7 @@ def draw_by_cake(probabilities: Tensor, _: Tensor) -> Tensor:
 
 
 def draw_after_cluster_top_k(logits: Tensor, seeds: Tensor) -> Tensor:
-    columns, values = topk_clusters_exact(logits, TOP_K, output_values=True, out_dtype=torch.int64, pdl=True)
+    columns, values = top_k_by_clusters(logits, TOP_K, output_values=True, out_dtype=torch.int64)
     place = drawing(sampling.top_p_sampling_from_probs, TOP_P)(sampling.softmax(values), seeds)
     return columns.gather(-1, place.long()[:, None])[:, 0]
 
