@@ -5,5 +5,6 @@
 #include <warpwise/host/kernel_options.cuh>
 #include <warpwise/host/launch.cuh>
 #include <warpwise/host/matrix.cuh>
+#include <warpwise/host/overlap.cuh>
 #include <warpwise/host/status.cuh>
 #include <warpwise/host/validate.cuh>

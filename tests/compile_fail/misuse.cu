@@ -29,14 +29,18 @@ __global__ void accesses(float* p, const float* constant, volatile float* changi
   ww::store(p, 1, ww::scope::device);
   // ERROR: such as relaxed<scope::device>
   ww::fetch_add(p, 1, ww::scope::device);
-  // WARNING: write load_vec_or<N>(condition, pointer, fill)
+  // ERROR: the condition comes first, and is a bool
   ww::load_vec_or<4>(0.F, p, threadIdx.x == 0);
-  // WARNING: write load_or(condition, pointer, fill)
+  // ERROR: the condition comes first, and is a bool
   ww::load_or(0, p, threadIdx.x == 0, ww::read_only);
-  // WARNING: write store_if(condition, pointer, values)
+  // ERROR: the condition comes first, and is a bool
   ww::store_if(threadIdx.x, p, ww::vec<float, 4>{});
-  // WARNING: write store_if(condition, pointer, value)
+  // ERROR: the condition comes first, and is a bool
   ww::store_if(*constant, p, threadIdx.x == 0);
+  // ERROR: the condition comes first, and is a bool
+  ww::copy_async_if(threadIdx.x, ww::thread{}, p, constant, 16);
+  // ERROR: the condition comes first, and is a bool
+  ww::copy_async_or_zero(threadIdx.x % 2, ww::thread{}, p, constant, 16);
   // ERROR: at most one each
   ww::load(p, ww::cache::all, ww::cache::l2);
   // ERROR: at most one each
@@ -86,7 +90,7 @@ __global__ void copies(float* p, const float* constant) {
   ww::copy(ww::warp{}, p, constant, ww::aligned<16>);
   // ERROR: a multiple of sizeof(T)
   ww::fill(ww::warp{}, p, 0, ww::bytes<6>);
-  // WARNING: write fill(group, destination, value, size)
+  // ERROR: write fill(group, destination, value, size)
   ww::fill(ww::warp{}, p, 128, 0);
   ww::fill(ww::warp{}, p, 0, 128);
   // ERROR: takes its size as bytes<N>

@@ -38,7 +38,6 @@ enum class mistake {
   narrow_block_in_drop_in,
   endless_flag_wait,
   endless_barrier_wait,
-  load_after_store,
   too_few_rows,
 };
 
@@ -85,13 +84,11 @@ __global__ void make(mistake chosen, float* global) {
 }
 
 struct formula {
-  mistake chosen;
   ww::matrix<float> values;
 
   template <class Row>
   __device__ void operator()(Row row) const {
     row.store(values, row.load(values));
-    row.load(values.data + (chosen == mistake::load_after_store ? 0 : 8));
   }
 };
 
@@ -102,9 +99,10 @@ struct formula {
   make<<<1, dim3(threads / 2, 2), shared_bytes>>>(chosen, memory.data());
   test::check(cudaGetLastError());
   const ww::row_shape<float, 4> shape(chosen == mistake::too_few_rows ? 2 : 1, 4);
-  const bool stopped = cudaDeviceSynchronize() != cudaSuccess ||
-                       !ww::for_each_row(shape, nullptr, formula{chosen, {memory.data(), 1, 4}}).ok() ||
-                       cudaDeviceSynchronize() != cudaSuccess;
+  const bool stopped =
+      cudaDeviceSynchronize() != cudaSuccess ||
+      !ww::for_each_row(shape.and_no_other(), nullptr, formula{{memory.data(), 1, 4}}).ok() ||
+      cudaDeviceSynchronize() != cudaSuccess;
   std::fflush(stdout);
   std::exit(stopped ? 1 : 0);
 }
@@ -141,8 +139,7 @@ TEST(assertions, end_a_wait_that_lasts_too_long) {
 }
 
 TEST(assertions, check_formulas) {
-  expect_stop(mistake::load_after_store, "after storing it; use what store returns");
-  expect_stop(mistake::too_few_rows, "a matrix of 1 rows has no row 1");
+  expect_stop(mistake::too_few_rows, "after and_no_other, a matrix has only 1 rows");
 }
 
 TEST(assertions, check_groups) {

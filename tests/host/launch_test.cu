@@ -72,4 +72,39 @@ TEST(launch, says_when_shared_memory_is_too_much) {
   EXPECT_EQ(cudaGetLastError(), cudaErrorInvalidValue);
 }
 
+/// A bit for each byte of `memory` that the matrix has.
+template <class T>
+std::uint64_t bytes_of(const ww::matrix<T>& values, const void* memory) {
+  std::uint64_t bits = 0;
+  for (int row = 0; row < values.rows; ++row)
+    bits |= ((std::uint64_t{1} << values.columns * sizeof(T)) - 1)
+            << (reinterpret_cast<const char*>(values.row(row)) - static_cast<const char*>(memory));
+  return bits;
+}
+
+template <class T>
+std::vector<ww::matrix<T>> small_matrices(T* memory) {
+  std::vector<ww::matrix<T>> all;
+  for (int first = 0; first < 9; ++first)
+    for (int rows = 0; rows <= 4; ++rows)
+      for (int columns = 0; columns <= 3; ++columns)
+        for (int stride = 0; stride <= 6; ++stride) all.emplace_back(memory + first, rows, columns, stride);
+  return all;
+}
+
+TEST(overlaps, agrees_with_comparing_every_byte) {
+  const short memory[32]{};
+  const auto narrow = small_matrices(reinterpret_cast<const char*>(memory));
+  for (const auto& wide : small_matrices(memory))
+    for (const auto& other : narrow)
+      ASSERT_EQ(ww::overlaps(wide, other), (bytes_of(wide, memory) & bytes_of(other, memory)) != 0);
+}
+
+TEST(overlaps, is_quick_for_slices_of_any_height) {
+  char memory[8]{};
+  const ww::matrix tall{&memory[0], std::int64_t{1} << 44, 8};
+  EXPECT_FALSE(ww::overlaps(tall.slice(0, 4), tall.slice(4, 4)));
+  EXPECT_TRUE(ww::overlaps(tall.slice(0, 4), tall.slice(4, 4), tall.slice(3, 2)));
+}
+
 }  // namespace

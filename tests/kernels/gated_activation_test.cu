@@ -1,5 +1,6 @@
 #include <warpwise/kernels/gated_activation.cuh>
 
+#include "kernels/overlap.hpp"
 #include "kernels/quantized.hpp"
 
 namespace ww = warpwise;
@@ -105,6 +106,27 @@ TEST(silu_mul, refuses_bad_arguments_and_writes_nothing) {
   EXPECT_TRUE(test::refused(ww::silu_mul(ww::matrix{even.data, 4, 8}, even, nullptr), "overlaps"));
   EXPECT_TRUE(test::refused(ww::silu_mul_fp8(narrow.view(), ww::group_scales{}, even, nullptr), "one scale"));
   EXPECT_TRUE(out.is_untouched() && in.is_untouched() && narrow.is_untouched());
+}
+
+TEST(silu_mul, into_fp8_saturates_a_product_that_overflows) {
+  const device_matrix<bf16> in(1, 6, {}, {0x1p100, 64, 32, -0x1p100, 7, 7});
+  const test::quantized<__nv_fp8_e4m3, ww::group_scales> out({1, 3});
+  test::check(ww::silu_mul_fp8(out.values(), out.scales(), in.view(), nullptr));
+  out.expect({-test::infinity, 448, 224});
+}
+
+TEST(silu_mul, refuses_overlapping_arguments) {
+  test::expect_overlaps_refused({test::written(128), test::only_read(256)}, [](const test::places& at) {
+    return ww::silu_mul(at[0].as<float>(4, 8), at[1].as<float>(4, 16), nullptr);
+  });
+}
+
+TEST(gelu_mul_fp8, refuses_overlapping_arguments) {
+  test::expect_overlaps_refused(
+      {test::written(32), test::written(16), test::only_read(256)}, [](const test::places& at) {
+        return ww::gelu_mul_fp8(at[0].as<__nv_fp8_e4m3>(4, 8), ww::row_scales{at[1]}, at[2].as<float>(4, 16),
+                                ww::gelu_form::erf, nullptr);
+      });
 }
 
 }  // namespace

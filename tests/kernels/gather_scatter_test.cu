@@ -8,6 +8,7 @@
 
 #include <warpwise/kernels/gather_scatter.cuh>
 
+#include "kernels/overlap.hpp"
 #include "support/device_buffer.hpp"
 
 namespace ww = warpwise;
@@ -326,6 +327,32 @@ TEST(gather_scatter, bad_arguments_are_named_and_write_nothing) {
   refuses("address space", good_to, ww::rows{from, 2, 64, int64_t{1} << 62}, list);
   refuses("longer than 1 GiB", ww::rows{to, 2, (1 << 30) + 1}, ww::rows{from, 2, (1 << 30) + 1}, list);
   EXPECT_TRUE(test::same(out.read(), test::bytes(256, test::untouched)));
+}
+
+TEST(gather_rows, refuses_overlapping_arguments) {
+  test::expect_overlaps_refused(
+      {test::written(64), test::written(32), test::only_read(128), test::only_read(64), test::only_read(16)},
+      [](const test::places& at) {
+        return ww::gather_rows({{at[0], 4, 16}, {at[1], 4, 8}}, {{at[2], 8, 16}, {at[3], 8, 8}},
+                               static_cast<const int*>(at[4]), 4, nullptr);
+      });
+}
+
+TEST(scatter_rows, refuses_overlapping_arguments) {
+  test::expect_overlaps_refused(
+      {test::written(128), test::written(64), test::only_read(64), test::only_read(32), test::only_read(16)},
+      [](const test::places& at) {
+        return ww::scatter_rows({{at[0], 8, 16}, {at[1], 8, 8}}, {{at[2], 4, 16}, {at[3], 4, 8}},
+                                static_cast<const int*>(at[4]), 4, nullptr);
+      });
+}
+
+TEST(gather_rows, and_scatter_rows_refuse_to_work_in_place) {
+  const test::device_buffer<float> memory(8);
+  const test::device_buffer<int> indices(std::vector<int>{1, 0});
+  const ww::rows all{memory.data(), 2, 16};
+  EXPECT_TRUE(test::refused(ww::gather_rows(all, all, indices.data(), 2, nullptr), "overlap the pool"));
+  EXPECT_TRUE(test::refused(ww::scatter_rows(all, all, indices.data(), 2, nullptr), "overlap the pool"));
 }
 
 }  // namespace

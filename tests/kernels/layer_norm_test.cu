@@ -2,6 +2,7 @@
 
 #include <warpwise/kernels/layer_norm.cuh>
 
+#include "kernels/overlap.hpp"
 #include "kernels/quantized.hpp"
 
 namespace ww = warpwise;
@@ -50,6 +51,43 @@ TEST(layer_norm, refuses_bad_arguments_and_writes_nothing) {
   EXPECT_TRUE(test::refused(ww::layer_norm(out.view(), in.view().slice(0, 7), weights, nullptr, 0, nullptr),
                             "differ in shape"));
   EXPECT_TRUE(out.is_untouched());
+}
+
+template <class T>
+void expect_constant_rows_to_vanish(int columns) {
+  SCOPED_TRACE(testing::Message() << columns << " columns");
+  doubles x;
+  for (const double each : {0.1, 7.0, -1000.3, 54321.7}) x.insert(x.end(), columns, each);
+  const device_matrix<T> values(4, columns, {}, x), weights(1, columns, {}, doubles(columns, 1));
+  test::check(ww::layer_norm(values.view(), values.view(), weights.view().data, nullptr, 1e-12F, nullptr));
+  EXPECT_TRUE(test::same(values.read(), doubles(x.size())));
+}
+
+TEST(layer_norm, of_a_constant_row_is_zero) {
+  for (const int columns : {3, 41, 768, 1000, 5121, 7168, 70'001}) {
+    expect_constant_rows_to_vanish<float>(columns);
+    expect_constant_rows_to_vanish<__nv_bfloat16>(columns);
+  }
+}
+
+TEST(layer_norm, of_a_row_that_varies_only_in_its_last_bit) {
+  constexpr int columns = 3000;
+  doubles x, expected;
+  for (int i = 0; i < columns; ++i) {
+    x.push_back(100'000.5 + (i % 5 == 0 ? 0x1p-7 : 0));
+    expected.push_back(i % 5 == 0 ? 2 : -0.5);
+  }
+  const device_matrix<float> values(1, columns, {}, x), weights(1, columns, {}, doubles(columns, 1));
+  test::check(ww::layer_norm(values.view(), values.view(), weights.view().data, nullptr, 0, nullptr));
+  EXPECT_TRUE(test::close<float>(values.read(), expected, 1e-5));
+}
+
+TEST(layer_norm, refuses_overlapping_arguments) {
+  test::expect_overlaps_refused(
+      {test::written(128), test::only_read(128), test::only_read(32), test::only_read(32)},
+      [](const test::places& at) {
+        return ww::layer_norm(at[0].as<float>(4, 8), at[1].as<float>(4, 8), at[2], at[3], epsilon, nullptr);
+      });
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <warpwise/kernels/quantize_fp8.cuh>
 
+#include "kernels/overlap.hpp"
 #include "kernels/quantized.hpp"
 
 namespace ww = warpwise;
@@ -24,7 +25,7 @@ void expect_quantized(const test::shape& s, const doubles& x) {
     const std::size_t end = std::min(start + 128, (start / s.columns + 1) * s.columns);
     float magnitude = 1e-10F;
     for (std::size_t i = start; i < end; ++i)
-      magnitude = std::fmax(magnitude, static_cast<float>(std::abs(x[i])));
+      if (std::isfinite(x[i])) magnitude = std::fmax(magnitude, static_cast<float>(std::abs(x[i])));
     const float scale = magnitude * (1.0F / (std::is_same_v<Fp8, __nv_fp8_e4m3> ? 448 : 57344));
     expected_scales.push_back(scale);
     for (std::size_t i = start; i < end; ++i)
@@ -123,6 +124,55 @@ TEST(quantize_fp8, refuses_bad_arguments_and_writes_nothing) {
                        in.view(), nullptr),
       "one scale"));
   EXPECT_TRUE(out.is_untouched() && scales.is_untouched());
+}
+
+// sglang#32188
+TYPED_TEST(quantizing, an_infinity_leaves_the_scale_to_its_finite_neighbours) {
+  for (const test::shape& s : {test::shape{3, 5}, {2, 384}, {2, 1001}}) {
+    doubles x = test::random_values<TypeParam>(s.size(), 1);
+    x[1] = test::infinity;
+    x[x.size() - 2] = -test::infinity;
+    expect_quantized<__nv_fp8_e4m3, TypeParam>(s, x);
+  }
+  expect_quantized<__nv_fp8_e4m3, TypeParam>({1, 128}, doubles(128, test::infinity));
+}
+
+TEST(quantize_fp8, saturates_an_infinity_with_each_kind_of_scale) {
+  for (const test::shape& s : {test::shape{2, 5}, {2, 7168}, {1, 70'001}}) {
+    doubles x = test::random_values<__half>(s.size(), 1);
+    x[1] = -test::infinity;
+    x[2] = 7;
+    x.back() = test::infinity;
+    expect_scaled<ww::group_scales>(s, x, ww::scale_rounding::power_of_two, ww::scale_layout::column_major);
+    expect_scaled<ww::row_scales>(s, x);
+    expect_scaled<ww::tensor_scale>(s, x);
+    const device_matrix<__half> in(s.rows, s.columns, {}, x);
+    const device_matrix<float> scale(1, 1);
+    test::check(ww::find_tensor_scale<__nv_fp8_e4m3>(scale.view().data, in.view(), {}, nullptr));
+    EXPECT_TRUE(test::close<float>(scale.read(), {7.0 / 448}));
+  }
+}
+
+TEST(quantize_fp8, refuses_overlapping_arguments) {
+  test::expect_overlaps_refused(
+      {test::written(32), test::written(16), test::only_read(64)}, [](const test::places& at) {
+        return ww::quantize_fp8(at[0].as<__nv_fp8_e4m3>(4, 8), at[1].as<float>(4, 1), at[2].as<__half>(4, 8),
+                                nullptr);
+      });
+}
+
+TEST(quantize_fp8, refuses_an_output_that_overlaps_a_given_scale) {
+  test::expect_overlaps_refused(
+      {test::written(32), test::only_read(4), test::only_read(64)}, [](const test::places& at) {
+        return ww::quantize_fp8(at[0].as<__nv_fp8_e4m3>(4, 8), ww::tensor_scale{at[1]},
+                                at[2].as<__half>(4, 8), nullptr);
+      });
+}
+
+TEST(find_tensor_scale, refuses_overlapping_arguments) {
+  test::expect_overlaps_refused({test::written(4), test::only_read(64)}, [](const test::places& at) {
+    return ww::find_tensor_scale<__nv_fp8_e4m3>(at[0], at[1].as<__half>(4, 8), {}, nullptr);
+  });
 }
 
 }  // namespace

@@ -56,14 +56,15 @@ class quantized {
         const double scale =
             is_given ? given : scales[is_transposed() ? run * shape_.rows + row : row * runs_ + run];
         double magnitude = 1e-10;
-        for (std::size_t i = first; i < end; ++i) magnitude = std::max(magnitude, std::abs(exact[i]));
+        for (std::size_t i = first; i < end; ++i)
+          if (std::isfinite(exact[i])) magnitude = std::max(magnitude, std::abs(exact[i]));
         const double slack = magnitude * 4e-6 + absolute_error, low = rounded(magnitude - slack),
                      high = rounded(magnitude + slack);
         ASSERT_TRUE(is_given || scale == low || scale == high ||
                     (rounding_ == warpwise::scale_rounding::none && scale > low && scale < high))
             << "row " << row << ", scale " << run << " is " << scale << ", not " << high;
         for (std::size_t i = first; i < end; ++i) {
-          const double error = std::abs(exact[i]) * 4e-6 + absolute_error;
+          const double error = std::isinf(exact[i]) ? 0 : std::abs(exact[i]) * 4e-6 + absolute_error;
           ASSERT_GE(values[i], to_double(Fp8((exact[i] - error) / scale))) << "element " << i;
           ASSERT_LE(values[i], to_double(Fp8((exact[i] + error) / scale))) << "element " << i;
         }

@@ -1,5 +1,6 @@
 #include <warpwise/kernels/rms_norm.cuh>
 
+#include "kernels/overlap.hpp"
 #include "kernels/quantized.hpp"
 #include "support/runtime.hpp"
 
@@ -123,10 +124,51 @@ TEST(rms_norm, refuses_bad_arguments_and_writes_nothing) {
                             "not aligned"));
   EXPECT_TRUE(test::refused(ww::rms_norm(out, in, nullptr, epsilon, nullptr), "null"));
   EXPECT_TRUE(test::refused(ww::rms_norm(out, in, weights, -1, nullptr), "epsilon"));
-  EXPECT_TRUE(test::refused(ww::add_rms_norm(out, out, in, weights, epsilon, nullptr), "same memory"));
+  EXPECT_TRUE(
+      test::refused(ww::add_rms_norm(out, out, in, weights, epsilon, nullptr), "overlaps the residual"));
   EXPECT_TRUE(run({nullptr, 0, 8}, {nullptr, 0, 8}).ok());
   EXPECT_TRUE(run({nullptr, 4, 0}, {nullptr, 4, 0}).ok());
   EXPECT_TRUE(output.is_untouched());
+}
+
+TEST(rms_norm, refuses_overlapping_arguments) {
+  test::expect_overlaps_refused(
+      {test::written(128), test::only_read(128), test::only_read(32)}, [](const test::places& at) {
+        return ww::rms_norm(at[0].as<float>(4, 8), at[1].as<float>(4, 8), at[2], epsilon, nullptr);
+      });
+}
+
+TEST(add_rms_norm, refuses_overlapping_arguments) {
+  test::expect_overlaps_refused(
+      {test::written(128), test::written(128), test::only_read(128), test::only_read(32)},
+      [](const test::places& at) {
+        return ww::add_rms_norm(at[0].as<float>(4, 8), at[1].as<float>(4, 8), at[2].as<float>(4, 8), at[3],
+                                epsilon, nullptr);
+      });
+}
+
+TEST(add_rms_norm_fp8, refuses_overlapping_arguments) {
+  test::expect_overlaps_refused(
+      {test::written(32), test::written(16), test::written(64), test::only_read(64), test::only_read(16)},
+      [](const test::places& at) {
+        using bf16 = __nv_bfloat16;
+        return ww::add_rms_norm_fp8(at[0].as<__nv_fp8_e5m2>(4, 8), ww::row_scales{at[1]},
+                                    at[2].as<bf16>(4, 8), at[3].as<bf16>(4, 8), ww::one_plus<bf16>(at[4]),
+                                    epsilon, nullptr);
+      });
+}
+
+TEST(rms_norm, takes_interleaved_slices_but_not_a_matrix_shifted_by_a_row) {
+  const device_matrix<float> both(3, 4, {}, {3, 4, 0, 0, 6, 8, 0, 0, 0, 5, 0, 0}), weights(1, 2, {}, {1, 1});
+  const ww::matrix<float> in = both.view().slice(0, 2), out = both.view().slice(2, 2);
+  const auto run = [&](ww::matrix<float> to, ww::matrix<float> from) {
+    return ww::rms_norm(to, from, weights.view().data, epsilon, nullptr);
+  };
+  EXPECT_TRUE(test::refused(run({in.row(1), 2, 2, 4}, {in.data, 2, 2, 4}), "overlaps"));
+  EXPECT_TRUE(test::refused(run({in.data, 3, 2}, in), "overlaps"));
+  test::check(run(out, in));
+  const doubles all = both.read();
+  EXPECT_TRUE(test::close<float>({all[6], all[7]}, normalised({6, 8}, {1, 1})));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <warpwise/kernels/rotary_embedding.cuh>
 
+#include "kernels/overlap.hpp"
 #include "kernels/quantized.hpp"
 
 namespace ww = warpwise;
@@ -98,8 +99,18 @@ TEST(rotary_embedding, refuses_bad_arguments_and_writes_nothing) {
   EXPECT_TRUE(test::refused(run(k, 8, nullptr, table, table.data), "null"));
   EXPECT_TRUE(test::refused(run(k, 8, at, table, nullptr), "null"));
   EXPECT_TRUE(test::refused(run({k.data, 1, 8}, 8, at, table, table.data), "row counts"));
-  EXPECT_TRUE(test::refused(run(q, 8, at, table, table.data), "same memory"));
+  EXPECT_TRUE(test::refused(run(q, 8, at, table, table.data), "overlap the keys"));
   EXPECT_TRUE(all.is_untouched());
+}
+
+TEST(rotary_embedding, refuses_overlapping_arguments) {
+  test::expect_overlaps_refused({test::written(128), test::written(64), test::only_read(16),
+                                 test::only_read(48), test::only_read(32), test::only_read(32)},
+                                [](const test::places& at) {
+                                  const ww::rotation<std::int64_t, float> by{8, at[2], at[3].as<float>(3, 4)};
+                                  return ww::rotary_embedding(at[0].as<float>(2, 16), at[1].as<float>(2, 8),
+                                                              by, {at[4], at[5], epsilon}, nullptr);
+                                });
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <warpwise/kernels/route_grouped.cuh>
 
 #include "kernels/device_matrix.hpp"
+#include "kernels/overlap.hpp"
 #include "support/patterns.hpp"
 #include "support/runtime.hpp"
 
@@ -20,13 +21,16 @@ bool is_clear(const doubles& scores, const std::vector<int>& order, std::size_t 
 }
 
 /// Empty if the row is not clear.
-std::vector<int> experts_of(const double* row, const doubles& bias, ww::expert_groups groups, int k) {
-  const auto columns = static_cast<int>(bias.size()), size = columns / groups.count;
+std::vector<int> experts_of(const double* row, int columns, const doubles& bias, ww::expert_groups groups,
+                            int k) {
+  const int size = columns / groups.count;
   doubles scores(columns), group_scores;
-  for (int i = 0; i < columns; ++i) scores[i] = std::fmax(sigmoid(row[i]) + bias[i], -test::infinity);
+  for (int i = 0; i < columns; ++i)
+    scores[i] = std::fmax(sigmoid(row[i]) + (bias.empty() ? 0 : bias[i]), -test::infinity);
   for (int first = 0; first < columns; first += size) {
     const std::vector<int> order = test::ranking(&scores[first], size);
-    group_scores.push_back(scores[first + order[0]] + (size > 1 ? scores[first + order[1]] : 0));
+    group_scores.push_back(scores[first + order[0]] +
+                           (size > 1 && !bias.empty() ? scores[first + order[1]] : 0));
   }
   const std::vector<int> best_groups = test::ranking(group_scores.data(), groups.count);
   std::vector<int> experts;
@@ -57,7 +61,7 @@ void expect_routes(const test::shape& s, ww::expert_groups groups, int k, const 
   int checked = 0;
   for (std::size_t row = 0; row < static_cast<std::size_t>(s.rows); ++row) {
     const double* in = &x[row * s.columns];
-    const std::vector<int> expected = experts_of(in, bias.empty() ? doubles(s.columns) : bias, groups, k);
+    const std::vector<int> expected = experts_of(in, s.columns, bias, groups, k);
     if (expected.empty()) continue;
     ++checked;
     ASSERT_EQ(std::vector<int>(&all_experts[row * k], &all_experts[row * k] + k), expected) << "row " << row;
@@ -132,6 +136,27 @@ TEST(route_grouped, refuses_bad_arguments_and_writes_nothing) {
   EXPECT_TRUE(test::refused(run(64, {4, 5}, 8), "kept groups are not"));
   EXPECT_TRUE(test::refused(run(64, {16, 1}, 8), "kept groups hold"));
   EXPECT_TRUE(weights.is_untouched() && experts.is_untouched());
+}
+
+TEST(route_grouped, scores_a_group_by_its_best_expert_when_there_is_no_bias) {
+  const device_matrix<float> logits(1, 4, {}, {3, -9, 1, 1}), zeros(1, 4, {}, doubles(4)), weights(1, 1);
+  const device_matrix<int> expert(1, 1);
+  test::check(ww::route_grouped(weights.view(), expert.view(), logits.view(), nullptr, {2, 1}, nullptr));
+  EXPECT_EQ(expert.read(), doubles{0});
+  test::check(
+      ww::route_grouped(weights.view(), expert.view(), logits.view(), zeros.view().data, {2, 1}, nullptr));
+  EXPECT_EQ(expert.read(), doubles{2});
+  for (const auto& [experts, groups, k] : models)
+    expect_routes<float>({13, experts}, groups, k, test::random_values<float>(13 * experts, k), {});
+}
+
+TEST(route_grouped, refuses_overlapping_arguments) {
+  test::expect_overlaps_refused(
+      {test::written(32), test::written(32), test::only_read(128), test::only_read(32)},
+      [](const test::places& at) {
+        return ww::route_grouped(at[0].as<float>(4, 2), at[1].as<int>(4, 2), at[2].as<float>(4, 8), at[3],
+                                 {2, 1}, nullptr);
+      });
 }
 
 }  // namespace

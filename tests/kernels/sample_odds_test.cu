@@ -71,6 +71,17 @@ TEST(sample_odds, of_each_filter) {
   for (const filters& f : each_filter) EXPECT_TRUE(follows(row, f, draw(row, f, few_draws)));
 }
 
+TEST(sample_odds, of_rows_that_share_a_seed_and_an_offset) {
+  const doubles row = row_for(test::pattern::random, few_columns);
+  const test::device_matrix<float> logits(1, few_columns, {}, row);
+  const test::device_buffer<int> tokens(few_draws);
+  // Top-p takes several passes, each with random numbers of its own.
+  const filters f{1, 0, 0.5F};
+  test::check(warpwise::sample(tokens.data(), warpwise::matrix{logits.view().data, few_draws, few_columns, 0},
+                               f.settings(), nullptr));
+  EXPECT_TRUE(follows(row, f, tokens.read()));
+}
+
 // Each of these samplers draws only tokens that the right one can, so the statistic alone has to tell.
 TEST(sample_odds, are_refused_from_a_biased_sampler) {
   const doubles row = row_for(test::pattern::random, few_columns);

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "kernels/overlap.hpp"
 #include "kernels/sampling.cuh"
 #include "support/runtime.hpp"
 
@@ -239,14 +240,14 @@ TEST(sample, draws_anew_in_each_replay_of_a_graph) {
   const device_matrix<float> logits(1, 3000, {}, row);
   const device_buffer<std::uint64_t> offset(test::counting_from(0, 1));
   const device_buffer<int> token(1), history(replays);
-  ww::sample_settings settings;
+  ww::sample_settings settings = filters{}.settings();
   settings.offset = ww::on_device(offset.data());
   test::replay(replays, [&](cudaStream_t stream) {
     test::check(ww::sample(token.data(), logits.view(), settings, stream));
     keep_and_advance<<<1, 1, 0, stream>>>(token.data(), history.data(), offset.data());
   });
   const std::vector<int> tokens = history.read();
-  EXPECT_EQ(tokens, test::draw(row, {}, replays));
+  EXPECT_EQ(tokens, test::draw(row, filters{}.settings(), replays));
   EXPECT_EQ(std::set<int>(tokens.begin(), tokens.end()).size(), replays);
 }
 
@@ -261,7 +262,7 @@ TEST(sample, uses_philox4x32_10) {
   EXPECT_EQ(of({0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344}, {0xa4093822, 0x299f31d0}),
             (words{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1}));
   // Of 1,024 equal logits, the leading ten bits of the first two words choose.
-  EXPECT_EQ(test::draw(doubles(1024, 0.0), {}, 1)[0], 0xe169c58d >> 22);
+  EXPECT_EQ(test::draw(doubles(1024, 0.0), filters{}.settings(), 1)[0], 0xe169c58d >> 22);
 }
 
 TEST(sample, refuses_bad_arguments_and_writes_nothing) {
@@ -294,6 +295,69 @@ TEST(sample_soak, real_vocabularies) {
   }
   expect_same_tokens_alone<float>(300, 151936);
   expect_same_tokens_alone<__nv_bfloat16>(40, 128256);
+}
+
+std::set<int> tokens_of_equal_rows(ww::sample_settings settings, int steps) {
+  constexpr int rows = 16, columns = 1000;
+  const device_matrix<float> logits(1, columns, {}, doubles(columns, 0.0));
+  const device_buffer<int> tokens(rows);
+  std::set<int> seen;
+  for (int step = 0; step < steps; ++step) {
+    if (steps > 1) settings.offset = step;
+    test::check(
+        ww::sample(tokens.data(), ww::matrix{logits.view().data, rows, columns, 0}, settings, nullptr));
+    for (const int token : tokens.read()) seen.insert(token);
+  }
+  return seen;
+}
+
+TEST(sample, draws_apart_in_rows_that_share_a_seed) {
+  const device_buffer<std::uint64_t> sevens(std::vector<std::uint64_t>(16, 7));
+  ww::sample_settings settings;
+  settings.seed = 7;
+  // Of 48 independent draws from 1,000, about one repeats.
+  EXPECT_GE(tokens_of_equal_rows(settings, 3).size(), 43);
+  const std::set<int> first_step = tokens_of_equal_rows(settings, 1);
+  settings.seed = ww::on_device(sevens.data());
+  EXPECT_EQ(tokens_of_equal_rows(settings, 1), first_step);
+  settings.offset = ww::per_row(sevens.data());
+  EXPECT_GE(tokens_of_equal_rows(settings, 1).size(), 14);
+  settings.seed = ww::per_row(sevens.data());
+  EXPECT_EQ(tokens_of_equal_rows(settings, 1).size(), 1);
+}
+
+TEST(sample, needs_a_seed_unless_it_takes_the_best_token) {
+  const device_matrix<float> logits(1, 3, {}, {0, 2, 1});
+  const device_matrix<int> token(1, 1);
+  const auto without_seed = [&](const filters& f) {
+    ww::sample_settings settings = f.settings();
+    settings.seed = ww::sample_settings{}.seed;
+    return ww::sample(token.view().data, logits.view(), settings, nullptr);
+  };
+  EXPECT_TRUE(test::refused(without_seed({}), "set sample_settings::seed"));
+  EXPECT_TRUE(test::refused(without_seed({1, 2}), "set sample_settings::seed"));
+  EXPECT_TRUE(token.is_untouched());
+  for (const filters& greedy : {filters{0}, {1, 1}, {1, 0, 0}}) {
+    test::check(without_seed(greedy));
+    EXPECT_EQ(token.read(), doubles{1});
+  }
+}
+
+TEST(sample, refuses_overlapping_arguments) {
+  test::expect_overlaps_refused(
+      {test::written(4), test::written(4), test::only_read(32), test::only_read(4), test::only_read(4),
+       test::only_read(4), test::only_read(4), test::only_read(4), test::only_read(8), test::only_read(8)},
+      [](const test::places& at) {
+        const ww::sample_settings settings{at[3].as<std::uint32_t>(1, 1),
+                                           ww::per_row<float>(at[4]),
+                                           ww::per_row<int>(at[5]),
+                                           ww::per_row<float>(at[6]),
+                                           ww::on_device<float>(at[7]),
+                                           ww::per_row<std::uint64_t>(at[8]),
+                                           ww::on_device<std::uint64_t>(at[9]),
+                                           at[1]};
+        return ww::sample(at[0], at[2].as<float>(1, 8), settings, nullptr);
+      });
 }
 
 }  // namespace

@@ -20,6 +20,7 @@ struct filters {
     result.top_k = top_k;
     result.top_p = top_p;
     result.min_p = min_p;
+    result.seed = 0;
     return result;
   }
 };
@@ -59,13 +60,15 @@ inline std::vector<std::uint64_t> counting_from(std::uint64_t first, int count) 
   return numbers;
 }
 
-/// Every draw has an offset of its own.
+/// Every draw has an offset of its own, and all have the seed of `settings` as theirs.
 template <class T = float>
 std::vector<int> draw(const doubles& row, warpwise::sample_settings settings, int draws) {
   const auto length = static_cast<int>(row.size());
   const device_matrix<T> logits(1, length, {}, row);
-  const device_buffer<std::uint64_t> offsets(counting_from(0, draws));
+  const device_buffer<std::uint64_t> offsets(counting_from(0, draws)),
+      seeds(std::vector<std::uint64_t>(draws, settings.seed.value));
   const device_buffer<int> tokens(draws);
+  settings.seed = warpwise::per_row(seeds.data());
   settings.offset = warpwise::per_row(offsets.data());
   check(warpwise::sample(tokens.data(), warpwise::matrix{logits.view().data, draws, length, 0}, settings,
                          nullptr));

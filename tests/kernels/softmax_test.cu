@@ -3,6 +3,7 @@
 #include <warpwise/kernels/softmax.cuh>
 
 #include "kernels/device_matrix.hpp"
+#include "kernels/overlap.hpp"
 #include "support/runtime.hpp"
 
 namespace ww = warpwise;
@@ -99,6 +100,12 @@ TEST(softmax, refuses_bad_arguments_and_writes_nothing) {
     EXPECT_TRUE(test::refused(ww::softmax(out.view(), in.view(), temperature, nullptr), "temperature"));
   EXPECT_TRUE(test::refused(ww::softmax(out.view(), {in.view().data, 8, 4}, 1, nullptr), "differ in shape"));
   EXPECT_TRUE(out.is_untouched());
+}
+
+TEST(softmax, refuses_overlapping_arguments) {
+  test::expect_overlaps_refused({test::written(128), test::only_read(128)}, [](const test::places& at) {
+    return ww::softmax(at[0].as<float>(4, 8), at[1].as<float>(4, 8), 1, nullptr);
+  });
 }
 
 }  // namespace

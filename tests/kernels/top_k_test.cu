@@ -3,6 +3,7 @@
 #include <warpwise/kernels/top_k.cuh>
 
 #include "kernels/device_matrix.hpp"
+#include "kernels/overlap.hpp"
 #include "support/patterns.hpp"
 #include "support/runtime.hpp"
 
@@ -194,6 +195,15 @@ TEST(top_k_soak, every_pattern_and_random_shapes) {
   expect_random_shapes<float>(60, 300, 40000);
   expect_random_shapes<__half>(60, 8, 300000);
   expect_every_pattern<float>(3000000, 2048, true);
+}
+
+TEST(top_k, refuses_overlapping_arguments) {
+  test::expect_overlaps_refused(
+      {test::written(32), test::written(32), test::only_read(128), test::only_read(16)},
+      [](const test::places& at) {
+        return ww::top_k(at[0].as<float>(4, 2), at[1].as<int>(4, 2), at[2].as<float>(4, 8), nullptr,
+                         {{}, true, at[3]});
+      });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <warpwise/kernels/topk_softmax.cuh>
 
 #include "kernels/device_matrix.hpp"
+#include "kernels/overlap.hpp"
 #include "support/patterns.hpp"
 
 namespace ww = warpwise;
@@ -105,6 +106,13 @@ TEST(topk_softmax, refuses_bad_arguments_and_writes_nothing) {
   EXPECT_TRUE(test::refused(run(2, 64, 8, 4), "differ in shape"));
   EXPECT_TRUE(test::refused(run(1, 64, 8, 8), "row counts"));
   EXPECT_TRUE(weights.is_untouched() && experts.is_untouched());
+}
+
+TEST(topk_softmax, refuses_overlapping_arguments) {
+  test::expect_overlaps_refused(
+      {test::written(32), test::written(32), test::only_read(128)}, [](const test::places& at) {
+        return ww::topk_softmax(at[0].as<float>(4, 2), at[1].as<int>(4, 2), at[2].as<float>(4, 8), nullptr);
+      });
 }
 
 }  // namespace

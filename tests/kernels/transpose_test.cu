@@ -3,6 +3,7 @@
 #include <warpwise/kernels/transpose.cuh>
 
 #include "kernels/device_matrix.hpp"
+#include "kernels/overlap.hpp"
 
 namespace ww = warpwise;
 using test::device_matrix;
@@ -90,6 +91,12 @@ TEST(transpose, refuses_bad_arguments_and_writes_nothing) {
       ww::transpose(ww::matrix{reinterpret_cast<four_bytes*>(out.view().data), 2, 2}, {odd, 2, 2}, nullptr),
       "not aligned"));
   EXPECT_TRUE(out.is_untouched());
+}
+
+TEST(transpose, refuses_overlapping_arguments) {
+  test::expect_overlaps_refused({test::written(128), test::only_read(128)}, [](const test::places& at) {
+    return ww::transpose(at[0].as<float>(8, 4), at[1].as<float>(4, 8), nullptr);
+  });
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include <numeric>
 
+#include <unistd.h>
+
 #include <warpwise/rowwise.cuh>
 
 #include "kernels/quantized.hpp"
@@ -102,16 +104,25 @@ TEST(for_each_row, gives_the_same_for_rows_that_no_cluster_holds) {
   expect_described({2, 300'001});
 }
 
+/// Exits with 1 if the kernel stopped. Its message goes where a death test looks.
+template <class Launch>
+[[noreturn]] void exit_after(Launch launch) {
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  test::check(launch());
+  const bool stopped = cudaDeviceSynchronize() != cudaSuccess;
+  std::fflush(stdout);
+  std::exit(stopped ? 1 : 0);
+}
+
 /// With two more in the formula.
 [[noreturn]] void exit_after_rounds(int rounds) {
   const device_matrix<float> values(1, 600'000, {}, doubles(600'000)), results(1, 8, {}, doubles(8));
-  test::check(formulas::describe(results.view(), values.view(), rounds));
-  std::exit(cudaDeviceSynchronize() == cudaSuccess ? 0 : 1);
+  exit_after([&] { return formulas::describe(results.view(), values.view(), rounds); });
 }
 
 TEST(for_each_row, stops_at_a_long_rows_33rd_reduction) {
   EXPECT_EXIT(exit_after_rounds(30), testing::ExitedWithCode(0), "");
-  EXPECT_EXIT(exit_after_rounds(31), testing::ExitedWithCode(1), "");
+  EXPECT_EXIT(exit_after_rounds(31), testing::ExitedWithCode(1), "more than 32 reductions");
 }
 
 /// It reduces no whole row, so its rows are split among independent blocks.
@@ -149,7 +160,7 @@ TEST(for_each_row, works_on_groups_and_narrower_matrices) {
     const device_matrix<__half> values(s.rows, s.columns, s.in, x);
     const device_matrix<int> narrow(s.rows, some, {}, extra);
     const device_matrix<float> per_16(s.rows, sixteenths, {}, terms), per_32(s.rows, thirty_seconds, s.out);
-    test::check(ww::for_each_row(values.view(), nullptr,
+    test::check(ww::for_each_row(ww::shape_of(values.view()).with(narrow.view()), nullptr,
                                  in_groups{values.view(), narrow.view(), per_16.view(), per_32.view()}));
 
     doubles expected, expected_sums;
@@ -208,8 +219,127 @@ TEST(for_each_row, refuses_a_bad_shape_and_launches_nothing) {
   EXPECT_TRUE(test::refused(run(short_rows(4, 8).with(static_cast<float*>(nullptr))), "null"));
   EXPECT_TRUE(test::refused(run(short_rows(4, 8).requiring(ww::require_that(false, "mine"))), "mine"));
   EXPECT_TRUE(test::refused(run(ww::shape_of(values, values.slice(0, 8))), "differ in shape"));
+  const ww::matrix<float> left = values.slice(0, 8), right = values.slice(1, 8);
+  EXPECT_TRUE(test::refused(run(ww::shape_of(left, ww::matrix<const float>(right))), "overlaps"));
+  EXPECT_TRUE(test::refused(run(ww::shape_of(left, values.row(3))), "overlaps"));
+  EXPECT_TRUE(test::refused(run(ww::shape_of(left).beside(left)), "overlaps"));
+  auto crowded = ww::shape_of(left);
+  for (int i = 0; i < 16; ++i) crowded = crowded.with(left);
+  EXPECT_TRUE(test::refused(run(crowded), "more than 16"));
   EXPECT_TRUE(run(short_rows(0, 8)).ok() && run(short_rows(4, 0)).ok());
   EXPECT_TRUE(memory.is_untouched());
+}
+
+enum class step { copy, reload, reload_shifted, reload_ahead, store_groups, load_groups, quantize };
+
+/// All in one formula, since each takes seconds to compile.
+struct chosen_step {
+  step chosen;
+  ww::matrix<float> out, in;
+  ww::matrix<__nv_fp8_e4m3> narrow{};
+
+  template <class Row>
+  __device__ void operator()(Row row) const {
+    const auto x = row.load(in);
+    switch (chosen) {
+      case step::copy: row.store(out, x); break;
+      case step::reload:
+        row.store(out, x);
+        row.store(in, x / row.mean(row.load(out)));
+        break;
+      case step::reload_shifted:
+        row.store(out, x);
+        row.store(in, row.load(out.row(row.index()) + 1, row.size() - 1));
+        break;
+      case step::reload_ahead: {
+        const auto old = row.load_ahead(out.row(row.index()));
+        row.store(out, x);
+        const float sum = row.sum(x);
+        row.store(in, sum * old());
+        break;
+      }
+      case step::store_groups: row.store(out, x, ww::groups_of<8>); break;
+      case step::load_groups: row.store(in, row.load(out, ww::groups_of<8>)); break;
+      case step::quantize:
+        row.store_quantized(narrow, ww::group_scales{out, {}, ww::scale_layout::column_major}, x);
+        break;
+    }
+  }
+};
+
+template <class Shape>
+void expect_stop(const Shape& shape, const chosen_step& formula, const char* message) {
+  EXPECT_EXIT(exit_after([&] { return ww::for_each_row(shape, nullptr, formula); }),
+              testing::ExitedWithCode(1), message);
+}
+
+TEST(for_each_row, stops_a_load_of_what_it_stored_at_every_length) {
+  for (const int columns : {100, 300'000}) {
+    const device_matrix<float> out(1, columns), in(1, columns);
+    for (const step each : {step::reload, step::reload_shifted, step::reload_ahead})
+      expect_stop(in.view(), {each, out.view(), in.view()}, "loads what it has stored");
+  }
+}
+
+TEST(for_each_row, stops_at_a_matrix_of_another_shape) {
+  const char* message = "do not match its shape";
+  const device_matrix<float> in(2, 200), fewer(1, 200), narrower(2, 100), wider(2, 300), few_groups(2, 24),
+      few_scales(1, 2);
+  const device_matrix<__nv_fp8_e4m3> narrow(2, 200);
+  for (const auto* other : {&fewer, &narrower, &wider})
+    expect_stop(in.view(), {step::copy, other->view(), in.view()}, message);
+  expect_stop(in.view(), {step::copy, in.view(), narrower.view()}, message);
+  expect_stop(ww::shape_of(in.view()).with(wider.view()), {step::copy, wider.view().slice(0, 7), in.view()},
+              message);
+  expect_stop(in.view(), {step::store_groups, few_groups.view(), in.view()}, message);
+  expect_stop(in.view(), {step::load_groups, few_groups.view(), in.view()}, message);
+  expect_stop(in.view(), {step::quantize, few_scales.view(), in.view(), narrow.view()}, message);
+}
+
+TEST(for_each_row, stays_within_a_declared_matrix_of_another_shape) {
+  const device_matrix<float> in(2, 200, {}, doubles(400, 448));
+  const device_matrix<__nv_fp8_e4m3> narrow(2, 200);
+  const auto written_by = [&](step chosen, int rows, int columns) {
+    const device_matrix<float> out(rows, columns, {0, 1}, doubles(rows * columns));
+    test::check(ww::for_each_row(ww::shape_of(in.view()).with(out.view()), nullptr,
+                                 chosen_step{chosen, out.view(), in.view(), narrow.view()}));
+    const doubles all = out.read();
+    return std::count_if(all.begin(), all.end(), [](double each) { return each != 0; });
+  };
+  EXPECT_EQ(written_by(step::copy, 1, 200), 200);
+  EXPECT_EQ(written_by(step::copy, 2, 100), 200);
+  EXPECT_EQ(written_by(step::copy, 3, 300), 400);
+  EXPECT_EQ(written_by(step::store_groups, 1, 24), 24);
+  EXPECT_EQ(written_by(step::quantize, 1, 1), 1);
+}
+
+struct from_table {
+  ww::matrix<float> values;
+  const float* table;
+
+  template <class Row>
+  __device__ void operator()(Row row) const {
+    const auto entries = ww::map([&](int column) { return table[column]; }, row.columns());
+    // A GPU seldom notices a read just past the table.
+    for (const int column : row.columns())
+      if (column < 0 || column >= row.size()) __trap();
+    const auto x = row.load(values);
+    row.store(values, x - row.mean(x) + entries);
+  }
+};
+
+// The rows are constant, and their sums exact, so the mean must be too.
+TEST(for_each_row, gives_columns_that_are_safe_as_indices_and_an_exact_mean) {
+  for (const test::shape& s : test::row_shapes()) {
+    SCOPED_TRACE(s);
+    const doubles entries = test::random_values<float>(s.columns, 1);
+    const device_matrix<float> values(s.rows, s.columns, s.in, doubles(s.size(), 7)),
+        table(1, s.columns, {}, entries);
+    test::check(ww::for_each_row(values.view(), nullptr, from_table{values.view(), table.view().data}));
+    doubles expected;
+    for (int row = 0; row < s.rows; ++row) expected.insert(expected.end(), entries.begin(), entries.end());
+    EXPECT_TRUE(test::same(values.read(), expected));
+  }
 }
 
 }  // namespace

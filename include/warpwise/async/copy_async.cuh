@@ -176,17 +176,18 @@ WARPWISE_DEVICE void copy_async(const Group& group, To* shared, From* global, Si
 /// `copy_async` if `enabled`, else nothing is touched.
 template <class Group, class To, class From, class Size, class... Options,
           detail::require<detail::is_adaptable_group<Group>> = 0>
-WARPWISE_DEVICE void copy_async_if(bool enabled, const Group& group, To* shared, From* global, Size size,
-                                   Options&&... options) {
-  detail::copy_async(isa::copy_condition<true, false>{enabled}, group, shared, global, size, options...);
+WARPWISE_DEVICE void copy_async_if(detail::condition enabled, const Group& group, To* shared, From* global,
+                                   Size size, Options&&... options) {
+  detail::copy_async(isa::copy_condition<true, false>{enabled.holds}, group, shared, global, size,
+                     options...);
 }
 
 /// `copy_async` if `enabled`, else the destination gets zeros, and the source is not read.
 template <class Group, class To, class From, class Size, class... Options,
           detail::require<detail::is_adaptable_group<Group>> = 0>
-WARPWISE_DEVICE void copy_async_or_zero(bool enabled, const Group& group, To* shared, From* global, Size size,
-                                        Options&&... options) {
-  detail::copy_async(isa::copy_condition<false, true>{true, enabled}, group, shared, global, size,
+WARPWISE_DEVICE void copy_async_or_zero(detail::condition enabled, const Group& group, To* shared,
+                                        From* global, Size size, Options&&... options) {
+  detail::copy_async(isa::copy_condition<false, true>{true, enabled.holds}, group, shared, global, size,
                      options...);
 }
 

@@ -66,17 +66,16 @@ status gate(const matrix<Out>& out, const Scales& scales, const matrix<const T>&
             const kernel_options& options) {
   require_float_elements<T>();
   const std::int64_t half = in.columns / 2;
-  status checked = first_error({validate(in),
-                                require_that(in.columns % 2 == 0 && out.columns == half,
-                                             "the input's rows are not twice as long as the output's"),
-                                require_that(out.empty() || static_cast<const void*>(out.data) != in.data ||
-                                                 (sizeof(Out) == sizeof(T) && out.stride == in.stride),
-                                             "the output overlaps the input")});
-  if constexpr (!std::is_same_v<Scales, unscaled>) checked = first_error({checked, validate(scales, out)});
+  const status checked =
+      first_error({validate(in), require_that(in.columns % 2 == 0 && out.columns == half,
+                                              "the input's rows are not twice as long as the output's")});
   if (!checked.ok()) return checked;
   const gating_formula<Activation, Out, Scales, T> formula{out, scales, in.slice(0, half),
                                                            in.slice(half, half)};
-  return for_each_row(shape_of(out, formula.gate, formula.up).and_no_other(), stream, formula, options);
+  auto shape = shape_of(out, formula.gate, formula.up);
+  if constexpr (!std::is_same_v<Scales, unscaled>)
+    shape = shape.requiring(validate(scales, out)).beside(memory_of(scales, out));
+  return for_each_row(shape.and_no_other(), stream, formula, options);
 }
 
 template <class... Arguments>

@@ -23,14 +23,29 @@ namespace kernels::detail {
 
 /// Rows of `const void` are read, and others written.
 template <class Void>
-status check_rows(const basic_split_rows<Void>& both) {
+auto bytes_of(const basic_rows<Void>& part) {
   using byte = std::conditional_t<std::is_const_v<Void>, const char, char>;
-  const auto check = [](const basic_rows<Void>& part) {
-    return validate(matrix{static_cast<byte*>(part.data), part.count, part.row_bytes, part.stride_bytes});
-  };
+  return matrix{static_cast<byte*>(part.data), part.count, part.row_bytes, part.stride_bytes};
+}
+
+template <class Void>
+status check_rows(const basic_split_rows<Void>& both) {
   return first_error(
-      {check(both.first), check(both.second),
+      {validate(bytes_of(both.first)), validate(bytes_of(both.second)),
        require_that(both.first.count == both.second.count, "the two parts have different row counts")});
+}
+
+/// The host cannot see the indices, so all of the pool counts.
+template <class Index>
+status check_apart(const split_rows& destination, const const_split_rows& source,
+                   const matrix<const Index>& indices) {
+  const auto first = bytes_of(destination.first), second = bytes_of(destination.second);
+  return first_error(
+      {require_that(!overlaps(first, second), "the two parts of the rows to be written overlap"),
+       require_that(!overlaps(bytes_of(source.first), first, second) &&
+                        !overlaps(bytes_of(source.second), first, second),
+                    "the dense rows overlap the pool"),
+       require_that(!overlaps(indices, first, second), "the rows to be written overlap the indices")});
 }
 
 inline bool has_two_parts(const const_split_rows& both) {
@@ -159,6 +174,8 @@ status gather_or_scatter(const split_rows& destination, const const_split_rows& 
     return {cudaErrorInvalidValue, "the indices are not aligned to their size"};
   }
   if (index_count == 0 || row_bytes == 0) return {};
+  if (const status apart = check_apart(destination, source, matrix{indices, 1, index_count}); !apart.ok())
+    return apart;
 
   row_move<Index> move{};
   move.destination = locate<char>(destination);
@@ -182,7 +199,7 @@ status gather_or_scatter(const split_rows& destination, const const_split_rows& 
 }  // namespace kernels::detail
 
 /// Copies row `indices[i]` of `pool` to row i of `dense`. The padding index leaves its row as it was, and
-/// any other index outside the pool gives a row of zeros. The rows read and written do not overlap.
+/// any other index outside the pool gives a row of zeros. What is written must overlap no other argument.
 ///
 /// Allocates nothing, never synchronises, and works in graph capture. Bad arguments launch nothing.
 template <class Index>

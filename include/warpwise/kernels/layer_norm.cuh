@@ -22,8 +22,10 @@ struct layer_norm_formula {
     x -= row.mean(x);
     const auto w = row.load_ahead(weights);
     const auto b = row.load_ahead(biases, biases != nullptr ? row.size() : 0);
-    const float scale = rsqrtf(row.mean(x * x) + epsilon);
-    const auto scaled = x * scale * w();
+    // What is left of the mean is the first sum's rounding error. In a row that is nearly constant it is as large as the deviations.
+    const auto [left, square] = row.mean(tuple{x, x * x});
+    const float scale = rsqrtf(fmaxf(square - left * left, 0) + epsilon);
+    const auto scaled = (x - left) * scale * w();
     row.store(out, scaled + b());
   }
 };
@@ -31,7 +33,7 @@ struct layer_norm_formula {
 }  // namespace kernels::detail
 
 /// `out = (in - mean) / sqrt(variance + epsilon) * weights + biases` for each row, computed in f32 and rounded once. There is a
-/// weight for each column, and a bias unless `biases` is null. `out` may be `in`.
+/// weight for each column, and a bias unless `biases` is null. A constant row gives the biases. `out` may be `in`.
 template <class T>
 status layer_norm(const matrix<T>& out, const kernels::detail::input<T>& in,
                   const kernels::detail::non_deduced<T>* weights,

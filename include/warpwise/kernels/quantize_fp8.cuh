@@ -23,8 +23,9 @@ template <class Fp8, class Scales, class T>
 status quantize(const matrix<Fp8>& out, const Scales& scales, const matrix<const T>& in, cudaStream_t stream,
                 const kernel_options& options) {
   require_float_elements<T>();
-  return for_each_row(shape_of(in, out).requiring(validate(scales, out)).and_no_other(), stream,
-                      quantize_formula<Fp8, Scales, T>{out, scales, in}, options);
+  return for_each_row(
+      shape_of(in, out).requiring(validate(scales, out)).beside(memory_of(scales, out)).and_no_other(),
+      stream, quantize_formula<Fp8, Scales, T>{out, scales, in}, options);
 }
 
 template <class Fp8, class T>
@@ -35,7 +36,8 @@ struct tensor_scale_formula {
 
   template <class Row>
   WARPWISE_DEVICE void operator()(Row row) const {
-    const float own = fp8_scale<Fp8>(row.max(map([](float x) { return fabsf(x); }, row.load(in))), rounding);
+    const float own =
+        fp8_scale<Fp8>(row.max(map([](float x) { return finite_magnitude(x); }, row.load(in))), rounding);
     // Positive floats are ordered as their bits are.
     if (row.elect())
       update(reinterpret_cast<unsigned*>(scale), __float_as_uint(own), op::max, relaxed<scope::device>);
@@ -44,7 +46,8 @@ struct tensor_scale_formula {
 
 }  // namespace kernels::detail
 
-/// `out = in * (1 / scale)`, rounded to nearest, with `group_scales`, `row_scales` or a `tensor_scale`. NaN stays NaN.
+/// `out = in * (1 / scale)`, rounded to nearest, with `group_scales`, `row_scales` or a `tensor_scale`. An infinity saturates, and
+/// leaves the scale to the finite values. NaN stays NaN.
 template <class Fp8, class Scales, class T,
           std::enable_if_t<!std::is_convertible_v<Scales, matrix<float>>, int> = 0>
 status quantize_fp8(const matrix<Fp8>& out, const Scales& scales, const matrix<T>& in, cudaStream_t stream,
@@ -66,7 +69,9 @@ status find_tensor_scale(float* scale, const matrix<T>& in, scale_rounding round
   using namespace kernels::detail;
   require_float_elements<T>();
   const tensor_scale_formula<Fp8, std::remove_cv_t<T>> formula{scale, in, rounding};
-  status result = first_error({validate(matrix{scale, 1, 1}), validate(formula.in), check_row_length(in)});
+  const matrix<float> out{scale, 1, 1};
+  status result = first_error({validate(out), validate(formula.in), check_row_length(in),
+                               require_that(!overlaps(out, in), "the scale overlaps the input")});
   if (result.ok()) result = cudaMemsetAsync(scale, 0, sizeof *scale, stream);
   return result.ok() ? for_each_row(shape_of(formula.in).and_no_other(), stream, formula, options) : result;
 }

@@ -65,8 +65,7 @@ struct add_rms_norm_fp8_formula {
 
 template <class T, class Out>
 status check_residual(const matrix<T>& residual, const matrix<Out>& out) {
-  return require_that(out.empty() || static_cast<void*>(out.data) != residual.data,
-                      "the output and the residual are the same memory");
+  return require_that(!overlaps(out, residual), "the output overlaps the residual");
 }
 
 template <class T, class Weights>
@@ -95,7 +94,8 @@ status add_normalise_and_quantize(const matrix<Fp8>& out, const Scales& scales, 
   require_float_elements<T>();
   const auto shape = shape_of(in, out, residual, data_of<T>(weights))
                          .requiring(first_error(
-                             {validate(scales, out), check_epsilon(epsilon), check_residual(residual, out)}));
+                             {validate(scales, out), check_epsilon(epsilon), check_residual(residual, out)}))
+                         .beside(memory_of(scales, out));
   return for_each_row(
       shape.and_no_other(), stream,
       add_rms_norm_fp8_formula<Fp8, Scales, T, Weights>{out, scales, residual, in, weights, epsilon},

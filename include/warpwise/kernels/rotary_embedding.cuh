@@ -122,8 +122,7 @@ status check_rotation(const matrix<T>& queries, const matrix<T>& keys, const rot
                     "a row is not made of whole heads"),
        require_that(by.table.columns % 2 == 0 && by.table.columns >= 2 && by.table.columns <= size,
                     "the table's width is not an even number from 2 to the head size"),
-       require_that(queries.empty() || keys.empty() || queries.data != keys.data,
-                    "the queries and the keys are the same memory")});
+       require_that(!overlaps(queries, keys), "the queries overlap the keys")});
 }
 
 template <class T, class Index, class Table, class Norm>
@@ -142,15 +141,19 @@ status rotate(const matrix<T>& queries, const matrix<T>& keys, const rotation<In
   auto shape = row_shape<T, max_head_size / 2>(queries.rows * heads, max(pairs, others))
                    .requiring(require_that(others <= max_head_size / 2,
                                            "with a norm, more than 256 of a head's elements do not turn"));
+  const matrix<const Table> table = by.table;
   // The empty matrices say where else within a row the accesses start.
   shape = shape.with(queries)
               .with(keys)
-              .with(matrix<const Table>(by.table))
+              .with(table)
+              .beside(table)
+              .beside(matrix{by.positions, 1, queries.rows})
               .with(matrix<T>{nullptr, 0, by.head_size})
               .with(matrix<T>{nullptr, 0, pairs});
   if constexpr (has_norm) {
-    if (!queries.empty()) shape = shape.with(norm.query_weights);
-    if (!keys.empty()) shape = shape.with(norm.key_weights);
+    if (!queries.empty())
+      shape = shape.with(norm.query_weights).beside(matrix{norm.query_weights, 1, by.head_size});
+    if (!keys.empty()) shape = shape.with(norm.key_weights).beside(matrix{norm.key_weights, 1, by.head_size});
     shape = shape.requiring(check_epsilon(norm.epsilon));
   }
   const auto run = [&](auto pairing) {

@@ -59,7 +59,7 @@ WARPWISE_DEVICE vec<float, N> load_run(const T* from, int count, bool is_in_vect
   return values;
 }
 
-/// Whether the caller's group is among the best. Each is scored by the sum of its best two.
+/// Whether the caller's group is among the best. Each is scored by the sum of its best two, or with no bias by its best.
 template <class T, int N>
 WARPWISE_DEVICE bool is_in_kept_group(const grouped_routing<T>& job, const vec<float, N>& scores, int count) {
   vec<float, 2> best{minus_infinity(), minus_infinity()};
@@ -74,7 +74,7 @@ WARPWISE_DEVICE bool is_in_kept_group(const grouped_routing<T>& job, const vec<f
     best = {op::max(best[0], other[0]), op::max(op::max(best[1], other[1]), op::min(best[0], other[0]))};
   }
   const int group = lane_id() >> job.lane_shift;
-  const float own = as_number(job.group_size > 1 ? best[0] + best[1] : best[0]);
+  const float own = as_number(job.bias != nullptr && job.group_size > 1 ? best[0] + best[1] : best[0]);
   // Lanes past the last group score -inf, and lose every tie.
   constexpr int at_once = 8;
   int better = 0;
@@ -142,8 +142,8 @@ status launch_grouped(grouped_routing<T> job, cudaStream_t stream, const kernel_
 }  // namespace kernels::detail
 
 /// For each row of up to 1,024 logits, k experts and their weights, where k is the width of the outputs, at most 16. An expert's
-/// score is the sigmoid of its logit plus its `bias`, which is in device memory or null; a group's is the sum of its best two. The
-/// experts of the best groups come best first. A weight is the sigmoid without the bias. Of equal scores the lowest group or column
+/// score is the sigmoid of its logit plus its `bias`, which is in device memory or null; a group's is the sum of its best two, or
+/// with no bias its best alone. The experts of the best groups come best first. A weight is the sigmoid without the bias. Of equal scores the lowest group or column
 /// comes first, and NaN ranks as -inf.
 template <class T>
 status route_grouped(const matrix<float>& weights, const matrix<int>& experts, const matrix<T>& logits,
@@ -155,6 +155,8 @@ status route_grouped(const matrix<float>& weights, const matrix<int>& experts, c
   const routing<element> matrices{weights, experts, logits};
   const status checked = first_error(
       {matrices.check(), check_aligned(bias),
+       require_that(!overlaps(matrix{bias, 1, logits.columns}, weights, experts),
+                    "an output overlaps the bias"),
        require_that(groups.count >= 1 && groups.count <= warp_size && logits.columns % groups.count == 0,
                     "the number of groups is not from 1 to 32, or does not divide the number of experts"),
        require_that(groups.kept >= 1 && groups.kept <= groups.count,

@@ -7,12 +7,25 @@
 namespace warpwise {
 namespace kernels::detail {
 
+/// A number given on the host has none.
+template <class T>
+matrix<const T> values_of(const row_setting<T>& setting, std::int64_t rows) {
+  return {setting.values, setting.is_on_device ? rows : 0, 1, setting.stride};
+}
+
+/// Whether the host can tell that only the best token is kept.
+inline bool is_greedy(const sample_settings& settings) {
+  const auto is = [](const auto& setting, int number) {
+    return !setting.is_on_device && setting.value == number;
+  };
+  return is(settings.temperature, 0) || is(settings.top_k, 1) || is(settings.top_p, 0);
+}
+
 /// `holds` is about the number given on the host, if there is one.
 template <class T>
 status check_setting(const row_setting<T>& setting, std::int64_t rows, bool holds = true,
                      const char* otherwise = nullptr) {
-  return setting.is_on_device ? validate(matrix{setting.values, rows, 1, setting.stride})
-                              : require_that(holds, otherwise);
+  return setting.is_on_device ? validate(values_of(setting, rows)) : require_that(holds, otherwise);
 }
 
 inline status check_settings(const sample_settings& settings, std::int64_t rows, std::int64_t columns) {
@@ -29,7 +42,29 @@ inline status check_settings(const sample_settings& settings, std::int64_t rows,
        check_setting(settings.top_p, rows, is_share(settings.top_p.value), "top_p is not from 0 to 1"),
        check_setting(settings.min_p, rows, is_share(settings.min_p.value), "min_p is not from 0 to 1"),
        check_setting(settings.seed, rows), check_setting(settings.offset, rows),
-       check_aligned(settings.log_probabilities)});
+       check_aligned(settings.log_probabilities),
+       require_that(
+           settings.seed.is_set || is_greedy(settings) || rows == 0,
+           "there is no seed: set sample_settings::seed, and give each step a new sample_settings::offset")});
+}
+
+template <class T>
+status check_output(const matrix<T>& output, const sample_settings& settings) {
+  const auto of = [&](const auto& setting) { return values_of(setting, output.rows); };
+  return require_that(
+      !overlaps(output, settings.allowed, of(settings.temperature), of(settings.top_k), of(settings.top_p),
+                of(settings.min_p), of(settings.seed), of(settings.offset)),
+      "an output overlaps a setting");
+}
+
+template <class T>
+status check_apart(const sample_job<T>& job) {
+  const matrix tokens{job.tokens, job.logits.rows, 1};
+  const matrix logarithms{job.settings.log_probabilities, job.logits.rows, 1};
+  return first_error(
+      {require_that(!overlaps(tokens, logarithms), "the tokens overlap the log-probabilities"),
+       require_that(!overlaps(job.logits, tokens, logarithms), "an output overlaps the logits"),
+       check_output(tokens, job.settings), check_output(logarithms, job.settings)});
 }
 
 /// It steers only the number of blocks.
@@ -45,7 +80,8 @@ inline bool may_take_several_passes(const sample_settings& settings) {
 /// column ranks first, and NaN counts as -inf. A row whose best allowed logit is infinite gives the first allowed token that has
 /// it, with a log-probability of NaN; one with no allowed token gives 0.
 ///
-/// A token depends on its row's logits and settings alone: not on the other rows, their number or their alignment.
+/// With `per_row` seeds, a token depends on its row's logits and settings alone: not on the other rows, their number or their
+/// alignment. With one seed for all it also depends on the row's number, so that the rows draw independently.
 template <class T>
 status sample(int* tokens, const matrix<T>& logits, const sample_settings& settings, cudaStream_t stream,
               const kernel_options& options = {}) {
@@ -57,7 +93,8 @@ status sample(int* tokens, const matrix<T>& logits, const sample_settings& setti
                                       validate(matrix<int>{tokens, logits.rows, 1}),
                                       require_that(logits.columns >= 1, "there are no logits to draw from")});
   if (!checked.ok()) return checked;
-  if (const status wrong = check_settings(settings, logits.rows, logits.columns);
+  if (const status wrong =
+          first_error({check_settings(settings, logits.rows, logits.columns), check_apart(job)});
       !wrong.ok() || logits.rows == 0)
     return wrong;
   return launch_on_rows(sample_rows<element>, job, sizeof(sample_storage<element>),

@@ -14,6 +14,8 @@ struct row_setting {
   T value{};
   /// If so, row i takes `values[i * stride]` when the kernel runs.
   bool is_on_device = false;
+  /// False only for a seed that has not been set.
+  bool is_set = true;
   const T* values = nullptr;  ///< In device memory.
   std::int64_t stride = 0;    ///< 0 gives all rows the same.
 
@@ -22,6 +24,13 @@ struct row_setting {
   /// `per_row` and `on_device` call it.
   constexpr row_setting(const T* first, std::int64_t step)
       : is_on_device(true), values(first), stride(step) {}
+
+  /// The default of a seed.
+  static constexpr row_setting unset() {
+    row_setting result(T{});
+    result.is_set = false;
+    return result;
+  }
 };
 
 /// One number for each row, in device memory.
@@ -49,9 +58,9 @@ struct sample_settings {
   row_setting<float> top_p = 1.0F;
   /// From 0 to 1. Keeps the tokens that are at least this many times as likely as the best.
   row_setting<float> min_p = 0.0F;
-  /// The key and the counter of Philox4x32-10. The row's number plays no part, so rows that should draw apart need seeds or
-  /// offsets of their own, and each step a new offset.
-  row_setting<std::uint64_t> seed = 0;
+  /// The key of Philox4x32-10. It must be set, unless a setting on the host leaves only the best token. With one seed for all, each
+  /// row draws its own random numbers. With `per_row` seeds, a row draws the same at any place in any batch.
+  row_setting<std::uint64_t> seed = row_setting<std::uint64_t>::unset();
   /// The counter of the random numbers: give each step a new one.
   row_setting<std::uint64_t> offset = 0;
   /// Unless it is null, gets for each row the natural logarithm of its token's probability after the mask and the temperature,

@@ -118,7 +118,11 @@ status top_k(const matrix<std::remove_cv_t<T>>& values, const matrix<int>& indic
        require_that(indices.rows == logits.rows, "the logits and the outputs have different row counts"),
        require_that(indices.columns >= 1 && indices.columns <= most_selected, "k is not from 1 to 2,048"),
        require_that(indices.columns <= logits.columns || options.lengths != nullptr,
-                    "k is more than the number of columns")});
+                    "k is more than the number of columns"),
+       require_that(!overlaps(values, indices), "the values overlap the indices"),
+       require_that(!overlaps(logits, values, indices), "an output overlaps the logits"),
+       require_that(!overlaps(matrix{options.lengths, 1, logits.rows}, values, indices),
+                    "an output overlaps the lengths")});
   if (!checked.ok() || logits.rows == 0) return checked;
   const auto longest = static_cast<int>(logits.columns);
   const bool may_estimate =

@@ -70,7 +70,7 @@ status launch_transposition(const transposition<Word>& job, cudaStream_t stream,
 
 }  // namespace kernels::detail
 
-/// `out[c][r] = in[r][c]`, for elements of 1, 2 or 4 bytes. The two do not overlap.
+/// `out[c][r] = in[r][c]`, for elements of 1, 2 or 4 bytes. The two must not overlap.
 template <class T>
 status transpose(const matrix<T>& out, const kernels::detail::input<T>& in, cudaStream_t stream,
                  const kernel_options& options = {}) {
@@ -81,11 +81,12 @@ status transpose(const matrix<T>& out, const kernels::detail::input<T>& in, cuda
   static_assert(sizeof(T) == 1 || sizeof(T) == 2 || sizeof(T) == 4,
                 "warpwise: transpose takes elements of 1, 2 or 4 bytes");
 
-  const status checked = first_error(
-      {validate(out), validate(in),
-       require_that(out.rows == in.columns && out.columns == in.rows,
-                    "the output's shape is not the transpose of the input's"),
-       require_that(in.empty() || out.data != in.data, "a matrix cannot be transposed in place")});
+  const status checked =
+      first_error({validate(out), validate(in),
+                   require_that(out.rows == in.columns && out.columns == in.rows,
+                                "the output's shape is not the transpose of the input's"),
+                   require_that(!overlaps(out, in),
+                                "the output overlaps the input: a matrix cannot be transposed in place")});
   if (!checked.ok() || in.empty()) return checked;
 
   using word = std::conditional_t<sizeof(T) == 1, std::uint8_t,

@@ -18,10 +18,16 @@ struct always {
   WARPWISE_HOST_DEVICE constexpr operator bool() const { return true; }
 };
 
-/// It converts to bool, but is more likely the value, given in the condition's place.
-template <class Condition, class T = void>
-inline constexpr bool is_suspect_condition =
-    !is_same<Condition, bool> && (is_integer<Condition> || is_one_of<Condition, float, double, remove_cv<T>>);
+/// A parameter that takes whatever converts to bool, except a number, which is more likely the value given in the condition's place.
+struct condition {
+  bool holds;
+
+  template <class T, class = decltype(declval<void (&)(bool)>()(declval<const T&>()))>
+  WARPWISE_HOST_DEVICE constexpr condition(T given) : holds(given) {
+    static_assert(!is_integer<T> && !is_one_of<T, float, double, __half, __nv_bfloat16>,
+                  "warpwise: the condition comes first, and is a bool such as x != 0, not a number");
+  }
+};
 
 WARPWISE_DEVICE bool is_aligned(const void* pointer, int alignment) {
   return (reinterpret_cast<size_t>(pointer) & static_cast<size_t>(alignment - 1)) == 0;
@@ -158,18 +164,18 @@ WARPWISE_DEVICE vec<detail::remove_cv<T>, N> load_vec(T* pointer, Options...) {
 
 /// `load` if `enabled`, else `fill` with no access, so the pointer may then be anything. Predicated.
 template <class T, class... Options>
-WARPWISE_DEVICE detail::remove_cv<T> load_or(bool enabled, T* pointer, detail::remove_cv<T> fill,
+WARPWISE_DEVICE detail::remove_cv<T> load_or(detail::condition enabled, T* pointer, detail::remove_cv<T> fill,
                                              Options...) {
-  detail::load_into<detail::remove_cv<T>, Options...>(enabled, fill, pointer);
+  detail::load_into<detail::remove_cv<T>, Options...>(enabled.holds, fill, pointer);
   return fill;
 }
 
 /// `load_vec` if `enabled`, else N copies of `fill` with no access. Predicated.
 template <int N, class T, class... Options>
-WARPWISE_DEVICE vec<detail::remove_cv<T>, N> load_vec_or(bool enabled, T* pointer, detail::remove_cv<T> fill,
-                                                         Options...) {
+WARPWISE_DEVICE vec<detail::remove_cv<T>, N> load_vec_or(detail::condition enabled, T* pointer,
+                                                         detail::remove_cv<T> fill, Options...) {
   auto result = repeat<N>(fill);
-  detail::load_into<decltype(result), Options...>(enabled, result, pointer);
+  detail::load_into<decltype(result), Options...>(enabled.holds, result, pointer);
   return result;
 }
 
@@ -187,51 +193,15 @@ WARPWISE_DEVICE void store(T* pointer, const vec<detail::remove_cv<T>, N>& value
 
 /// `store` if `enabled`, else no access. Predicated.
 template <class T, class... Options>
-WARPWISE_DEVICE void store_if(bool enabled, T* pointer, detail::remove_cv<T> value, Options...) {
-  detail::store_from<Options...>(enabled, pointer, value);
+WARPWISE_DEVICE void store_if(detail::condition enabled, T* pointer, detail::remove_cv<T> value, Options...) {
+  detail::store_from<Options...>(enabled.holds, pointer, value);
 }
 
 /// The same for N elements.
 template <class T, int N, class... Options>
-WARPWISE_DEVICE void store_if(bool enabled, T* pointer, const vec<detail::remove_cv<T>, N>& values,
-                              Options...) {
-  detail::store_from<Options...>(enabled, pointer, values);
+WARPWISE_DEVICE void store_if(detail::condition enabled, T* pointer,
+                              const vec<detail::remove_cv<T>, N>& values, Options...) {
+  detail::store_from<Options...>(enabled.holds, pointer, values);
 }
-
-/// @name Conditions that are no bool
-/// @{
-
-/// It works as with a bool, but warns, since the arguments may have been swapped.
-template <class T, class... Options, class Condition,
-          detail::require<detail::is_suspect_condition<Condition, T>> = 0>
-[[deprecated("warpwise: write load_or(condition, pointer, fill), with a bool such as x != 0")]]
-WARPWISE_DEVICE detail::remove_cv<T> load_or(Condition enabled, T* pointer, detail::remove_cv<T> fill,
-                                             Options... options) {
-  return load_or(static_cast<bool>(enabled), pointer, fill, options...);
-}
-
-template <int N, class T, class... Options, class Condition,
-          detail::require<detail::is_suspect_condition<Condition, T>> = 0>
-[[deprecated("warpwise: write load_vec_or<N>(condition, pointer, fill), with a bool such as x != 0")]]
-WARPWISE_DEVICE vec<detail::remove_cv<T>, N> load_vec_or(Condition enabled, T* pointer,
-                                                         detail::remove_cv<T> fill, Options... options) {
-  return load_vec_or<N>(static_cast<bool>(enabled), pointer, fill, options...);
-}
-
-template <class T, class... Options, class Condition,
-          detail::require<detail::is_suspect_condition<Condition, T>> = 0>
-[[deprecated("warpwise: write store_if(condition, pointer, value), with a bool such as x != 0")]]
-WARPWISE_DEVICE void store_if(Condition enabled, T* pointer, detail::remove_cv<T> value, Options... options) {
-  store_if(static_cast<bool>(enabled), pointer, value, options...);
-}
-
-template <class T, int N, class... Options, class Condition,
-          detail::require<detail::is_suspect_condition<Condition, T>> = 0>
-[[deprecated("warpwise: write store_if(condition, pointer, values), with a bool such as x != 0")]]
-WARPWISE_DEVICE void store_if(Condition enabled, T* pointer, const vec<detail::remove_cv<T>, N>& values,
-                              Options... options) {
-  store_if(static_cast<bool>(enabled), pointer, values, options...);
-}
-/// @}
 
 }  // namespace warpwise

@@ -9,14 +9,17 @@ template <class T>
 using fill_value = conditional<is_same<remove_cv<T>, void>, unsigned char, remove_cv<T>>;
 
 /// An int, or a literal 0, which is the only int that converts to a null pointer.
+template <class T>
 struct fill_size {
-  // With nullptr_t, nvcc also warns of a const int in a template.
+  // With nullptr_t, nvcc also takes a const int in a template for one.
   struct literal_zero;
 
   int bytes = 0;
 
-  [[deprecated("warpwise: this fills 0 bytes; write fill(group, destination, value, size)")]]
-  WARPWISE_HOST_DEVICE constexpr fill_size(const literal_zero*) {}
+  WARPWISE_HOST_DEVICE fill_size(const literal_zero*) {
+    static_assert(always_false<T>,
+                  "warpwise: this fills 0 bytes; write fill(group, destination, value, size)");
+  }
   // Wider than an int, and a template, so that it loses to the other.
   template <int = 0>
   WARPWISE_HOST_DEVICE constexpr fill_size(int64_t size) : bytes(static_cast<int>(size)) {}
@@ -79,10 +82,10 @@ WARPWISE_DEVICE void fill(const Group& group, T* destination, detail::fill_value
   detail::fill_range<Options...>(group, destination, value, size);
 }
 
-/// The same for a size that is an int. A literal 0 warns, since it is more likely the value.
+/// The same for a size that is an int. A literal 0 is an error, since it is more likely the value.
 template <class Group, class T, class... Options, detail::require<detail::is_adaptable_group<Group>> = 0>
 WARPWISE_DEVICE void fill(const Group& group, T* destination, detail::fill_value<T> value,
-                          detail::fill_size size, Options...) {
+                          detail::non_deduced<detail::fill_size<T>> size, Options...) {
   detail::fill_range<Options...>(group, destination, value, size.bytes);
 }
 

@@ -15,8 +15,8 @@ status for_each_row(const row_shape<T, MostColumns, IsComplete>& shape, cudaStre
                     const Formula& formula, const kernel_options& options = {}) {
   const detail::shape_facts& facts = shape.facts_;
   const status checked = first_error(
-      {facts.checked, require_that(facts.rows >= 0 && facts.columns >= 0, "a row count or size is negative"),
-       require_that(facts.columns <= max_row_length, "a row has more than 2^30 elements"),
+      {require_that(facts.columns <= max_row_length, "a row has more than 2^30 elements"), facts.checked,
+       require_that(facts.rows >= 0 && facts.columns >= 0, "a row count or size is negative"),
        require_that(facts.columns <= MostColumns, "a row is longer than its row_shape's MostColumns")});
   if (!checked.ok() || facts.rows == 0 || facts.columns == 0) return checked;
   detail::row_launcher<Formula, sizeof(T), MostColumns, IsComplete> launcher(

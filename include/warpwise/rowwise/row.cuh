@@ -30,8 +30,8 @@ namespace detail {
 /// The `row` of a formula, which takes it as `auto` or a template parameter, and may copy it. Its members are public, but not its type's name.
 ///
 /// The row's values are a `vec` in each thread, whose length and order the launch decides: compute on them with arithmetic and `map`.
-/// Pointers are to global memory. A matrix or a count may be narrower than the shape: past its end a load gives 0, and a store
-/// does nothing.
+/// Pointers are to global memory. A matrix has the shape's rows and columns, or else the kernel stops, unless the shape was given
+/// that matrix. Past the end of such a matrix, or of a length, a load gives 0 and a store does nothing.
 template <class Layout>
 class formula_row {
   static constexpr int count = Layout::slots * Layout::width, width = Layout::width;
@@ -46,13 +46,16 @@ class formula_row {
   /// How many columns it has.
   WARPWISE_DEVICE int size() const { return worker_->plan().columns; }
 
-  /// Each value's column.
+  /// Each value's column, which is always less than `size()`, and so safe as an index.
   WARPWISE_DEVICE vec<int, count> columns() const {
     vec<int, count> result;
     WARPWISE_UNROLL
-    for (int i = 0; i < count; ++i)
-      result[i] =
+    for (int i = 0; i < count; ++i) {
+      // The last threads also have values past the row's end, which no store or reduction uses.
+      const int column =
           i < Layout::capacity ? share().column(i / width) + i % width : share().edge_column(i % width);
+      result[i] = detail::min(column, size() - 1);
+    }
     return result;
   }
 
@@ -78,16 +81,23 @@ class formula_row {
   template <class T>
   WARPWISE_DEVICE auto load_ahead(const T* first, int length = max_row_length) const {
     if constexpr (Layout::span == row_span::batches) {
-      return [row = *this, first, length] { return row.load_raw(first, length); };
+      return [row = *this, first, length = worker_->unstored_length(first, length)] {
+        return bit_cast<vec<T, count>>(
+            row.worker_->template load<alignof(T)>(first, row.late_length(first, length)));
+      };
     } else {
-      return [values = load_raw(first, length)] { return values; };
+      return [row = *this, first, length, values = load_raw(first, length)] {
+        row.late_length(first, length);
+        return values;
+      };
     }
   }
 
   /// For column c, the elements 2c and 2c + 1 at a pointer, which has `length` pairs.
   template <class T>
   WARPWISE_DEVICE tuple<floats, floats> load_pairs(const T* first, int length) const {
-    const auto held = worker_->template load<alignof(T)>(reinterpret_cast<const vec<T, 2>*>(first), length);
+    const auto* pairs = reinterpret_cast<const vec<T, 2>*>(first);
+    const auto held = worker_->template load<alignof(T)>(pairs, worker_->unstored_length(pairs, length));
     const auto both = convert<float>(bit_cast<vec<T, 2 * count>>(held));
     tuple<floats, floats> result;
     WARPWISE_UNROLL
@@ -102,14 +112,17 @@ class formula_row {
   template <class T, int Size>
   WARPWISE_DEVICE floats load(const matrix<T>& per_group, column_groups<Size>) const {
     require_groups<Layout>();
+    const T* first = per_group.row(index());
+    const int groups = worker_->unstored_length(first, worker_->length_of(per_group, group_count<Size>()));
     return from_pieces<float>([&](int i) {
-      const T* from = row_of(per_group) + share().column(i) / Size;
-      return repeat<width>(convert<float>(load_or(share().has(i), from, remove_cv<T>{}, space::global)));
+      const int group = share().column(i) / Size;
+      return repeat<width>(
+          convert<float>(load_or(has_group(i, group, groups), first + group, remove_cv<T>{}, space::global)));
     });
   }
 
-  /// Converts the values, stores them, and returns them as they were stored, in the type that they came in. A formula does not load
-  /// what it has stored.
+  /// Converts the values, stores them, and returns them as they were stored, in the type that they came in. A later load of
+  /// that memory stops the kernel.
   template <class T, class Value>
   WARPWISE_DEVICE vec<Value, count> store(T* first, const vec<Value, count>& values,
                                           int length = max_row_length) const {
@@ -121,7 +134,7 @@ class formula_row {
   /// The same, to this row of a matrix.
   template <class T, class Value>
   WARPWISE_DEVICE vec<Value, count> store(const matrix<T>& to, const vec<Value, count>& values) const {
-    return store(row_of(to), values, worker_->length_of(to));
+    return store(to.row(index()), values, worker_->length_of(to));
   }
 
   /// The reverse of `load_pairs`.
@@ -138,10 +151,11 @@ class formula_row {
   /// The first value of each group.
   template <class T, int Size>
   WARPWISE_DEVICE void store(const matrix<T>& per_group, const floats& values, column_groups<Size>) const {
-    store_groups<Size>(row_of(per_group), 1, values);
+    store_groups<Size>(per_group.row(index()), 1, worker_->length_of(per_group, group_count<Size>()), values);
   }
 
-  /// Stores `values * (1 / scale)` as fp8, rounded to nearest, and the scales that it computes. NaN stays NaN.
+  /// Stores `values * (1 / scale)` as fp8, rounded to nearest, and the scales that it computes from the finite
+  /// values. An infinity saturates, and NaN stays NaN.
   template <class Fp8>
   WARPWISE_DEVICE void store_quantized(const matrix<Fp8>& to, const group_scales& scales,
                                        const floats& values) const {
@@ -149,9 +163,10 @@ class formula_row {
                              max(magnitudes(values), groups_of<fp8_group_size>));
     const matrix<float>& all = scales.values;
     const bool by_rows = scales.layout == scale_layout::row_major;
+    const int groups = group_count<fp8_group_size>();
     store(to, values * map([](float x) { return __frcp_rn(x); }, scale));
     store_groups<fp8_group_size>(all.data + index() * (by_rows ? all.stride : 1), by_rows ? 1 : all.stride,
-                                 scale);
+                                 worker_->length_of(all, groups, !by_rows), scale);
   }
 
   /// The same with the default rounding and layout.
@@ -167,6 +182,7 @@ class formula_row {
                                        const floats& values) const {
     const float scale = fp8_scale<Fp8>(max(magnitudes(values)), scales.rounding);
     store_if(elect(), scales.values + index(), scale, space::global);
+    worker_->note_store(scales.values + index(), 1);
     store(to, values * __frcp_rn(scale));
   }
 
@@ -210,10 +226,15 @@ class formula_row {
     return reduce(values, op::min, groups...);
   }
 
-  /// The sum times 1 / size, which saves a division.
-  template <class T>
-  WARPWISE_DEVICE float mean(const vec<T, count>& values) const {
-    return sum(values) * worker_->plan().inverse_columns;
+  /// The sum divided by the size, which is exact if a float can hold the quotient. A tuple of values gives a tuple.
+  template <class Values>
+  WARPWISE_DEVICE auto mean(const Values& values) const {
+    const auto sums = sum(values);
+    if constexpr (is_tuple<Values>) {
+      return per_member<remove_cv<decltype(sums)>>([&](float each) { return per_column(each); }, sums);
+    } else {
+      return per_column(sums);
+    }
   }
 
   /// The maximum, and the sum of `approximate_exp2((x - maximum) * scale)`, for the cost of one reduction. The scale is positive. A
@@ -235,13 +256,30 @@ class formula_row {
   template <class T>
   using pieces_of = typename row_share<Layout>::template held<T>;
 
+  /// A short row loads early and a long one late, so a store in between counts against both. The check takes ten registers, so
+  /// after `and_no_other` it is left to the shape, which refuses a pointer that overlaps what is written.
+  template <class T>
+  WARPWISE_DEVICE int late_length(const T* first, int length) const {
+    return !Layout::is_complete || has_assertions ? worker_->unstored_length(first, length) : length;
+  }
+
   WARPWISE_DEVICE row_share<Layout> share() const { return worker_->share(); }
 
-  template <class T>
-  WARPWISE_DEVICE T* row_of(const matrix<T>& values) const {
-    WARPWISE_DETAIL_ASSERT(index() < values.rows, "a matrix of %lld rows has no row %lld",
-                           int64_t{values.rows}, int64_t{index()});
-    return values.row(index());
+  /// One Newton step on the product with 1 / size takes a fraction of a division's instructions. The bare product can be off in its last
+  /// bit, which a norm of a constant row would magnify.
+  WARPWISE_DEVICE float per_column(float total) const {
+    const float inverse = worker_->plan().inverse_columns, estimate = total * inverse;
+    const float refined = fmaf(fmaf(-estimate, static_cast<float>(size()), total), inverse, estimate);
+    return fabsf(total) <= FLT_MAX ? refined : total;
+  }
+
+  template <int Size>
+  WARPWISE_DEVICE int group_count() const {
+    return static_cast<int>(static_cast<unsigned>(size() + Size - 1) / Size);
+  }
+
+  WARPWISE_DEVICE bool has_group(int piece, int group, int groups) const {
+    return share().has(piece) && (Layout::is_complete || group < groups);
   }
 
   template <class To, class From>
@@ -267,17 +305,17 @@ class formula_row {
   }
 
   WARPWISE_DEVICE static floats magnitudes(const floats& values) {
-    return map([](float x) { return fabsf(x); }, values);
+    return map([](float x) { return finite_magnitude(x); }, values);
   }
 
   template <class T>
   WARPWISE_DEVICE pieces_of<T> load_pieces(const T* first, int length = max_row_length) const {
-    return worker_->template load<alignof(T)>(first, length);
+    return worker_->template load<alignof(T)>(first, worker_->unstored_length(first, length));
   }
 
   template <class T>
   WARPWISE_DEVICE pieces_of<remove_cv<T>> load_pieces(const matrix<T>& values) const {
-    return worker_->load_matrix(values, row_of(values));
+    return worker_->load_matrix(values, values.row(index()));
   }
 
   template <int Alignment, class T, class Piece>
@@ -286,16 +324,18 @@ class formula_row {
   }
 
   template <int Size, class T>
-  WARPWISE_DEVICE void store_groups(T* first, std::int64_t step, const floats& values) const {
+  WARPWISE_DEVICE void store_groups(T* first, std::int64_t step, int groups, const floats& values) const {
     require_groups<Layout>();
+    worker_->note_store(first, step == 1 ? groups : 0);
     const auto own = share();
     // With as many lanes as there can be, only these pieces can start a group; with fewer, only some of these.
     constexpr int apart = detail::max(Size / (warp_size * width), 1);
     WARPWISE_UNROLL
     for (int i = 0; i < Layout::pieces; i += apart) {
       const auto column = static_cast<unsigned>(own.column(i));
-      store_if(column % Size == 0 && own.has(i) && worker_->stores(), first + column / Size * step,
-               convert<T>(values[i * width]), space::global);
+      store_if(
+          column % Size == 0 && has_group(i, static_cast<int>(column / Size), groups) && worker_->stores(),
+          first + column / Size * step, convert<T>(values[i * width]), space::global);
     }
   }
 

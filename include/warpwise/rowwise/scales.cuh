@@ -1,8 +1,10 @@
 // Where a quantised store keeps its scales. An fp8 value stands for itself times its scale.
 //
 // A scale that is computed is `max(|values|, 1e-10) * (1 / largest)`, where the largest fp8 is 448 for e4m3 and 57,344 for e5m2.
-// NaN leaves it alone.
+// Only finite values count: an infinity saturates to the largest fp8, and NaN stays NaN.
 #pragma once
+
+#include <cfloat>
 
 #include <warpwise/float_formats.cuh>
 #include <warpwise/host.cuh>
@@ -62,16 +64,54 @@ WARPWISE_HOST_DEVICE constexpr void require_fp8() {
 
 }  // namespace detail
 
-/// The scale for values of up to that magnitude.
+/// `fabsf(x)`, but NaN for an infinity, so that a maximum of these is that of the finite values. It takes one instruction.
+WARPWISE_DEVICE float finite_magnitude(float x) { return fmaf(x, 0, fabsf(x)); }
+
+/// The scale for values of up to that magnitude, which should be a maximum of `finite_magnitude`. The scale is always finite.
 template <class Fp8>
 WARPWISE_DEVICE float fp8_scale(float magnitude, scale_rounding rounding = scale_rounding::none) {
   detail::require_fp8<Fp8>();
   // The floor keeps the scale of zeros from being zero.
   constexpr float largest = detail::is_same<Fp8, __nv_fp8_e4m3> ? 448 : 57344, least_magnitude = 1e-10F;
   const unsigned dropped = rounding == scale_rounding::power_of_two ? 0x7f'ffff : 0;
-  return __uint_as_float((__float_as_uint(fmaxf(magnitude, least_magnitude) * (1 / largest)) + dropped) &
-                         ~dropped);
+  const float bounded = fminf(fmaxf(magnitude, least_magnitude), FLT_MAX);
+  return __uint_as_float((__float_as_uint(bounded * (1 / largest)) + dropped) & ~dropped);
 }
+
+/// The memory of the scales of that matrix of quantised values, for `row_shape::beside`.
+template <class Fp8>
+matrix<float> memory_of(const group_scales& scales, const matrix<Fp8>&) {
+  return scales.values;
+}
+
+/// The same for the defaults.
+template <class Fp8>
+matrix<float> memory_of(const matrix<float>& scales, const matrix<Fp8>&) {
+  return scales;
+}
+
+/// The same for a scale in each row.
+template <class Fp8>
+matrix<float> memory_of(const row_scales& scales, const matrix<Fp8>& values) {
+  return {scales.values, values.rows, 1};
+}
+
+/// The same for one scale, which is only read.
+template <class Fp8>
+matrix<const float> memory_of(const tensor_scale& scale, const matrix<Fp8>&) {
+  return {scale.value, 1, 1};
+}
+
+namespace detail {
+
+template <class Scales, class Fp8>
+status check_memory_of(const Scales& scales, const matrix<Fp8>& values) {
+  const auto memory = memory_of(scales, values);
+  return first_error(
+      {validate(memory), require_that(!overlaps(memory, values), "the scales overlap the quantised values")});
+}
+
+}  // namespace detail
 
 /// Whether the scales suit that matrix of quantised values.
 template <class Fp8>
@@ -79,7 +119,7 @@ status validate(const group_scales& scales, const matrix<Fp8>& values) {
   const bool by_rows = scales.layout == scale_layout::row_major;
   const matrix<float>& all = scales.values;
   return first_error(
-      {validate(all),
+      {detail::check_memory_of(scales, values),
        require_that((by_rows ? all.rows : all.columns) == values.rows &&
                         (by_rows ? all.columns : all.rows) ==
                             values.columns / fp8_group_size + (values.columns % fp8_group_size != 0),
@@ -95,13 +135,13 @@ status validate(const matrix<float>& scales, const matrix<Fp8>& values) {
 /// The same for a scale in each row.
 template <class Fp8>
 status validate(const row_scales& scales, const matrix<Fp8>& values) {
-  return validate(matrix{scales.values, values.rows, 1});
+  return detail::check_memory_of(scales, values);
 }
 
 /// The same for one scale.
 template <class Fp8>
-status validate(const tensor_scale& scale, const matrix<Fp8>&) {
-  return validate(matrix{scale.value, 1, 1});
+status validate(const tensor_scale& scale, const matrix<Fp8>& values) {
+  return detail::check_memory_of(scale, values);
 }
 
 }  // namespace warpwise

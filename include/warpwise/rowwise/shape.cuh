@@ -6,6 +6,7 @@
 
 #include <warpwise/core/bits.cuh>
 #include <warpwise/host.cuh>
+#include <warpwise/rowwise/detail/arguments.cuh>
 
 namespace warpwise {
 
@@ -56,6 +57,7 @@ struct shape_facts {
   bool has_phase = false;
   /// The first matrix that is only read.
   untyped_matrix input{};
+  shape_arguments arguments{};
 };
 
 template <class T, class... Others>
@@ -90,10 +92,58 @@ class row_shape {
   constexpr row_shape(std::int64_t rows, std::int64_t columns)
       : facts_{rows, columns, columns % width == 0, {}} {}
 
-  /// The same shape, for a formula that accesses this matrix. It is validated, and the launch suits its alignment.
+  /// The same shape, for a formula that loads or stores this matrix, which may have other rows and columns than the shape. It is
+  /// validated, and the launch suits its alignment. A matrix counts as written unless its elements are const. One that is written
+  /// may be the same as another, in place, but must not overlap any in another way.
   template <class Element>
   [[nodiscard]] row_shape with(const matrix<Element>& values) const {
+    return given(values, detail::argument_use::by_position).aligned_for(values);
+  }
+
+  /// Likewise for one value a column, which nothing that is written may overlap.
+  template <class Element>
+  [[nodiscard]] row_shape with(Element* per_column) const {
+    const matrix<const Element> values{per_column, 1, facts_.columns};
+    return beside(values).aligned_for(values);
+  }
+
+  /// The same shape, for a formula that accesses this matrix in some other way, such as scales or a table. It is validated, and
+  /// may overlap another argument only if neither is written.
+  template <class Element>
+  [[nodiscard]] row_shape beside(const matrix<Element>& values) const {
+    return given(values, detail::argument_use::otherwise);
+  }
+
+  /// The same shape, but `for_each_row` returns this status, unless it is ok or an earlier one is not.
+  [[nodiscard]] constexpr row_shape requiring(status check) const {
+    row_shape result = *this;
+    result.facts_.checked = first_error({facts_.checked, check});
+    return result;
+  }
+
+  /// A promise that the formula accesses nothing less aligned than what the shape was given, and no matrix with fewer rows
+  /// or columns than it needs. Its kernel then does not look at each row's address or each matrix's shape, which makes it smaller and a little quicker.
+  [[nodiscard]] constexpr auto and_no_other() const {
+    row_shape<T, MostColumns, true> result(0, 0);
+    result.facts_ = facts_;
+    return result;
+  }
+
+  detail::shape_facts facts_;  ///< Internal.
+
+ private:
+  static constexpr int width = detail::piece_width(sizeof(T));
+
+  template <class Element>
+  row_shape given(const matrix<Element>& values, detail::argument_use use) const {
     row_shape result = requiring(validate(values));
+    if (result.facts_.checked.ok()) result.facts_.checked = result.facts_.arguments.add(values, use);
+    return result;
+  }
+
+  template <class Element>
+  row_shape aligned_for(const matrix<Element>& values) const {
+    row_shape result = *this;
     detail::shape_facts& facts = result.facts_;
     facts.is_in_pieces = facts.is_in_pieces && values.columns % width == 0 &&
                          values.is_in_pieces(detail::min<int>(width * sizeof(Element), 16));
@@ -106,32 +156,6 @@ class row_shape {
       facts.input = detail::untyped_matrix::of(values);
     return result;
   }
-
-  /// Likewise for one value a column.
-  template <class Element>
-  [[nodiscard]] row_shape with(Element* per_column) const {
-    return with(matrix<const Element>{per_column, 1, facts_.columns});
-  }
-
-  /// The same shape, but `for_each_row` returns this status, unless it is ok or an earlier one is not.
-  [[nodiscard]] constexpr row_shape requiring(status check) const {
-    row_shape result = *this;
-    result.facts_.checked = first_error({facts_.checked, check});
-    return result;
-  }
-
-  /// A promise that the formula accesses nothing less aligned than what the shape was given, and no matrix narrower than the
-  /// shape. Its kernel then does not look at each row's address and length, which makes it smaller and a little quicker.
-  [[nodiscard]] constexpr auto and_no_other() const {
-    row_shape<T, MostColumns, true> result(0, 0);
-    result.facts_ = facts_;
-    return result;
-  }
-
-  detail::shape_facts facts_;  ///< Internal.
-
- private:
-  static constexpr int width = detail::piece_width(sizeof(T));
 };
 
 /// The shape that all these matrices must have, `with` each of them and any pointers to one value a column.
@@ -139,7 +163,7 @@ template <class T, class... Others>
 auto shape_of(const matrix<T>& first, Others... others) {
   using element = std::remove_cv_t<typename detail::widest_element<T, Others...>::type>;
   auto shape = row_shape<element>(first.rows, first.columns).with(first);
-  ((shape = shape.with(others).requiring(detail::check_alike(first, others))), ...);
+  ((shape = shape.requiring(detail::check_alike(first, others)).with(others)), ...);
   return shape;
 }
 

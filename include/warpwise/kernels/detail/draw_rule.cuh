@@ -59,11 +59,18 @@ struct draw_rule {
 struct random_stream {
   std::uint64_t seed;
   std::uint64_t offset;
+  /// Keeps apart the rows that have one seed between them. It is 0 where each row has its own.
+  std::uint32_t row;
+
+  WARPWISE_DEVICE static random_stream of_row(const sample_settings& settings, std::uint32_t row) {
+    return {setting_for(settings.seed, row), setting_for(settings.offset, row),
+            settings.seed.stride == 0 ? row : 0};
+  }
 
   /// Two fractions of 2^64 for the draw that follows a pass over the row.
   WARPWISE_DEVICE vec<std::uint64_t, 2> fractions(std::uint32_t pass) const {
     const auto bits =
-        philox({static_cast<std::uint32_t>(offset), static_cast<std::uint32_t>(offset >> 32), pass, 0},
+        philox({static_cast<std::uint32_t>(offset), static_cast<std::uint32_t>(offset >> 32), pass, row},
                {static_cast<std::uint32_t>(seed), static_cast<std::uint32_t>(seed >> 32)});
     return {std::uint64_t{bits[1]} << 32 | bits[0], std::uint64_t{bits[3]} << 32 | bits[2]};
   }

@@ -45,7 +45,9 @@ struct routing {
          require_that(logits.columns <= max_experts, "there are more than 1,024 experts"),
          require_that(
              weights.columns >= 1 && weights.columns <= max_top_k && weights.columns <= logits.columns,
-             "k is not from 1 to 16, or is more than the number of experts")});
+             "k is not from 1 to 16, or is more than the number of experts"),
+         require_that(!overlaps(weights, experts), "the weights overlap the experts"),
+         require_that(!overlaps(logits, weights, experts), "an output overlaps the logits")});
   }
 };
 

@@ -93,8 +93,7 @@ __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
     storage.limit = 0;
   }
   if (makes_random_numbers()) {
-    storage.random = {setting_for(job.settings.seed, blockIdx.x),
-                      setting_for(job.settings.offset, blockIdx.x)};
+    storage.random = random_stream::of_row(job.settings, blockIdx.x);
     storage.fractions = storage.random.fractions(0);
   }
   const bool sorts = plan.rule.top_k <= most_selected;

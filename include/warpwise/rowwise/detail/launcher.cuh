@@ -12,8 +12,8 @@ namespace warpwise::detail {
 
 template <class Layout, class Formula>
 __global__ void __launch_bounds__(Layout::most_threads_alone, Layout::least_blocks_per_sm)
-    run_formula(const Formula formula, const row_plan plan) {
-  row_worker<Layout> worker(plan);
+    run_formula(const Formula formula, const row_plan plan, const declared_for<Layout> declared) {
+  row_worker<Layout> worker(plan, declared);
   if (worker.index() >= plan.rows) return;
   isa::compute_now(static_cast<uint32_t>(worker.share().column(0)));
   worker.prefetch_own_input();
@@ -31,7 +31,7 @@ template <class Formula, int ElementBytes, int MostColumns, bool IsComplete>
 class row_launcher {
  public:
   row_launcher(const Formula& formula, const shape_facts& shape, const launch_config& config)
-      : formula_(formula), config_(config), input_(shape.input) {
+      : formula_(formula), config_(config), input_(shape.input), declared_(shape.arguments.declared()) {
     plan_.rows = shape.rows;
     plan_.columns_per_block = plan_.columns = static_cast<int>(shape.columns);
     plan_.inverse_columns = 1.0F / static_cast<float>(shape.columns);
@@ -251,12 +251,15 @@ class row_launcher {
         (Layout::span != row_span::lanes && plan_.rows > INT_MAX))
       return invalid_argument("the matrix is too large for one launch");
     config_.grid = static_cast<unsigned>(row_blocks) * plan_.blocks_per_row.value();
-    return launch(config_, run_formula<Layout, Formula>, formula_, plan_);
+    declared_for<Layout> declared{};
+    if constexpr (!IsComplete) declared = declared_;
+    return launch(config_, run_formula<Layout, Formula>, formula_, plan_, declared);
   }
 
   const Formula& formula_;
   launch_config config_;
   untyped_matrix input_;
+  const declared_matrices& declared_;
   row_plan plan_;
 };
 

@@ -60,7 +60,7 @@ struct row_layout {
 
   /// A thread's elements of the edge are the first of one more piece. The compiler drops whatever is computed on its others.
   static constexpr int edges = Cut != row_cut::peeled ? 0 : Span == row_span::lanes ? 2 : 1;
-  static constexpr int least_lanes = edges != 0 ? 2 * width / edges : 1;
+  static constexpr int least_lanes = edges == 0 ? 1 : 2 * width / max(edges, 1);
   static constexpr int slots = Pieces + (edges != 0 ? 1 : 0);
 
   /// The elements of short rows are stored by way of shared memory, where each warp has room for them at any misalignment.
@@ -71,6 +71,12 @@ struct row_layout {
     return Span == row_span::lanes ? static_cast<int>(blockDim.x) : warp_size;
   }
 };
+
+/// In the place of the declared matrices after `and_no_other`, when the kernel takes the shapes on trust.
+struct nothing_declared {};
+
+template <class Layout>
+using declared_for = conditional<Layout::is_complete, nothing_declared, declared_matrices>;
 
 /// What the launcher has chosen beside the shape of the launch.
 struct row_plan {

@@ -8,6 +8,7 @@
 
 #include <climits>
 
+#include <warpwise/rowwise/detail/rules.cuh>
 #include <warpwise/rowwise/detail/team.cuh>
 
 namespace warpwise::detail {
@@ -55,9 +56,7 @@ class repeated_passes {
     const int number = met_++;
     if (!is_held() && number != pass_) {
       // This also ends a loop that waits for a result of a later pass.
-      WARPWISE_DETAIL_ASSERT(number < warp_size, "a formula made more than %d reductions of a long row",
-                             warp_size);
-      if (number >= warp_size) WARPWISE_DETAIL_TRAP();
+      if (number >= warp_size) WARPWISE_DETAIL_STOP("a formula makes more than 32 reductions of a long row");
       return shuffle(warp{}, extract_bytes<summary, 0>(results_), number);
     }
     summary result = own();

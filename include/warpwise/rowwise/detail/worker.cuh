@@ -3,6 +3,7 @@
 
 #include <warpwise/rowwise/detail/passes.cuh>
 #include <warpwise/rowwise/detail/prefetch.cuh>
+#include <warpwise/rowwise/detail/rules.cuh>
 #include <warpwise/rowwise/detail/share.cuh>
 
 namespace warpwise::detail {
@@ -13,7 +14,8 @@ class row_worker {
   template <class T>
   using held = typename row_share<Layout>::template held<T>;
 
-  WARPWISE_DEVICE explicit row_worker(const row_plan& plan) : plan_(plan), team_(plan), passes_(plan) {
+  WARPWISE_DEVICE row_worker(const row_plan& plan, const declared_for<Layout>& declared)
+      : plan_(plan), declared_(declared), team_(plan), passes_(plan) {
     if constexpr (Layout::span == row_span::lanes) {
       index_ = std::uint64_t{blockIdx.x} * blockDim.y + threadIdx.y;
     } else {
@@ -35,11 +37,38 @@ class row_worker {
     }
   }
 
+  /// How many of the first `columns` elements this row of the matrix has. A transposed matrix has a column for each row.
   template <class T>
-  WARPWISE_DEVICE int length_of(const matrix<T>& values) const {
-    WARPWISE_DETAIL_ASSERT(!Layout::is_complete || values.columns >= plan_.columns,
-                           "after and_no_other, a matrix has only %lld columns", int64_t{values.columns});
-    return Layout::is_complete ? plan_.columns : static_cast<int>(values.columns);
+  WARPWISE_DEVICE int length_of(const matrix<T>& values, int columns, bool is_transposed = false) {
+    const std::int64_t height = is_transposed ? values.columns : values.rows,
+                       breadth = is_transposed ? values.rows : values.columns;
+    if constexpr (Layout::is_complete) {
+      WARPWISE_DETAIL_ASSERT(height >= plan_.rows && breadth >= columns,
+                             "after and_no_other, a matrix has only %lld rows and %lld columns",
+                             int64_t{values.rows}, int64_t{values.columns});
+    } else if (height != plan_.rows || breadth != columns) {
+      has_wrong_shape_ |= !is_declared(values, declared_);
+      return has_wrong_shape_ || index() >= height ? 0
+                                                   : static_cast<int>(min<std::int64_t>(breadth, columns));
+    }
+    return columns;
+  }
+
+  template <class T>
+  WARPWISE_DEVICE int length_of(const matrix<T>& values) {
+    return length_of(values, plan_.columns);
+  }
+
+  template <class T>
+  WARPWISE_DEVICE void note_store(const T* row, int length) {
+    stored_.note(byte_range::of(row, min(length, plan_.columns)));
+  }
+
+  /// How many elements may be loaded: none if the formula has stored any of them.
+  template <class T>
+  WARPWISE_DEVICE int unstored_length(const T* row, int length) {
+    has_reloaded_ |= stored_.meets(byte_range::of(row, min(length, plan_.columns)));
+    return has_reloaded_ ? 0 : length;
   }
 
   template <class T>
@@ -48,14 +77,11 @@ class row_worker {
     // Whatever the reductions give, this is the same load in every pass.
     const bool is_first = is_first_step_;
     is_first_step_ = false;
-    return load<alignof(T)>(row, length_of(values), is_first);
+    return load<alignof(T)>(row, unstored_length(row, length_of(values)), is_first);
   }
 
   template <int Alignment, class T>
   WARPWISE_DEVICE held<T> load(const T* row, int length, bool may_keep = false) {
-    for (const void* each : stored_)
-      WARPWISE_DETAIL_ASSERT(each != row || row == nullptr,
-                             "a formula loads the row at %p after storing it; use what store returns", row);
     const int count = passes_.loads() ? min(length, plan_.columns) : 0;
     constexpr bool can_keep = Layout::span == row_span::batches && sizeof(vec<T, Layout::width>) == 16;
     const bool is_kept = can_keep && may_keep && passes_.batch() < plan_.held_batches;
@@ -76,8 +102,7 @@ class row_worker {
 
   template <int Alignment, class T>
   WARPWISE_DEVICE void store(T* row, int length, const held<T>& values) {
-    // A long row's earlier passes would load what was there before. Short rows assert it too, since tests have mostly those.
-    if constexpr (has_assertions) stored_ = {row, stored_[0], stored_[1], stored_[2]};
+    note_store(row, length);
     if (stores()) share().template store<Alignment>(row, min(length, plan_.columns), values);
   }
 
@@ -91,6 +116,9 @@ class row_worker {
 
   /// After each run of the formula. False once the row is done.
   WARPWISE_DEVICE bool advance() {
+    // Only the last pass takes the branches that the real reductions choose.
+    if (stores()) stop_at_broken_rule();
+    has_wrong_shape_ = has_reloaded_ = false;
     // Otherwise every address of the row is worked out before the first run, and holds registers to the last.
     if constexpr (Layout::span == row_span::batches) index_ = opaque(index_);
     is_first_step_ = true;
@@ -100,6 +128,16 @@ class row_worker {
   }
 
  private:
+  /// Here and not where a rule is broken, since a way out amid the formula would cost registers.
+  WARPWISE_DEVICE void stop_at_broken_rule() const {
+    if (has_wrong_shape_)
+      WARPWISE_DETAIL_STOP(
+          "a formula accesses a matrix whose rows or columns do not match its shape; if that is meant, "
+          "declare the matrix with shape.with(matrix)");
+    if (has_reloaded_)
+      WARPWISE_DETAIL_STOP("a formula loads what it has stored; use the values that store returns");
+  }
+
   WARPWISE_DEVICE row_share<Layout> share_of(int batch) const {
     const int head = Layout::edges != 0 ? plan_.phase.template head_of<Layout::width>(index()) : 0;
     if constexpr (Layout::span == row_span::lanes) {
@@ -134,6 +172,7 @@ class row_worker {
   }
 
   const row_plan& plan_;
+  const declared_for<Layout>& declared_;
   row_team<Layout> team_;
   conditional<Layout::span == row_span::batches, repeated_passes, single_pass> passes_;
   row_prefetcher prefetcher_;
@@ -141,7 +180,9 @@ class row_worker {
   conditional<Layout::span == row_span::lanes, std::uint64_t, unsigned> index_;
   int block_column_ = 0;
   bool is_first_step_ = true;
-  vec<const void*, 4> stored_{};
+  stored_ranges<> stored_;
+  bool has_reloaded_ = false;
+  bool has_wrong_shape_ = false;
 };
 
 }  // namespace warpwise::detail

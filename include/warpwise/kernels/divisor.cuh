@@ -1,4 +1,0 @@
-// A former path, which still gives the public names that it gave.
-#pragma once
-
-#include <warpwise/host/divisor.cuh>
