@@ -14,9 +14,12 @@ from pathlib import Path
 from toolkit import INCLUDE, NVCC
 
 BUILD = "import sys; from warpwise._build import shared_library; print(shared_library(sys.argv[1], 90))"
+LOAD = "import sys; from warpwise._build import load_library; print(load_library(sys.argv[1], 90).lanes())"
 SOURCE = """#include <warpwise/core.cuh>
 extern "C" __attribute__((visibility("default"))) int lanes() { return warpwise::warp_size; }
 """
+# Stands in for nvcc where a test needs many builds.
+WITH_HOST_COMPILER = "echo 'int lanes() { return 32; }' | cc -shared -xc - -o kernel.so"
 
 
 class Cache(unittest.TestCase):
@@ -35,19 +38,20 @@ class Cache(unittest.TestCase):
             "WARPWISE_CACHE_DIR": str(self.folder / "cache"),
         }
 
-    def compile_with(self, command):
+    def compile_with(self, command, version=1):
         nvcc = self.folder / "bin/nvcc"
-        nvcc.write_text(f'#!/bin/sh\necho >> "$CUDA_HOME/builds"\n{command}\n')
+        tell_version = f'[ "$1" = --version ] && exec echo release {version}'
+        nvcc.write_text(f'#!/bin/sh\n{tell_version}\necho >> "$CUDA_HOME/builds"\n{command}\n')
         nvcc.chmod(0o755)
 
     def builds(self):
         log = self.folder / "builds"
         return len(log.read_text()) if log.exists() else 0
 
-    def start(self, source=SOURCE):
+    def start(self, source=SOURCE, program=BUILD):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return subprocess.Popen(
-            [sys.executable, "-c", BUILD, source], env=self.environment, start_new_session=True, **pipes
+            [sys.executable, "-c", program, source], env=self.environment, start_new_session=True, **pipes
         )
 
     def expect_library(self, process):
@@ -67,6 +71,38 @@ class Cache(unittest.TestCase):
             header.write("\n")
         self.expect_library(self.start())
         self.assertEqual(self.builds(), 2)
+
+    def test_another_toolkit_or_other_flags_build_again(self):
+        for version, builds in ((1, 1), (2, 2), (1, 2)):
+            self.compile_with(WITH_HOST_COMPILER, version)
+            self.expect_library(self.start())
+            self.assertEqual(self.builds(), builds)
+        self.environment["NVCC_APPEND_FLAGS"] = "--use_fast_math"
+        self.expect_library(self.start())
+        self.assertEqual(self.builds(), 3)
+
+    def test_a_damaged_library_is_built_again(self):
+        self.compile_with(WITH_HOST_COMPILER)
+        library = Path(self.start().communicate()[0].strip())
+        whole = library.read_bytes()
+        for builds, damaged in enumerate((b"", whole[:1000], whole[:500] + bytes(2000) + whole[2500:]), 2):
+            library.write_bytes(damaged)
+            self.assertEqual(self.start().communicate()[0].strip(), str(library))
+            self.assertEqual(self.builds(), builds)
+            self.assertEqual(self.start(program=LOAD).communicate()[0], "32\n")
+
+    def test_a_library_that_does_not_load_is_built_again(self):
+        self.compile_with("echo for another machine > kernel.so")
+        self.assertIn("cannot load a kernel from its cache", self.start(program=LOAD).communicate()[0])
+        self.compile_with(WITH_HOST_COMPILER)
+        self.assertEqual(self.start(program=LOAD).communicate()[0], "32\n")
+
+    def test_a_filled_cache_needs_no_nvcc(self):
+        without_nvcc = f"import shutil; shutil.which = lambda name: None; {BUILD}"
+        self.assertIn("needs nvcc", self.start(program=without_nvcc).communicate()[0])
+        self.compile_with(WITH_HOST_COMPILER)
+        self.expect_library(self.start())
+        self.expect_library(self.start(program=without_nvcc))
 
     def test_a_killed_build_holds_up_nobody(self):
         self.compile_with("echo half > kernel.so; sleep 600")

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 PROJECT = Path(__file__).resolve().parents[2]
 sys.path.append(str(PROJECT / "python"))
-import warpwise.torch  # noqa: E402, F401
+import warpwise.torch  # noqa: E402
 
 ops = torch.ops.warpwise
 ROUNDING = {torch.float32: 0, torch.float16: 2**-11, torch.bfloat16: 2**-8}
@@ -205,6 +205,11 @@ class Values(unittest.TestCase):
             drawn = x.gather(-1, ops.sample(x, seeds, seeds, 1.0, 5, 1.0, 0.0).long()[..., None])
             self.assertTrue((drawn >= x.topk(5).values[..., -1:]).all())
 
+    def test_sample_with_one_seed_for_all(self):
+        x, seed = torch.zeros(64, 1000, device="cuda"), torch.tensor(7, device="cuda")
+        self.assertGreater(len(ops.sample(x, seed, seed).unique()), 55)
+        self.assertEqual(len(ops.sample(x, seed.repeat(64), seed).unique()), 1)
+
     def test_route_grouped(self):
         x, bias = random(50, 64, dtype=torch.float32), torch.zeros(64, device="cuda")
         bias[16:32] = 5
@@ -212,6 +217,13 @@ class Values(unittest.TestCase):
         best = x[:, 16:32].topk(4)
         self.assertTrue(torch.equal(experts.long(), best.indices + 16))
         assert_rounded(weights, 2 * best.values.double().sigmoid())
+
+    def test_route_grouped_with_no_bias(self):
+        x = random(128, 256, dtype=torch.float32)
+        groups = x.view(128, 8, 32)
+        is_dropped = groups.amax(-1) < groups.amax(-1).topk(4).values[:, -1:]
+        expected = groups.masked_fill(is_dropped[..., None], -torch.inf).flatten(1).topk(8).values
+        assert_rounded(ops.route_grouped(x, None, 8, 8, 4)[0], expected.double().sigmoid())
 
     def test_topk_softmax(self):
         for x, renormalize in itertools.product(inputs((5000, 8), (5000, 160), (5000, 1024)), (False, True)):
@@ -275,18 +287,16 @@ class Integration(unittest.TestCase):
         for x in (random(5, 512), random(9, 1024)):
             self.assertTrue(torch.equal(compiled(x), ops.silu_mul_fp8(x)[1] * 2))
 
-    def test_the_former_example(self):
-        program = """import native, torch, warpwise_ops
+    def test_first_use_in_a_cuda_graph(self):
+        program = """import torch, warpwise.torch
 x = torch.randn(3, 8, device="cuda")
 graph = torch.cuda.CUDAGraph()
 with torch.cuda.graph(graph):
     first_use = torch.ops.warpwise.softmax(x=x, temperature=1.0)
 graph.replay()
-native.library()
-native.launch("softmax", out := torch.empty_like(x), x, 1.0)
-torch.testing.assert_close([first_use, out], [x.softmax(1)] * 2)
+torch.testing.assert_close(first_use, x.softmax(1))
 """
-        subprocess.run([sys.executable, "-c", program], cwd=PROJECT / "examples/pytorch", check=True)
+        subprocess.run([sys.executable, "-c", program], cwd=Path(warpwise.__file__).parents[1], check=True)
 
     def test_cuda_graph(self):
         arguments = layer_arguments(1)

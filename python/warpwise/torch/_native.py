@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import inspect
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -11,7 +12,8 @@ from typing import Any, TypeAlias, TypeVar
 import torch
 from torch import Tensor
 
-from .._build import shared_library
+from .._build import load_library
+from ._autograd import autograd_kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -46,6 +48,8 @@ def operator(*mutated: str) -> Callable[[Function], Function]:
         _library.define(torch.library.infer_schema(function, mutates_args=mutated, op_name=name))
         _library.impl(name, function, "CompositeExplicitAutograd")
         torch.library.register_fake(f"warpwise::{name}", trace, lib=_library)
+        parameters = list(inspect.signature(function).parameters)
+        _library.impl(name, autograd_kernel(name, [parameters.index(each) for each in mutated]), "Autograd")
         return function
 
     return register
@@ -112,7 +116,7 @@ def _launcher(name: str, parameters: tuple[torch.dtype | bool | str, ...], devic
     instance = f"{name}<{', '.join(map(_in_cpp, parameters))}>"
     source = f"#include <torch/launchers.cuh>\nWARPWISE_EXPORT_LAUNCHER({instance})\n"
     major, minor = torch.cuda.get_device_capability(device)
-    function = ctypes.CDLL(str(shared_library(source, 10 * major + minor))).warpwise_launch
+    function = load_library(source, 10 * major + minor).warpwise_launch
     function.restype = ctypes.c_char_p
     return function
 
@@ -130,3 +134,7 @@ def launch(name: str, parameters: tuple[torch.dtype | bool | str, ...], *values:
         stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
         if error := _launcher(name, parameters, device)(stream, arguments):
             raise RuntimeError(f"warpwise::{name}: {error.decode()}")
+    # Autograd finds by the version that a tensor which it saved has changed.
+    for each in held:
+        if isinstance(each, Rows) and each.is_written:
+            torch.autograd.graph.increment_version(each.tensor)

@@ -71,7 +71,12 @@ def draw(
 ) -> Tensor:
     check_floats(logits=logits)
     temperatures, top_ks, top_ps, min_ps = per_row
-    check_per_row(logits, torch.int64, seeds=seeds, offsets=offsets)
+    check_device(logits=logits, seeds=seeds, offsets=offsets)
+    check_type([torch.int64], seeds=seeds, offsets=offsets)
+    # A scalar is one number for all rows.
+    check_shape(
+        logits.shape[:-1], seeds=seeds if seeds.dim() else None, offsets=offsets if offsets.dim() else None
+    )
     check_per_row(logits, torch.int32, top_ks=top_ks)
     check_per_row(logits, torch.float32, temperatures=temperatures, top_ps=top_ps, min_ps=min_ps)
     check_device(logits=logits, allowed=allowed)

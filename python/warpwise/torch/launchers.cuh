@@ -183,14 +183,17 @@ status top_k(cudaStream_t stream, matrix<T> values, matrix<int> indices, matrix<
 template <class T>
 status sample(cudaStream_t stream, int* tokens, float* log_probabilities, matrix<T> logits,
               matrix<const std::uint32_t> allowed, argument temperature, argument top_k, argument top_p,
-              argument min_p, std::uint64_t* seeds, std::uint64_t* offsets) {
+              argument min_p, matrix<std::uint64_t> seeds, matrix<std::uint64_t> offsets) {
+  const auto of_rows = [](const matrix<std::uint64_t>& numbers) {
+    return numbers.columns == 1 ? on_device(numbers.data) : per_row(numbers.data);
+  };
   const sample_settings settings{allowed,
                                  temperature.setting<float>(),
                                  top_k.setting<int>(),
                                  top_p.setting<float>(),
                                  min_p.setting<float>(),
-                                 per_row(seeds),
-                                 per_row(offsets),
+                                 of_rows(seeds),
+                                 of_rows(offsets),
                                  log_probabilities};
   return warpwise::sample(tokens, logits, settings, stream);
 }
