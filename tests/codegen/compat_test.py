@@ -16,6 +16,7 @@ PRELUDE = """#include <cuda_bf16.h>
 using namespace mem_access;
 using namespace mooncake::device;
 using namespace device::warp;
+namespace newer = sglang::device::warp;
 enum class choice { SUM, MAX, MIN };
 """
 # Each body works on r, which comes from memory and goes back. g is global, and s is shared, at address a.
@@ -165,7 +166,11 @@ def sglang(sm):
         f"{{ unsigned x = __shfl_up_sync(~0U, r.x, {d}); if (r.y >= {d}) r.x += x; }}"
         for d in (1, 2, 4, 8, 16)
     )
-    yield "r.x = inclusive_sum(r.y, r.x);", "".join(steps)
+    scan = "".join(steps)
+    yield "r.x = inclusive_sum(r.y, r.x);", scan
+    yield "r.x = newer::inclusive_sum(r.x, r.y);", scan
+    yield "f = newer::reduce_max<4, 32>(f);", butterfly("f", "fmaxf(%s, %s)", 4, 8, 16)
+    yield "r.x = newer::broadcast<8>(r.x, n);", "r.x = __shfl_sync(~0U, r.x, n, 8);"
     for size, kind, width in ((1024, "uint4", 16), (768, "uint2", 8), (576, "unsigned", 4)):
         rounds = range(0, size // width, 32)
         moves = "".join(f"if ({i} + lane < {size // width}) to[{i}] = from[{i}];" for i in rounds)
@@ -173,7 +178,7 @@ def sglang(sm):
         use = " r.x = tile[n].x;"
         yield (
             f"copy_bytes<{size}>(g - threadIdx.x, tile);{use}",
-            f"const unsigned lane = threadIdx.x % 32; {pointers} {moves}{use}",
+            f"const unsigned lane = lane_id(); {pointers} {moves}{use}",
         )
     if sm >= 90:
         elect = asm("{ .reg .pred p; elect.sync _|p, -1; selp.b32 %0, 1, 0, p; }", '"=r"(n)')
@@ -183,9 +188,9 @@ def sglang(sm):
 def cute():
     call = "cute::SM50_Shuffle_U32_2x2Trans_XOR%d::copy(r.x, r.y, r.x, r.y);"
     both = "unsigned x = __shfl_xor_sync(~0U, r.x, 1), y = __shfl_xor_sync(~0U, r.y, 1);"
-    yield call % 1, f"{both} if (threadIdx.x & 1) r.x = y; else r.y = x;"
-    one = "unsigned x = __shfl_xor_sync(~0U, threadIdx.x & 4 ? r.x : r.y, 4);"
-    yield call % 4, f"{one} if (threadIdx.x & 4) r.x = x; else r.y = x;"
+    yield call % 1, f"{both} if (lane_id() & 1) r.x = y; else r.y = x;"
+    one = "unsigned x = __shfl_xor_sync(~0U, lane_id() & 4 ? r.x : r.y, 4);"
+    yield call % 4, f"{one} if (lane_id() & 4) r.x = x; else r.y = x;"
 
 
 def opcodes(kernel):

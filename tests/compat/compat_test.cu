@@ -15,7 +15,7 @@ namespace {
 using byte = std::uint8_t;
 
 /// `in` has bytes 1, 2, 3 and so on, modulo 251. `out` has 4,096 zeros.
-void expect_success(void (*kernel)(int*, const byte*, byte*), unsigned threads, unsigned blocks = 1) {
+void expect_success(void (*kernel)(int*, const byte*, byte*), dim3 threads, unsigned blocks = 1) {
   test::bytes counting(4096);
   for (std::size_t i = 0; i < counting.size(); ++i) counting[i] = i % 251 + 1;
   const test::device_buffer<byte> in(counting), out(test::bytes(4096));
@@ -207,10 +207,69 @@ __global__ void rows(int* failed, const byte* in, byte* out) {
 }
 
 TEST(sglang, copies_with_only_the_promised_alignment) { expect_success(rows, 32); }
+TEST(sglang, copies_in_a_narrow_block) { expect_success(rows, {4, 8}); }
+
+__global__ void newer_reductions(int* failed, const byte*, byte*) {
+  using namespace sglang::device::warp;
+  static_assert(kFullMask == ~0U && kFullWidth == 32);
+  const int lane = static_cast<int>(get_lane_id());
+  const auto x = static_cast<float>(lane);
+  CHECK(lane == threadIdx.x % 32 && get_lane_id<8>() == threadIdx.x % 8);
+  CHECK((reduce_sum(lane) == 496 && reduce_max<1, 4>(x) == (lane | 3) && reduce_min<8>(x) == (lane & ~7)));
+  CHECK((reduce<choice::MAX, 32, 8>(lane) == 24 + lane % 8 && reduce_sum<4, 16>(1) == 4 &&
+         reduce_sum<4, 4>(x) == x));
+  // The order of the widths is that of the sums: 2^24 absorbs a 1, but not a 2.
+  const float term = lane % 4 == 0 ? 0x1p24F : lane % 4 == 1 ? 0 : 1;
+  CHECK((reduce_sum<1, 4>(term) == 0x1p24F + 2 && reduce_sum<4, 1>(term) == 0x1p24F));
+  CHECK(broadcast(x, 5) == 5 && broadcast<8>(1LL * lane, 3) == (lane & ~7) + 3);
+  CHECK(reduce_sum(elect_one_lane() ? 1 : 0) == 1);
+}
+
+TEST(sglang_0_5_21, reductions) { expect_success(newer_reductions, 64); }
+
+__global__ void newer_scans(int* failed, const byte*, byte*) {
+  using namespace sglang::device::warp;
+  const unsigned lane = threadIdx.x % 32;
+  CHECK(inclusive_sum(1U, lane) == lane + 1 && inclusive_sum(0.5F) == 0.5F * static_cast<float>(lane + 1));
+  CHECK(inclusive_sum<8>(1U) == lane % 8 + 1 && inclusive_sum<8>(1U, lane) == lane % 8 + 1);
+  CHECK((inclusive_sum<32, 32, 1>(1U) == 32 - lane &&
+         inclusive_sum<32, 8, 2>(1U) == (lane < 8 ? (9 - lane) / 2 : 1)));
+  CHECK((inclusive_sum<32, 1, 4>(1U) == min(lane + 1, 4U) && inclusive_sum<32, 4, 32>(1U) == lane / 4 + 1));
+  CHECK((inclusive_max(lane % 5) == min(lane, 4U) && inclusive_min<16>(lane) == (lane & 16)));
+  CHECK((inclusive_reduce<choice::MAX, 4, 4, 1>(lane) == (lane | 3)));
+  // Only the lanes of the mask count.
+  constexpr unsigned some = 0x00ff'0b6d;
+  if ((some >> lane & 1) != 0) {
+    CHECK(inclusive_sum(1, lane, some) == __popc(some << (31 - lane)));
+    CHECK((inclusive_sum<8, 8, 1>(1, lane % 8, some) == __popc((some & 0xffU << (lane & ~7U)) >> lane)));
+  }
+}
+
+TEST(sglang_0_5_21, scans_take_the_value_first) { expect_success(newer_scans, 64); }
+
+template <int Bytes, std::int64_t Pattern, int Piece>
+__device__ void load_and_store(int* failed, const byte* in, byte* out) {
+  using namespace sglang::device::warp;
+  static_assert(LoadStorePattern::get_vec_bytes<Bytes, Pattern>() == Piece);
+  store_bytes<Bytes, Pattern>(out + Piece, load_bytes<Bytes, Pattern>(in + Piece));
+  __syncwarp();
+  CHECK(holds(out + Piece, Bytes, Piece, true, 0));
+}
+
+__global__ void newer_rows(int* failed, const byte* in, byte* out) {
+  using pattern = sglang::device::warp::LoadStorePattern;
+  load_and_store<6, pattern::WARP_UNIFORM_16B, 2>(failed, in, out);
+  load_and_store<33, pattern::MAX_GMEM, 1>(failed, in, out + 16);
+  load_and_store<576, pattern::WARP_UNIFORM_16B, 4>(failed, in, out + 64);
+  load_and_store<768, pattern::WARP_UNIFORM_16B, 8>(failed, in, out + 1024);
+  load_and_store<1152, pattern::MAX_GMEM, 16>(failed, in, out + 2048);
+}
+
+TEST(sglang_0_5_21, moves_rows_in_the_promised_pieces) { expect_success(newer_rows, 32); }
 
 template <class Shuffle>
 __device__ void transpose_twice(int* failed, unsigned distance) {
-  const unsigned lane = threadIdx.x, lower = lane & ~distance, row = (lane & distance) != 0 ? 1 : 0;
+  const unsigned lane = mem_access::lane_id(), lower = lane & ~distance, row = (lane & distance) != 0 ? 1 : 0;
   const typename Shuffle::SRegisters from{10 * lane, 10 * lane + 1};
   typename Shuffle::DRegisters to{};
   Shuffle::copy(from[0], from[1], to[0], to[1]);
@@ -225,5 +284,6 @@ __global__ void transposes(int* failed, const byte*, byte*) {
 }
 
 TEST(cute, transposes_apart_and_in_place) { expect_success(transposes, 32); }
+TEST(cute, transposes_in_a_narrow_block) { expect_success(transposes, {1, 32}); }
 
 }  // namespace

@@ -83,4 +83,8 @@ __global__ void copies(const int4* global) {
   mem_access::memcpy_async<2>(tile, global);
   // ERROR: copy_bytes takes a multiple of 4
   device::warp::copy_bytes<6>(global, tile);
+  // ERROR: from 0.5.21, reduce<N, false> is reduce<N, 32>
+  sglang::device::warp::reduce_sum<8, false>(1);
+  // ERROR: no instance of function template
+  sglang::device::warp::store_bytes<64>(tile, sglang::device::warp::load_bytes<32>(global));
 }

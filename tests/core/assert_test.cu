@@ -6,7 +6,6 @@
 
 #include <unistd.h>
 
-#include <warpwise/compat/cute.cuh>
 #include <warpwise/rowwise.cuh>
 #include <warpwise/warpwise.cuh>
 
@@ -35,7 +34,6 @@ enum class mistake {
   barrier_16,
   absent_rank,
   empty_barrier,
-  narrow_block_in_drop_in,
   endless_flag_wait,
   endless_barrier_wait,
   too_few_rows,
@@ -72,8 +70,6 @@ __global__ void make(mistake chosen, float* global) {
   if (is(mistake::wrong_block_size)) ww::sync(ww::block<64>{});
   ww::sync(ww::block<threads>{});
   ww::sync(ww::lanes<8>{});
-  if (unsigned value = 0; rank < (is(mistake::narrow_block_in_drop_in) ? 64 : 32))
-    cute::SM50_Shuffle_U32_2x2Trans_XOR4::copy(value, value, value, value);
   if (rank < 64 || is(mistake::short_warp)) ww::sync(ww::warp{});
   if (rank < (is(mistake::outside_mask) ? 3 : 2)) ww::sync(ww::masked_lanes{0b11});
   if (rank < 64) {
@@ -150,7 +146,6 @@ TEST(assertions, check_groups) {
   expect_stop(mistake::outside_mask, "lane 2 is not in its masked_lanes");
   expect_stop(mistake::outside_warps, "not in its group of threads 32 to 63");
   expect_stop(mistake::too_many_warps, "threads 0 to 95, but the block has only 72");
-  expect_stop(mistake::narrow_block_in_drop_in, "a blockDim.x that is a multiple of 8");
   expect_stop(mistake::barrier_16, "barrier id 16 is not from 1 to 15");
 }
 

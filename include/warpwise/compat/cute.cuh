@@ -10,7 +10,6 @@
 #endif
 
 #include <warpwise/collective/shuffle.cuh>
-#include <warpwise/compat/lane_from_index.cuh>
 
 namespace cute {
 namespace warpwise_detail {
@@ -26,7 +25,8 @@ struct shuffle_transpose {
                                         [[maybe_unused]] std::uint32_t& dst0,
                                         [[maybe_unused]] std::uint32_t& dst1) {
 #if WARPWISE_DEVICE_PASS
-    const bool lower = (::warpwise::detail::lane_from_index<2 * Distance>() & Distance) == 0;
+    // The original takes the lane from threadIdx.x, which is wrong in a narrow 2-D block.
+    const bool lower = (::warpwise::lane_id() & Distance) == 0;
     const std::uint32_t low = src0, high = src1;
     const auto exchange = [](std::uint32_t x) {
       return ::warpwise::shuffle_xor(::warpwise::warp{}, x, Distance);
