@@ -215,6 +215,25 @@ __global__ void load_from_each(ww::tensor_map<const row>* maps, const int* tenso
   }
 }
 
+__global__ void change_to(ww::tensor_map<row>* map, int* tensor, int columns) {
+  ww::change_tensor_map(*map, {tensor, {2, columns}, {40, 1}});
+}
+
+/// Exits with 1 if the kernel stopped.
+[[noreturn]] void exit_after_change_to(int columns) {
+  const device_buffer<int> tensor(80);
+  ww::tensor_map<row> first;
+  check(ww::make_tensor_map(first, {tensor.data(), {2, 32}}));
+  const device_buffer<ww::tensor_map<row>> map(std::vector(1, first));
+  change_to<<<1, 1>>>(map.data(), tensor.data(), columns);
+  std::exit(cudaDeviceSynchronize() == cudaSuccess ? 0 : 1);
+}
+
+TEST(tensor_maps, are_not_changed_to_rows_that_a_store_would_overrun) {
+  EXPECT_EXIT(exit_after_change_to(12), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(exit_after_change_to(10), testing::ExitedWithCode(1), "");
+}
+
 TEST(tensor_maps, are_changed_on_the_device) {
   const std::vector<int> values = counting<int>(300, 0);
   const device_buffer<int> tensors(values), out(96);

@@ -30,7 +30,8 @@ WARPWISE_DEVICE void acquire_tensor_map([[maybe_unused]] const tensor_map<Tile>&
   if constexpr (target::has_tensor_maps) isa::fence_map_acquire(map.native_handle());
 }
 
-/// One thread points a map in global memory at another tensor, which keeps the rules of `make_tensor_map`, and releases it. No copy may
+/// One thread points a map in global memory at another tensor, and releases it. A tensor that breaks a rule of
+/// `make_tensor_map` stops the kernel. No copy may
 /// still be reading the map: wait for the copies, or let their group call `commit_bulk` and `wait_bulk_read<0>`, which serves for loads too.
 template <class Tile>
 WARPWISE_DEVICE void change_tensor_map(tensor_map<Tile>& map, const typename tensor_map<Tile>::view& tensor) {
@@ -40,10 +41,14 @@ WARPWISE_DEVICE void change_tensor_map(tensor_map<Tile>& map, const typename ten
   WARPWISE_DETAIL_ASSERT(isa::is_global(&map), "the tensor map at %p is not in global memory",
                          map.native_handle());
   WARPWISE_DETAIL_ASSERT(detail::broken_rule(tensor) == nullptr, "%s", detail::broken_rule(tensor));
+  // The engine checks nothing: with rows that are no multiple of 16 bytes, for example, a store would write past them.
+  if (detail::broken_rule(tensor) != nullptr) WARPWISE_DETAIL_TRAP();
   detail::map_access::tensor(map) = tensor;
   if constexpr (target::has_tensor_map_changes) {
     isa::replace_address(detail::map_access::encoded(map), tensor.data);
     detail::replace_extents<0>(detail::map_access::encoded(map), tensor);
+    if constexpr (detail::has_allocation_class(target::sm / 10))
+      detail::fit_allocation_class(detail::map_access::encoded(map), tensor);
   }
   release_tensor_maps();
 }

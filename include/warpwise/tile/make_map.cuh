@@ -89,6 +89,7 @@ status make_tensor_map(tensor_map<Tile>& map, const typename tensor_map<Tile>::v
   tensor_map<Tile> made{};
   if (result.ok() && major >= 9) result = encode<Tile>(map_access::encoded(made), tensor, options);
   if (!result.ok()) return result;
+  if (has_allocation_class(major)) fit_allocation_class(map_access::encoded(made), tensor);
   map_access::tensor(made) = tensor;
   map_access::fills_with_nan(made) = options.fill_with_nan;
   map = made;

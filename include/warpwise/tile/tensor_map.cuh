@@ -89,6 +89,22 @@ WARPWISE_HOST_DEVICE uint64_t stride_bytes(const tensor_view<T, Rank>& tensor, i
   return tensor.sizes[dimension] == 1 ? 0 : tensor.strides[dimension] * sizeof(T);
 }
 
+/// Blackwell's maps have an allocation class. In the large one, the engine may touch the 128 KiB from the tensor's start for a tile
+/// that reaches outside it, and faults unless they are mapped. Some drivers choose it for smaller tensors that have gaps, and
+/// `tensormap.replace` never changes it. NVIDIA's remedy is to clear bit 85, in the second word.
+template <class T, int Rank>
+WARPWISE_HOST_DEVICE void fit_allocation_class(uint64_t* encoded, const tensor_view<T, Rank>& tensor) {
+  constexpr uint64_t large_bytes = 128 << 10, large_class = uint64_t{1} << 21;
+  uint64_t span = tensor.sizes[Rank - 1] * sizeof(T);
+  // The limit keeps the products within 64 bits.
+  for (int i = 0; i + 1 < Rank; ++i)
+    span += (tensor.sizes[i] - 1) * min(stride_bytes(tensor, i), +large_bytes);
+  if (span < large_bytes) encoded[1] &= ~large_class;
+}
+
+/// The later architectures may lay their maps out in another way.
+WARPWISE_HOST_DEVICE constexpr bool has_allocation_class(int major) { return major >= 10 && major <= 12; }
+
 }  // namespace detail
 
 /// Says how tiles of that type are cut from a tensor; with a `const Tile`, only for loads. `make_tensor_map` fills it. Pass it to a
