@@ -19,7 +19,7 @@ struct rms_norm_formula {
   WARPWISE_DEVICE void operator()(Row row) const {
     const auto x = row.load(in);
     const auto w = weights_ahead(row, weights);
-    const float scale = rsqrtf(row.mean(x * x) + epsilon);
+    const float scale = rsqrtf(row.mean_square(x) + epsilon);
     row.store(out, x * scale * w());
   }
 };
@@ -38,7 +38,7 @@ struct add_rms_norm_formula {
     const auto w = weights_ahead(row, weights);
 
     const auto x = convert<float>(row.store(residual, sum));
-    const float scale = rsqrtf(row.mean(x * x) + epsilon);
+    const float scale = rsqrtf(row.mean_square(x) + epsilon);
     row.store(out, x * scale * w());
   }
 };
@@ -58,7 +58,7 @@ struct add_rms_norm_fp8_formula {
     const auto w = weights_ahead(row, weights);
 
     const auto x = convert<float>(row.store(residual, sum));
-    const float scale = rsqrtf(row.mean(x * x) + epsilon);
+    const float scale = rsqrtf(row.mean_square(x) + epsilon);
     row.store_quantized(out, scales, x * scale * w());
   }
 };

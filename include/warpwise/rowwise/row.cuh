@@ -159,7 +159,7 @@ class formula_row {
   template <class Fp8>
   WARPWISE_DEVICE void store_quantized(const matrix<Fp8>& to, const group_scales& scales,
                                        const floats& values) const {
-    const floats scale = map([&](float magnitude) { return fp8_scale<Fp8>(magnitude, scales.rounding); },
+    const floats scale = map([&](float magnitude) { return scale_for<Fp8>(magnitude, scales.rounding); },
                              max(magnitudes(values), groups_of<fp8_group_size>));
     const matrix<float>& all = scales.values;
     const bool by_rows = scales.layout == scale_layout::row_major;
@@ -180,7 +180,7 @@ class formula_row {
   template <class Fp8>
   WARPWISE_DEVICE void store_quantized(const matrix<Fp8>& to, const row_scales& scales,
                                        const floats& values) const {
-    const float scale = fp8_scale<Fp8>(max(magnitudes(values)), scales.rounding);
+    const float scale = scale_for<Fp8>(max(magnitudes(values)), scales.rounding);
     store_if(elect(), scales.values + index(), scale, space::global);
     worker_->note_store(scales.values + index(), 1);
     store(to, values * __frcp_rn(scale));
@@ -235,6 +235,11 @@ class formula_row {
     } else {
       return per_column(sums);
     }
+  }
+
+  /// `mean(x * x)` for a norm, where the last bit does not matter. It saves four instructions.
+  WARPWISE_DEVICE float mean_square(const floats& values) const {
+    return sum(values * values) * worker_->plan().inverse_columns;
   }
 
   /// The maximum, and the sum of `approximate_exp2((x - maximum) * scale)`, for the cost of one reduction. The scale is positive. A

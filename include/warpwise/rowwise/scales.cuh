@@ -62,6 +62,17 @@ WARPWISE_HOST_DEVICE constexpr void require_fp8() {
                 "warpwise: quantised values are __nv_fp8_e4m3 or __nv_fp8_e5m2");
 }
 
+/// The magnitude is finite, or NaN if there is none.
+template <class Fp8>
+WARPWISE_DEVICE float scale_for(float magnitude, scale_rounding rounding) {
+  require_fp8<Fp8>();
+  // The floor keeps the scale of zeros from being zero.
+  constexpr float largest = is_same<Fp8, __nv_fp8_e4m3> ? 448 : 57344, least_magnitude = 1e-10F;
+  const unsigned dropped = rounding == scale_rounding::power_of_two ? 0x7f'ffff : 0;
+  return __uint_as_float((__float_as_uint(fmaxf(magnitude, least_magnitude) * (1 / largest)) + dropped) &
+                         ~dropped);
+}
+
 }  // namespace detail
 
 /// `fabsf(x)`, but NaN for an infinity, so that a maximum of these is that of the finite values. It takes one instruction.
@@ -70,12 +81,7 @@ WARPWISE_DEVICE float finite_magnitude(float x) { return fmaf(x, 0, fabsf(x)); }
 /// The scale for values of up to that magnitude, which should be a maximum of `finite_magnitude`. The scale is always finite.
 template <class Fp8>
 WARPWISE_DEVICE float fp8_scale(float magnitude, scale_rounding rounding = scale_rounding::none) {
-  detail::require_fp8<Fp8>();
-  // The floor keeps the scale of zeros from being zero.
-  constexpr float largest = detail::is_same<Fp8, __nv_fp8_e4m3> ? 448 : 57344, least_magnitude = 1e-10F;
-  const unsigned dropped = rounding == scale_rounding::power_of_two ? 0x7f'ffff : 0;
-  const float bounded = fminf(fmaxf(magnitude, least_magnitude), FLT_MAX);
-  return __uint_as_float((__float_as_uint(bounded * (1 / largest)) + dropped) & ~dropped);
+  return detail::scale_for<Fp8>(magnitude > FLT_MAX ? FLT_MAX : magnitude, rounding);
 }
 
 /// The memory of the scales of that matrix of quantised values, for `row_shape::beside`.

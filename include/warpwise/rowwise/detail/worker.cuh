@@ -47,9 +47,11 @@ class row_worker {
                              "after and_no_other, a matrix has only %lld rows and %lld columns",
                              int64_t{values.rows}, int64_t{values.columns});
     } else if (height != plan_.rows || breadth != columns) {
-      has_wrong_shape_ |= !is_declared(values, declared_);
-      return has_wrong_shape_ || index() >= height ? 0
-                                                   : static_cast<int>(min<std::int64_t>(breadth, columns));
+      if (follows_real_branches() && !is_declared(values, declared_))
+        WARPWISE_DETAIL_STOP(
+            "a formula accesses a matrix whose rows or columns do not match its shape; if that is meant, "
+            "declare the matrix with shape.with(matrix)");
+      return index() < height ? static_cast<int>(min<std::int64_t>(breadth, columns)) : 0;
     }
     return columns;
   }
@@ -116,9 +118,10 @@ class row_worker {
 
   /// After each run of the formula. False once the row is done.
   WARPWISE_DEVICE bool advance() {
-    // Only the last pass takes the branches that the real reductions choose.
-    if (stores()) stop_at_broken_rule();
-    has_wrong_shape_ = has_reloaded_ = false;
+    // Here and not at the load, where a way out would cost registers.
+    if (has_reloaded_ && follows_real_branches())
+      WARPWISE_DETAIL_STOP("a formula loads what it has stored; use the values that store returns");
+    has_reloaded_ = false;
     // Otherwise every address of the row is worked out before the first run, and holds registers to the last.
     if constexpr (Layout::span == row_span::batches) index_ = opaque(index_);
     is_first_step_ = true;
@@ -128,15 +131,8 @@ class row_worker {
   }
 
  private:
-  /// Here and not where a rule is broken, since a way out amid the formula would cost registers.
-  WARPWISE_DEVICE void stop_at_broken_rule() const {
-    if (has_wrong_shape_)
-      WARPWISE_DETAIL_STOP(
-          "a formula accesses a matrix whose rows or columns do not match its shape; if that is meant, "
-          "declare the matrix with shape.with(matrix)");
-    if (has_reloaded_)
-      WARPWISE_DETAIL_STOP("a formula loads what it has stored; use the values that store returns");
-  }
+  /// Before the last pass some reductions give 0, so the formula may take a branch that it never should, and break a rule there.
+  WARPWISE_DEVICE bool follows_real_branches() const { return passes_.stores(); }
 
   WARPWISE_DEVICE row_share<Layout> share_of(int batch) const {
     const int head = Layout::edges != 0 ? plan_.phase.template head_of<Layout::width>(index()) : 0;
@@ -182,7 +178,6 @@ class row_worker {
   bool is_first_step_ = true;
   stored_ranges<> stored_;
   bool has_reloaded_ = false;
-  bool has_wrong_shape_ = false;
 };
 
 }  // namespace warpwise::detail
