@@ -76,6 +76,15 @@ host_freedom host_rules::freedom_in(u64 address, u64 bytes) {
   return left;
 }
 
+bool host_rules::is_in_conflict(u64 address, u64 bytes, bool writes) {
+  const view known{known_};
+  bool meets_any = false;
+  for_each_unordered(access_at(site_of({}, writes), known), address, bytes, [&](const record& earlier, u64) {
+    meets_any = meets_any || writes || past_.traits_of(earlier).writes;
+  });
+  return meets_any;
+}
+
 u64 host_rules::races_of(u32 site) const {
   const auto found = race_counts_.find(site);
   return found != race_counts_.end() ? found->second : 0;
@@ -97,7 +106,9 @@ bool host_rules::on_unordered(const record& earlier, const current_access& later
   if (first.non_coherent &&
       unknown_lanes(known_, earlier.actor, first.strand, earlier.warp, earlier.lanes, earlier.time) == 0)
     return true;
-  if (!is_flags(hosts, devices, address)) {
+  if (std::ranges::count(unseen_sites_, u32{hosts.site}) != 0) {
+    if (!is_flags(hosts, devices, address)) has_met_unseen_ = true;
+  } else if (!is_flags(hosts, devices, address)) {
     ++race_counts_[hosts.site];
     report(earlier, later, address);
   } else if (later.how.by_host_thread && !later.how.writes) {

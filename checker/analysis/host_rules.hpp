@@ -26,7 +26,13 @@ class host_rules {
     return past_.site_of_host({.writes = writes, .by_host_thread = true}, at);
   }
 
-  /// The host has read an address again from the same place, and so waits there.
+  /// For a record that stands for any accesses to its bytes. What meets it is no finding, and no pass either.
+  u32 site_of_unseen(bool writes) {
+    return unseen_sites_[writes ? 1 : 0] = site_of(host::call_stack(1), writes);
+  }
+  bool has_met_unseen_accesses() const { return has_met_unseen_; }
+
+  /// The host has been seen to wait at this site, by reading an address again and again.
   void note_poll(u32 site) { polling_sites_.insert(site); }
   bool polls(u32 site) const { return polling_sites_.contains(site); }
   /// Earlier reads of these bytes were the wait's too, as a compiler may give a loop's first turn code of its own.
@@ -35,6 +41,8 @@ class host_rules {
   /// Checks an access against what has run, and does not remember it.
   void check(u32 site, u64 address, u64 bytes);
   host_freedom freedom_in(u64 address, u64 bytes);
+  /// Whether such an access would meet anything that has run and that the host does not know of, flags included.
+  bool is_in_conflict(u64 address, u64 bytes, bool writes);
   u64 races_of(u32 site) const;
 
   /// Returns false if neither access is a host thread's. Otherwise it reports them, unless they are a flag's.
@@ -68,6 +76,8 @@ class host_rules {
 
   /// For accesses that are not remembered. 0 until there is one.
   u32 actor_ = 0;
+  std::array<u32, 2> unseen_sites_{};
+  std::atomic<bool> has_met_unseen_ = false;
   std::set<u32> polling_sites_;
   std::set<u64> polled_bytes_;
   std::map<u32, u64> race_counts_;

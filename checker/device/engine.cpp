@@ -21,6 +21,7 @@ using namespace std::chrono_literals;
 using progress = machine::scheduler::progress;
 
 constexpr int most_pauses_for_host_call = 5000;
+constexpr int most_steps_past_host_call = 1024;
 constexpr auto pause_length = 100us;
 constexpr auto time_between_notes = 100ms;
 constexpr int steps_per_poll = 64;
@@ -144,6 +145,13 @@ bool engine::awaits_host_call() {
   return false;
 }
 
+// As late as it can be: see `work_graph::has_ready_host_call`.
+bool engine::is_host_call_due(bool has_retired) {
+  if (!work.has_ready_host_call()) return steps_past_host_call_ = 0, false;
+  return (!has_retired && (scheduler.empty() || may_kernels_wait_)) ||
+         ++steps_past_host_call_ > most_steps_past_host_call;
+}
+
 // A timeout must not fire early while the host could still answer in time.
 bool engine::awaits_wall_clock(bool caller_waits) const {
   return changes_seen_ == context.changes && clock::now() - quiet_since_ < scheduler.time_waited_on_clock() &&
@@ -151,15 +159,20 @@ bool engine::awaits_wall_clock(bool caller_waits) const {
 }
 
 bool engine::run_kernels(bool caller_waits) {
+  may_kernels_wait_ = true;
   if (awaits_wall_clock(caller_waits)) return pause(), false;
   const progress made = scheduler.run_round();
+  may_kernels_wait_ = made != progress::made || scheduler.has_polled();
   folder_.counters().blocks += std::exchange(context.blocks_finished, 0);
   const clock::time_point now = clock::now();
   note_progress(now);
   if (std::exchange(changes_seen_, context.changes) != context.changes && !scheduler.seems_endless())
     quiet_since_ = now;
 
-  if (made == progress::idle) {
+  if (made != progress::made && work.has_ready_host_call()) {
+    // The host function may be what the kernels wait for.
+    changes_seen_ = ++context.changes;
+  } else if (made == progress::idle) {
     scheduler.skip_time();
   } else if (made == progress::stuck) {
     if (!host_may_help(caller_waits)) return stop(scheduler.describe_deadlock()), false;
@@ -175,13 +188,16 @@ bool engine::run_kernels(bool caller_waits) {
   return made == progress::made;
 }
 
-bool engine::step(bool caller_waits) try {
-  watch.open_pages();
+bool engine::step(bool caller_waits, host_calls calls) try {
   if (awaits_host_call()) return pause(), false;
   bool got_on = work.advance();
-  if (!scheduler.empty() && work.fresh_host_call() == nullptr) {
+  if (got_on) watch.after_progress();
+  if (calls == host_calls::started && is_host_call_due(got_on)) {
+    work.start_host_call();
+    may_kernels_wait_ = false;
+  } else if (!scheduler.empty()) {
     got_on = run_kernels(caller_waits) || got_on;
-  } else if (!got_on) {
+  } else if (!got_on && calls == host_calls::started) {
     pause();
   }
   lock.let_others_in();
@@ -213,9 +229,9 @@ bool engine::poll(const std::function<bool()>& done) {
   return done();
 }
 
-void engine::catch_up() {
+void engine::catch_up(host_calls calls) {
   const default_float_environment environment;
-  for (int rounds = 0; work.pending() != 0 && rounds < polling_rounds_per_catch_up && step(false);)
+  for (int rounds = 0; work.pending() != 0 && rounds < polling_rounds_per_catch_up && step(false, calls);)
     rounds += scheduler.has_polled() ? 1 : 0;
 }
 
@@ -239,10 +255,19 @@ bool engine::needs_attending() const {
 
 void engine::attend_if_needed() {
   if (!needs_attending()) return;
-  absence_.note_caller();
+  if (work_graph::host_call_of_this_thread() == nullptr) absence_.note_caller();
   if (has_own_thread_) return;
   std::thread([this] { run_unattended(); }).detach();
   has_own_thread_ = true;
+}
+
+// To start a host function hides the host's races with the work before it. So where there may be any, the host must
+// really seem to wait for that function, at least once.
+bool engine::is_host_away() {
+  if (!work.has_unawaited_host_calls() || !watch.may_find_race()) return absence_.is_away();
+  if (!absence_.is_waiting()) return false;
+  work.note_host_calls_awaited();
+  return true;
 }
 
 void engine::run_unattended() {
@@ -256,7 +281,7 @@ void engine::run_unattended() {
       held.unlock();
       std::this_thread::sleep_for(host::absence::least);
       held.lock();
-    } while (is_alone() && !absence_.is_away());
+    } while (is_alone() && !is_host_away());
     if (!is_alone()) continue;
     while (is_alone()) step(false);
     serve_host([&] { watch.close_pages(); });

@@ -13,6 +13,9 @@
 
 namespace checker::device {
 
+/// Whether a run of the work may start host functions.
+enum class host_calls { held, started };
+
 /// Every member is called with `lock` held.
 class engine {
  public:
@@ -39,10 +42,9 @@ class engine {
   /// For a host thread that is in no call. Like one, `body` ends in a refusal if it throws.
   void serve_host(const std::function<void()>& body);
   /// Runs until the work is done, or seems to wait for the host.
-  void catch_up();
+  void catch_up(host_calls calls);
   /// Starts our own thread, if the host may wait for the work unseen.
   void attend_if_needed();
-  bool has_waiters() const { return !waiters_.empty(); }
 
   void record(report::finding what) const;
   void note_gap(const std::string& what) const { folder_.note_gap(what); }
@@ -64,9 +66,11 @@ class engine {
   void stop(const report::finding& what);
   void fail_devices(error cause);
   /// These return whether the work got on by itself.
-  bool step(bool caller_waits);
+  bool step(bool caller_waits, host_calls calls = host_calls::started);
   bool run_kernels(bool caller_waits);
   bool awaits_host_call();
+  bool is_host_call_due(bool has_retired);
+  bool is_host_away();
   bool awaits_wall_clock(bool caller_waits) const;
   bool needs_attending() const;
   void note_progress(clock::time_point now);
@@ -87,6 +91,9 @@ class engine {
   machine::u64 changes_seen_ = 0;
   clock::time_point quiet_since_;
   int pauses_for_host_call_ = 0;
+  int steps_past_host_call_ = 0;
+  /// In the last round, the kernels may have waited for something.
+  bool may_kernels_wait_ = false;
   /// The last verdict of an endless loop came when the host could no longer help.
   bool was_hopeless_ = false;
   clock::time_point last_note_;

@@ -3,14 +3,14 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <set>
 #include <thread>
 
-#include "host/call_stack.hpp"
+#include "device/pageable_targets.hpp"
+#include "device/poll_detector.hpp"
+#include "device/registered_memory.hpp"
 #include "host/page_guard.hpp"
 #include "host/system_hooks.hpp"
-#include "machine/memory.hpp"
 
 namespace checker::device {
 
@@ -22,19 +22,29 @@ class host_watch {
   /// If it is not on, it never closes a page.
   host_watch(engine& owner, bool is_on);
 
-  /// Before the simulator runs.
-  void open_pages();
   /// Before the program's own code goes on.
   void close_pages();
+  /// Some work has finished, so that other work may start.
+  void after_progress();
 
   /// Whether a host that waits for a kernel's flag is sure to meet a closed page.
   bool sees_every_poll() const;
+  /// Whether the host could still race with the work so far.
+  bool may_find_race();
+  /// Whether a query is to answer that the operation is not done. A GPU would not have finished by the first query, and
+  /// a program that ignores the answer must not gain an order from it.
+  bool is_too_soon_to_ask(const operation& op);
 
-  /// The process is ending. Runs the work that the host's last accesses may have raced with.
+  /// An asynchronous copy has written these pageable bytes.
+  void watch_target(host::byte_span bytes, const operation_ptr& copy, const host::call_stack& called_from);
+
+  /// The process may be ending. Runs the work that the host's last accesses may have raced with.
   void take_last_look();
+  /// Notes what the work that has run so far has left unchecked.
+  void note_gaps();
 
-  /// Its own threads may not always write it, so its pages are left as they are.
-  void leave_alone(const void* registered);
+  /// The flag says nothing of what the host's threads do, so such memory is watched like any other.
+  void leave_alone(const void*) {}
 
  private:
   using u64 = machine::u64;
@@ -44,44 +54,61 @@ class host_watch {
     bool writes;
   };
 
+  void start_watching();
   void on_memory(machine::allocation& memory, bool is_added);
-  /// It needs no lock.
-  bool is_watched(host::byte_span bytes);
-  bool is_blind() const;
-  void note_thread();
+  void on_fork();
+  bool is_quiet();
 
-  bool on_trap(host::trap& stopped);
-  void after_step();
+  void close_for_new_work();
+  void close_only_what_was_used();
+  void open_if_worthwhile();
+
+  void on_access(host::trap& stopped);
+  void after_transfer(const access& made);
   void before_crash();
-  bool before_transfer(std::span<const iovec> buffers);
-  void after_transfer(std::span<const iovec> buffers, std::size_t bytes_moved, bool writes);
 
-  /// Returns its site.
-  machine::u32 see(const access& made, const host::call_stack& at);
-  /// Returns whether the instruction can now run.
+  /// Returns its site. `stopped` is null for an access that cannot be a poll.
+  machine::u32 see(const access& made, const host::call_stack& at, const host::trap* stopped);
+  void remember(machine::u32 site, const access& made);
+  /// These return whether the instruction can now run.
   bool open_page_if_harmless(const access& made, machine::u32 site);
+  bool hand_page_over(const access& made);
+  void take_pages_back();
   void note_gap(const std::string& what);
 
   engine& engine_;
   bool is_on_;
-  host::page_guard guard_;
+  host::page_guard& guard_ = host::page_guard::instance();
 
-  /// System calls ask without the engine's lock, which may be held for long.
-  std::mutex memory_lock_;
   std::map<u64, machine::allocation*> memory_;
-  /// Registered memory that may be polled unseen, and what then goes unchecked.
-  std::map<u64, const char*> unseen_;
+  registered_memory registered_;
+  pageable_targets targets_{engine_};
+  poll_detector polls_;
 
-  /// What the closed pages were chosen for: any kernel, or that many tasks.
-  u64 closed_for_ = 0;
-  int transfers_under_way_ = 0;
+  /// What the pages have been closed for.
+  u64 tasks_seen_ = 0;
+  u64 launches_seen_ = 0;
+  bool has_new_memory_ = false;
+  /// The program's own code has run, or is running, beside work that it has not waited for.
+  bool is_beside_work_ = false;
+
+  /// How many pages may yet be opened ahead of need: see `open_if_worthwhile`.
+  u64 pages_to_spend_;
+  unsigned quiet_faults_ = 0;
+  u64 times_closed_ = 0;
+  bool has_io_ring_ = false;
+
+  /// The accesses that have been remembered since the last task was submitted, less repeated reads.
+  u64 remembered_ = 0;
+  /// See `hand_page_over`.
+  std::vector<host::byte_span> handed_over_;
+  /// The pages in the middle of which a pending copy starts or ends.
+  std::set<u64> split_pages_;
+
+  /// The number of the last operation that a query has been too soon for.
+  u64 asked_too_soon_ = 0;
   std::thread::id only_thread_;
   std::set<std::string> gaps_;
-
-  /// These count from the last task that was submitted.
-  u64 tasks_seen_ = 0;
-  std::set<std::pair<machine::u32, u64>> reads_;
-  u64 remembered_ = 0;
 };
 
 }  // namespace checker::device

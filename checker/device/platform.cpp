@@ -132,6 +132,10 @@ operation_ptr platform::after_all_on(int device, memory_call then) {
 }
 
 bool platform::query(const operation_ptr& op) {
+  return !(op && engine.watch.is_too_soon_to_ask(*op)) && is_done_soon(op);
+}
+
+bool platform::is_done_soon(const operation_ptr& op) {
   if (op && !engine.poll([&] { return op->done; })) return false;
   synchronise(op);
   return true;
@@ -143,6 +147,7 @@ void platform::finish_at_exit() {
   engine.work.skip_host_calls();
   engine.watch.take_last_look();
   engine.wait([&] { return !engine.work.has_kernels(); });
+  engine.watch.note_gaps();
   submitting_process_ = 0;
 }
 

@@ -68,6 +68,8 @@ class platform {
   /// An operation that follows all the work so far of the device's contexts.
   operation_ptr after_all_on(int device, memory_call then = {[] {}});
   /// Synchronises with the operation if it is done soon.
+  bool is_done_soon(const operation_ptr& op);
+  /// The same for a program that asks, though its first answer may be no.
   bool query(const operation_ptr& op);
 
  private:

@@ -33,6 +33,8 @@ struct memory_call {
 struct host_call {
   /// Is told whether the device has failed.
   std::function<void(error)> run;
+  /// The address of the program's function.
+  std::uintptr_t function = 0;
 };
 
 struct task {
@@ -44,5 +46,9 @@ struct task {
 
   const kernel_call* kernel() const { return std::get_if<kernel_call>(&what); }
 };
+
+/// For findings: a call that has submitted a task, and an access or a call that one of the host's threads makes itself.
+report::site site_of_call(std::string name, std::string action, const task& sent, const host::call_stack& at);
+report::site site_of_host(std::string action, const host::call_stack& at);
 
 }  // namespace checker::device

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "analysis/analyser.hpp"
+#include "device/captured_memory.hpp"
 
 namespace checker::device {
 namespace {
@@ -37,6 +38,7 @@ class runs {
     return owner_ && owner_->is_host_visible() && owner_->kind() != machine::memory_kind::managed;
   }
   bool is_on_host() const { return is_pageable() || is_pinned(); }
+  u64 address() const { return address_; }
   u64 count() const { return count_; }
   u64 width() const { return size_.width; }
 
@@ -55,7 +57,6 @@ class runs {
   }
 
   void add_ranges(std::vector<analysis::host_range>& ranges, bool writes) const {
-    if (is_pageable()) return;
     ranges.push_back({address_, width(), writes});
     for (u64 i = 1; i < count_; ++i) {
       if (analysis::host_range& last = ranges.back(); last.address + last.bytes == start_of(i)) {
@@ -115,6 +116,24 @@ promise promise_of(const runs& to, const runs& from, host_waits waits) {
   return to.is_on_device() && from.is_on_device() ? promise::nothing : promise::completion;
 }
 
+/// Makes a call that is being captured check first that the memory at one of its ends is still there.
+void expect_to_last(platform& p, const stream& on, memory_call& call, const runs& end, bool is_written) {
+  if (!on.capturing) return;
+  const auto memory = std::make_shared<captured_memory>(p.engine, end.address(), is_written, call.name,
+                                                        task{.device = on.device(), .stream = on.number});
+  call.run = [memory, run = std::move(call.run)] {
+    if (memory->is_still_there()) run();
+  };
+}
+
+void watch_target(platform& p, const runs& to, const operation_ptr& copy) {
+  std::vector<analysis::host_range> ranges;
+  to.add_ranges(ranges, true);
+  const host::call_stack called_from = host::capture_stack();
+  for (const analysis::host_range& each : ranges)
+    p.engine.watch.watch_target({each.address, each.bytes}, copy, called_from);
+}
+
 }  // namespace
 
 void copy(platform& p, stream& on, std::string name, const pitched& destination, const pitched& source,
@@ -133,11 +152,14 @@ void copy(platform& p, stream& on, std::string name, const pitched& destination,
                      }
                    },
                    std::move(name)};
-  from.add_ranges(call.ranges, false);
-  to.add_ranges(call.ranges, true);
+  if (!from.is_pageable()) from.add_ranges(call.ranges, false);
+  if (!to.is_pageable()) to.add_ranges(call.ranges, true);
+  expect_to_last(p, on, call, from, false);
+  expect_to_last(p, on, call, to, true);
   const operation_ptr done = p.submit(on, {on.device(), std::move(call)});
   if (promised == promise::nothing || !done) return;
   promised == promise::completion ? p.synchronise(done) : p.wait_unobserved(done);
+  if (promised == promise::data && waits == host_waits::where_it_must) watch_target(p, to, done);
 }
 
 void copy_between_contexts(platform& p, stream& on, std::string name, const pitched& to, const pitched& from,
@@ -166,6 +188,7 @@ void fill(platform& p, stream& on, std::string name, const pitched& destination,
                    },
                    std::move(name)};
   to.add_ranges(call.ranges, true);
+  expect_to_last(p, on, call, to, true);
   const operation_ptr done = p.submit(on, {on.device(), std::move(call)});
   if (waits == host_waits::unless_on_device && to.is_pinned()) p.synchronise(done);
 }

@@ -13,6 +13,13 @@ constexpr machine::u64 grid_workspace_bytes = 64;
 /// A GPU runs no more at once either.
 constexpr std::size_t most_kernels_on_device = 128;
 
+thread_local constinit operation* own_host_call = nullptr;
+
+bool is_copy(const task& work) {
+  const auto* call = std::get_if<memory_call>(&work.what);
+  return call != nullptr && !call->ranges.empty();
+}
+
 }  // namespace
 
 work_graph::work_graph(machine::context& where, machine::scheduler& kernels, report::run_counters& counters,
@@ -44,6 +51,7 @@ operation_ptr work_graph::submit(task work, const operation_ptr& previous, std::
     if (!each || each->done) continue;
     each->dependents.push_back(op);
     ++op->unmet;
+    op->last_device_work = std::max(op->last_device_work, each->last_device_work);
   }
 
   ++pending_;
@@ -53,18 +61,28 @@ operation_ptr work_graph::submit(task work, const operation_ptr& previous, std::
     ++kernels_;
     ++counters_.launched;
   }
-  if (std::holds_alternative<host_call>(op->work.what)) ++host_calls_;
-  if (const auto* call = std::get_if<memory_call>(&op->work.what);
-      call != nullptr && context_.memory.has_host_visible()) {
-    for (const analysis::host_range& each : call->ranges) {
-      if (machine::allocation* memory = context_.memory.find(each.address)) memory->is_in_use = true;
-    }
+  if (const auto* call = std::get_if<host_call>(&op->work.what)) ++host_calls_[call->function];
+  if (kernel != nullptr || is_copy(op->work)) op->last_device_work = op->number;
+  if (is_copy(op->work)) {
+    ++copies_;
+    if (context_.memory.has_host_visible()) note_host_ranges(std::get<memory_call>(op->work.what));
   }
   if (op->unmet == 0) make_ready(op);
   return op;
 }
 
+void work_graph::note_host_ranges(const memory_call& call) {
+  for (const analysis::host_range& each : call.ranges) {
+    machine::allocation* memory = context_.memory.find(each.address);
+    if (memory == nullptr || !memory->is_host_visible()) continue;
+    memory->is_in_use = true;
+    new_host_ranges.push_back({each.address, each.bytes});
+  }
+}
+
 void work_graph::make_ready(operation_ptr op) {
+  if (std::holds_alternative<host_call>(op->work.what) && !skips_host_calls_)
+    return ready_host_calls_.push_back(std::move(op));
   if (op->is_kernel) {
     kernel_slots& slots = slots_[op->work.device];
     if (slots.taken == most_kernels_on_device) return slots.queue.push_back(std::move(op));
@@ -92,19 +110,47 @@ void work_graph::start_kernel(operation& op, kernel_call& call) {
   scheduler_.start(l);
 }
 
+void work_graph::start_host_call() {
+  const operation_ptr op = fresh_host_call_ = std::move(ready_host_calls_.front());
+  ready_host_calls_.pop_front();
+  active_.push_back(op);
+  running_host_calls_.insert(op.get());
+  op->started = true;
+  if (checks_ != nullptr) checks_->host.join(op->before);
+  // On a thread of its own, as it may wait for one that is inside a call.
+  std::thread([own = op.get(), status = sticky_errors_[op->work.device],
+               run = std::get<host_call>(op->work.what).run] {
+    own_host_call = own;
+    run(status);
+    own_host_call = nullptr;
+    own->returned = true;
+  }).detach();
+}
+
+const operation* work_graph::host_call_of_this_thread() { return own_host_call; }
+
+void work_graph::note_host_access(const analysis::clock& access) {
+  if (own_host_call != nullptr) return own_host_call->before.join(access);
+  for (operation* each : running_host_calls_) each->ran_beside_host = true;
+}
+
+bool work_graph::has_unawaited_host_calls() const {
+  return std::ranges::any_of(host_calls_,
+                             [&](const auto& each) { return !awaited_functions_.contains(each.first); });
+}
+
+void work_graph::note_host_calls_awaited() {
+  for (const auto& [function, count] : host_calls_) awaited_functions_.insert(function);
+}
+
+void work_graph::skip_host_calls() {
+  skips_host_calls_ = true;
+  for (operation_ptr& each : std::exchange(ready_host_calls_, {})) active_.push_back(std::move(each));
+}
+
 void work_graph::start(const operation_ptr& op) {
   op->started = true;
   const error status = sticky_errors_[op->work.device];
-  if (const auto* call = std::get_if<host_call>(&op->work.what); call != nullptr && !skips_host_calls_) {
-    if (checks_ != nullptr) checks_->host.join(op->before);
-    // On a thread of its own, as it may wait for one that is inside a call.
-    std::thread([returned = &op->returned, status, run = call->run] {
-      run(status);
-      *returned = true;
-    }).detach();
-    fresh_host_call_ = op;
-    return;
-  }
   op->returned = true;
   if (status != error::none) return;
   if (auto* call = std::get_if<kernel_call>(&op->work.what)) start_kernel(*op, *call);
@@ -153,7 +199,12 @@ void work_graph::retire(operation& op) {
     ++counters_.finished;
     if (op.checked != nullptr && op.checked->is_checked) ++counters_.checked;
   }
-  if (std::holds_alternative<host_call>(op.work.what)) --host_calls_;
+  if (const auto* call = std::get_if<host_call>(&op.work.what)) {
+    if (--host_calls_[call->function] == 0) host_calls_.erase(call->function);
+    running_host_calls_.erase(&op);
+    if (op.ran_beside_host) op.before.join(checks_->host);
+  }
+  if (is_copy(op.work)) --copies_;
   --pending_;
   op.launch.reset();
   op.work.what = {};
@@ -172,6 +223,13 @@ void work_graph::tell_host(operation& op) {
   if (pending_ == 0 && checks_->forget_if_settled()) forgotten_ = submitted_;
 }
 
+bool work_graph::has_host_waited_for(const operation& op) const {
+  if (is_known_to_host(op)) return true;
+  analysis::clock both = checks_->host;
+  both.join(op.after);
+  return both == checks_->host;
+}
+
 void work_graph::fail(int device, error cause) {
   sticky_errors_[device] = cause;
   for (const operation_ptr& op : active_) {
@@ -180,18 +238,11 @@ void work_graph::fail(int device, error cause) {
   scheduler_.abort(device);
 }
 
-bool work_graph::is_in_host_call() const {
-  return host_calls_ != 0 && std::ranges::any_of(active_, [](const operation_ptr& op) {
-           return op->started && std::holds_alternative<host_call>(op->work.what);
-         });
-}
-
 bool work_graph::advance() {
   const std::size_t pending_before = pending_;
   fresh_host_call_.reset();
   for (auto next = active_.begin(); next != active_.end();) {
     if (!(*next)->started) start(*next);
-    if (fresh_host_call_) break;
     if (is_finished(**next)) {
       retire(**next);
       next = active_.erase(next);

@@ -3,12 +3,15 @@
 
 #include <deque>
 #include <list>
+#include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "analysis/clock.hpp"
 #include "device/errors.hpp"
 #include "device/task.hpp"
+#include "host/span_set.hpp"
 #include "machine/scheduler.hpp"
 #include "report/run_folder.hpp"
 
@@ -29,6 +32,8 @@ struct operation {
   /// It outlasts `work`.
   bool is_kernel = false;
   machine::u64 launch_number = 0;
+  /// The number of the last kernel or copy that it had to wait for when it was submitted, itself included; or 0.
+  machine::u64 last_device_work = 0;
   bool done = false;
   machine::u64 finished_at = 0;
 
@@ -53,6 +58,8 @@ struct operation {
   std::unique_ptr<machine::launch> launch;
   /// Set by the thread that runs a host function.
   std::atomic<bool> returned = false;
+  /// While this host function ran, another thread made an access, which the function may have waited for.
+  bool ran_beside_host = false;
 };
 
 class work_graph {
@@ -64,31 +71,53 @@ class work_graph {
   /// `after` may hold nulls. If the task may overlap and `previous` is a kernel, it waits only for its trigger.
   operation_ptr submit(task work, const operation_ptr& previous, std::vector<operation_ptr> after);
 
-  /// Starts what can start, and retires what has finished. Returns whether anything was retired.
+  /// Starts what can start, but for host functions, and retires what has finished. Returns whether anything was retired.
   bool advance();
+
+  /// A host function may tell the host's threads that the work before it is done, in ways that we cannot see. So they
+  /// are taken to know that once it starts, and it should start as late as it can.
+  bool has_ready_host_call() const { return !ready_host_calls_.empty(); }
+  void start_host_call();
+  /// Null unless the calling thread is inside a host function.
+  static const operation* host_call_of_this_thread();
+  /// The calling thread has made an access that `access` knows of.
+  void note_host_access(const analysis::clock& access);
+
+  /// Whether a pending host function is one that the host has never been seen to wait for.
+  bool has_unawaited_host_calls() const;
+  /// The host seems to wait for those that are pending.
+  void note_host_calls_awaited();
 
   /// A host thread has learnt that the operation is done.
   void tell_host(operation& op);
+  /// For an operation that is done: whether the host has learnt that, by whatever route.
+  bool has_host_waited_for(const operation& op) const;
 
   /// A kernel has stopped itself: drops the device's launches, and its later tasks.
   void fail(int device, error cause);
 
   std::size_t pending() const { return pending_; }
   machine::u64 submitted() const { return submitted_; }
+  machine::u64 launched() const { return launched_; }
+  /// Kernels or copies.
+  bool has_device_work() const { return kernels_ + copies_ != 0; }
   bool has_kernels() const { return kernels_ != 0; }
-  bool has_host_calls() const { return host_calls_ != 0; }
-  bool is_in_host_call() const;
-  /// Set when `advance` has stopped just after starting a host function, until that is called again.
+  bool has_host_calls() const { return !host_calls_.empty(); }
+  /// Set by `start_host_call`, until `advance` is called.
   const operation* fresh_host_call() const { return fresh_host_call_.get(); }
 
   /// Not error::none once a kernel has stopped itself.
   error& sticky_error(int device) { return sticky_errors_[device]; }
 
   /// The process is ending, so what a host function uses may be gone.
-  void skip_host_calls() { skips_host_calls_ = true; }
+  void skip_host_calls();
+
+  /// The host-visible bytes of the copies that have been submitted since this was last cleared.
+  std::vector<host::byte_span> new_host_ranges;
 
  private:
   bool is_known_to_host(const operation& op) const { return op.is_known_to_host || op.number <= forgotten_; }
+  void note_host_ranges(const memory_call& call);
   void make_ready(operation_ptr op);
   void start(const operation_ptr& op);
   void start_kernel(operation& op, kernel_call& call);
@@ -109,10 +138,15 @@ class work_graph {
   };
   /// For each device.
   std::vector<kernel_slots> slots_;
+  std::deque<operation_ptr> ready_host_calls_;
+  std::set<operation*> running_host_calls_;
   operation_ptr fresh_host_call_;
   std::size_t pending_ = 0;
   std::size_t kernels_ = 0;
-  std::size_t host_calls_ = 0;
+  std::size_t copies_ = 0;
+  /// How many are pending, by function.
+  std::map<std::uintptr_t, std::size_t> host_calls_;
+  std::set<std::uintptr_t> awaited_functions_;
   std::vector<error> sticky_errors_;
   machine::u64 submitted_ = 0;
   machine::u64 launched_ = 0;

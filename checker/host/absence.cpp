@@ -1,5 +1,6 @@
 #include "host/absence.hpp"
 
+#include <atomic>
 #include <fstream>
 #include <string>
 
@@ -8,27 +9,69 @@
 #include <unistd.h>
 
 namespace checker::host {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto least_sleep = 10ms;
+constexpr auto longest_work_between_calls = 500ms;
+constexpr unsigned most_pauses_between_calls = 3;
+
+constinit std::atomic<pthread_t> watched_thread = 0;
+/// Each pause of the watched thread counts at its start and at its end, so this is odd during one.
+constinit std::atomic<unsigned> edges_of_pauses = 0;
+
+std::chrono::nanoseconds duration_of(timespec time) {
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+}  // namespace
 
 void absence::note_caller() {
   thread_ = gettid();
   pthread_getcpuclockid(pthread_self(), &clock_);
+  watched_thread = pthread_self();
+  edges_of_pauses = 0;
 }
 
 std::chrono::nanoseconds absence::time_computed() const {
   timespec spent{};
-  if (clock_gettime(clock_, &spent) != 0) return std::chrono::nanoseconds(-1);
-  return std::chrono::seconds(spent.tv_sec) + std::chrono::nanoseconds(spent.tv_nsec);
+  return clock_gettime(clock_, &spent) == 0 ? duration_of(spent) : -1ns;
 }
 
 void absence::start() { computed_at_start_ = time_computed(); }
 
-bool absence::is_away() const {
-  if (time_computed() - computed_at_start_ >= least) return true;
+bool absence::is_running() const {
   // "id (name) state ..."
   std::string line;
   std::getline(std::ifstream(fmt::format("/proc/self/task/{}/stat", thread_)), line);
   const std::size_t name_end = line.rfind(") ");
-  return name_end == std::string::npos || line.find_first_of("RD", name_end) != name_end + 2;
+  return name_end != std::string::npos && line.find_first_of("RD", name_end) == name_end + 2;
+}
+
+bool absence::is_away() const { return time_computed() - computed_at_start_ >= least || !is_running(); }
+
+bool absence::is_waiting() const {
+  const unsigned edges = edges_of_pauses;
+  if (edges > 2 * most_pauses_between_calls ||
+      time_computed() - computed_at_start_ >= longest_work_between_calls)
+    return true;
+  return edges % 2 == 0 && !is_running() && edges == edges_of_pauses;
+}
+
+void absence::before_pause() {
+  if (watched_thread == pthread_self()) ++edges_of_pauses;
+}
+
+void absence::after_pause(timespec duration) {
+  if (watched_thread == pthread_self()) ++edges_of_pauses;
+  pauses& own = pauses_of_this_thread();
+  own = {true, own.has_slept || duration_of(duration) >= least_sleep};
+}
+
+absence::pauses& absence::pauses_of_this_thread() {
+  static thread_local constinit pauses own;
+  return own;
 }
 
 }  // namespace checker::host

@@ -1,192 +1,208 @@
 #include "host/page_guard.hpp"
 
 #include <algorithm>
-#include <array>
-#include <bit>
-#include <cerrno>
-#include <csignal>
-#include <fstream>
+#include <mutex>
 #include <utility>
 
+#include <pthread.h>
 #include <sys/mman.h>
-
-#include "host/access_width.hpp"
 
 namespace checker::host {
 namespace {
 
-constexpr greg_t step_flag = 1 << 8;
-constexpr greg_t direction_flag = 1 << 10;
-constexpr greg_t fault_was_write = 1 << 1;
-constexpr std::uint8_t repeat_prefix = 0xf3, move_bytes = 0xa4, store_bytes = 0xaa;
-
-/// Never destroyed: the program may touch its memory while it exits.
-const trap_handlers* handlers = nullptr;
-
-thread_local constinit bool is_stepping = false;
-
-/// A gather may touch a page with each element.
-struct step_pages {
-  std::array<std::uint64_t, 32> pages;
-  std::size_t count;
-};
-thread_local constinit step_pages opened_for_step{};
+/// Each costs the process two of its 65,000 mappings.
+constexpr std::size_t most_scattered_spans = 8192;
+/// A call of mprotect takes about as long as it does to change this many pages.
+constexpr std::uint64_t pages_per_call = 32;
+constexpr unsigned most_doublings_of_loan = 12;
 
 bool allow(byte_span pages, int rights) {
-  return mprotect(std::bit_cast<void*>(pages.address), pages.bytes, rights) == 0;
+  return bare_system_call(SYS_mprotect, pages.address, pages.bytes, rights) == 0;
 }
 
-byte_span page_of(std::uint64_t address) { return {address / page_bytes * page_bytes, page_bytes}; }
-
-bool handle(int signal, const siginfo_t& cause, ucontext_t& thread) {
-  if (signal == SIGSEGV) {
-    trap access(std::bit_cast<std::uint64_t>(cause.si_addr), thread);
-    return cause.si_code == SEGV_ACCERR && handlers->on_trap(access);
-  }
-  if (signal != SIGTRAP || !std::exchange(is_stepping, false)) return false;
-  thread.uc_mcontext.gregs[REG_EFL] &= ~step_flag;
-  handlers->after_step();
-  return true;
+/// `visit` may change the set.
+template <class Visit>
+void for_each_part(const span_set& set, byte_span range, Visit visit) {
+  for (byte_span part = set.first_in(range); !part.empty();
+       part = set.first_in(between(part.end(), range.end())))
+    visit(part);
 }
-
-/// Stands before the program's own handler of a signal, and passes on what is not ours.
-template <int Signal>
-class interceptor {
- public:
-  /// Again and again, since the program may set a handler at any time.
-  static void install() {
-    struct sigaction ours{};
-    ours.sa_sigaction = on_signal;
-    ours.sa_flags = SA_SIGINFO | SA_NODEFER | SA_RESTART;
-    struct sigaction found{};
-    sigaction(Signal, &ours, &found);
-    if (found.sa_sigaction != on_signal) programs = found;
-  }
-
- private:
-  static void on_signal(int, siginfo_t* cause, void* thread) {
-    const int saved = errno;
-    if (!handle(Signal, *cause, *static_cast<ucontext_t*>(thread))) give_back(*cause);
-    errno = saved;
-  }
-
-  static void give_back(const siginfo_t& cause) {
-    handlers->before_crash();
-    // Only once, since that handler may pass the signal on to the one that it found, which can be this one.
-    const struct sigaction next = std::exchange(programs, {});
-    sigaction(Signal, &next, nullptr);
-    const bool comes_again = Signal == SIGSEGV && cause.si_code > 0;
-    if (!comes_again) std::raise(Signal);
-  }
-
-  static inline struct sigaction programs{};
-};
 
 }  // namespace
 
-bool is_shared_mapping(byte_span bytes) {
-  // "first-end rights ...", where the rights end in s or p.
-  std::ifstream maps("/proc/self/maps");
-  std::uint64_t first = 0, end = 0;
-  char dash = 0;
-  for (std::string rights, rest;
-       maps >> std::hex >> first >> dash >> end >> rights && std::getline(maps, rest);) {
-    if (first < bytes.address + bytes.bytes && bytes.address < end && rights.ends_with('s')) return true;
-  }
-  return false;
-}
+page_guard& page_guard::instance() { return lasting<page_guard>(); }
 
-const std::uint8_t* trap::code() const {
-  return std::bit_cast<const std::uint8_t*>(thread_.uc_mcontext.gregs[REG_RIP]);
-}
-
-bool trap::writes() const { return (thread_.uc_mcontext.gregs[REG_ERR] & fault_was_write) != 0; }
-std::uint64_t trap::least_bytes() const { return least_width_of(code()); }
-
-void trap::step() {
-  is_stepping = true;
-  thread_.uc_mcontext.gregs[REG_EFL] |= step_flag;
-}
-
-bool trap::is_string_move() const {
-  return code()[0] == repeat_prefix && (code()[1] == move_bytes || code()[1] == store_bytes) &&
-         (thread_.uc_mcontext.gregs[REG_EFL] & direction_flag) == 0;
-}
-
-byte_span trap::source() const {
-  return {static_cast<std::uint64_t>(thread_.uc_mcontext.gregs[REG_RSI]),
-          code()[1] == move_bytes ? destination().bytes : 0};
-}
-
-byte_span trap::destination() const {
-  const greg_t* registers = thread_.uc_mcontext.gregs;
-  return {static_cast<std::uint64_t>(registers[REG_RDI]), static_cast<std::uint64_t>(registers[REG_RCX])};
-}
-
-void trap::move_string() {
-  greg_t* registers = thread_.uc_mcontext.gregs;
-  if (code()[1] == move_bytes) {
-    asm volatile("rep movsb"
-                 : "+D"(registers[REG_RDI]), "+S"(registers[REG_RSI]), "+c"(registers[REG_RCX])
-                 :
-                 : "memory");
-  } else {
-    asm volatile("rep stosb"
-                 : "+D"(registers[REG_RDI]), "+c"(registers[REG_RCX])
-                 : "a"(registers[REG_RAX])
-                 : "memory");
-  }
-}
-
-page_guard::page_guard(trap_handlers given) { handlers = new trap_handlers(std::move(given)); }
-
-void page_guard::close(const std::vector<byte_span>& pages) {
-  open();
-  if (pages.empty()) return;
-  interceptor<SIGSEGV>::install();
-  interceptor<SIGTRAP>::install();
-  interceptor<SIGABRT>::install();
-  for (const byte_span& each : pages) {
-    if (!closed_.empty() && closed_.back().address + closed_.back().bytes == each.address) {
-      closed_.back().bytes += each.bytes;
-    } else {
-      closed_.push_back(each);
+void page_guard::apply(byte_span pages) {
+  ++changes_;
+  bool is_refused = false;
+  for_each_part(pages_, pages, [&](byte_span rest) {
+    while (!rest.empty()) {
+      // It shrinks to where all that decides the rights is alike.
+      byte_span alike = rest;
+      const auto starts_in = [&](byte_span found) {
+        if (found.empty()) return false;
+        const bool is_inside = found.address == alike.address;
+        alike = between(alike.address, is_inside ? found.end() : found.address);
+        return is_inside;
+      };
+      bool is_writable = starts_in(lent_.first_in(alike)) || !starts_in(guarded_.first_in(alike));
+      for (const held_pages& each : holds_)
+        is_writable = is_writable || starts_in(intersection(each.pages, alike));
+      const int rights = is_writable                            ? PROT_READ | PROT_WRITE
+                         : starts_in(readable_.first_in(alike)) ? PROT_READ
+                                                                : PROT_NONE;
+      is_refused = !allow(alike, rights) || is_refused;
+      rest = between(alike.end(), rest.end());
     }
-  }
-  for (const byte_span& each : closed_) allow(each, PROT_NONE);
-  is_closed_ = true;
-  ++changes_;
-}
-
-void page_guard::open() {
-  if (closed_.empty()) return;
-  for (const byte_span& each : closed_) allow(each, PROT_READ | PROT_WRITE);
-  closed_.clear();
-  is_closed_ = false;
-  ++changes_;
-}
-
-bool page_guard::covers(std::uint64_t address) const {
-  const auto after = std::ranges::upper_bound(closed_, address, {}, &byte_span::address);
-  return after != closed_.begin() && address - std::prev(after)->address < std::prev(after)->bytes;
-}
-
-void page_guard::open_page(std::uint64_t address, bool for_writes) {
+  });
   // Huge pages cannot be split, and a process has only so many mappings.
-  if (!allow(page_of(address), for_writes ? PROT_READ | PROT_WRITE : PROT_READ)) open();
-}
-
-void page_guard::open_for_step(std::uint64_t address) {
-  open_page(address, true);
-  if (opened_for_step.count < opened_for_step.pages.size())
-    opened_for_step.pages[opened_for_step.count++] = address;
-}
-
-void page_guard::end_step() {
-  while (opened_for_step.count != 0) {
-    const std::uint64_t address = opened_for_step.pages[--opened_for_step.count];
-    if (covers(address)) allow(page_of(address), PROT_NONE);
+  if (is_refused) {
+    has_failed_ = true;
+    guarded_.remove(all_memory);
+    for_each_part(pages_, all_memory, [](byte_span part) { allow(part, PROT_READ | PROT_WRITE); });
   }
+  cost_of_reopening_ = guarded_.bytes() / page_bytes + guarded_.spans() * pages_per_call;
+}
+
+void page_guard::apply_where_guarded(byte_span pages) {
+  for_each_part(guarded_, pages, [&](byte_span part) { apply(part); });
+}
+
+void page_guard::close_pages(byte_span pages) {
+  for_each_part(readable_, pages, [&](byte_span part) {
+    if (has_failed_) return;
+    readable_.remove(part);
+    guarded_.add(part);
+    apply(part);
+  });
+}
+
+void page_guard::open_pages(byte_span pages) {
+  for_each_part(guarded_, pages, [&](byte_span part) {
+    readable_.add(part);
+    guarded_.remove(part);
+    apply(part);
+  });
+}
+
+// Closing too much is always safe, and joins the spans.
+void page_guard::limit_mappings() {
+  if (std::max(guarded_.spans(), readable_.spans()) > pages_.spans() + most_scattered_spans)
+    close_pages(all_memory);
+}
+
+void page_guard::watch(byte_span bytes, bool is_registered) {
+  const std::scoped_lock held(lock_);
+  bytes_.add(bytes);
+  if (is_registered) registered_.add(bytes);
+  const byte_span pages = pages_around(bytes);
+  // The first and the last page may be closed already, for other registered memory.
+  byte_span fresh = pages;
+  if (pages_.contains(pages.address)) fresh = between(pages.address + page_bytes, pages.end());
+  if (pages_.contains(pages.end() - 1)) fresh = between(fresh.address, pages.end() - page_bytes);
+  pages_.add(fresh);
+  readable_.add(fresh);
+  start_of_pages_ = pages_.hull().address;
+  end_of_pages_ = pages_.hull().end();
+}
+
+void page_guard::unwatch(byte_span bytes) {
+  const std::scoped_lock held(lock_);
+  bytes_.remove(bytes);
+  registered_.remove(bytes);
+  byte_span pages = pages_around(bytes);
+  if (bytes_.overlaps(page_of(bytes.address))) pages = between(pages.address + page_bytes, pages.end());
+  if (bytes_.overlaps(page_of(bytes.end() - 1))) pages = between(pages.address, pages.end() - page_bytes);
+  open_pages(pages);
+  pages_.remove(pages);
+  readable_.remove(pages);
+  start_of_pages_ = pages_.hull().address;
+  end_of_pages_ = pages_.hull().end();
+}
+
+bool page_guard::watches(byte_span bytes) {
+  if (is_far_from(bytes)) return false;
+  const std::scoped_lock held(lock_);
+  return bytes_.overlaps(bytes);
+}
+
+bool page_guard::watches_pages_of(byte_span bytes) {
+  if (is_far_from(bytes)) return false;
+  const std::scoped_lock held(lock_);
+  return pages_.overlaps(bytes);
+}
+
+void page_guard::close(byte_span bytes) {
+  const std::scoped_lock held(lock_);
+  close_pages(pages_around(bytes));
+  limit_mappings();
+}
+
+void page_guard::open(byte_span bytes, bool for_writes) {
+  const std::scoped_lock held(lock_);
+  limit_mappings();
+  if (for_writes) return open_pages(pages_around(bytes));
+  for_each_part(guarded_, pages_around(bytes), [&](byte_span part) {
+    readable_.add(part);
+    apply(part);
+  });
+}
+
+fault_target page_guard::target_of(std::uint64_t address, bool writes) {
+  const std::scoped_lock held(lock_);
+  if (!guarded_.contains(address) || (!writes && readable_.contains(address))) return fault_target::nothing;
+  if (!bytes_.contains(address)) return fault_target::neighbour;
+  return registered_.contains(address) ? fault_target::registered : fault_target::twinned;
+}
+
+bool page_guard::may_retry() {
+  const std::uint64_t thread = pthread_self();
+  const std::scoped_lock held(lock_);
+  const std::pair now(thread, changes_);
+  return std::exchange(last_retry_, now) != now;
+}
+
+bool page_guard::hold(std::uint64_t holder, byte_span bytes) {
+  if (is_far_from(bytes)) return false;
+  const std::scoped_lock held(lock_);
+  if (!pages_.overlaps(bytes)) return false;
+  holds_.push_back({holder, pages_around(bytes)});
+  apply_where_guarded(pages_around(bytes));
+  return true;
+}
+
+void page_guard::release(std::uint64_t holder) {
+  const std::scoped_lock held(lock_);
+  for (std::size_t i = holds_.size(); i-- > 0;) {
+    if (holds_[i].holder != holder) continue;
+    const byte_span pages = std::exchange(holds_[i], holds_.back()).pages;
+    holds_.pop_back();
+    apply_where_guarded(pages);
+  }
+}
+
+void page_guard::lend(std::uint64_t address) {
+  const std::scoped_lock held(lock_);
+  const unsigned doublings = std::min(loans_++, most_doublings_of_loan);
+  const byte_span pages =
+      block_of(address, registered_.contains(address) ? page_bytes << doublings : page_bytes);
+  lent_.add(pages);
+  apply_where_guarded(pages);
+}
+
+void page_guard::end_loans() {
+  const std::scoped_lock held(lock_);
+  loans_ = 0;
+  for_each_part(lent_, all_memory, [&](byte_span part) {
+    lent_.remove(part);
+    apply_where_guarded(part);
+  });
+}
+
+void page_guard::give_up() {
+  for_each_part(pages_, all_memory, [](byte_span part) { allow(part, PROT_READ | PROT_WRITE); });
+  end_of_pages_ = 0;
+  loans_ = 0;
 }
 
 }  // namespace checker::host

@@ -1,25 +1,35 @@
-// A system call does not stop at a closed page: it fails. So the loader, which stands in for the C library's calls that
-// move data, tells the runtime of them through this.
+// A system call does not stop at a closed page: it fails. So the loader hands the C library's system calls to the
+// runtime through these hooks. It also tells the runtime of the memory that the program frees.
 #pragma once
 
 #include <atomic>
 #include <cstddef>
-#include <span>
 
-#include <sys/uio.h>
+#include "host/bare_system_call.hpp"
 
 namespace checker::host {
 
-struct system_listener {
-  /// Returns whether `after_transfer` must follow.
-  bool (*before_transfer)(std::span<const iovec> buffers);
-  void (*after_transfer)(std::span<const iovec> buffers, std::size_t bytes_moved, bool writes_memory);
-  /// The thread has slept for long enough to expect that a kernel has got on.
-  void (*after_sleep)();
+struct system_call {
+  long number;
+  system_arguments arguments;
+  /// The thread may be cancelled inside it, so no caller's frame may have anything to destroy.
+  long (*maker)(long number, const system_arguments& given) = bare_system_call_with;
+
+  /// An error is a negative number.
+  long make() const { return maker(number, arguments); }
 };
 
-/// The runtime exports one under this name. It is null until the program has memory that a device can reach.
-using system_hooks = std::atomic<const system_listener*>;
+/// Each is null until the runtime needs it.
+struct system_hooks {
+  constexpr system_hooks(std::nullptr_t) {}
+
+  /// In place of the call.
+  std::atomic<long (*)(const system_call&)> on_system_call = nullptr;
+  /// For `free`, `munmap`, and a `realloc` that has moved.
+  std::atomic<void (*)(const void* start, std::size_t bytes)> on_release = nullptr;
+};
+
+/// The runtime exports its hooks under this name.
 inline constexpr const char* system_hooks_name = "warpwise_system_hooks";
 
 }  // namespace checker::host

@@ -7,6 +7,7 @@
 
 #include "loader/children.hpp"
 #include "loader/compiler_calls.hpp"
+#include "loader/frees.hpp"
 #include "loader/redirect.hpp"
 #include "loader/runtime_link.hpp"
 #include "loader/system_calls.hpp"
@@ -54,12 +55,13 @@ char* la_objsearch(const char* name, uintptr_t*, unsigned flag) {
 unsigned la_objopen(link_map* file, Lmid_t space, uintptr_t*) {
   if (space == LM_ID_BASE && names_library(file->l_name, "libc.so")) {
     const c_library library(file->l_name, file->l_addr);
-    follow_children(library);
     watch_system_calls(library);
+    follow_children(library);
+    follow_frees(library);
   }
   if (is_ours(*file)) {
     is_runtime_loaded = true;
-    find_system_hooks(file->l_name, file->l_addr);
+    find_runtime_hooks(file->l_addr);
     return 0;
   }
   if (is_compiler(*file)) return LA_FLG_BINDTO;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <climits>
 #include <cstdio>
@@ -14,6 +15,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "loader/system_calls.hpp"
 #include "report/run_files.hpp"
 
 #if defined(__x86_64__)
@@ -59,8 +61,10 @@ int execute(const char* path, char* const* arguments, char* const* environment) 
     if (!has_folder) *next++ = folder_entry.data();
     *std::ranges::copy(given, next).out = nullptr;
   }
-  syscall(SYS_execve, path, arguments, environment);
-  set_programs_errno(errno);
+  const long result = make_system_call(
+      {SYS_execve,
+       {std::bit_cast<long>(path), std::bit_cast<long>(arguments), std::bit_cast<long>(environment)}});
+  set_programs_errno(static_cast<int>(-result));
   return -1;
 }
 

@@ -28,19 +28,40 @@ elf_file::~elf_file() {
   if (!whole_.empty()) munmap(const_cast<char*>(whole_.data()), whole_.size());
 }
 
-std::string_view elf_file::section(std::string_view name) const {
+const Elf64_Shdr* elf_file::find_section(std::string_view name) const {
   for (const Elf64_Shdr& each : sections_) {
-    if (text_at(section_names_, each.sh_name) == name) return part(whole_, each.sh_offset, each.sh_size);
+    if (text_at(section_names_, each.sh_name) == name) return &each;
   }
-  return {};
+  return nullptr;
+}
+
+std::string_view elf_file::section(std::string_view name) const {
+  const Elf64_Shdr* found = find_section(name);
+  return found != nullptr ? part(whole_, found->sh_offset, found->sh_size) : std::string_view();
+}
+
+std::uint64_t elf_file::address_of_section(std::string_view name) const {
+  const Elf64_Shdr* found = find_section(name);
+  return found != nullptr ? found->sh_addr : 0;
+}
+
+const Elf64_Sym* elf_file::find_entry(std::string_view name) const {
+  const std::string_view names = section(".dynstr");
+  for (const Elf64_Sym& each : records_in<Elf64_Sym>(section(".dynsym"))) {
+    const std::string_view start = part(names, each.st_name, name.size() + 1);
+    if (start.ends_with('\0') && start.starts_with(name) && start.size() > name.size()) return &each;
+  }
+  return nullptr;
+}
+
+std::uint64_t elf_file::address_of_entry(std::string_view name) const {
+  const auto* found = reinterpret_cast<const char*>(find_entry(name));
+  return found != nullptr ? address_of_section(".dynsym") + (found - section(".dynsym").data()) : 0;
 }
 
 std::uint64_t elf_file::exported(std::string_view name) const {
-  const std::string_view names = section(".dynstr");
-  for (const Elf64_Sym& each : records_in<Elf64_Sym>(section(".dynsym"))) {
-    if (text_at(names, each.st_name) == name) return each.st_value;
-  }
-  return 0;
+  const Elf64_Sym* found = find_entry(name);
+  return found != nullptr ? found->st_value : 0;
 }
 
 std::string_view elf_file::bytes_at(std::uint64_t address) const {

@@ -18,6 +18,12 @@ class elf_file {
 
   std::string_view section(std::string_view name) const;
 
+  /// Before relocation. 0 if it has no such section.
+  std::uint64_t address_of_section(std::string_view name) const;
+
+  /// The address, before relocation, of a name's entry in the table of exported names; or 0.
+  std::uint64_t address_of_entry(std::string_view name) const;
+
   /// The address, before relocation, of a name that it exports; or 0.
   std::uint64_t exported(std::string_view name) const;
 
@@ -45,6 +51,9 @@ class elf_file {
   }
 
  private:
+  const Elf64_Shdr* find_section(std::string_view name) const;
+  const Elf64_Sym* find_entry(std::string_view name) const;
+
   std::string_view whole_;
   std::span<const Elf64_Phdr> segments_;
   std::span<const Elf64_Shdr> sections_;

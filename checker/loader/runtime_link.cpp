@@ -1,5 +1,6 @@
 #include "loader/runtime_link.hpp"
 
+#include <bit>
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
@@ -10,6 +11,7 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
+#include "loader/elf_file.hpp"
 #include "report/run_files.hpp"
 
 namespace checker::loader {
@@ -50,6 +52,11 @@ void* runtime_function(const char* name) {
   void* function = runtime != nullptr ? dlsym(runtime, name) : nullptr;
   if (function == nullptr) refuse(name, dlerror());
   return function;
+}
+
+void find_runtime_hooks(std::uintptr_t load_address) {
+  if (const std::uint64_t offset = elf_file(runtime_path()).exported(host::system_hooks_name); offset != 0)
+    runtime_hooks = std::bit_cast<const host::system_hooks*>(load_address + offset);
 }
 
 void refuse(const char* file, const char* problem) {

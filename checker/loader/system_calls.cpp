@@ -2,78 +2,62 @@
 
 #include <bit>
 #include <cerrno>
-#include <climits>
-#include <csignal>
 
 #include <pthread.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include "host/system_hooks.hpp"
+#include "host/signal_mask.hpp"
+#include "loader/runtime_link.hpp"
+#include "loader/system_call_sites.hpp"
 
 namespace checker::loader {
 namespace {
 
-constexpr long least_nanoseconds_of_sleep = 10'000'000;
+using host::signal_mask;
 
-std::atomic<const host::system_hooks*> hooks = nullptr;
 int (*set_cancel_type)(int, int*);
 
-const host::system_listener* listener() {
-  const host::system_hooks* found = hooks;
-  return found != nullptr ? found->load() : nullptr;
+long pass_to_runtime(const host::system_call& call) {
+  const host::system_hooks* hooks = runtime_hooks;
+  const auto hook = hooks != nullptr ? hooks->on_system_call.load() : nullptr;
+  return hook != nullptr ? hook(call) : call.make();
 }
 
-/// A call at which a thread can be cancelled. It returns an error as a negative number.
-long call_system(long number, long a, long b, long c, long d, long e, long f) {
+/// Makes the call with a copy of what that argument points to, once `change` has been applied to the copy.
+template <class Pointee, class Change>
+long pass_with_copy(host::system_call call, std::size_t argument, Change change) {
+  if (call.arguments[argument] == 0) return pass_to_runtime(call);
+  Pointee copy = *std::bit_cast<const Pointee*>(call.arguments[argument]);
+  change(copy);
+  call.arguments[argument] = std::bit_cast<long>(&copy);
+  return pass_to_runtime(call);
+}
+
+void unblock_our_signals(signal_mask& mask) { mask &= ~host::signals_of_closed_pages; }
+
+long make_cancellable(long number, const host::system_arguments& given) {
   int usual = 0;
   set_cancel_type(PTHREAD_CANCEL_ASYNCHRONOUS, &usual);
-  const long result = syscall(number, a, b, c, d, e, f);
+  const long result = host::bare_system_call_with(number, given);
   set_cancel_type(usual, nullptr);
-  return result < 0 ? -errno : result;
+  return result;
 }
 
-/// What the arguments after the descriptor are.
-enum class form { buffer, buffer_with_no_address, vector, message };
+/// How a function's arguments differ from those of its system call.
+enum class form { same, has_no_address, has_one_offset };
 
-template <long Number, form Form, bool WritesMemory>
+template <long Number, form Form>
 long transfer(long descriptor, long data, long size, long d, long e, long f) {
-  const host::system_listener* told = data != 0 ? listener() : nullptr;
-  const iovec whole{std::bit_cast<void*>(data), static_cast<std::size_t>(size)};
-  std::span<const iovec> buffers(&whole, 1);
-  if (Form == form::buffer_with_no_address) e = f = 0;
-  if (Form == form::vector) {
-    buffers = {std::bit_cast<const iovec*>(data), static_cast<unsigned>(size)};
-    // The system's flags follow an upper half of the offset, which it ignores.
-    f = e;
-  }
-  if (Form == form::message && told != nullptr)
-    buffers = {std::bit_cast<const msghdr*>(data)->msg_iov, std::bit_cast<const msghdr*>(data)->msg_iovlen};
-  const bool is_watched = told != nullptr && buffers.size() <= IOV_MAX && told->before_transfer(buffers);
-  const long result = call_system(Number, descriptor, data, size, d, e, f);
-  if (is_watched) told->after_transfer(buffers, result > 0 ? result : 0, WritesMemory);
+  if (Form == form::has_no_address) e = f = 0;
+  // The system's flags follow an upper half of the offset, which it ignores.
+  if (Form == form::has_one_offset) f = e;
+  const long result = pass_to_runtime({Number, {descriptor, data, size, d, e, f}, make_cancellable});
   if (result < 0) set_programs_errno(static_cast<int>(-result));
   return result < 0 ? -1 : result;
 }
 
-int sleep_on_clock(clockid_t clock, int flags, const timespec* wanted, timespec* left) {
-  const long result = call_system(SYS_clock_nanosleep, clock, flags, std::bit_cast<long>(wanted),
-                                  std::bit_cast<long>(left), 0, 0);
-  const host::system_listener* told = listener();
-  if (told != nullptr && result == 0 &&
-      (wanted->tv_sec != 0 || wanted->tv_nsec >= least_nanoseconds_of_sleep))
-    told->after_sleep();
-  return static_cast<int>(-result);
-}
-
-int mask_signals(int how, const std::uint64_t* wanted, std::uint64_t* before) {
-  // The C library keeps the last two for its threads, and lets nobody block them either.
-  constexpr std::uint64_t never_blocked = 1 << (SIGSEGV - 1) | 1 << (SIGTRAP - 1) | std::uint64_t{3} << 31;
-  const std::uint64_t mask = wanted == nullptr ? 0 : how == SIG_UNBLOCK ? *wanted : *wanted & ~never_blocked;
-  const long result =
-      syscall(SYS_rt_sigprocmask, how, wanted != nullptr ? &mask : nullptr, before, sizeof mask);
-  return result < 0 ? errno : 0;
+int sleep_on_clock(long clock, long flags, long wanted, long left) {
+  return static_cast<int>(
+      -pass_to_runtime({SYS_clock_nanosleep, {clock, flags, wanted, left}, make_cancellable}));
 }
 
 template <auto Function>
@@ -84,30 +68,68 @@ void replace(const c_library& library, std::string_view name) {
 
 template <form Form, long Receive, long Send>
 void replace_pair(const c_library& library, std::string_view receive, std::string_view send) {
-  replace<transfer<Receive, Form, true>>(library, receive);
-  replace<transfer<Send, Form, false>>(library, send);
+  replace<transfer<Receive, Form>>(library, receive);
+  replace<transfer<Send, Form>>(library, send);
+}
+
+int mask_signals(long how, const signal_mask* wanted, long before) {
+  // The C library keeps these two for its threads, and lets nobody block them either.
+  constexpr signal_mask reserved = signal_mask{3} << 31;
+  const signal_mask mask = wanted != nullptr ? *wanted & ~reserved : 0;
+  const long address = wanted != nullptr ? std::bit_cast<long>(&mask) : 0;
+  return static_cast<int>(-make_system_call({SYS_rt_sigprocmask, {how, address, before, sizeof mask}}));
 }
 
 }  // namespace
 
+long make_system_call(const host::system_call& call) {
+  struct mask_of_pselect {
+    const signal_mask* mask;
+    std::size_t bytes;
+  };
+  signal_mask kept = 0;
+  switch (call.number) {
+    case SYS_rt_sigprocmask:
+      // The C library passes a wrong first argument to test whether an address can be read.
+      if (static_cast<int>(call.arguments[0]) != SIG_BLOCK &&
+          static_cast<int>(call.arguments[0]) != SIG_SETMASK)
+        return pass_to_runtime(call);
+      return pass_with_copy<signal_mask>(call, 1, unblock_our_signals);
+    case SYS_rt_sigsuspend: return pass_with_copy<signal_mask>(call, 0, unblock_our_signals);
+    case SYS_ppoll: return pass_with_copy<signal_mask>(call, 3, unblock_our_signals);
+    case SYS_epoll_pwait: return pass_with_copy<signal_mask>(call, 4, unblock_our_signals);
+    case SYS_pselect6:
+      return pass_with_copy<mask_of_pselect>(call, 5, [&](mask_of_pselect& given) {
+        if (given.mask == nullptr) return;
+        unblock_our_signals(kept = *given.mask);
+        given.mask = &kept;
+      });
+    case SYS_rt_sigaction:
+      return pass_with_copy<host::signal_action>(
+          call, 1, [](host::signal_action& given) { unblock_our_signals(given.mask); });
+    default: return pass_to_runtime(call);
+  }
+}
+
 void watch_system_calls(const c_library& library) {
   set_cancel_type = std::bit_cast<int (*)(int, int*)>(library.address_of("pthread_setcanceltype"));
   if (set_cancel_type == nullptr || !library.find_errno()) return;
-  replace_pair<form::buffer, SYS_read, SYS_write>(library, "read", "write");
-  replace_pair<form::buffer, SYS_pread64, SYS_pwrite64>(library, "pread64", "pwrite64");
-  replace_pair<form::buffer, SYS_recvfrom, SYS_sendto>(library, "recvfrom", "sendto");
-  replace_pair<form::buffer_with_no_address, SYS_recvfrom, SYS_sendto>(library, "recv", "send");
-  replace_pair<form::vector, SYS_readv, SYS_writev>(library, "readv", "writev");
-  replace_pair<form::vector, SYS_preadv, SYS_pwritev>(library, "preadv64", "pwritev64");
-  replace_pair<form::vector, SYS_preadv2, SYS_pwritev2>(library, "preadv64v2", "pwritev64v2");
-  replace_pair<form::message, SYS_recvmsg, SYS_sendmsg>(library, "recvmsg", "sendmsg");
+  // A mask outlasts an exec.
+  host::change_signal_mask(SIG_UNBLOCK, host::signals_of_closed_pages);
+  divert_system_call_sites(library, make_system_call);
+
+  // These matter most, so they are replaced whole, whatever their code looks like.
+  replace_pair<form::same, SYS_read, SYS_write>(library, "read", "write");
+  replace_pair<form::same, SYS_pread64, SYS_pwrite64>(library, "pread64", "pwrite64");
+  replace_pair<form::same, SYS_recvfrom, SYS_sendto>(library, "recvfrom", "sendto");
+  replace_pair<form::has_no_address, SYS_recvfrom, SYS_sendto>(library, "recv", "send");
+  replace_pair<form::same, SYS_readv, SYS_writev>(library, "readv", "writev");
+  replace_pair<form::same, SYS_preadv, SYS_pwritev>(library, "preadv64", "pwritev64");
+  replace_pair<form::has_one_offset, SYS_preadv2, SYS_pwritev2>(library, "preadv64v2", "pwritev64v2");
+  replace_pair<form::same, SYS_recvmsg, SYS_sendmsg>(library, "recvmsg", "sendmsg");
+  replace<transfer<SYS_getrandom, form::same>>(library, "getrandom");
   replace<sleep_on_clock>(library, "clock_nanosleep");
   replace<mask_signals>(library, "pthread_sigmask");
-}
-
-void find_system_hooks(const char* runtime, std::uintptr_t load_address) {
-  if (const std::uint64_t offset = elf_file(runtime).exported(host::system_hooks_name); offset != 0)
-    hooks = std::bit_cast<const host::system_hooks*>(load_address + offset);
 }
 
 }  // namespace checker::loader

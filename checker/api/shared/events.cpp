@@ -52,7 +52,7 @@ void elapsed_time(process& p, float* milliseconds, CUevent start, CUevent end) {
   const device::operation_ptr first = recorded_by(p, start), second = recorded_by(p, end);
   require(first && second && p.events.at(start)->is_timed && p.events.at(end)->is_timed,
           error::invalid_handle);
-  require(p.query(first) && p.query(second), error::not_ready);
+  require(p.is_done_soon(first) && p.is_done_soon(second), error::not_ready);
   given(milliseconds) =
       static_cast<float>(static_cast<std::int64_t>(second->finished_at - first->finished_at)) * 1e-6F;
 }

@@ -49,8 +49,9 @@ void launch_host_function(process& p, CUstream handle, void (*function)(void*), 
   require(function != nullptr);
   const device::stream_ptr on = p.stream_of(handle);
   p.submit(*on, {on->device(), device::host_call{[=](error status) {
-                   if (status == error::none) function(data);
-                 }}});
+                                                   if (status == error::none) function(data);
+                                                 },
+                                                 std::bit_cast<std::uintptr_t>(function)}});
 }
 
 void add_callback(process& p, CUstream handle, void (*function)(CUstream, int, void*), void* data) {
@@ -58,8 +59,9 @@ void add_callback(process& p, CUstream handle, void (*function)(CUstream, int, v
   const device::stream_ptr on = p.stream_of(handle);
   device::stream_set::forbid_capture(on->capturing);
   p.submit(*on, {on->device(), device::host_call{[=, is_driver = this_thread.style.is_driver](error status) {
-                   function(handle, code_of(status, is_driver), data);
-                 }}});
+                                                   function(handle, code_of(status, is_driver), data);
+                                                 },
+                                                 std::bit_cast<std::uintptr_t>(function)}});
 }
 
 }  // namespace
