@@ -11,9 +11,12 @@ SHELL := /bin/bash
 # Kernels run in warpwise-check where there is no GPU, or with SIMULATE=ON.
 SIMULATE ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo OFF || echo ON)
 simulating := $(filter ON,$(SIMULATE))
-python_test := PYTHONPATH=tests/support PYTHONDONTWRITEBYTECODE=1 python3
+# Joined tests take less time in all, but keep fewer cores busy, and an edit to one rebuilds its neighbours.
+JOIN_TESTS ?= $(shell test $(JOBS) -le 4 && echo ON || echo OFF)
+python_environment := PYTHONPATH=tests/support PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache
+python_test := $(python_environment) python3
 
-.PHONY: setup docs checker demo test test-routes test-pytorch test-adoption bench bench-kernels bench-sampling bench-checker plot mutation-test lint format clean
+.PHONY: setup docs checker demo test test-routes test-pytorch test-adoption bench-program bench bench-kernels bench-sampling bench-checker plot mutation-test lint format clean
 .NOTPARALLEL:
 
 checker:
@@ -33,7 +36,7 @@ demo: $(if $(simulating),checker)
 
 test:
 	@scripts/setup programs tests $(if $(simulating),checker fuzzers)
-	cmake --preset test -DWARPWISE_SIMULATE=$(SIMULATE)
+	cmake --preset test -DWARPWISE_SIMULATE=$(SIMULATE) -DWARPWISE_JOIN_TESTS=$(JOIN_TESTS)
 	cmake --build --preset test
 	ctest --preset test
 
@@ -46,6 +49,7 @@ test-routes: checker
 test-pytorch: checker
 	@scripts/setup pytorch
 	$(python_test) tests/checker/routes/pytorch_test.py build/bin/warpwise-check build/python/bin/python
+	$(python_environment) build/python/bin/python tests/bench/checks_test.py
 
 test-adoption: checker
 	@scripts/setup tests compilers packages
@@ -53,17 +57,19 @@ test-adoption: checker
 	$(python_test) tests/compilers/compilers_test.py build/bin/warpwise-check build/tools/cuda-12.4/bin/nvcc
 	$(python_test) tests/packages/packages_test.py build
 
-bench:
+bench-program:
 	@scripts/setup programs
 	@cmake --preset programs --log-level=WARNING >/dev/null
 	@cmake --build --preset bench
+
+bench: bench-program
 	@build/bin/warpwise-bench bench/results $(ONLY)
 
 bench-kernels:
 	python3 bench/kernels.py bench/results $(ONLY) $(addprefix --peer=,$(PEER))
 
 bench-sampling:
-	python3 bench/sampling.py bench/results $(ONLY) $(if $(PEER),--peer $(PEER))
+	python3 bench/sampling.py bench/results $(ONLY) $(addprefix --peer=,$(PEER))
 
 plot:
 	@scripts/setup plot

@@ -1,29 +1,33 @@
 # These also run on a GPU, which shows that what they expect is true of one.
 foreach(name IN ITEMS driver driver_memory)
-  add_kernel_test(conformance/${name}_test.cu ARCHITECTURES 90)
+  add_kernel_test(conformance/${name}_test.cu JOIN driver ARCHITECTURES 90)
   # NVIDIA's packages on PyPI have no driver to link to.
-  target_link_libraries(checker_conformance_${name}_test PRIVATE
+  target_link_libraries(${kernel_test_program} PRIVATE
     $<IF:$<TARGET_EXISTS:CUDA::cuda_driver>,CUDA::cuda_driver,${PROJECT_BINARY_DIR}/lib/warpwise/libwarpwise-runtime.so>)
   if(WARPWISE_SIMULATE)
-    add_dependencies(checker_conformance_${name}_test warpwise-runtime)
+    add_dependencies(${kernel_test_program} warpwise-runtime)
   endif()
 endforeach()
-add_kernel_test(conformance/documented_errors_test.cu ARCHITECTURES 90)
-add_kernel_test(conformance/language_test.cu ARCHITECTURES 75 90)
+add_kernel_test(conformance/documented_errors_test.cu JOIN runtime ARCHITECTURES 90)
+add_kernel_test(conformance/language_test.cu JOIN vendor ARCHITECTURES 75 90)
 add_kernel_test(conformance/launch_test.cu ARCHITECTURES 75 80 90)
-add_kernel_test(conformance/memory_test.cu ARCHITECTURES 90)
+add_kernel_test(conformance/memory_test.cu JOIN runtime ARCHITECTURES 90)
 add_kernel_test(conformance/recent_instructions_test.cu ARCHITECTURES 90a 100a)
-add_kernel_test(conformance/streams_test.cu ARCHITECTURES 90)
-add_kernel_test(vendor/cooperative_groups_test.cu ARCHITECTURES 75 80 90)
-add_kernel_test(vendor/cub_test.cu ARCHITECTURES 75 90)
-add_kernel_test(vendor/libcudacxx_test.cu ARCHITECTURES 75 80 90)
-add_kernel_test(vendor/thrust_test.cu ARCHITECTURES 90)
+add_kernel_test(conformance/streams_test.cu JOIN runtime ARCHITECTURES 90)
+add_kernel_test(vendor/cooperative_groups_test.cu JOIN vendor ARCHITECTURES 75 80 90)
+add_kernel_test(vendor/cub_test.cu JOIN vendor ARCHITECTURES 75 90)
+add_kernel_test(vendor/libcudacxx_test.cu JOIN vendor ARCHITECTURES 75 80 90)
+add_kernel_test(vendor/thrust_test.cu JOIN runtime ARCHITECTURES 90)
 
+add_library(oracle_common OBJECT oracle/form_list.cpp oracle/operands.cpp)
+target_compile_features(oracle_common PRIVATE cxx_std_17)
+target_compile_options(oracle_common PRIVATE -Wall -Wextra)
+target_link_libraries(oracle_common PRIVATE CUDA::cudart)
 warpwise_add_program(instruction_oracle ARCHITECTURES OFF
-  SOURCES oracle/form_list.cpp oracle/forms.cpp oracle/main.cpp oracle/operands.cpp)
+  SOURCES oracle/forms.cpp oracle/main.cpp $<TARGET_OBJECTS:oracle_common>)
 add_device_test(checker/oracle instruction_oracle ARCHITECTURES 90 OPTIONS --no-check
   ARGUMENTS compare ${CMAKE_CURRENT_SOURCE_DIR}/oracle/h100.results)
-warpwise_add_program(tile_oracle ARCHITECTURES OFF SOURCES oracle/form_list.cpp oracle/operands.cpp
+warpwise_add_program(tile_oracle ARCHITECTURES OFF SOURCES $<TARGET_OBJECTS:oracle_common>
   oracle/tiles/main.cpp oracle/tiles/matrix_cases.cpp oracle/tiles/tensor_cases.cpp)
 target_compile_features(tile_oracle PRIVATE cxx_std_20)
 add_device_test(checker/oracle/tiles tile_oracle ARCHITECTURES 90
@@ -33,7 +37,7 @@ if(NOT WARPWISE_SIMULATE)
   return()
 endif()
 
-add_kernel_test(simulation/simulation_test.cu ARCHITECTURES 90 OPTIONS --no-check --devices 4)
+add_kernel_test(simulation/simulation_test.cu JOIN runtime ARCHITECTURES 90 OPTIONS --no-check --devices 4)
 
 add_executable(checker_clocks_test simulation/clocks_test.cpp)
 target_link_libraries(checker_clocks_test PRIVATE checker_analysis GTest::gtest_main)
@@ -42,7 +46,8 @@ add_test(NAME checker/clocks COMMAND checker_clocks_test)
 file(GLOB scenario_files CONFIGURE_DEPENDS findings/*.cu)
 warpwise_add_program(scenarios SOURCES findings/main.cpp ${scenario_files} ARCHITECTURES 90a-virtual)
 # For the host's lines.
-set_property(SOURCE findings/host_flags.cu findings/host_races.cu PROPERTY COMPILE_OPTIONS -g)
+file(GLOB host_scenario_files CONFIGURE_DEPENDS findings/host_*.cu)
+set_property(SOURCE ${host_scenario_files} PROPERTY COMPILE_OPTIONS -g)
 foreach(file IN LISTS scenario_files)
   cmake_path(GET file STEM name)
   add_script_test(checker/findings/${name} findings/findings_test.py
