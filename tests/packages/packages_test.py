@@ -15,6 +15,7 @@ from pathlib import Path
 from unittest import mock
 
 from manual import PROJECT, blocks
+from reuse_objects import launcher_for
 from toolkit import output_of, run
 
 BUILD = Path(sys.argv[1]).resolve()
@@ -30,6 +31,7 @@ FIND = "find_package(warpwise REQUIRED)"
 def setUpModule():
     os.environ["WARPWISE_SIMULATE"] = "ON"
     os.environ.pop("PYTHONPATH", None)
+    os.environ["CMAKE_CXX_COMPILER_LAUNCHER"] = launcher_for(BUILD, Path(FOLDER.name, "objects.json"))
     for name in output_of("git", "ls-files", "-co", "--exclude-standard", folder=PROJECT).splitlines():
         if (PROJECT / name).exists():
             (REPOSITORY / name).parent.mkdir(parents=True, exist_ok=True)
@@ -103,7 +105,7 @@ class CMake(Consumer):
         self.assertFalse((self.folder / "theirs").exists())
 
     def test_fetch_content_builds_the_checker(self):
-        # The wheel's build is the optimised one.
+        # The checker would not build if it took its caller's flags.
         flags = ["-DCMAKE_CXX_FLAGS=-fno-exceptions", "-DCMAKE_CXX_FLAGS_RELEASE=-O0"]
         self.build(re.sub("<.*>", REPOSITORY.as_uri(), FETCH), *flags)
         self.expect_checked_tests()
@@ -162,8 +164,7 @@ class Pip(Consumer):
         self.assertEqual(killed.returncode, 141)
 
     def test_git_url(self):
-        with mock.patch.dict(os.environ, CMAKE_ARGS="-DCMAKE_CXX_FLAGS_RELEASE=-O0"):
-            self.python("-m", "pip", "install", f"git+{REPOSITORY.as_uri()}")
+        self.python("-m", "pip", "install", f"git+{REPOSITORY.as_uri()}")
         self.expect_whole_package()
 
     def test_headers_alone(self):
