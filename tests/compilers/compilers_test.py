@@ -69,8 +69,11 @@ class Compilers(unittest.TestCase):
             self.with_nvcc(NVCC, 90, *flags)
 
     def test_cpp_20(self):
-        for source in (SOURCE, *OTHERS):
-            output_of(NVCC, "-std=c++20", f"-I{INCLUDE}", *STRICT, *PYTORCH, "-c", source, "-o", OBJECT)
+        command = [NVCC, "-std=c++20", f"-I{INCLUDE}", *STRICT, *PYTORCH, "-c", "-o", OBJECT]
+        output_of(*command, SOURCE)
+        # The standard matters only to the front ends, and optimising these kernels takes a minute.
+        for source in OTHERS:
+            output_of(*command, "-fdevice-syntax-only", source)
 
     def test_nvcc_12_4(self):
         self.assertIn("release 12.4", output_of(OLD_NVCC, "--version"))

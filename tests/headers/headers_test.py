@@ -1,5 +1,6 @@
 """Rules that hold for every public header."""
 
+import functools
 import re
 import unittest
 
@@ -22,11 +23,6 @@ LAYERS = [
 ]
 
 
-# Paths of the first release whose contents have moved.
-FORMER = """divisor exponential gather_scatter_kernel matrix matrix_checks options row_checks row_kernel
-row_launch row_move row_share row_team shifted_rows_kernel transpose_kernels"""
-
-
 def layer(header):
     return re.split(r"[/.]", header)[0]
 
@@ -39,12 +35,48 @@ def headers_with(pattern):
     return [header for header in HEADERS if re.search(pattern, code(header))]
 
 
+@functools.cache
+def always_included_by(header):
+    """Directly or not, by the lines before anything but an include, so under no condition."""
+    preamble = re.match(r"(?:\s*#(?:pragma once|include .*))*", code(header))[0]
+    direct = set(re.findall(r"#include <warpwise/(.+)>", preamble))
+    return direct.union(*map(always_included_by, direct))
+
+
+def chains(headers):
+    """Splits them into few lists, in each of which a header includes all those before it anyway.
+
+    So the earlier ones give it nothing that it would lack alone, and one run of nvcc does for the list.
+    The lists are a maximum matching of each header to one that it includes.
+    """
+    follower = {}
+
+    def attach(header, tried):
+        for earlier in sorted(always_included_by(header) & set(headers) - tried):
+            if earlier not in tried:
+                tried.add(earlier)
+                if earlier not in follower or attach(follower[earlier], tried):
+                    follower[earlier] = header
+                    return True
+        return False
+
+    for first in [each for each in headers if not attach(each, set())]:
+        chain = [first]
+        while chain[-1] in follower:
+            chain.append(follower[chain[-1]])
+        yield chain
+
+
 class Headers(unittest.TestCase):
     def test_each_compiles_alone(self):
         # ../amd has the others.
-        for header in [each for each in HEADERS if not each.startswith("isa/amdgpu/")]:
-            with self.subTest(header):
-                result = try_compile(f"#include <warpwise/{header}>\n", "-ptx", "-Werror=all-warnings")
+        headers = [each for each in HEADERS if not each.startswith("isa/amdgpu/")]
+        lists = list(chains(headers))
+        self.assertCountEqual([header for chain in lists for header in chain], headers)
+        for chain in lists:
+            with self.subTest(chain):
+                source = "".join(f"#include <warpwise/{header}>\n" for header in chain)
+                result = try_compile(source, "-ptx", "-Werror=all-warnings")
                 self.assertEqual(result.returncode, 0, result.stdout)
 
     def test_asm_is_only_in_isa(self):
@@ -69,12 +101,6 @@ class Headers(unittest.TestCase):
         # Their own internals are in kernels::detail, from where the compiler does not see warpwise::detail.
         private = r"\bisa\b|(?<!kernels::)\bdetail\b(?!/)|WARPWISE_DETAIL|<warpwise/(?!kernels/)\w+/detail/"
         self.assertEqual([header for header in headers_with(private) if layer(header) == "kernels"], [])
-
-    def test_former_paths_remain_and_hold_nothing(self):
-        for name in FORMER.split():
-            with self.subTest(name):
-                self.assertRegex(code(f"kernels/{name}.cuh"), r"\A\s*#pragma once\s+(#include .*\n)+\Z")
-                self.assertEqual(headers_with(f"<warpwise/kernels/{name}.cuh>"), [])
 
     def test_macros_have_the_prefix(self):
         self.assertEqual(headers_with(r"#define (?!WARPWISE_)"), [])

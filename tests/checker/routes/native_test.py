@@ -2,6 +2,7 @@
 
 import re
 import sys
+import tempfile
 import unittest
 from pathlib import Path
 
@@ -45,15 +46,17 @@ class CMake(Route):
 
 
 class Driver(Route):
-    def setUp(self):
-        super().setUp()
+    @classmethod
+    def setUpClass(cls):
+        folder = tempfile.TemporaryDirectory()
+        cls.addClassCleanup(folder.cleanup)
         toolkit = Path(re.search(r"TOP=(.*)", output_of(NVCC, "--dryrun", "-E", "-x", "cu", "/dev/null"))[1])
         # NVIDIA's packages on PyPI have no driver to link to, and libraries only under their full names.
         ours = CHECKER.parents[1] / "lib/warpwise/libwarpwise-runtime.so"
         driver = next(toolkit.glob("lib*/stubs/libcuda.so"), ours)
         nvrtc = next(toolkit.glob("lib*/libnvrtc.so*"))
-        self.program = self.folder / "program"
-        flags = [f"-I{toolkit}/include", f"-Wl,-rpath,{nvrtc.parent}", "-o", self.program]
+        cls.program = Path(folder.name, "program")
+        flags = [f"-I{toolkit}/include", f"-Wl,-rpath,{nvrtc.parent}", "-o", cls.program]
         output_of("c++", HERE / "with_driver.cpp", driver, nvrtc, *flags)
 
     def compile(self, kind, *flags):
