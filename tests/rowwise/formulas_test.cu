@@ -289,6 +289,8 @@ TEST(for_each_row, stops_at_a_matrix_of_another_shape) {
   for (const auto* other : {&fewer, &narrower, &wider})
     expect_stop(in.view(), {step::copy, other->view(), in.view()}, message);
   expect_stop(in.view(), {step::copy, in.view(), narrower.view()}, message);
+  const device_matrix<float> long_row(1, 300'000);
+  expect_stop(long_row.view(), {step::reload, fewer.view(), long_row.view()}, message);
   expect_stop(ww::shape_of(in.view()).with(wider.view()), {step::copy, wider.view().slice(0, 7), in.view()},
               message);
   expect_stop(in.view(), {step::store_groups, few_groups.view(), in.view()}, message);

@@ -30,7 +30,7 @@ torch.library.register_fake(
 )
 
 
-class _HasNoGradient(torch.autograd.Function):
+class _HasNoGradient(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     """Records that a result depends on some inputs. It takes one result, since autograd lets no function
     change several views in place."""
 
