@@ -59,7 +59,7 @@ void park(crowd& all, const current_access& now) {
                           each.how.scope >= memory_scope::device && each.task->device == device))
       each.seen_by = each.task;
   }
-  std::ranges::stable_partition(unparked, is_parked);
+  std::ranges::partition(unparked, is_parked);
   if (std::bit_width(count_parked(all)) != std::bit_width(parked)) drop_repeated_reads(all);
 }
 

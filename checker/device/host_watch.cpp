@@ -26,7 +26,6 @@ constexpr u64 most_accesses_beside_kernel = 16'384;
 constexpr u64 most_races_of_site = 64;
 
 /// See `open_if_worthwhile`.
-constexpr u64 pages_to_spend_at_first = 1 << 15;
 constexpr u64 pages_earned_by_task = 64;
 constexpr u64 pages_earned_by_page = 4;
 constexpr unsigned most_doublings_of_opening = 14;
@@ -39,8 +38,7 @@ host::byte_span bytes_of(const machine::allocation& memory) {
 
 }  // namespace
 
-host_watch::host_watch(engine& owner, bool is_on)
-    : engine_(owner), is_on_(is_on), pages_to_spend_(pages_to_spend_at_first) {
+host_watch::host_watch(engine& owner, bool is_on) : engine_(owner), is_on_(is_on) {
   only_watch = this;
   pthread_atfork(nullptr, nullptr, [] { only_watch->on_fork(); });
   owner.context.memory.on_host_visible = [this](machine::allocation& memory, bool is_added) {

@@ -93,7 +93,7 @@ class host_watch {
   bool is_beside_work_ = false;
 
   /// How many pages may yet be opened ahead of need: see `open_if_worthwhile`.
-  u64 pages_to_spend_;
+  u64 pages_to_spend_ = 1 << 15;
   unsigned quiet_faults_ = 0;
   u64 times_closed_ = 0;
   bool has_io_ring_ = false;

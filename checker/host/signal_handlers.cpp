@@ -115,14 +115,14 @@ bool handle_fault(const siginfo_t& cause, ucontext_t& thread) {
 }
 
 bool is_function(const signal_action& action) {
-  return action.handler != std::bit_cast<void*>(SIG_DFL) && action.handler != std::bit_cast<void*>(SIG_IGN);
+  return action.handler != SIG_DFL && action.handler != SIG_IGN;
 }
 
 /// Does what the kernel would have done.
 void pass_to_program(taken_signal& taken, siginfo_t& cause, ucontext_t& thread) {
   const signal_action action = taken.programs;
   const bool is_from_instruction = cause.si_code > 0;
-  if (action.handler == std::bit_cast<void*>(SIG_IGN) && !is_from_instruction) return;
+  if (action.handler == SIG_IGN && !is_from_instruction) return;
   on_large_stack(thread, told_of_traps->before_crash);
   if (!is_function(action)) {
     const signal_action fatal{};
@@ -131,10 +131,12 @@ void pass_to_program(taken_signal& taken, siginfo_t& cause, ucontext_t& thread) 
     if (taken.number != SIGSEGV || !is_from_instruction) std::raise(taken.number);
     return;
   }
-  if ((action.flags & SA_RESETHAND) != 0) taken.programs.handler = std::bit_cast<void*>(SIG_DFL);
+  if ((action.flags & SA_RESETHAND) != 0) taken.programs.handler = SIG_DFL;
   const signal_mask own = (action.flags & SA_NODEFER) != 0 ? 0 : mask_of(taken.number);
   change_signal_mask(SIG_BLOCK, (action.mask | own) & ~signals_of_closed_pages);
-  std::bit_cast<void (*)(int, siginfo_t*, void*)>(action.handler)(taken.number, &cause, &thread);
+  // The kernel too passes all three arguments, whichever kind of handler it is.
+  reinterpret_cast<void (*)(int, siginfo_t*, void*)>(reinterpret_cast<void*>(action.handler))(
+      taken.number, &cause, &thread);
 }
 
 void on_signal(int number, siginfo_t* cause, void* context) {

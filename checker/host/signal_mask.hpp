@@ -16,7 +16,7 @@ constexpr signal_mask mask_of(int signal) { return signal_mask{1} << (signal - 1
 inline constexpr signal_mask signals_of_closed_pages = mask_of(SIGSEGV) | mask_of(SIGTRAP);
 
 struct signal_action {
-  void* handler;
+  void (*handler)(int);
   unsigned long flags;
   void* restorer;
   signal_mask mask;

@@ -88,9 +88,9 @@ bool must_stay_in_place(long number) {
 /// The number of the system call, if the instruction before it is `mov $number, %eax`. Otherwise -1.
 long number_before(std::string_view code, std::size_t at) {
   if (at < 2 * five_bytes || code[at - five_bytes] != move_to_eax) return -1;
-  // The same five bytes also end a move to r8d, a load from r8, and a store to the stack.
-  const std::string_view before(code.data(), at - five_bytes);
-  for (const std::string_view other : {"\x41"sv, "\x8b"sv, "\x8d"sv, "\xc7\x45"sv, "\xc7\x44\x24"sv}) {
+  // The same five bytes also end a move to r8d, whose prefix reads as "A", a load from r8, and a store to the stack.
+  const std::string_view before = elf_file::part(code, 0, at - five_bytes);
+  for (const std::string_view other : {"A"sv, "\x8b"sv, "\x8d"sv, "\xc7\x45"sv, "\xc7\x44\x24"sv}) {
     if (before.ends_with(other)) return -1;
   }
   std::uint32_t number = 0;
@@ -98,19 +98,33 @@ long number_before(std::string_view code, std::size_t at) {
   return number < 1024 ? static_cast<long>(number) : -1;
 }
 
-/// It takes any bytes that look like a jump for one.
-bool may_be_target_of_jump(std::string_view code, std::size_t target) {
-  const std::size_t end = std::min(target + longest_function, code.size() - five_bytes);
-  for (std::size_t at = target - std::min(target - 1, longest_function); at < end; ++at) {
-    const auto opcode = static_cast<std::uint8_t>(code[at]);
-    if ((opcode == 0xeb || opcode >> 4 == 7) && at + 2 + static_cast<std::int8_t>(code[at + 1]) == target)
+/// Whether any bytes within `reach` look like the last ones of a jump to the target, and so hold its distance.
+template <class Distance>
+bool has_distance_to(std::string_view code, std::size_t target, std::size_t reach,
+                     bool (*is_jump)(std::uint8_t)) {
+  const std::size_t end = std::min(target + reach, code.size() - sizeof(Distance));
+  for (std::size_t at = target - std::min(target - 1, reach); at < end; ++at) {
+    Distance distance = 0;
+    std::memcpy(&distance, &code[at], sizeof distance);
+    if (at + sizeof distance + distance == target && is_jump(code[at - 1])) [[unlikely]]
       return true;
-    if (opcode != 0xe9 && (opcode >> 4 != 8 || code[at - 1] != '\x0f')) continue;
-    std::int32_t distance = 0;
-    std::memcpy(&distance, &code[at + 1], sizeof distance);
-    if (at + five_bytes + distance == target) return true;
   }
   return false;
+}
+
+bool may_be_target_of_jump(std::string_view code, std::size_t target) {
+  const auto is_short_jump = [](std::uint8_t opcode) { return opcode == 0xeb || opcode >> 4 == 7; };
+  const auto is_near_jump = [](std::uint8_t opcode) { return opcode == 0xe9 || opcode >> 4 == 8; };
+  return has_distance_to<std::int8_t>(code, target, INT8_MAX + 1, is_short_jump) ||
+         has_distance_to<std::int32_t>(code, target, longest_function, is_near_jump);
+}
+
+/// Like `find`, but for the rarer of the two bytes, since this runs at the start of every process.
+std::size_t find_instruction(std::string_view code, std::size_t from) {
+  std::size_t second = code.find(instruction[1], from + 1);
+  while (second != std::string_view::npos && code[second - 1] != instruction[0])
+    second = code.find(instruction[1], second + 1);
+  return second != std::string_view::npos ? second - 1 : second;
 }
 
 /// Writes machine code.
@@ -189,9 +203,9 @@ void divert_system_call_sites(const c_library& library, long (*handler)(const ho
   emitter detours(slot);
   const auto entry = std::bit_cast<std::array<char, sizeof(void*)>>(&warpwise_enter_system_call);
   detours.put({entry.data(), entry.size()});
-  for (std::size_t at = code.find(instruction);
+  for (std::size_t at = find_instruction(code, 0);
        at != std::string_view::npos && detours.next() + longest_detour <= slot + room_for_detours;
-       at = code.find(instruction, at + 1))
+       at = find_instruction(code, at + 1))
     divert(code, at, std::bit_cast<char*>(start + at), detours, slot);
   protect(start, end, PROT_READ | PROT_EXEC);
   protect(first, first + room_for_detours, PROT_READ | PROT_EXEC);

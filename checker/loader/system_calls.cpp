@@ -16,10 +16,26 @@ using host::signal_mask;
 
 int (*set_cancel_type)(int, int*);
 
-long pass_to_runtime(const host::system_call& call) {
+long make_cancellable(long number, const host::system_arguments& given) {
+  int usual = 0;
+  set_cancel_type(PTHREAD_CANCEL_ASYNCHRONOUS, &usual);
+  const long result = host::bare_system_call_with(number, given);
+  set_cancel_type(usual, nullptr);
+  return result;
+}
+
+long pass_to_runtime(host::system_call call) {
   const host::system_hooks* hooks = runtime_hooks;
   const auto hook = hooks != nullptr ? hooks->on_system_call.load() : nullptr;
-  return hook != nullptr ? hook(call) : call.make();
+  if (hook == nullptr) return call.make();
+  // Around a call that may block, the C library lets its thread be cancelled at any instruction. The runtime takes
+  // locks, so only the call itself may be like that.
+  int usual = 0;
+  set_cancel_type(PTHREAD_CANCEL_DEFERRED, &usual);
+  if (usual == PTHREAD_CANCEL_ASYNCHRONOUS) call.maker = make_cancellable;
+  const long result = hook(call);
+  set_cancel_type(usual, nullptr);
+  return result;
 }
 
 /// Makes the call with a copy of what that argument points to, once `change` has been applied to the copy.
@@ -33,14 +49,6 @@ long pass_with_copy(host::system_call call, std::size_t argument, Change change)
 }
 
 void unblock_our_signals(signal_mask& mask) { mask &= ~host::signals_of_closed_pages; }
-
-long make_cancellable(long number, const host::system_arguments& given) {
-  int usual = 0;
-  set_cancel_type(PTHREAD_CANCEL_ASYNCHRONOUS, &usual);
-  const long result = host::bare_system_call_with(number, given);
-  set_cancel_type(usual, nullptr);
-  return result;
-}
 
 /// How a function's arguments differ from those of its system call.
 enum class form { same, has_no_address, has_one_offset };

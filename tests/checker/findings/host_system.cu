@@ -190,10 +190,15 @@ SCENARIO(locks_beside_registered_memory) { take_turns(beside_registered<locks>()
 SCENARIO(thread_is_cancelled_in_system_call) {
   auto& ready = closed<pollfd>();
   ready = {pipe_with("")[0], POLLIN, 0};
-  std::thread waiter([&] { poll(&ready, 1, -1); });
-  usleep(2000);
-  pthread_cancel(waiter.native_handle());
-  waiter.join();
+  // With a timeout of 0, the thread is mostly in the checker's own code.
+  for (const int timeout : {-1, 0, 0, 0}) {
+    std::thread waiter([&] {
+      while (poll(&ready, 1, timeout) == 0) continue;
+    });
+    usleep(2000);
+    pthread_cancel(waiter.native_handle());
+    waiter.join();
+  }
 }
 
 SCENARIO(registered_files) {
