@@ -73,6 +73,14 @@ void streams_that_copy(int count) {
   }
 }
 
+void streams_that_copy_one_source(int count) {
+  int *source = on_device(wide_bytes), *rows = on_device(count * wide_bytes);
+  for (int i = 0; i < count; ++i) {
+    check(cudaMemcpyAsync(rows + i * wide_bytes / sizeof(int), source, wide_bytes, cudaMemcpyDeviceToDevice,
+                          new_stream()));
+  }
+}
+
 void streams_waited_for_in_turn(int count) {
   int* rows = on_device(count * row_bytes);
   std::vector<cudaStream_t> streams(count);
@@ -192,6 +200,7 @@ constexpr workload workloads[] = {
     {"streams_that_read", streams_that_read, 1000},
     {"streams_that_add", streams_that_add, 1000},
     {"streams_that_copy", streams_that_copy, 1000},
+    {"streams_that_copy_one_source", streams_that_copy_one_source, 300},
     {"streams_waited_for_in_turn", streams_waited_for_in_turn, 1000},
     {"idle_streams", idle_streams, 500},
     {"events", events, 2000},
