@@ -248,7 +248,7 @@ void access_rules::on_strong(const machine::warp& w, const record& what, const t
     flag.last_value = stored;
     flag.is_lock = flag.is_lock || unlocks;
     if (flag.last_release == memory_scope::system && host_can_see(at))
-      host_.join(flag.released_to_system().order);
+      hosts_.on_release_to_system(at, access.element_bytes, flag.released_to_system().order);
   }
 }
 

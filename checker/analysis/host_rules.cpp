@@ -145,7 +145,37 @@ void host_rules::on_write(u64 address, u64 bytes) {
 
 const clock& host_rules::released_at(u64 address) const {
   const auto found = released_.find(address);
-  return sees_all_writes_ && found != released_.end() ? found->second : known_;
+  return sees_all_accesses_ && found != released_.end() ? found->second : known_;
+}
+
+void host_rules::lose_sight() {
+  sees_all_accesses_ = false;
+  acquire(0, host::all_memory.bytes);
+}
+
+void host_rules::on_release_to_system(u64 address, u64 bytes, const clock& released) {
+  // Registered pages are open to all threads while the simulator uses them.
+  const bool may_be_read = !sees_all_accesses_ || !intersection(last_read_, {address, bytes}).empty() ||
+                           read_unseen_.contains(address) ||
+                           context_.memory.find(address)->kind() == machine::memory_kind::registered;
+  (may_be_read ? known_ : unread_releases_[{address + bytes, address}]).join(released);
+}
+
+void host_rules::acquire(u64 address, u64 bytes) {
+  auto each = unread_releases_.lower_bound({address + 1, 0});
+  for (; each != unread_releases_.end() && each->first.second < address + bytes;
+       each = unread_releases_.erase(each))
+    known_.join(each->second);
+}
+
+void host_rules::on_read(u64 address, u64 bytes) {
+  last_read_ = {address, bytes};
+  acquire(address, bytes);
+}
+
+void host_rules::on_unseen_reads(u64 address, u64 bytes) {
+  read_unseen_.add({address, bytes});
+  acquire(address, bytes);
 }
 
 void host_rules::on_system_fence(warp_threads& threads, lane_mask lanes) {
@@ -161,6 +191,9 @@ void host_rules::forget() {
   race_counts_.clear();
   fenced_ = {};
   released_.clear();
+  unread_releases_.clear();
+  last_read_ = {};
+  read_unseen_.remove(host::all_memory);
 }
 
 }  // namespace checker::analysis

@@ -9,6 +9,7 @@
 #include "analysis/races.hpp"
 #include "analysis/threads.hpp"
 #include "analysis/wide_ranges.hpp"
+#include "host/span_set.hpp"
 
 namespace checker::analysis {
 
@@ -50,10 +51,18 @@ class host_rules {
 
   /// After the access has joined what the host knows.
   void on_write(u64 address, u64 bytes);
-  /// Some of the host's writes may go unseen from now on.
-  void lose_sight() { sees_all_writes_ = false; }
+  /// Some of the host's accesses may go unseen from now on.
+  void lose_sight();
   /// What a kernel can learn by reading a host's flag. The host is trusted to have released all that it knew.
   const clock& released_at(u64 address) const;
+
+  /// A kernel has written a flag that the host can see. The host learns what was released once it reads the flag.
+  void on_release_to_system(u64 address, u64 bytes, const clock& released);
+  /// The host is about to read these bytes. Another thread may run kernels before it does, so the call also covers the
+  /// releases that come before the next call.
+  void on_read(u64 address, u64 bytes);
+  /// The same for bytes that the host may go on reading unseen, until it has waited for all work.
+  void on_unseen_reads(u64 address, u64 bytes);
 
   void on_system_fence(warp_threads& threads, lane_mask lanes);
 
@@ -62,6 +71,8 @@ class host_rules {
  private:
   template <class Visit>
   void for_each_unordered(const current_access& now, u64 address, u64 bytes, Visit visit);
+  /// The host learns what has been released at these bytes so far.
+  void acquire(u64 address, u64 bytes);
   current_access access_at(u32 site, const view& known);
   bool is_flags(const record& hosts, const traits& devices, u64 address) const;
   void report(const record& earlier, const current_access& later, u64 address);
@@ -83,7 +94,11 @@ class host_rules {
   std::map<u32, u64> race_counts_;
   /// What kernels have put before a system fence, which a flag that is no system's atomic is trusted to publish.
   clock fenced_;
-  bool sees_all_writes_ = true;
+  bool sees_all_accesses_ = true;
+  /// By the flag's end and its start, what kernels have released there that the host has not read yet.
+  std::map<std::pair<u64, u64>, clock> unread_releases_;
+  host::byte_span last_read_;
+  host::span_set read_unseen_{std::pmr::new_delete_resource()};
   /// By the address of a short write, what the host knew just after it.
   std::map<u64, clock> released_;
 };

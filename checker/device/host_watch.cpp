@@ -40,6 +40,7 @@ host::byte_span bytes_of(const machine::allocation& memory) {
 
 host_watch::host_watch(engine& owner, bool is_on) : engine_(owner), is_on_(is_on) {
   only_watch = this;
+  if (!is_on && owner.checks) owner.checks->hosts().lose_sight();
   pthread_atfork(nullptr, nullptr, [] { only_watch->on_fork(); });
   owner.context.memory.on_host_visible = [this](machine::allocation& memory, bool is_added) {
     on_memory(memory, is_added);
@@ -54,7 +55,7 @@ void host_watch::start_watching() {
       [] {
         if (fair_lock::is_held_here()) return;
         const std::scoped_lock held(only_watch->engine_.lock);
-        only_watch->engine_.serve_host([] {});
+        only_watch->engine_.serve_host([] { only_watch->note_thread(); });
       },
       [](host::byte_span bytes, bool writes) { only_watch->after_transfer({bytes, writes}); }};
   host::install_signal_handlers(for_traps);
@@ -190,6 +191,7 @@ void host_watch::close_for_new_work() {
 // Nothing can hold a page open for an io_uring, so in such a process work runs early, which shows what it uses.
 void host_watch::close_only_what_was_used() {
   analysis::host_rules& rules = engine_.checks->hosts();
+  rules.lose_sight();
   for (const auto& [address, memory] : memory_) {
     if (!memory->is_in_use) continue;
     const host::byte_span pages = pages_around(bytes_of(*memory));
@@ -224,13 +226,20 @@ void host_watch::remember(u32 site, const access& made) {
   if (made.writes) ++engine_.context.changes;
 }
 
+void host_watch::note_thread() {
+  if (only_thread_ == std::thread::id()) only_thread_ = std::this_thread::get_id();
+  if (only_thread_ != std::this_thread::get_id() || registered_.has_blind_spots())
+    engine_.checks->hosts().lose_sight();
+}
+
 u32 host_watch::see(const access& made, const host::call_stack& at, const host::trap* stopped) {
   using enum poll_detector::verdict;
   analysis::host_rules& rules = engine_.checks->hosts();
   const auto [address, bytes] = made.bytes;
   const u32 site = rules.site_of(at, made.writes);
-  if (only_thread_ == std::thread::id()) only_thread_ = std::this_thread::get_id();
-  if (only_thread_ != std::this_thread::get_id() || registered_.has_blind_spots()) rules.lose_sight();
+  note_thread();
+  // The last read has been made by now.
+  rules.on_read(0, 0);
 
   const poll_detector::verdict read = !made.writes && stopped != nullptr && engine_.work.pending() != 0
                                           ? polls_.on_read(site, *stopped)
@@ -247,6 +256,8 @@ u32 host_watch::see(const access& made, const host::call_stack& at, const host::
     host::absence::pauses_of_this_thread() = {};
   }
 
+  // An instruction that writes may read too, as an exchange does.
+  rules.on_read(address, bytes);
   if (!engine_.work.has_device_work() || rules.polls(site)) {
     rules.check(site, address, bytes);
   } else {
@@ -264,6 +275,7 @@ bool host_watch::open_page_if_harmless(const access& made, u32 site) {
                                    ? host_freedom::all
                                    : rules.freedom_in(page.address, page.bytes);
   if (freedom < (made.writes ? host_freedom::all : host_freedom::reading)) return false;
+  rules.on_unseen_reads(page.address, page.bytes);
   guard_.open(page, freedom == host_freedom::all);
   return true;
 }
@@ -281,6 +293,7 @@ bool host_watch::hand_page_over(const access& made) {
   analysis::host_rules& rules = engine_.checks->hosts();
   if (rules.is_in_conflict(page.address, page.bytes, made.writes)) return false;
   remember(rules.site_of_unseen(made.writes), {page, made.writes});
+  rules.on_unseen_reads(page.address, page.bytes);
   handed_over_.push_back(page);
   guard_.open(page, made.writes);
   return true;

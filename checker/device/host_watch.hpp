@@ -58,6 +58,7 @@ class host_watch {
   void on_memory(machine::allocation& memory, bool is_added);
   void on_fork();
   bool is_quiet();
+  void note_thread();
 
   void close_for_new_work();
   void close_only_what_was_used();

@@ -20,6 +20,7 @@ enum class mistake { none, no_fence, device_fence, data_after_flag };
 
 __device__ void put(int* data) {
   // SITE kernel_signals_with_no_fence kernel_signals_with_device_fence kernel_signals_too_soon
+  // SITE host_never_reads_flag
   *data = 7;
 }
 
@@ -41,6 +42,7 @@ void poll(const volatile int* flag, int until = 1) {
 
 void expect_seven(const volatile int* data, bool must_hold = true) {
   // SITE kernel_signals_with_no_fence kernel_signals_with_device_fence kernel_signals_too_soon
+  // SITE host_never_reads_flag
   const int seen = *data;
   expect(seen == 7 || !must_hold);
 }
@@ -85,6 +87,15 @@ SCENARIO(host_sleeps_and_looks_once) {
   usleep(50'000);
   expect(system_flag(words[1]).load() == 1);
   expect_seven(words);
+}
+
+// FINDING host-race: which a kernel writes
+SCENARIO(host_never_reads_flag) {
+  int *data = pinned(1), *flag = pinned(1);
+  signal_host<<<1, 1>>>(data, flag, signal_by::release, mistake::none);
+  usleep(20'000);
+  if (fixed) poll(flag);
+  expect_seven(data);
 }
 
 SCENARIO(host_polls_beside_waiting_thread) {
