@@ -77,8 +77,9 @@ plot:
 
 bench-checker: checker
 	@cmake --preset programs --log-level=WARNING >/dev/null
-	@cmake --build build --target warpwise-simulator-bench
+	@cmake --build build --target warpwise-simulator-bench warpwise-growth-bench
 	@python3 bench/simulator.py build/bin/warpwise-check build/bin/warpwise-simulator-bench bench/results/simulator.csv
+	@python3 bench/growth.py build/bin/warpwise-check build/bin/warpwise-growth-bench bench/results/growth.csv
 	@python3 bench/simulator_jobs.py build/bin/warpwise-check build/bin/warpwise-simulator-bench $(JOBS)
 
 mutation-test: checker

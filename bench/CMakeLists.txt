@@ -18,3 +18,4 @@ endif()
 
 warpwise_add_program(warpwise-simulator-bench SOURCES simulator.cu ARCHITECTURES 90-virtual)
 target_compile_options(warpwise-simulator-bench PRIVATE -Xcompiler=-O2)
+warpwise_add_program(warpwise-growth-bench SOURCES growth.cu ARCHITECTURES 90-virtual)

@@ -126,11 +126,11 @@ void access_rules::expect_no_barrier(const block_state& owner, const machine::wa
 }
 
 void access_rules::check_wide(const current_access& now, u64 address, u64 bytes) {
-  wide_.for_each_unknown(*now.who.task, address, bytes, [&](const record& earlier, u64 at) {
-    if ((now.how.writes || past_.traits_of(earlier).writes) &&
-        races_.relate(earlier, now).relation == relation::unordered)
+  const auto report_if_unordered = [&](const record& earlier, u64 at) {
+    if (races_.relate(earlier, now).relation == relation::unordered)
       on_race(earlier, now, relation::unordered, at);
-  });
+  };
+  wide_.for_each_unknown(*now.who.task, address, bytes, report_if_unordered, now.how.writes);
 }
 
 void access_rules::check_shared(const machine::warp& w, const current_access& now, u64 address, u64 bytes) {
@@ -363,7 +363,7 @@ void access_rules::on_host_range(u32 number, u32 site, const host_range& range, 
       if (global_.has_page(start)) check_in(global_.at(start), now, start, count);
     });
   }
-  wide_.add(*who.task, now.what, range.address, range.bytes);
+  wide_.add(*who.task, now.what, range.address, range.bytes, range.writes);
 }
 
 }  // namespace checker::analysis

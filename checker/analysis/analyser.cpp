@@ -1,6 +1,7 @@
 #include "analysis/analyser.hpp"
 
 #include "analysis/block_exit.hpp"
+#include "analysis/pool_rules.hpp"
 
 namespace checker::analysis {
 namespace {
@@ -48,6 +49,8 @@ analyser::analyser(machine::context& where, const report::settings& chosen, find
       accesses_(where, past_, out_, host, chosen.volatile_is_plain),
       unwritten_(where.memory) {
   if (!chosen.kernel_pattern.empty()) kernel_pattern_.emplace(chosen.kernel_pattern);
+  where.pieces.describe = describe_piece;
+  where.pieces.on_unwritten = [this](u64 address, u64 bytes) { unwritten_.forget_written(address, bytes); };
 }
 
 task& analyser::add_task(std::string name, const report::submission& sent, const clock& before) {
@@ -170,6 +173,14 @@ void analyser::accessed(machine::warp& w, lane_mask lanes, const machine::memory
   if (!what.is_told_again) accesses_.on_access(w, lanes, what, addresses, contents);
   if (what.earlier_load == nullptr && !what.by_warp)
     undefined_.on_access(w, lanes, what, addresses, contents);
+}
+
+void analyser::strayed(const machine::warp& w, int lane, u64 address, u64 bytes, bool writes) {
+  // Explaining takes a search of all pieces, so a cluster does it once for each instruction.
+  const auto [known, is_new] = state_of(w.block.cluster).strays.try_emplace(&w.instruction_of(lane));
+  if (is_new) known->second = w.context.pieces.explain(address, bytes, writes, w.launch.pieces);
+  const record here = threads_of(w).now(past_.site_of(w, lane, {.writes = writes}), machine::lane_bit(lane));
+  out_.add(kind_of(known->second), {}, here, [&] { return explain(known->second); });
 }
 
 void analyser::check_copy(const machine::copy_event& copy, std::span<const machine::byte_range> sources,

@@ -44,6 +44,8 @@ class analyser : public machine::observer {
   void abandon(const task& dropped);
   /// The run is about to end with blocks unfinished.
   void take_last_look(bool is_stuck);
+  /// A test has ended. What the next one finds at the same lines is a finding of its own, with its own words.
+  void close_findings() { out_.close(); }
 
   void cluster_admitted(const machine::cluster& c) override;
   void cluster_started(const machine::cluster& c) override;
@@ -62,6 +64,7 @@ class analyser : public machine::observer {
   void accessed(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
                 const machine::per_lane<u64>& addresses,
                 const machine::per_lane<std::byte*>* contents) override;
+  void strayed(const machine::warp& w, int lane, u64 address, u64 bytes, bool writes) override;
   void synchronised(const machine::warp& w, lane_mask lanes, const machine::sync_event& event) override;
   void copy_issued(const machine::copy_event& copy) override;
   void tensor_copy_issued(const machine::tensor_copy_event& event) override;

@@ -199,6 +199,8 @@ struct cluster_state {
   /// To be added to the task's.
   clock at_trigger = {};
   clock learnt = {};
+  /// The first access of each instruction that has strayed from a pool's pieces.
+  std::map<const machine::instruction*, machine::stray_access> strays = {};
 
   void tell_task() {
     task.at_trigger.join(std::exchange(at_trigger, {}));

@@ -64,6 +64,11 @@ class findings {
 
   /// Passes on how often each has been seen again.
   void flush();
+  /// The same, after which each is new again.
+  void close() {
+    flush();
+    known_.clear();
+  }
 
  private:
   bool count_again(const key& which);

@@ -18,6 +18,17 @@ void unwritten_memory::set_written(u64 address, bool is_written) {
   if (is_written || written_.contains(page)) written_[page][address / word_bytes % page_words] = is_written;
 }
 
+void unwritten_memory::forget_written(u64 address, u64 bytes) {
+  const std::scoped_lock held(lock_);
+  const u64 first = address / word_bytes, end = (address + bytes) / word_bytes;
+  for (auto page = written_.lower_bound(first / page_words);
+       page != written_.end() && page->first * page_words < end; ++page) {
+    const u64 start = page->first * page_words;
+    for (u64 word = std::max(first, start); word < std::min(end, start + page_words); ++word)
+      page->second[word - start] = false;
+  }
+}
+
 void unwritten_memory::on_transfer(u64 address, std::span<const std::byte> contents, u64 source) {
   if (!machine::window::is_device_address(address)) return;
   const bool keeps_words = machine::window::is_device_address(source) && (address - source) % word_bytes == 0;

@@ -28,6 +28,8 @@ class unwritten_memory {
   /// For a word that holds machine::unwritten_word.
   bool is_unwritten(u64 address);
   void set_written(u64 address, bool is_written);
+  /// The range has been made fresh again.
+  void forget_written(u64 address, u64 bytes);
 
   /// After the host has copied or set a range, which it sees as `contents`. `source` is 0 for a memset.
   void on_transfer(u64 address, std::span<const std::byte> contents, u64 source);

@@ -12,7 +12,7 @@ class wide_ranges {
  public:
   static constexpr u64 least_bytes = 64 << 10;
 
-  void add(const task& owner, const record& what, u64 address, u64 bytes, bool writes = true) {
+  void add(const task& owner, const record& what, u64 address, u64 bytes, bool writes) {
     const auto shift = static_cast<int>(std::bit_width(bytes));
     bucket& place = by_size_[shift][address >> shift];
     (writes ? place.writes : place.reads)[owner.timeline].push_back({&owner, what, address, address + bytes});
@@ -32,7 +32,7 @@ class wide_ranges {
   /// Calls `visit(record, the first common address)` for those that overlap an access, and that its task does not start
   /// after. For an access that only reads, it leaves out the ranges that were only read.
   template <class Visit>
-  void for_each_unknown(const task& accessor, u64 address, u64 bytes, Visit visit, bool writes = true) const {
+  void for_each_unknown(const task& accessor, u64 address, u64 bytes, Visit visit, bool writes) const {
     const auto search = [&](const by_timeline& entries) {
       for (const auto& [timeline, in_order] : entries) {
         for (const entry& each : std::views::reverse(in_order)) {

@@ -2,6 +2,7 @@
 // It may also return an error that is no failure, such as "not ready". Trailing arguments may be left out.
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 #include <type_traits>
 
@@ -12,12 +13,14 @@ namespace checker::api {
 /// In the numbers of the interface that the current call came through.
 int code_of(error cause, bool is_driver);
 
-/// Holds the lock while `body(process, closure)` runs, and returns the interface's code.
-int run_call(call_style style, bool needs_initialising, error (*body)(process&, void*),
-             void* closure) noexcept;
+const char* error_name_of(int code, bool is_driver);
+
+/// Holds the lock while `body(process, closure)` runs, and returns the interface's code. `name` is the entry
+/// point's, which says what interface it is of.
+int run_call(std::string_view name, error (*body)(process&, void*), void* closure) noexcept;
 
 template <class Body>
-int run_call(call_style style, bool needs_initialising, Body body) noexcept {
+int run_call(std::string_view name, Body body) noexcept {
   const auto call = [](process& p, void* closure) {
     Body& typed = *static_cast<Body*>(closure);
     if constexpr (std::is_void_v<decltype(typed(p))>) {
@@ -26,13 +29,13 @@ int run_call(call_style style, bool needs_initialising, Body body) noexcept {
       return typed(p);
     }
   };
-  return run_call(style, needs_initialising, call, &body);
+  return run_call(name, call, &body);
 }
 
 /// For what is neither interface's entry point. Returns whether it succeeded.
 template <class Body>
 bool run_aside(Body body) noexcept {
-  return run_call({.is_driver = true}, false, body) == 0;
+  return run_call("", body) == 0;
 }
 
 constexpr call_style style_of(std::string_view name) {
@@ -40,18 +43,26 @@ constexpr call_style style_of(std::string_view name) {
           name.ends_with("_ptsz") || name.ends_with("_ptds")};
 }
 
-constexpr bool works_before_init(std::string_view name) {
-  return name == "cuInit" || name == "cuDriverGetVersion" || name.starts_with("cuGetProcAddress");
-}
+/// A string that can be a template's argument.
+template <std::size_t Size>
+struct entry_name {
+  // NOLINTNEXTLINE(google-explicit-constructor): a literal must convert.
+  constexpr entry_name(const char (&literal)[Size]) { std::copy_n(literal, Size, text); }
+  char text[Size]{};
+};
 
-template <call_style Style, bool NeedsInitialising, auto Function>
+template <entry_name Name, auto Function>
 struct entry_point;
 
-template <call_style Style, bool NeedsInitialising, class Result, class... Arguments,
-          Result (*Function)(process&, Arguments...)>
-struct entry_point<Style, NeedsInitialising, Function> {
+template <class Result, class... Arguments>
+int call_entry(const char* name, Result (*function)(process&, Arguments...), Arguments... arguments) {
+  return run_call(name, [&](process& p) { return function(p, arguments...); });
+}
+
+template <entry_name Name, class Result, class... Arguments, Result (*Function)(process&, Arguments...)>
+struct entry_point<Name, Function> {
   static int call(Arguments... arguments) {
-    return run_call(Style, NeedsInitialising, [&](process& p) { return Function(p, arguments...); });
+    return call_entry<Result, Arguments...>(Name.text, Function, arguments...);
   }
 };
 
@@ -74,9 +85,7 @@ inline void accept_hint(process& p) { p.current_context(); }
 /// Exports a function as it is.
 #define EXPORT(name, ...) EXPORT_COUNTED(__COUNTER__, name, __VA_ARGS__)
 
-#define ENTRY(name, ...)                                               \
-  EXPORT(name, checker::api::entry_point<checker::api::style_of(name), \
-                                         !checker::api::works_before_init(name), __VA_ARGS__>::call)
+#define ENTRY(name, ...) EXPORT(name, checker::api::entry_point<name, __VA_ARGS__>::call)
 
 /// These add the form in which stream 0 is the calling thread's own: of a call that takes a stream, and of one
 /// that always uses stream 0.

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "api/entry.hpp"
+#include "api/failed_calls.hpp"
 
 namespace checker::api {
 namespace {
@@ -34,6 +35,7 @@ cudaError_t runtime_code_of(error cause) {
     case error::already_registered: return cudaErrorHostMemoryAlreadyRegistered;
     case error::not_registered: return cudaErrorHostMemoryNotRegistered;
     case error::launch_failed: return cudaErrorLaunchFailure;
+    case error::out_of_resources: return cudaErrorLaunchOutOfResources;
     case error::cooperative_too_large: return cudaErrorCooperativeLaunchTooLarge;
     case error::not_supported: return cudaErrorNotSupported;
     case error::capture_unsupported: return cudaErrorStreamCaptureUnsupported;
@@ -72,6 +74,7 @@ constexpr error_name usual_texts[] = {
     {cudaErrorInvalidValue, "invalid argument"},
     {cudaErrorMemoryAllocation, "out of memory"},
     {cudaErrorInvalidDevice, "invalid device ordinal"},
+    {cudaErrorLaunchOutOfResources, "too many resources requested for launch"},
     {cudaErrorAssert, "device-side assert triggered"},
     {cudaErrorLaunchFailure, "unspecified launch failure"},
 };
@@ -102,13 +105,18 @@ const char* text_of(int code) {
   return found != texts.end() ? found->second.c_str() : unknown;
 }
 
-int take_last_error() { return std::exchange(this_thread.last_runtime_error, 0); }
-int peek_at_last_error() { return this_thread.last_runtime_error; }
-
-const char* runtime_name_of(int code) {
-  const char* name = find_in(runtime_names, code);
-  return name != nullptr ? name : unknown;
+int peek_at_last_error() {
+  if (this_thread.last_runtime_error != 0) note_errors_read();
+  return this_thread.last_runtime_error;
 }
+
+int take_last_error() {
+  const int code = peek_at_last_error();
+  this_thread.last_runtime_error = 0;
+  return code;
+}
+
+const char* runtime_name_of(int code) { return error_name_of(code, false); }
 
 int get_driver_name(int code, const char** name) {
   if (name == nullptr) return CUDA_ERROR_INVALID_VALUE;
@@ -123,6 +131,11 @@ int get_driver_text(int code, const char** text) {
 }
 
 }  // namespace
+
+const char* error_name_of(int code, bool is_driver) {
+  const char* name = is_driver ? find_in(driver_names, code) : find_in(runtime_names, code);
+  return name != nullptr ? name : unknown;
+}
 
 int code_of(error cause, bool is_driver) {
   if (is_driver && cause == error::invalid_pitch) return CUDA_ERROR_INVALID_VALUE;

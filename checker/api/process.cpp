@@ -44,10 +44,18 @@ process& process::instance() {
 }
 
 process::process(report::run_folder& run) : platform(run, run.read_settings()), folder(run) {
+  code.assembler = device::assembler(settings);
   for (int device = 0; device < model.devices; ++device) {
     CUmemoryPool pool = pools.add(std::make_shared<device::memory_pool>(device::memory_pool{device}));
     devices_.push_back({pool, pool});
   }
+}
+
+bool process::has_failed_device() {
+  for (int device = 0; device < model.devices; ++device) {
+    if (engine.work.sticky_error(device) != error::none) return true;
+  }
+  return false;
 }
 
 device::context& process::start_primary_for_runtime(int device) {

@@ -30,6 +30,10 @@ struct thread_state {
   std::array<device::context*, 64> contexts{};
   std::size_t depth = 0;
   int last_runtime_error = 0;
+  /// The launch that comes next was written with <<<>>>.
+  bool is_in_chevrons = false;
+  /// Numbers its failed launches since it last asked for an error, or is 0 if there are none.
+  machine::u64 unread_launches = 0;
   device::capture_mode capture_mode = device::capture_mode::global;
   /// Its key in context::thread_streams; 0 until it uses one.
   int number = 0;
@@ -55,7 +59,13 @@ class process : public device::platform {
   explicit process(report::run_folder& run);
 
   report::run_folder& folder;
+  const report::settings settings = folder.read_settings();
   bool is_initialised = false;
+
+  /// What the folder has been told already.
+  std::set<std::string> failed_calls;
+  std::set<int> ptx_targets;
+  machine::u64 runs_of_unread_launches = 0;
 
   handle_table<CUstream, device::stream> stream_handles{error::invalid_handle};
   handle_table<CUevent, device::event> events{error::invalid_handle};
@@ -74,6 +84,7 @@ class process : public device::platform {
     /// The runtime counts as one user.
     bool is_used_by_runtime = false;
   };
+  bool has_failed_device();
   device_state& state_of(int device) { return devices_[valid_device(device)]; }
 
   /// The calling thread's, even if its device has failed. The runtime starts the primary one where it must.

@@ -1,6 +1,8 @@
 // What the hooks in checker/python call. It is no part of the released interface.
+#include "analysis/analyser.hpp"
 #include "api/entry.hpp"
 #include "device/transfers.hpp"
+#include "host/python_lines.hpp"
 #include "report/suppressions.hpp"
 #include "report/text.hpp"
 
@@ -25,12 +27,35 @@ void refuse(const char* message) {
 /// For the host when it stands in for a kernel. Returns the runtime's code.
 int copy_in_stream(void* to, const void* from, std::size_t width, const std::size_t* pitches,
                    const std::size_t* counts, std::size_t loops, CUstream on) {
-  return run_call({}, false, [&](process& p) {
+  return run_call("cudaMemcpyAsync", [&](process& p) {
     device::copy(p, *p.stream_of(on), "a PyTorch operator", {to, {pitches, pitches + loops}},
                  {from, {pitches, pitches + loops}}, {width, {counts, counts + loops}},
                  device::host_waits::unobserved);
   });
 }
+
+void read_lines_by(int signal, int descriptor, const char* const* installed, std::size_t count) {
+  host::start_reading_python(signal, descriptor, {installed, installed + count});
+}
+
+/// PyTorch's `Allocator::allocate`, as the compiler passes its result and `this`.
+using tensor_allocation = void*(void* result, void* allocator, std::size_t bytes);
+tensor_allocation* allocate_tensor = nullptr;
+constinit thread_local std::size_t bytes_of_new_tensor = 0;
+
+/// Takes its place, to leave a gap after each tensor. It must not be Python, since PyTorch's exceptions pass through it.
+void* allocate_tensor_with_gap(void* result, void* allocator, std::size_t bytes) {
+  bytes_of_new_tensor = bytes;
+  return allocate_tensor(result, allocator, bytes + (bytes != 0 ? machine::pool_gap_bytes : 0));
+}
+
+tensor_allocation* add_gaps_to(tensor_allocation* original) {
+  allocate_tensor = original;
+  return allocate_tensor_with_gap;
+}
+
+/// Of the allocation that the calling thread is in, or 0 if it has not come through the above.
+std::size_t take_bytes_of_new_tensor() { return std::exchange(bytes_of_new_tensor, 0); }
 
 /// Returns the folder that the test's child processes must be told of.
 const char* begin_test() {
@@ -46,8 +71,13 @@ const char* begin_test() {
 const char* end_test() {
   static auto* const text = new std::string;
   run_aside([&](process& p) {
+    p.engine.watch.take_last_look();
     p.engine.recover();
+    // The next test must not be blamed for a race with this one's work.
+    for (int device = 0; device < p.model.devices; ++device) p.synchronise(p.after_all_on(device));
+    if (p.engine.checks) p.engine.checks->close_findings();
     this_thread.last_runtime_error = 0;
+    this_thread.unread_launches = 0;
     p.folder.copy_results_to({});
     const std::unique_ptr<report::run_folder> ended(std::exchange(test_folder, nullptr));
     report::outcome result;
@@ -57,7 +87,7 @@ const char* end_test() {
       if (!known.covers(each)) result.add(each);
     }
     for (const std::string& each : ended->read_refusals()) result.refuse(each);
-    *text = report::problems_to_text(result);
+    *text = report::findings_to_text(result) + report::refusals_to_text(result);
   });
   return text->c_str();
 }
@@ -68,6 +98,10 @@ EXPORT("warpwise_remember_ptx", remember_ptx)
 EXPORT("warpwise_note_unchecked", note_unchecked)
 EXPORT("warpwise_refuse", refuse)
 EXPORT("warpwise_copy_in_stream", copy_in_stream)
+EXPORT("warpwise_read_lines_by", read_lines_by)
+EXPORT("warpwise_stop_reading_lines", host::stop_reading_python)
+EXPORT("warpwise_add_gaps_to", add_gaps_to)
+EXPORT("warpwise_take_bytes_of_new_tensor", take_bytes_of_new_tensor)
 EXPORT("warpwise_begin_test", begin_test)
 EXPORT("warpwise_end_test", end_test)
 

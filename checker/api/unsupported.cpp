@@ -7,7 +7,7 @@
 namespace {
 
 int refuse(const char* name) {
-  return checker::api::run_call(checker::api::style_of(name), false, [&](checker::api::process&) {
+  return checker::api::run_call(name, [&](checker::api::process&) {
     throw checker::refusal(
         fmt::format("the program calls {}, which is not simulated. Run that part on a GPU, or leave it out "
                     "of the checked run",

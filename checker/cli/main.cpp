@@ -99,13 +99,17 @@ void note_interruption(const options& chosen, report::outcome& result) {
                                                            : 128 + signal;
 }
 
-/// Otherwise renaming a kernel would turn its checks off.
-void expect_pattern_to_match(report::outcome& result) {
-  const report::settings& chosen = result.settings;
-  if (chosen.check && !chosen.kernel_pattern.empty() && result.checked_kernels == 0 &&
-      result.exit_status() == 0) {
+/// A run passes only if it was checked.
+void expect_checked(const options& chosen, report::outcome& result) {
+  if (!chosen.settings.check || result.exit_status() != 0) return;
+  if (result.checked_kernels == 0 && !chosen.settings.kernel_pattern.empty()) {
     result.refuse(fmt::format("--kernel {} matches no kernel of the {} that ran, so nothing was checked",
-                              chosen.kernel_pattern, result.kernels));
+                              chosen.settings.kernel_pattern, result.kernels));
+  } else if (result.checked_kernels == 0 && !chosen.allows_unchecked) {
+    result.refuse("no kernel ran, so nothing was checked. If that is expected, pass --allow-unchecked");
+  } else if (!result.gaps.empty() && !chosen.allows_unchecked) {
+    result.refuse(
+        "nothing was found, but a part of the run was not checked. To accept that, pass --allow-unchecked");
   }
 }
 
@@ -121,13 +125,16 @@ int check(const options& chosen) {
 
   report::outcome result;
   result.settings = chosen.settings;
+  result.program = is_source(chosen.command[0]) ? fs::path(chosen.command[0])
+                                                : find_program(chosen.command[0]).value_or("");
+  result.settings.ptxas = find_tool("ptxas").value_or("");
   result.settings.suppressions = known.rules();
   run(chosen, result);
   result.unused_suppressions = known.unused_by(result.findings);
   result.suppressed =
       std::erase_if(result.findings, [&](const report::finding& each) { return known.covers(each); });
   note_interruption(chosen, result);
-  expect_pattern_to_match(result);
+  expect_checked(chosen, result);
   std::fputs(report::to_text(result).c_str(), stderr);
   if (json) json->write(report::to_json(result));
   if (sarif) sarif->write(report::to_sarif(result));

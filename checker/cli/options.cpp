@@ -22,7 +22,7 @@ constexpr const char* usage = R"(Runs a CUDA program on the CPU, and reports wha
 )";
 
 constexpr const char* statuses =
-    R"(Exit status: the program's own if nothing was found, 66 for findings, 69 if it cannot be run,
+    R"(Exit status: the program's own if nothing was found, 66 for findings, 69 if it cannot be checked,
 64 for wrong usage, 124 after --timeout.)";
 
 /// Rewrites the text as plain decimal. CLI11 would read 010 as octal, and clamp what is too large.
@@ -88,6 +88,8 @@ void declare(CLI::App& app, options& chosen) {
   app.add_flag_callback(
       "--no-check", [&settings] { settings.check = false; },
       "Only executes; faults and deadlocks are still reported");
+  app.add_flag("--allow-unchecked", chosen.allows_unchecked,
+               "Accepts a run that launched no kernel, or of which the report lists a part as not checked");
   app.add_option("--kernel", settings.kernel_pattern, "Checks only kernels whose names match")
       ->type_name("REGEX")
       ->check(regular_expression);

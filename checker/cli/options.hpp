@@ -17,6 +17,7 @@ struct options {
   bool overlaps_schedules = false;
   /// 0 for none.
   unsigned timeout_seconds = 0;
+  bool allows_unchecked = false;
   std::string json_file;
   std::string sarif_file;
   std::vector<std::string> ignored_kinds;

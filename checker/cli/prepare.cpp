@@ -21,9 +21,7 @@ fs::path beside_this_program(const fs::path& relative) {
 
 fs::path find_nvcc() {
   const char* chosen = std::getenv("CUDACXX");
-  for (const char* name : {chosen != nullptr ? chosen : "nvcc", "/usr/local/cuda/bin/nvcc"}) {
-    if (const auto found = find_program(name)) return *found;
-  }
+  if (const auto found = chosen != nullptr ? find_program(chosen) : find_tool("nvcc")) return *found;
   throw refusal("there is no nvcc to build with. Put it on the PATH, or name it in CUDACXX");
 }
 
@@ -69,6 +67,15 @@ void expect_capable_processor() {
 
 }  // namespace
 
+std::optional<fs::path> find_tool(const std::string& name) {
+  const char* compiler = std::getenv("CUDACXX");
+  const fs::path beside_compiler = fs::path(compiler != nullptr ? compiler : "").parent_path() / name;
+  for (const fs::path& each : {beside_compiler, fs::path(name), "/usr/local/cuda/bin" / fs::path(name)}) {
+    if (const auto found = find_program(each)) return fs::absolute(*found);
+  }
+  return std::nullopt;
+}
+
 bool is_source(const fs::path& file) { return strcasecmp(file.extension().c_str(), ".cu") == 0; }
 
 fs::path build_source(std::vector<std::string> source_and_flags, int arch, bool has_suffix,
@@ -79,8 +86,9 @@ fs::path build_source(std::vector<std::string> source_and_flags, int arch, bool 
   fs::create_directory(scratch / "built");
   fs::path program = scratch / "built" / fs::path(source_and_flags[0]).stem();
   std::vector<std::string> command{find_nvcc(), "-cudart=shared", "-g", "-o", program};
+  // The machine code is not run, but says how many registers each kernel has.
   if (std::ranges::none_of(source_and_flags, chooses_target))
-    command.push_back(fmt::format("-gencode=arch=compute_{0}{1},code=compute_{0}{1}", arch,
+    command.push_back(fmt::format("-gencode=arch=compute_{0}{1},code=[sm_{0}{1},compute_{0}{1}]", arch,
                                   has_suffix && arch >= 90 ? "a" : ""));
   if (std::ranges::count(source_and_flags, "-G") == 0) command.emplace_back("-lineinfo");
   command.insert(command.end(), source_and_flags.begin(), source_and_flags.end());

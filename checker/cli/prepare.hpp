@@ -2,10 +2,14 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace checker::cli {
+
+/// A program of the CUDA toolkit: beside the compiler that CUDACXX names, on the PATH, or in /usr/local/cuda.
+std::optional<std::filesystem::path> find_tool(const std::string& name);
 
 bool is_source(const std::filesystem::path& file);
 

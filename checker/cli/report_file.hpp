@@ -6,7 +6,7 @@
 namespace checker::cli {
 
 /// Where a report goes. From its construction on, the path holds this run's whole report or none.
-/// Throws std::runtime_error.
+/// Throws std::runtime_error, also if the path holds anything but an earlier report.
 class report_file {
  public:
   explicit report_file(std::filesystem::path path);
@@ -18,6 +18,8 @@ class report_file {
 
  private:
   std::filesystem::path path_;
+  /// The path is the standard output or error, which may hold other text.
+  bool appends_;
   /// Where the report is written before it takes its name. Empty if it is written in place.
   std::filesystem::path draft_;
 };

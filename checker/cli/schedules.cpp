@@ -43,6 +43,8 @@ void gather(const report::run_folder& folder, report::outcome& result) {
   for (const std::string& each : folder.read_refusals()) result.refuse(each);
   for (const std::string& each : folder.read_unchecked()) result.unchecked.insert(each);
   for (const std::string& each : folder.read_gaps()) result.gaps.insert(each);
+  for (const std::string& each : folder.read_failed_calls()) result.failed_calls.insert(each);
+  for (const int each : folder.read_targets()) result.ptx_targets.insert(each);
   const report::run_counters& counters = folder.counters();
   if (counters.write_error != 0) {
     result.refuse(
@@ -50,7 +52,12 @@ void gather(const report::run_folder& folder, report::outcome& result) {
                     "name another folder in TMPDIR",
                     folder.path().parent_path().string(), std::strerror(counters.write_error)));
   }
-  result.kernels += counters.finished;
+  if (counters.dropped != 0) {
+    result.gaps.insert(fmt::format(
+        "{} of the launched kernels, which never ran since an earlier one had failed their device",
+        counters.dropped.load()));
+  }
+  result.kernels += counters.finished - counters.dropped;
   result.launched_kernels += counters.launched;
   result.checked_kernels += counters.checked;
   if (interrupting_signal() != 0) {

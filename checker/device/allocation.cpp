@@ -19,7 +19,8 @@ allocation& starting_at(platform& p, const void* start, std::initializer_list<me
                         error otherwise = error::invalid_value) {
   allocation* memory = p.memory.find(std::bit_cast<u64>(start));
   if (memory == nullptr || memory->address() != std::bit_cast<u64>(start) || memory->rights() ||
-      std::ranges::count(kinds, memory->kind()) == 0) {
+      std::ranges::count(kinds, memory->kind()) == 0 ||
+      p.engine.context.heaps[memory->device()].holds(memory->address())) {
     throw failure{otherwise};
   }
   return *memory;
@@ -127,9 +128,11 @@ void free_in_order(platform& p, stream& on, const void* start) {
                 step_in_life(memory, analysis::lifetime_event::free, "cudaFreeAsync", std::move(run))});
 }
 
-void renew_memory(platform& p, const graph_instance& instance) {
+void renew_memory(platform& p, graph_instance& instance) {
   std::vector<analysis::host_range> steps;
-  for (const graph::node& each : instance.nodes.nodes) {
+  for (graph::node& each : instance.nodes.nodes) {
+    if (auto* kernel = std::get_if<kernel_call>(&each.work.what))
+      kernel->shape.pieces.time = p.engine.context.pieces.now();
     const auto* call = std::get_if<memory_call>(&each.work.what);
     if (call != nullptr && call->ranges.size() == 1 &&
         call->ranges[0].lifetime != analysis::lifetime_event::none)

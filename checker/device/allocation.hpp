@@ -32,7 +32,7 @@ struct memory_pool {
 
 void free_in_order(platform& p, stream& on, const void* start);
 
-/// Before a graph is launched, which fails if what it allocates is still allocated.
-void renew_memory(platform& p, const graph_instance& instance);
+/// Before a graph is launched, which fails if what it allocates is still allocated. Its kernels get the present pieces of pools.
+void renew_memory(platform& p, graph_instance& instance);
 
 }  // namespace checker::device

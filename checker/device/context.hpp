@@ -24,8 +24,10 @@ struct context {
   /// The last copy to or from a peer that has no stream.
   std::shared_ptr<operation> before_all_streams;
 
-  /// Kept for the program to read back. None changes how a kernel runs here.
   struct preferences {
+    /// For each thread. A kernel with a larger frame raises it for good.
+    std::size_t stack_bytes = 1 << 10;
+    /// The rest are kept for the program to read back, and do not change how a kernel runs here.
     unsigned flags = 0;
     int cache = 0;
     std::map<int, std::size_t> limits;

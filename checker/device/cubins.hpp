@@ -6,12 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include "device/cubin_file.hpp"
+
 namespace checker::device {
-
-bool is_cubin(const void* code);
-
-/// As its header says.
-std::size_t cubin_size(const void* cubin);
 
 /// The PTX of cubins, by their content. It is kept in files, as one process may load what another has compiled.
 class cubin_sources {

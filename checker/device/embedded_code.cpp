@@ -1,8 +1,9 @@
 #include "device/embedded_code.hpp"
 
+#include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstring>
-#include <set>
 
 #include <elf.h>
 #include <fmt/core.h>
@@ -13,6 +14,8 @@
 
 namespace checker::device {
 namespace {
+
+using contents = ptx::fat_entry::contents;
 
 struct wrapper {
   static constexpr std::uint32_t expected_magic = 0x466243b1;
@@ -59,6 +62,69 @@ std::vector<const void*> fat_binaries_of(const wrapper& wrapped) {
   return parts;
 }
 
+int register_limit_in(std::string_view options) {
+  const std::size_t at = options.find("-maxrregcount");
+  const std::size_t digits = at == std::string_view::npos ? at : options.find_first_of("0123456789", at);
+  int limit = 0;
+  if (digits != std::string_view::npos)
+    std::from_chars(std::to_address(options.begin() + digits), std::to_address(options.end()), limit);
+  return limit;
+}
+
+/// A GPU prefers machine code, so the PTX that counts is the one that its machine code was assembled from.
+const ptx::fat_entry& ptx_behind(const ptx::fat_entry& machine_code, std::string_view cubin,
+                                 const std::vector<ptx::fat_entry>& entries) {
+  ptx::fat_entry source = machine_code;
+  if (const int target = source_target_of(cubin); target != 0 && target != source.arch) {
+    source.arch = target;
+    source.suffix = 0;
+  }
+  const auto found = std::ranges::find_if(entries, [&](const ptx::fat_entry& each) {
+    return each.holds == contents::ptx && each.target() == source.target();
+  });
+  if (found != entries.end()) return *found;
+  throw refusal(fmt::format(
+      "a GPU would run its machine code for sm_{0}, but its file has no PTX for compute_{1}, from which that "
+      "was built. Other PTX may take other paths. Add -gencode arch=compute_{1},code=compute_{1}",
+      machine_code.target(), source.target()));
+}
+
+/// Adds the PTX of one fat binary, if it has any that `arch` can run.
+void add_fat_binary(const std::vector<ptx::fat_entry>& entries, int arch, device_code& to) {
+  const ptx::fat_entry* chosen = ptx::best_entry(entries, contents::ptx, arch);
+  if (chosen == nullptr) return;
+  if (const ptx::fat_entry* machine_code = ptx::best_entry(entries, contents::cubin, arch)) {
+    const std::string cubin = ptx::unpack(*machine_code);
+    chosen = &ptx_behind(*machine_code, cubin, entries);
+    to.resources.merge(resources_in(cubin));
+  }
+  to.modules.push_back(ptx::unpack(*chosen));
+  to.register_limit = register_limit_in(chosen->options);
+}
+
+device_code read_fat_binaries(const std::vector<const void*>& fat_binaries, int arch) {
+  device_code found;
+  std::string other_target;
+  for (const void* each : fat_binaries) {
+    const std::vector<ptx::fat_entry> entries = entries_of(each);
+    add_fat_binary(entries, arch, found);
+    const auto any_ptx = std::ranges::find(entries, contents::ptx, &ptx::fat_entry::holds);
+    if (any_ptx != entries.end()) other_target = any_ptx->target();
+  }
+  if (!found.modules.empty()) return found;
+  if (other_target.empty()) throw refusal("its file has machine code but no PTX. " + how_to_embed_ptx(arch));
+  throw refusal(fmt::format("its PTX is for sm_{}, which an sm_{} cannot run. {}, or choose another --arch",
+                            other_target, arch, how_to_embed_ptx(arch)));
+}
+
+device_code read_cubin(const void* cubin, const cubin_sources& cubins) {
+  device_code found{cubins.find(cubin), resources_in(bytes_of_cubin(cubin))};
+  if (!found.modules.empty()) return found;
+  throw refusal(
+      "it is a cubin with no PTX, and was not compiled in this run. Load PTX or a fat binary with PTX, or "
+      "build the cubin with -lineinfo, which keeps the PTX in it");
+}
+
 }  // namespace
 
 std::string how_to_embed_ptx(int arch) {
@@ -75,43 +141,20 @@ void expect_whole(const std::string& code, std::string_view name) {
   std::uint32_t magic = 0;
   std::memcpy(&magic, header.data(), sizeof magic);
   std::uint64_t least = 1;
-  if (is_cubin(header.data())) least = cubin_size(header.data());
+  if (is_cubin(header.data())) least = bytes_of_cubin(header.data()).size();
   if (magic == ptx::fat_binary_magic) least = ptx::fat_binary_size(header);
   if (code.size() < least)
     throw refusal(fmt::format("cannot load {}: it has been cut short. Build it again", name));
 }
 
-std::vector<std::string> ptx_of(const void* code, int arch, const cubin_sources& cubins) {
+device_code read_code(const void* code, int arch, const cubin_sources& cubins) {
+  if (is_cubin(code)) return read_cubin(code, cubins);
   std::uint32_t magic = 0;
   std::memcpy(&magic, code, strnlen(static_cast<const char*>(code), sizeof magic));
-  std::vector<std::string> modules;
-  const bool is_wrapped = magic == wrapper::expected_magic;
-  if (is_cubin(code)) {
-    modules = cubins.find(code);
-  } else if (!is_wrapped && magic != ptx::fat_binary_magic) {
-    modules.emplace_back(static_cast<const char*>(code));
-  }
-
-  std::vector<const void*> fat_binaries;
-  if (is_wrapped) fat_binaries = fat_binaries_of(*static_cast<const wrapper*>(code));
-  if (magic == ptx::fat_binary_magic) fat_binaries = {code};
-  std::set<int> other_targets;
-  for (const void* each : fat_binaries) {
-    const std::vector<ptx::fat_entry> entries = entries_of(each);
-    if (const ptx::fat_entry* best = ptx::best_ptx(entries, arch)) modules.push_back(ptx::unpack_text(*best));
-    for (const ptx::fat_entry& entry : entries) {
-      if (entry.is_ptx) other_targets.insert(entry.arch);
-    }
-  }
-  if (!modules.empty()) return modules;
-  if (is_cubin(code)) {
-    throw refusal(
-        "it is a cubin with no PTX, and was not compiled in this run. Load PTX or a fat binary with PTX, or "
-        "build the cubin with -lineinfo, which keeps the PTX in it");
-  }
-  if (other_targets.empty()) throw refusal("its file has machine code but no PTX. " + how_to_embed_ptx(arch));
-  throw refusal(fmt::format("its PTX is for sm_{}, which an sm_{} cannot run. {}, or choose another --arch",
-                            *other_targets.begin(), arch, how_to_embed_ptx(arch)));
+  if (magic == ptx::fat_binary_magic) return read_fat_binaries({code}, arch);
+  if (magic == wrapper::expected_magic)
+    return read_fat_binaries(fat_binaries_of(*static_cast<const wrapper*>(code)), arch);
+  return {{static_cast<const char*>(code)}, {}};
 }
 
 }  // namespace checker::device

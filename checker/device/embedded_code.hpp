@@ -8,8 +8,18 @@
 
 namespace checker::device {
 
-/// `code` is a compiler's wrapper, a fat binary, a cubin or PTX text. Throws `refusal` if it has no PTX for `arch`.
-std::vector<std::string> ptx_of(const void* code, int arch, const cubin_sources& cubins);
+struct device_code {
+  /// PTX text.
+  std::vector<std::string> modules;
+  /// Of the machine code that a GPU would run. Empty if its driver would assemble the PTX.
+  resource_table resources;
+  /// What -maxrregcount asks of that driver, or 0.
+  int register_limit = 0;
+};
+
+/// `code` is a compiler's wrapper, a fat binary, a cubin or PTX text. Throws `refusal` unless it has the PTX of
+/// what a GPU of `arch` would run.
+device_code read_code(const void* code, int arch, const cubin_sources& cubins);
 
 /// For code whose size is known. Throws `refusal` if its header claims more.
 void expect_whole(const std::string& code, std::string_view name);

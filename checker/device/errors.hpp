@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 namespace checker::device {
 
 /// Why a request fails. Each interface has its own numbers for these.
@@ -28,6 +30,7 @@ enum class error {
   already_registered,
   not_registered,
   launch_failed,
+  out_of_resources,
   cooperative_too_large,
   not_supported,
   capture_unsupported,
@@ -46,10 +49,12 @@ enum class error {
 /// Ends a request that a GPU would reject too.
 struct failure {
   error cause;
+  /// For the report, where the error's name does not say enough.
+  std::string reason = {};
 };
 
-inline void require(bool condition, error otherwise = error::invalid_value) {
-  if (!condition) throw failure{otherwise};
+inline void require(bool condition, error otherwise = error::invalid_value, const char* reason = "") {
+  if (!condition) throw failure{otherwise, reason};
 }
 
 }  // namespace checker::device

@@ -43,9 +43,6 @@ class host_watch {
   /// Notes what the work that has run so far has left unchecked.
   void note_gaps();
 
-  /// The flag says nothing of what the host's threads do, so such memory is watched like any other.
-  void leave_alone(const void*) {}
-
  private:
   using u64 = machine::u64;
 

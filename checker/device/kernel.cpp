@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "device/pool_allocators.hpp"
 #include "ptx/errors.hpp"
 
 namespace checker::device {
@@ -22,25 +23,71 @@ bool fits(const extent& size, const extent& limit) {
   return size.volume() != 0 && size[0] <= limit[0] && size[1] <= limit[1] && size[2] <= limit[2];
 }
 
+std::string text_of(const extent& size) {
+  return size[1] == 1 && size[2] == 1 ? std::to_string(size[0])
+                                      : fmt::format("{} x {} x {}", size[0], size[1], size[2]);
+}
+
+/// Gives the launch its real count of registers if that can change what it does.
+void add_registers(const kernel_info& kernel, bool is_cooperative, machine::launch_shape& shape) {
+  // Blocks that never wait for each other give the same result however few run at once.
+  const bool needs_all = is_cooperative || kernel.code.polls_global_memory;
+  const machine::u64 wanted =
+      std::min(needs_all ? shape.grid.volume() : shape.cluster.volume(), kernel.resident_blocks(shape, 0));
+  if (!kernel.code.sets_register_count &&
+      kernel.resident_blocks(shape, kernel.resources.most_registers()) >= wanted)
+    return;
+  shape.registers_per_thread = kernel.resources.registers();
+  shape.trades_registers = kernel.resources.trades_registers();
+  kernel.resources.expect_known();
+  if (kernel.blocks_per_sm(shape.block.volume(), 0, shape.registers_per_thread) != 0) return;
+  throw failure{error::out_of_resources,
+                fmt::format("it has {} registers for each thread, so a block can have {} threads and not {}",
+                            shape.registers_per_thread, kernel.max_threads(), shape.block.volume())};
+}
+
+void add_stack(const kernel_info& kernel, context& owner, machine::launch_shape& shape) {
+  std::size_t& limit = owner.settings.stack_bytes;
+  shape.stack_limit = limit = std::max<std::size_t>(limit, kernel.resources.frame_bytes());
+  if (!kernel.code.has_dynamic_stack) return;
+  shape.frames = kernel.resources.frames();
+  if (!shape.frames.empty()) shape.stack_limit = limit = std::max<std::size_t>(limit, shape.frames.back());
+  kernel.resources.expect_known();
+}
+
+void expect_room_for_all(const kernel_info& kernel, const machine::launch_shape& shape, machine::u64 room) {
+  const machine::u64 blocks = shape.grid.volume();
+  if (blocks <= room) return;
+  const int sms = kernel.model.sms, real_sms = kernel.model.real_sms();
+  const machine::u64 per_sm =
+      kernel.blocks_per_sm(shape.block.volume(), shape.dynamic_shared_bytes, shape.registers_per_thread);
+  std::string reason =
+      fmt::format("{} of its {} blocks fit at once on the {} simulated SMs", room, blocks, sms);
+  if (blocks <= per_sm * real_sms)
+    reason += fmt::format(". All would fit on a real GPU, which has {0}: pass --sms {0}", real_sms);
+  throw failure{error::cooperative_too_large, reason};
+}
+
 }  // namespace
 
 kernel_info::kernel_info(platform& p, const void* function, int device)
     : model(p.model),
       symbol(find_kernel(p, function)),
       code(p.code.link(symbol, device)),
-      settings(symbol.settings[device]) {}
+      settings(symbol.settings[device]),
+      resources(p, symbol, code) {}
 
-std::optional<extent> kernel_info::directive(std::string_view name) const {
-  const auto found = code.kernel->directives.find(name);
-  if (found == code.kernel->directives.end()) return std::nullopt;
-  extent sizes = machine::unit_extent;
-  std::copy_n(found->second.begin(), std::min(found->second.size(), sizes.size()), sizes.begin());
-  return sizes;
+machine::u64 kernel_info::thread_limit() const {
+  constexpr machine::u64 most = device_model::max_threads_per_block;
+  return std::min(thread_bound_of(code).value_or(most), most);
 }
 
 int kernel_info::max_threads() const {
-  const extent bound = directive("reqntid").value_or(directive("maxntid").value_or(device_model::max_block));
-  return static_cast<int>(std::min<machine::u64>(bound.volume(), device_model::max_threads_per_block));
+  const auto with = [this](int registers) {
+    return std::min(static_cast<int>(thread_limit()),
+                    device_model::warps_with(registers) * machine::warp_size);
+  };
+  return with(resources.most_registers()) == with(0) ? with(0) : with(resources.registers());
 }
 
 int kernel_info::max_dynamic_shared() const {
@@ -59,17 +106,30 @@ std::optional<extent> kernel_info::required_cluster() const {
   return settings.cluster.volume() != 0 ? settings.cluster : directive("reqnctapercluster");
 }
 
-int kernel_info::blocks_per_sm(machine::u64 threads, machine::u64 dynamic_shared) const {
-  if (threads == 0 || threads > static_cast<machine::u64>(max_threads()) ||
+int kernel_info::blocks_per_sm(machine::u64 threads, machine::u64 dynamic_shared, int registers) const {
+  if (threads == 0 || threads > thread_limit() ||
       dynamic_shared > static_cast<machine::u64>(max_dynamic_shared()))
     return 0;
-  return model.blocks_per_sm(model.footprint_of(threads, code.static_shared_bytes + dynamic_shared));
+  return model.blocks_per_sm(
+      model.footprint_of(threads, code.static_shared_bytes + dynamic_shared, registers));
+}
+
+int kernel_info::blocks_per_sm(machine::u64 threads, machine::u64 dynamic_shared) const {
+  const auto with = [&](int registers) { return blocks_per_sm(threads, dynamic_shared, registers); };
+  return with(resources.most_registers()) == with(0) ? with(0) : with(resources.registers());
+}
+
+machine::u64 kernel_info::resident_blocks(const machine::launch_shape& shape, int registers) const {
+  const machine::u64 blocks = static_cast<machine::u64>(model.sms) *
+                              blocks_per_sm(shape.block.volume(), shape.dynamic_shared_bytes, registers);
+  return blocks - blocks % shape.cluster.volume();
 }
 
 machine::u64 kernel_info::resident_blocks(const machine::launch_shape& shape) const {
-  const machine::u64 blocks =
-      static_cast<machine::u64>(model.sms) * blocks_per_sm(shape.block.volume(), shape.dynamic_shared_bytes);
-  return blocks - blocks % shape.cluster.volume();
+  const machine::u64 at_best = resident_blocks(shape, 0);
+  return resident_blocks(shape, resources.most_registers()) == at_best
+             ? at_best
+             : resident_blocks(shape, resources.registers());
 }
 
 void kernel_info::set_max_dynamic_shared(int bytes) const {
@@ -81,10 +141,18 @@ machine::launch_shape kernel_info::shape_of(const launch_request& request) const
   machine::launch_shape shape{request.grid, request.block, request.cluster.value_or(machine::unit_extent),
                               request.cluster.has_value(),
                               static_cast<machine::u32>(request.dynamic_shared_bytes)};
-  require(fits(shape.grid, device_model::max_grid) && fits(shape.block, device_model::max_block));
-  require(shape.block.volume() <= static_cast<machine::u64>(max_threads()) &&
-          directive("reqntid").value_or(shape.block) == shape.block);
-  require(request.dynamic_shared_bytes <= static_cast<std::size_t>(max_dynamic_shared()));
+  if (!fits(shape.grid, device_model::max_grid))
+    throw failure{error::invalid_value, fmt::format("no GPU takes a grid of {} blocks", text_of(shape.grid))};
+  if (!fits(shape.block, device_model::max_block) || shape.block.volume() > thread_limit() ||
+      directive("reqntid").value_or(shape.block) != shape.block) {
+    throw failure{error::invalid_value, fmt::format("it cannot have blocks of {} threads; its limit is {}",
+                                                    text_of(shape.block), thread_limit())};
+  }
+  if (request.dynamic_shared_bytes > static_cast<std::size_t>(max_dynamic_shared())) {
+    throw failure{error::invalid_value, fmt::format("it asks for {} bytes of dynamic shared memory, and its "
+                                                    "cudaFuncAttributeMaxDynamicSharedMemorySize is {}",
+                                                    request.dynamic_shared_bytes, max_dynamic_shared())};
+  }
 
   if (const std::optional<extent> required = required_cluster()) {
     require(!shape.explicit_cluster || shape.cluster == *required, error::invalid_cluster_size);
@@ -113,12 +181,19 @@ void launch(platform& p, stream& on, const kernel_info& kernel, const launch_req
             std::vector<std::byte> parameters) {
   if (!kernel.code.unsupported.empty())
     throw refusal(fmt::format("cannot run {}: {}", kernel.code.name, kernel.code.unsupported));
-  const machine::launch_shape shape = kernel.shape_of(request);
-  const machine::u64 room = kernel.resident_blocks(shape);
-  require(!request.cooperative || shape.grid.volume() <= room, error::cooperative_too_large);
+  machine::launch_shape shape = kernel.shape_of(request);
+  add_registers(kernel, request.cooperative, shape);
+  const machine::u64 room = kernel.resident_blocks(shape, shape.registers_per_thread);
+  if (request.cooperative) expect_room_for_all(kernel, shape, room);
   if (room == 0)
     throw refusal(fmt::format("cannot run {}: a cluster does not fit on {} SMs. Raise --sms",
                               kernel.code.name, p.model.sms));
+  add_stack(kernel, *on.owner, shape);
+  shape.pieces = view_for(p, on, kernel.code, parameters);
+  if (kernel.code.has_warpgroup_products && kernel.code.routines.back().module->is_debug && p.engine.checks)
+    p.engine.note_gap(
+        fmt::format("the accumulators of wgmma in {}, which -G keeps in local memory", kernel.code.name));
+  if (kernel.code.uses_heap) p.engine.context.heaps[on.device()].is_in_use = true;
   p.submit(on, {on.device(), kernel_call{&kernel.code, shape, std::move(parameters), request.cooperative,
                                          request.may_overlap && p.model.arch >= 90}});
 }

@@ -1,7 +1,7 @@
 // A kernel on a device: its limits, its occupancy and its launch.
 #pragma once
 
-#include "device/platform.hpp"
+#include "device/kernel_resources.hpp"
 
 namespace checker::device {
 
@@ -23,9 +23,9 @@ class kernel_info {
   device_symbol& symbol;
   const machine::program& code;
   kernel_settings& settings;
+  const kernel_resources resources;
 
-  /// The numbers of a directive such as .maxntid, if the kernel has it.
-  std::optional<machine::extent> directive(std::string_view name) const;
+  std::optional<machine::extent> directive(std::string_view name) const { return directive_of(code, name); }
 
   int max_threads() const;
   int max_dynamic_shared() const;
@@ -33,6 +33,9 @@ class kernel_info {
   std::optional<machine::extent> required_cluster() const;
   int blocks_per_sm(machine::u64 threads, machine::u64 dynamic_shared) const;
   machine::u64 resident_blocks(const machine::launch_shape& shape) const;
+  /// The same if each thread had that many registers.
+  int blocks_per_sm(machine::u64 threads, machine::u64 dynamic_shared, int registers) const;
+  machine::u64 resident_blocks(const machine::launch_shape& shape, int registers) const;
 
   void set_max_dynamic_shared(int bytes) const;
 
@@ -41,6 +44,10 @@ class kernel_info {
 
   /// The parameters as the kernel reads them, from a pointer to each.
   std::vector<std::byte> pack(void* const* arguments) const;
+
+ private:
+  /// Whatever its registers.
+  machine::u64 thread_limit() const;
 };
 
 void launch(platform& p, stream& on, const kernel_info& kernel, const launch_request& request,

@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include "device/embedded_code.hpp"
 #include "device/errors.hpp"
 #include "ptx/errors.hpp"
 
@@ -19,7 +18,7 @@ binary& registry::add_binary(const void* code) {
 binary& registry::add_copy(const void* code) {
   binary& added = add_binary(nullptr);
   try {
-    added.text = ptx_of(code, context_.model.arch, cubins_);
+    added.contents = read_code(code, context_.model.arch, cubins_);
   } catch (const refusal& problem) {
     // Programs load much that they never use.
     added.problem = problem.what();
@@ -36,7 +35,7 @@ binary& registry::binary_at(const void* address) const {
 void registry::remove_binary(binary& which) {
   loaded_.erase(&which);
   which.code = nullptr;
-  which.text = {};
+  which.contents.modules = {};
   for (const void* name : std::exchange(which.names, {})) names_.erase(name);
 }
 
@@ -66,11 +65,11 @@ device_symbol* registry::find(const void* name, bool is_kernel) const {
 machine::image& registry::image_of(binary& which, std::string_view wanted) try {
   if (which.image) return *which.image;
   if (!which.problem.empty()) throw refusal(which.problem);
-  if (which.code != nullptr) which.text = ptx_of(which.code, context_.model.arch, cubins_);
+  if (which.code != nullptr) which.contents = read_code(which.code, context_.model.arch, cubins_);
   std::vector<ptx::module> modules;
-  modules.reserve(which.text.size());
-  for (const std::string& each : which.text) modules.push_back(ptx::parse(each));
-  which.text = {};
+  modules.reserve(which.contents.modules.size());
+  for (const std::string& each : which.contents.modules) modules.push_back(ptx::parse(each));
+  which.contents.modules = {};
   which.image = std::make_unique<machine::image>(context_, std::move(modules));
   return *which.image;
 } catch (const refusal& problem) {
@@ -109,6 +108,7 @@ void registry::forget_device(int device) {
     if (each.image) each.image->forget_device(device);
   }
   for (device_symbol& each : symbols_) each.settings.erase(device);
+  context_.heaps.erase(device);
 }
 
 }  // namespace checker::device

@@ -5,7 +5,8 @@
 #include <map>
 #include <string>
 
-#include "device/cubins.hpp"
+#include "device/assembler.hpp"
+#include "device/embedded_code.hpp"
 #include "machine/image.hpp"
 
 namespace checker::device {
@@ -14,9 +15,9 @@ struct device_symbol;
 
 /// One translation unit, one device link, or one module loaded at run time. It is parsed only when it is used.
 struct binary {
-  /// What `ptx_of` takes, if the program keeps that. Otherwise the PTX is in `text`, or `problem` says why not.
+  /// What `read_code` takes, if the program keeps that. Otherwise it has been read, or `problem` says why not.
   const void* code = nullptr;
-  std::vector<std::string> text;
+  device_code contents;
   std::string problem;
 
   std::unique_ptr<machine::image> image;
@@ -43,12 +44,16 @@ struct device_symbol {
   bool is_kernel;
   /// By device.
   std::map<int, kernel_settings> settings = {};
+  /// Of a kernel and the functions that it calls, once ptxas has been asked.
+  std::optional<assembly> assembled = {};
 };
 
 /// Members that read device code throw `refusal` if it is missing or damaged.
 class registry {
  public:
   registry(machine::context& where, const cubin_sources& cubins) : context_(where), cubins_(cubins) {}
+
+  device::assembler assembler;
 
   binary& add_binary(const void* code);
   /// For code that the caller may free.

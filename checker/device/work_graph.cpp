@@ -152,6 +152,7 @@ void work_graph::start(const operation_ptr& op) {
   op->started = true;
   const error status = sticky_errors_[op->work.device];
   op->returned = true;
+  if (status != error::none && op->is_kernel) ++counters_.dropped;
   if (status != error::none) return;
   if (auto* call = std::get_if<kernel_call>(&op->work.what)) start_kernel(*op, *call);
   if (const auto* call = std::get_if<memory_call>(&op->work.what)) {

@@ -66,6 +66,30 @@ bool may_use(const request& r, const allocation& memory) {
                                            r.w.context.peers.contains({device, memory.device()}));
 }
 
+const pool_piece* piece_at(const request& r, allocation& pool) {
+  constexpr std::size_t most_recent = 16;
+  std::vector<piece_ptr>& recent = r.w.block.cluster.recent_pieces;
+  for (const piece_ptr& each : recent) {
+    if (each->holds(r.address, 1)) return each.get();
+  }
+  piece_ptr found = r.w.context.pieces.find(r.address, r.w.launch.pieces);
+  if (!found) return nullptr;
+  r.w.context.pieces.prepare(*found, pool);
+  if (recent.size() == most_recent) recent.erase(recent.begin());
+  return recent.emplace_back(std::move(found)).get();
+}
+
+/// An access outside its piece does not stop a GPU, so it is only told to the observer, and then goes on.
+region region_in_pool(const request& r, allocation& pool) {
+  const pool_piece* piece = piece_at(r, pool);
+  if (!pool.holds(r.address, r.bytes)) return {};
+  if (piece != nullptr && piece->holds(r.address, r.bytes) && pool.holds(piece->address, piece->size))
+    return {piece->address, piece->size, nullptr, &pool};
+  if (piece == nullptr || !piece->holds(r.address, r.bytes))
+    r.w.context.events->strayed(r.w, r.lane, r.address, r.bytes, r.writes);
+  return {r.address, r.bytes, nullptr, &pool};
+}
+
 region region_of(const request& r) {
   if (r.is_shared()) {
     shared_variable dynamic;
@@ -81,6 +105,7 @@ region region_of(const request& r) {
     return {window::parameter, r.w.launch.parameters.size(), r.w.launch.parameters.data()};
   allocation* memory = r.w.context.memory.find(r.address);
   if (memory == nullptr || !may_use(r, *memory)) return {};
+  if (memory->is_pool()) return region_in_pool(r, *memory);
   return {memory->address(), memory->size(), nullptr, memory};
 }
 
@@ -179,6 +204,11 @@ std::string describe_address(context& where, const launch* l, u64 generic) {
   }
   const allocation* memory = where.memory.find(generic);
   if (memory == nullptr) return fmt::format("at {:#x}, {}", generic, where.memory.describe_stray(generic));
+  if (memory->is_pool()) {
+    if (const piece_ptr piece =
+            where.pieces.find(generic, l != nullptr ? l->pieces : pool_view{where.pieces.now()}))
+      return fmt::format("at offset {} of {}", generic - piece->address, where.pieces.describe(*piece));
+  }
   return fmt::format("at offset {} of {} at {:#x}", generic - memory->address(), memory->description(),
                      memory->address());
 }

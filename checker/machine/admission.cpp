@@ -23,11 +23,13 @@ std::optional<int> sm_table::claim_one(device_model::footprint block) {
   for (load& each : loads_) {
     const bool fits = each.blocks < model_.max_blocks_per_sm() &&
                       each.warps + block.warps <= model_.warps_per_sm() &&
+                      each.registers + block.registers <= device_model::registers_per_sm &&
                       each.shared + block.shared <= static_cast<u64>(model_.shared_per_sm());
     if (fits && (best == nullptr || each.warps < best->warps)) best = &each;
   }
   if (best == nullptr) return std::nullopt;
-  *best = {best->blocks + 1, best->warps + block.warps, best->shared + block.shared};
+  *best = {best->blocks + 1, best->warps + block.warps, best->shared + block.shared,
+           best->registers + block.registers};
   return static_cast<int>(best - loads_.data());
 }
 
@@ -47,15 +49,16 @@ std::vector<int> sm_table::claim(device_model::footprint block, u64 blocks) {
 void sm_table::vacate(device_model::footprint block, const std::vector<int>& sms) {
   for (const int sm : sms) {
     load& each = loads_[sm];
-    each = {each.blocks - 1, each.warps - block.warps, each.shared - block.shared};
+    each = {each.blocks - 1, each.warps - block.warps, each.shared - block.shared,
+            each.registers - block.registers};
   }
 }
 
 admission::admission(launch& l, sm_table& sms)
     : launch_(l),
       sms_(sms),
-      footprint_(l.context.model.footprint_of(l.block.volume(),
-                                              l.program.static_shared_bytes + l.dynamic_shared_bytes)),
+      footprint_(l.context.model.footprint_of(
+          l.block.volume(), l.program.static_shared_bytes + l.dynamic_shared_bytes, l.registers_per_thread)),
       cluster_count_(l.grid.volume() / l.cluster.volume()) {}
 
 bool admission::wants_more(bool runs_ahead) const {

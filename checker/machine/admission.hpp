@@ -24,6 +24,7 @@ class sm_table {
     int blocks = 0;
     int warps = 0;
     u64 shared = 0;
+    int registers = 0;
   };
 
   std::optional<int> claim_one(device_model::footprint block);

@@ -33,6 +33,7 @@ std::string activity_of(const warp& w, int lane) {
     return fmt::format("waits for {} of the four warps that must start a wgmma together",
                        std::popcount(absent_from_warpgroup(w)));
   }
+  if (has_lane(w.waiting(wait_reason::registers), lane)) return w.block.pool_of_registers->describe_wait(w);
   if (has_lane(w.waiting(wait_reason::dependency), lane)) return "waits for the previous launch to finish";
   if (!w.is_polling() || w.polled_mbarrier() == 0) return w.is_polling() ? "polls" : "loops";
   const u64 address = w.polled_mbarrier();
@@ -56,6 +57,7 @@ void deadlock_report::add_launch(const launch& l, u64 resident_blocks, u64 unsta
 }
 
 void deadlock_report::add_warp(const warp& w) {
+  some_lack_registers_ = some_lack_registers_ || w.waiting(wait_reason::registers) != 0;
   for_each_lane(w.live(), [&](int lane) {
     std::string activity = activity_of(w, lane);
     const auto [entry, is_new] =
@@ -76,7 +78,9 @@ report::finding deadlock_report::finish(bool gave_up) {
                               : "no thread can go on: ") +
                      finding_.summary;
   finding_.remedy =
-      some_never_started_
+      some_lack_registers_
+          ? "ask for fewer registers: the counts of all warpgroups must not add up to more than at the launch"
+      : some_never_started_
           ? "a block may wait only for one that is known to have started; launch no more blocks than fit at "
             "once, or, if the program assumes a larger GPU, pass --sms"
           : "make every thread that a barrier counts reach it, and have something write what is polled";

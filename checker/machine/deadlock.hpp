@@ -19,6 +19,7 @@ class deadlock_report {
   report::finding finding_;
   std::map<std::tuple<const launch*, const instruction*, std::string>, std::size_t> site_at_;
   bool some_never_started_ = false;
+  bool some_lack_registers_ = false;
 };
 
 }  // namespace checker::machine

@@ -186,6 +186,8 @@ class observer {
   /// It comes before the access. `contents`, if not null, has where each lane's bytes are, among the others of their aligned word.
   virtual void accessed(warp&, lane_mask, const memory_access&, const per_lane<u64>& /*addresses*/,
                         const per_lane<std::byte*>* /*contents*/) {}
+  /// An access to a pool's memory that is in none of the launch's pieces. `accessed` follows as for any other.
+  virtual void strayed(const warp&, int /*lane*/, u64 /*address*/, u64 /*bytes*/, bool /*writes*/) {}
   virtual void synchronised(const warp&, lane_mask, const sync_event&) {}
   virtual void copy_issued(const copy_event&) {}
   virtual void tensor_copy_issued(const tensor_copy_event&) {}

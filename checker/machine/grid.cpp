@@ -23,6 +23,7 @@ block::block(machine::launch& owner, machine::cluster& group, const extent& bloc
     const auto lanes = static_cast<lane_mask>(low_bits(threads - live_warps * warp_size));
     warps.emplace_back(*this, live_warps, lanes, std::move(registers[live_warps]));
   }
+  if (launch.trades_registers) pool_of_registers = std::make_unique<register_pool>(*this);
   cluster.live_threads += threads;
   cluster.unarrived_threads += threads;
 }
@@ -85,6 +86,7 @@ void trigger_dependents(warp& w, lane_mask lanes) {
 }
 
 void exit_lanes(warp& w, lane_mask lanes) {
+  if (w.block.pool_of_registers && lanes == w.live()) w.block.pool_of_registers->on_exit(w);
   w.announce(lanes, {sync_kind::exit});
   w.exit(lanes);
   ++w.activity.changes;

@@ -11,8 +11,11 @@
 
 #include "machine/activity.hpp"
 #include "machine/copies.hpp"
+#include "machine/device_heap.hpp"
 #include "machine/device_model.hpp"
 #include "machine/memory.hpp"
+#include "machine/pool_pieces.hpp"
+#include "machine/register_pool.hpp"
 #include "machine/spare_registers.hpp"
 #include "machine/warp.hpp"
 #include "machine/worker_pool.hpp"
@@ -26,6 +29,9 @@ class store_buffer;
 struct context {
   device_model model;
   address_space memory;
+  pool_pieces pieces;
+  /// By device.
+  std::map<int, device_heap> heaps;
   /// Pairs of a device and a peer whose memory it may use.
   std::set<std::pair<int, int>> peers;
   observer* events = nullptr;
@@ -47,6 +53,16 @@ struct launch_shape {
   extent cluster = unit_extent;
   bool explicit_cluster = false;
   u32 dynamic_shared_bytes = 0;
+
+  /// ptxas's count, where it can change what the launch does, and otherwise 0.
+  int registers_per_thread = 0;
+  /// Whether setmaxnreg takes effect.
+  bool trades_registers = false;
+  /// The stack that a GPU would give each thread, and how much of it each of the program's routines takes. There
+  /// are no frames for a kernel whose stack the driver can size by itself.
+  u64 stack_limit = 0;
+  std::vector<u32> frames = {};
+  pool_view pieces = {};
 
   extent clusters_in_grid() const {
     return {{grid[0] / cluster[0], grid[1] / cluster[1], grid[2] / cluster[2]}};
@@ -120,6 +136,8 @@ struct block {
   int live_warps = 0;
   bool triggered = false;
   std::array<barrier, 16> barriers{};
+  /// Null unless the launch trades registers.
+  std::unique_ptr<register_pool> pool_of_registers;
   mutable void* observer_data = nullptr;
 
   u32 shared_base() const { return static_cast<u32>(rank) << shared_offset_bits; }
@@ -144,6 +162,9 @@ struct cluster {
   barrier_jobs jobs;
   /// What its copies use, which stays valid even if the program frees it.
   std::map<const allocation*, std::shared_ptr<allocation>> pinned;
+
+  /// The pools' pieces that it has used last.
+  std::vector<piece_ptr> recent_pieces;
 
   /// Since the scheduler last took it.
   machine::activity activity;

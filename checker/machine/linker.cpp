@@ -91,22 +91,39 @@ void linker::collect(const image::symbol& root, bool only_indirect) {
   std::size_t next = order_.size();
   add(root);
   for (; next < order_.size(); ++next) {
-    const function_layout& caller = *order_[next];
+    function_layout& caller = *order_[next];
     for (const ptx::instruction& each : caller.symbol.function->instructions) {
       for (const ptx::operand& operand : each.operands) scan(operand, caller);
       const ptx::operand* callee = callee_of(each);
       if (callee == nullptr) continue;
       calls_indirectly_ = calls_indirectly_ || callee->kind == operand_kind::reg;
       const image::symbol found = modules.resolve(*caller.symbol.module, callee->name);
-      if (found.function != nullptr && found.function->has_body && !found.function->is_kernel) add(found);
+      if (found.function == nullptr || !found.function->has_body || found.function->is_kernel) continue;
+      add(found);
+      caller.callees.insert(found.function);
     }
   }
+}
+
+// Functions that call nothing are taken away until none is left, or only those that lead to a cycle.
+bool linker::has_cycle_of_calls() const {
+  std::set<const ptx::function*> left;
+  for (const auto& [function, layout] : layouts_) left.insert(function);
+  const auto is_leaf = [&](const ptx::function* each) {
+    return std::ranges::none_of(layouts_.at(each).callees,
+                                [&](const ptx::function* callee) { return left.contains(callee); });
+  };
+  while (std::erase_if(left, is_leaf) != 0) {
+  }
+  return !left.empty();
 }
 
 void linker::lay_out(function_layout& layout) {
   const ptx::function& function = *layout.symbol.function;
   layout.routine = static_cast<u32>(result.routines.size());
   routine& r = result.routines.emplace_back();
+  r.module = layout.symbol.module;
+  r.function = &function;
   r.entry = static_cast<u32>(result.code.size());
   result.code.resize(result.code.size() + function.instructions.size() + 1);
   if (!function.is_kernel)
@@ -188,6 +205,7 @@ void linker::link(const image::symbol& kernel) {
     if (calls_indirectly_) {
       for (const image::symbol& each : modules.indirect_targets()) collect(each, true);
     }
+    result.has_dynamic_stack = calls_indirectly_ || has_cycle_of_calls();
     if (uses_reserved_shared_) {
       result.shared_variables.insert(result.shared_variables.begin(),
                                      {"reserved by the toolkit", {0, reserved_shared_bytes}});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "machine/image.hpp"
@@ -14,6 +15,8 @@ struct function_layout {
   u32 routine = 0;
   /// Only an indirect call can reach it, so what it cannot do matters only if that happens.
   bool only_indirect = false;
+  /// Those that it calls by name.
+  std::set<const ptx::function*> callees;
   /// A row or a predicate, for each of the function's registers.
   std::vector<u32> registers;
   /// For each of its variables that is in the frame, or is a kernel's parameter.
@@ -39,6 +42,7 @@ class linker {
   void collect(const image::symbol& root, bool only_indirect);
   void scan(const ptx::operand& operand, const function_layout& user);
   void place_shared(const ptx::variable& variable);
+  bool has_cycle_of_calls() const;
   void lay_out(function_layout& layout);
   void decode(const function_layout& layout);
 

@@ -112,6 +112,22 @@ void allocation::fill(u64 address, u64 count, u8 value) {
   }
 }
 
+void allocation::make_unwritten(u64 address, u64 count) {
+  constexpr auto word = std::bit_cast<std::array<std::byte, sizeof unwritten_word>>(unwritten_word);
+  while (count > 0) {
+    const u64 offset = address - address_;
+    const u64 step = std::min(count, page_bytes - offset % page_bytes);
+    if (step == page_bytes) {
+      std::atomic_ref(pages_[offset / page_bytes]).store(untouched);
+    } else {
+      std::byte* part = bytes(address, step);
+      for (u64 i = 0; i < step; ++i) part[i] = word[(offset + i) % word.size()];
+    }
+    address += step;
+    count -= step;
+  }
+}
+
 void allocation::move_pages(u64 address, u64 count, allocation& to, u64 to_address) {
   const u64 offset = address - address_;
   const u64 to_offset = to_address - to.address_;

@@ -91,6 +91,12 @@ class allocation : public std::enable_shared_from_this<allocation> {
   std::atomic<bool> is_in_use = false;
 
   void fill(u64 address, u64 count, u8 value);
+  /// Gives a range of device memory the contents that it had when it was fresh.
+  void make_unwritten(u64 address, u64 count);
+
+  /// A pool allocator cuts pieces from it, and then only those may be used.
+  bool is_pool() const { return range_ ? range_->is_pool_ : is_pool_; }
+  void make_pool() { (range_ ? range_->is_pool_ : is_pool_) = true; }
 
   /// Hands whole pages of device memory to another allocation, and is left with fresh ones.
   void move_pages(u64 address, u64 count, allocation& to, u64 to_address);
@@ -113,6 +119,7 @@ class allocation : public std::enable_shared_from_this<allocation> {
   u16* pages_ = nullptr;
   std::shared_ptr<allocation> range_;
   std::optional<access_rights> rights_;
+  bool is_pool_ = false;
 };
 
 class address_space {

@@ -73,6 +73,8 @@ struct placement {
 };
 
 struct routine {
+  const ptx::module* module = nullptr;
+  const ptx::function* function = nullptr;
   u32 entry = 0;
   u32 first_register = 0;
   u32 register_count = 0;
@@ -102,6 +104,10 @@ struct program {
   bool is_from_triton = false;
   bool has_warpgroup_products = false;
   bool polls_global_memory = false;
+  bool sets_register_count = false;
+  bool uses_heap = false;
+  /// It may recurse or call alloca, so that ptxas cannot know how much stack it needs.
+  bool has_dynamic_stack = false;
 
   std::vector<instruction> code;
   /// The kernel's comes last, so that lanes inside a call have the lower program counter and run first.

@@ -18,8 +18,8 @@ struct meeting;
 struct thread_copies;
 struct warpgroup_product;
 
-enum class wait_reason { meeting, barrier, cluster, dependency, warpgroup };
-inline constexpr int wait_reason_count = 5;
+enum class wait_reason { meeting, barrier, cluster, dependency, warpgroup, registers };
+inline constexpr int wait_reason_count = 6;
 inline constexpr int warps_in_warpgroup = 4;
 
 /// One thread's local memory and calls.
@@ -28,6 +28,7 @@ struct call_stack {
     u32 routine;
     u32 return_pc;
     u32 caller_stack_bytes;
+    u64 caller_gpu_bytes;
     /// The callee's registers, if an earlier call of it is still under way.
     std::vector<u64> saved;
     /// Where the callee's results go, in the caller's frame.
@@ -40,6 +41,10 @@ struct call_stack {
   s64 frame_bytes = 0;
   /// Its share of `launch::deep_stack_bytes`.
   s64 deep_bytes = 0;
+  /// What a GPU's stack would hold beyond the kernel's own frame.
+  u64 gpu_bytes = 0;
+  /// The thread has recursed or called alloca, which the driver has made no room for.
+  bool is_unforeseen = false;
 };
 
 /// The outermost line first.

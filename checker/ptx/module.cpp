@@ -53,8 +53,10 @@ void read_section(lexer& in, module& target) {
 void read_target(lexer& in, module& target) {
   do {
     const std::string_view name = in.expect(token_kind::name, "a target");
-    if (name.starts_with("sm_"))
+    if (name.starts_with("sm_")) {
+      target.target_name = name;
       std::from_chars(std::to_address(name.begin() + 3), std::to_address(name.end()), target.target);
+    }
     target.is_debug = target.is_debug || name == "debug";
   } while (in.take_if(","));
 }
@@ -112,6 +114,7 @@ function read_function(lexer& in, std::vector<location>& locations) {
 }
 
 void read_definition(lexer& in, module& target) {
+  const char* const start = in.peek().text.data();
   linkage kind = linkage::internal;
   if (in.take_if(".extern")) kind = linkage::external;
   if (in.take_if(".visible") || in.take_if(".weak") || in.take_if(".common")) kind = linkage::visible;
@@ -119,6 +122,9 @@ void read_definition(lexer& in, module& target) {
   if (in.at(".entry") || in.at(".func")) {
     target.functions.push_back(read_function(in, target.locations));
     target.functions.back().linkage = kind;
+    const char* const end =
+        in.at(token_kind::end) ? std::to_address(target.text->end()) : in.peek().text.data();
+    target.functions.back().text = {start, end};
   } else {
     for (variable& each : read_variables(in)) {
       each.linkage = kind;

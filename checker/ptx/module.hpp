@@ -98,6 +98,8 @@ struct function {
   ptx::linkage linkage = linkage::internal;
   bool is_kernel = false;
   bool has_body = false;
+  /// The whole definition, in module::text.
+  std::string_view text;
   /// Why the body could not be read. That matters only to a kernel that calls the function.
   std::string error;
 
@@ -120,6 +122,8 @@ struct module {
   /// 85 for PTX 8.5.
   int version = 0;
   int target = 0;
+  /// The whole name of the target, such as "sm_90a".
+  std::string_view target_name;
   /// Built with -G.
   bool is_debug = false;
   std::map<int, std::string> files;

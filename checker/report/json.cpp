@@ -1,5 +1,7 @@
 #include "report/json.hpp"
 
+#include <algorithm>
+
 #include <nlohmann/json.hpp>
 
 namespace checker::report {
@@ -10,7 +12,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(site, kernel, action, block, thread, thread_c
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(finding, kind, summary, sites, remedy, fatal, seed, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(suppression, kind, function, needs_all_sites, is_compilers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(settings, arch, sms, devices, seed, jobs, check, kernel_pattern,
-                                   volatile_is_plain, host_wait_seconds, suppressions, scratch_folder)
+                                   volatile_is_plain, host_wait_seconds, suppressions, scratch_folder, ptxas)
 
 namespace {
 
@@ -40,16 +42,23 @@ std::string to_json(const outcome& result) {
                {"refusals", result.refusals},
                {"unchecked", result.unchecked},
                {"gaps", result.gaps},
+               {"failed_calls", result.failed_calls},
+               {"ptx_targets", result.ptx_targets},
                {"program_status", result.program_status},
                {"exit_status", result.exit_status()}},
               2) +
          '\n';
 }
 
-bool is_json_report(std::istream& text) {
+bool is_our_report(std::istream& text) {
   const json whole = json::parse(text, nullptr, false);
-  return (whole.contains("format_version") && whole.contains("findings")) ||
-         (whole.contains("$schema") && whole.contains("runs"));
+  if (!whole.is_object()) return false;
+  const json::json_pointer tool("/runs/0/tool/driver/name");
+  const bool is_our_sarif =
+      whole.contains(tool) && whole[tool] == "warpwise-check" && whole["runs"].size() == 1;
+  const auto has = [&](const char* key) { return whole.contains(key); };
+  return is_our_sarif ||
+         std::ranges::all_of(std::array{"format_version", "sms", "findings", "exit_status"}, has);
 }
 
 std::string to_line(const settings& chosen) { return dump(chosen, -1); }

@@ -12,8 +12,8 @@ inline constexpr int json_format_version = 1;
 
 /// The report that --json writes.
 std::string to_json(const outcome& result);
-/// Ours, or SARIF.
-bool is_json_report(std::istream& text);
+/// Whether the text is what --json or --sarif writes.
+bool is_our_report(std::istream& text);
 
 /// For the run's folder.
 std::string to_line(const finding& what);

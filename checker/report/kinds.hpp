@@ -1,4 +1,4 @@
-// The kinds of finding after which a run goes on. Only these can be ignored or suppressed.
+// The kinds of finding after which a run can go on. A finding that ends the run is never ignored or suppressed.
 #pragma once
 
 #include <array>
@@ -22,6 +22,7 @@ inline constexpr std::string_view unwritten_global = "unwritten-global";
 inline constexpr std::string_view absent_lane = "absent-lane";
 inline constexpr std::string_view barrier_misuse = "barrier-misuse";
 inline constexpr std::string_view warp_misuse = "warp-misuse";
+inline constexpr std::string_view out_of_bounds = "out-of-bounds";
 inline constexpr std::string_view trap = "trap";
 inline constexpr std::string_view failed_launch = "failed-launch";
 
@@ -42,6 +43,7 @@ inline constexpr std::array all{data_race,
                                 barrier_misuse,
                                 warp_misuse,
                                 trap,
-                                failed_launch};
+                                failed_launch,
+                                out_of_bounds};
 
 }  // namespace checker::report::kind

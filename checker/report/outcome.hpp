@@ -12,6 +12,8 @@ namespace checker::report {
 /// All that came of one command.
 struct outcome {
   report::settings settings;
+  /// The program or the source file that the command names.
+  std::string program;
   int schedules = 0;
   std::uint64_t launched_kernels = 0;
   /// Those that ran to the end, and those of them that were checked.
@@ -25,6 +27,10 @@ struct outcome {
   std::set<std::string> unchecked;
   /// What else went unchecked.
   std::set<std::string> gaps;
+  /// The calls of the runtime and the driver that returned an error.
+  std::set<std::string> failed_calls;
+  /// What the launched kernels were compiled for: 75 for compute_75.
+  std::set<int> ptx_targets;
   int program_status = 0;
   /// What stopped the run early, and how far it had got; or empty.
   std::string interruption;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <set>
 #include <system_error>
 
 #include <fcntl.h>
@@ -20,6 +21,9 @@ constexpr const char* settings_file = "settings";
 constexpr const char* findings_file = "findings";
 constexpr const char* unchecked_file = "unchecked";
 constexpr const char* gaps_file = "gaps";
+constexpr const char* failed_calls_file = "failed_calls";
+constexpr const char* targets_file = "targets";
+constexpr const char* findings_extension = ".findings";
 constexpr const char* running_extension = ".running";
 constexpr const char* counters_file = "counters";
 
@@ -48,6 +52,15 @@ std::vector<std::string> read_lines(const fs::path& file) {
   std::ifstream in(file);
   // A line with no end was cut short by a full disk.
   for (std::string line; std::getline(in, line) && !in.eof();) lines.push_back(line);
+  return lines;
+}
+
+/// In the order of the files' names.
+std::vector<std::string> read_lines_of_all(const fs::path& folder, const char* extension) {
+  std::vector<std::string> lines;
+  for (const fs::path& file : std::set<fs::path>(fs::directory_iterator(folder), {})) {
+    if (file.extension() == extension) std::ranges::move(read_lines(file), back_inserter(lines));
+  }
   return lines;
 }
 
@@ -93,6 +106,8 @@ std::vector<finding> run_folder::read_findings() const {
   std::vector<finding> findings;
   for (const std::string& line : read_lines(path_ / findings_file))
     findings.push_back(finding_from_line(line));
+  for (const std::string& line : read_lines_of_all(path_, findings_extension))
+    findings.push_back(finding_from_line(line));
   return findings;
 }
 
@@ -102,12 +117,18 @@ std::vector<std::string> run_folder::read_unchecked() const { return read_lines(
 
 std::vector<std::string> run_folder::read_gaps() const { return read_lines(path_ / gaps_file); }
 
+std::vector<std::string> run_folder::read_failed_calls() const {
+  return read_lines(path_ / failed_calls_file);
+}
+
+std::vector<int> run_folder::read_targets() const {
+  std::vector<int> targets;
+  for (const std::string& line : read_lines(path_ / targets_file)) targets.push_back(std::stoi(line));
+  return targets;
+}
+
 std::vector<std::string> run_folder::read_running() const {
-  std::vector<std::string> kernels;
-  for (const fs::path& file : fs::directory_iterator(path_)) {
-    if (file.extension() == running_extension) std::ranges::move(read_lines(file), back_inserter(kernels));
-  }
-  return kernels;
+  return read_lines_of_all(path_, running_extension);
 }
 
 void run_folder::note_running(const std::vector<std::string>& kernels) const {
@@ -123,14 +144,27 @@ void run_folder::append(const fs::path& file, const std::string& line) const {
   if (!append_line(file, line)) counters_->write_error = errno;
 }
 
-void run_folder::add_result(const char* file, const std::string& line) const {
+void run_folder::add_result(const std::string& file, const std::string& line) const {
   append(path_ / file, line);
   if (!copy_.empty() && fs::exists(copy_)) append(copy_ / file, line);
 }
 
 void run_folder::add(const finding& what) const { add_result(findings_file, to_line(what)); }
+
+void run_folder::add_for_now(const std::string& name, const finding& what) const {
+  add_result(name + findings_extension, to_line(what));
+}
+
+void run_folder::withdraw(const std::string& name) const {
+  std::error_code ignored;
+  fs::remove(path_ / (name + findings_extension), ignored);
+  if (!copy_.empty()) fs::remove(copy_ / (name + findings_extension), ignored);
+}
+
 void run_folder::refuse(const std::string& message) const { add_result(refusals_file, message); }
 void run_folder::note_unchecked(const std::string& what) const { append(path_ / unchecked_file, what); }
 void run_folder::note_gap(const std::string& what) const { append(path_ / gaps_file, what); }
+void run_folder::note_failed_call(const std::string& what) const { append(path_ / failed_calls_file, what); }
+void run_folder::note_target(int arch) const { append(path_ / targets_file, std::to_string(arch)); }
 
 }  // namespace checker::report

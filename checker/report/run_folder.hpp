@@ -14,6 +14,8 @@ namespace checker::report {
 struct run_counters {
   std::atomic<std::uint64_t> launched;
   std::atomic<std::uint64_t> finished;
+  /// Those of the finished that never started, because their device had failed.
+  std::atomic<std::uint64_t> dropped;
   std::atomic<std::uint64_t> checked;
   std::atomic<std::uint64_t> blocks;
   /// Grows for as long as a kernel runs.
@@ -41,12 +43,19 @@ class run_folder {
   std::vector<std::string> read_refusals() const;
   std::vector<std::string> read_unchecked() const;
   std::vector<std::string> read_gaps() const;
+  std::vector<std::string> read_failed_calls() const;
+  std::vector<int> read_targets() const;
   std::vector<std::string> read_running() const;
 
   void add(const finding& what) const;
+  /// Adds a finding that counts unless `withdraw` is called with the same name, however the process ends.
+  void add_for_now(const std::string& name, const finding& what) const;
+  void withdraw(const std::string& name) const;
   void refuse(const std::string& message) const;
   void note_unchecked(const std::string& what) const;
   void note_gap(const std::string& what) const;
+  void note_failed_call(const std::string& what) const;
+  void note_target(int arch) const;
   /// Replaces this process's last word on where its kernels are. It may be killed at any time, and get no other.
   void note_running(const std::vector<std::string>& kernels) const;
 
@@ -57,7 +66,7 @@ class run_folder {
   void map_counters();
   /// It never throws: a failure goes to `run_counters::write_error`.
   void append(const std::filesystem::path& file, const std::string& line) const;
-  void add_result(const char* file, const std::string& line) const;
+  void add_result(const std::string& file, const std::string& line) const;
 
   std::filesystem::path path_;
   std::filesystem::path copy_;

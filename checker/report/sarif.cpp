@@ -1,5 +1,6 @@
 #include "report/sarif.hpp"
 
+#include <algorithm>
 #include <cctype>
 #include <filesystem>
 
@@ -34,23 +35,28 @@ std::string uri_of(const std::string& file) {
   return uri;
 }
 
-/// The kernel's own line, since those below it are often a library's, and so on no pull request.
-json location_of(const site& at, const finding& what, const settings& chosen) {
-  json location{
-      {"message", message(actor_text(at, what, chosen))},
-      {"logicalLocations", {{{"fullyQualifiedName", at.kernel.empty() ? at.instruction : at.kernel}}}}};
-  if (at.lines.empty() || at.lines[0].file.empty()) return location;
-  json& physical = location["physicalLocation"];
-  physical["artifactLocation"]["uri"] = uri_of(at.lines[0].file);
-  if (at.lines[0].line > 0) physical["region"]["startLine"] = at.lines[0].line;
-  return location;
+bool has_file(const site& at) { return !at.lines.empty() && !at.lines[0].file.empty(); }
+
+json place_of(const source_line& at) {
+  return {{"artifactLocation", {{"uri", uri_of(at.file)}}},
+          {"region", {{"startLine", std::max(at.line, 1)}}}};
 }
 
-json result_of(const finding& what, const settings& chosen) {
-  json shown = json::array(), related = json::array();
+json result_of(const finding& what, const outcome& run) {
+  const settings& chosen = run.settings;
+  // A site's first line is the kernel's own; those below it are often a library's, and so on no pull request.
+  // GitHub rejects a file in which a location has no place, so a site with no line borrows another's, or the program.
+  const auto located = std::ranges::find_if(what.sites.rbegin(), what.sites.rend(), has_file);
+  json shown{{"physicalLocation",
+              place_of(located != what.sites.rend() ? located->lines[0] : source_line{run.program, 1, ""})}};
+  const json borrowed = shown["physicalLocation"];
+  json related = json::array();
   for (const site& each : what.sites) {
-    json location = location_of(each, what, chosen);
-    if (shown.empty() || location.contains("physicalLocation")) shown = json::array({location});
+    json location{{"message", message(actor_text(each, what, chosen))},
+                  {"logicalLocations",
+                   {{{"fullyQualifiedName", each.kernel.empty() ? each.instruction : each.kernel}}}},
+                  {"physicalLocation", has_file(each) ? place_of(each.lines[0]) : borrowed}};
+    if (related.empty() || has_file(each)) shown = location;
     location["id"] = related.size();
     related.push_back(location);
   }
@@ -60,7 +66,7 @@ json result_of(const finding& what, const settings& chosen) {
           {"message", message(fmt::format("{}.{} Replay with {}.", what.summary, fix,
                                           replay_options(chosen, what.seed)))},
           {"occurrenceCount", what.count},
-          {"locations", shown},
+          {"locations", json::array({shown})},
           {"relatedLocations", related}};
 }
 
@@ -74,6 +80,7 @@ json invocation_of(const outcome& result) {
   for (const std::string& each : result.unchecked)
     note("warning", "not checked, but computed on the CPU: " + each);
   for (const std::string& each : result.gaps) note("warning", "not checked: " + each);
+  for (const std::string& each : result.failed_calls) note("note", "a call failed: " + each);
   const bool is_whole = result.refusals.empty() && result.interruption.empty() &&
                         (result.program_status == 0 || !result.findings.empty());
   return {{"executionSuccessful", is_whole},
@@ -87,7 +94,7 @@ std::string to_sarif(const outcome& result) {
   json results = json::array(), rules = json::array();
   std::set<std::string> kinds;
   for (const finding& each : result.findings) {
-    results.push_back(result_of(each, result.settings));
+    results.push_back(result_of(each, result));
     if (kinds.insert(each.kind).second) rules.push_back({{"id", each.kind}});
   }
   const json run{

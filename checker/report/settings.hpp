@@ -35,6 +35,8 @@ struct settings {
   std::vector<suppression> suppressions;
   /// Lasts for all schedules.
   std::string scratch_folder;
+  /// The assembler that counts the registers of kernels that have only PTX. Empty if there is none.
+  std::string ptxas;
 };
 
 }  // namespace checker::report

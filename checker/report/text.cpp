@@ -91,6 +91,8 @@ std::string kernels_text(const outcome& result) {
   if (result.launched_kernels == 0) return "no kernel ran, so none was checked";
   std::string text = fmt::format("{} ran to the end on a simulated sm_{}", counted(result.kernels, "kernel"),
                                  result.settings.arch);
+  if (result.ptx_targets != std::set{result.settings.arch} && !result.ptx_targets.empty())
+    text += fmt::format(", from PTX for compute_{}", fmt::join(result.ptx_targets, " and compute_"));
   if (result.checked_kernels != result.kernels)
     text += fmt::format(", {} checked and {} only run", result.checked_kernels,
                         result.kernels - result.checked_kernels);
@@ -125,19 +127,27 @@ std::string replay_options(const settings& chosen, std::uint64_t seed) {
   return text;
 }
 
-std::string problems_to_text(const outcome& result) {
+std::string findings_to_text(const outcome& result) {
   std::string text;
   for (const finding& each : result.findings) text += finding_text(each, result.settings);
+  return text;
+}
+
+std::string refusals_to_text(const outcome& result) {
+  std::string text;
   for (const std::string& each : result.refusals) text += fmt::format("{}{}\n", prefix, each);
   return text;
 }
 
 std::string to_text(const outcome& result) {
-  std::string text = problems_to_text(result);
+  std::string text = findings_to_text(result);
+  for (const std::string& each : result.failed_calls)
+    text += fmt::format("{}a call failed: {}\n", prefix, each);
   if (!result.unchecked.empty())
     text += fmt::format("{}not checked, but computed on the CPU: {}\n", prefix,
                         fmt::join(result.unchecked, ", "));
   for (const std::string& each : result.gaps) text += fmt::format("{}not checked: {}\n", prefix, each);
+  text += refusals_to_text(result);
   if (!result.interruption.empty()) {
     text += fmt::format("{}{}; {} so far\n", prefix, result.interruption, findings_text(result));
     for (const std::string& each : result.running_kernels) text += fmt::format("  {}\n", each);

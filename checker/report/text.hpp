@@ -6,10 +6,10 @@
 
 namespace checker::report {
 
-/// The findings and the refusals.
-std::string problems_to_text(const outcome& result);
+std::string findings_to_text(const outcome& result);
+std::string refusals_to_text(const outcome& result);
 
-/// Those, what was not checked, and a last line that sums up.
+/// The findings, the failed calls, what was not checked, the refusals, and a last line that sums up.
 std::string to_text(const outcome& result);
 
 /// "thread 3 of block 0 writes it"

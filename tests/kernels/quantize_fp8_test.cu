@@ -137,6 +137,14 @@ TYPED_TEST(quantizing, an_infinity_leaves_the_scale_to_its_finite_neighbours) {
   expect_quantized<__nv_fp8_e4m3, TypeParam>({1, 128}, doubles(128, test::infinity));
 }
 
+__global__ void scale_in_place(float* magnitude) { *magnitude = ww::fp8_scale<__nv_fp8_e4m3>(*magnitude); }
+
+TEST(fp8_scale, of_an_infinity_is_finite) {
+  const device_matrix<float> magnitude(1, 1, {}, {test::infinity});
+  scale_in_place<<<1, 1>>>(magnitude.view().data);
+  EXPECT_TRUE(test::close<float>(magnitude.read(), {FLT_MAX / 448}));
+}
+
 TEST(quantize_fp8, saturates_an_infinity_with_each_kind_of_scale) {
   for (const test::shape& s : {test::shape{2, 5}, {2, 7168}, {1, 70'001}}) {
     doubles x = test::random_values<__half>(s.size(), 1);

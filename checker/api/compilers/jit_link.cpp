@@ -46,7 +46,7 @@ std::string optimised_ptx(const real_library& linker, const link_record& link) {
 
 /// What has no PTX is left out, and a kernel that needs it is refused when it is used.
 void add_ptx_of(process& p, const std::string& code, std::vector<std::string>& modules) try {
-  for (std::string& each : device::ptx_of(code.c_str(), p.model.arch, p.cubins))
+  for (std::string& each : device::read_code(code.c_str(), p.model.arch, p.cubins).modules)
     modules.push_back(std::move(each));
 } catch (const refusal&) {
   return;

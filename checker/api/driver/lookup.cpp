@@ -19,6 +19,9 @@ constexpr exported_name names[] = {
 #undef NAME
 };
 
+/// The newest toolkit whose entry points are all in that list.
+constexpr int newest_known_version = 13050;
+
 /// "cuMemcpyHtoD_v2_ptds" is a form of "cuMemcpyHtoD".
 bool is_form_of(std::string_view name, std::string_view base) {
   return name.substr(0, name.find('_')) == base;
@@ -31,6 +34,24 @@ void* own_symbol(std::string_view name) {
     return dlopen(file.dli_fname, RTLD_NOW | RTLD_NOLOAD);
   }();
   return dlsym(self, std::string(name).c_str());
+}
+
+/// A later toolkit may have given the name other arguments.
+int refuse_unknown_form(const char* name) {
+  return run_call("", [&](process&) {
+    throw refusal(fmt::format(
+        "the program calls {} in the form of a CUDA later than {}.{}, which is the newest that is "
+        "simulated. Use a newer warpwise-check, or an older toolkit",
+        name, newest_known_version / 1000, newest_known_version % 1000 / 10));
+  });
+}
+
+/// Programs look up far more than they call, so only the call is refused.
+template <std::size_t... Places>
+void* refusal_for(const exported_name& which, std::index_sequence<Places...>) {
+  constexpr std::array<int (*)(), sizeof...(Places)> refusals{
+      [] { return refuse_unknown_form(names[Places].name.data()); }...};
+  return reinterpret_cast<void*>(refusals[&which - names]);
 }
 
 CUdriverProcAddressQueryResult find(const char* base, void** function, int version, machine::u64 flags) {
@@ -48,7 +69,10 @@ CUdriverProcAddressQueryResult find(const char* base, void** function, int versi
     result = CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
     if (each.since <= version && (best == nullptr || rank(each) > rank(*best))) best = &each;
   }
-  given(function) = best != nullptr ? own_symbol(best->name) : nullptr;
+  given(function) = best == nullptr ? nullptr
+                    : version > newest_known_version
+                        ? refusal_for(*best, std::make_index_sequence<std::size(names)>())
+                        : own_symbol(best->name);
   return best != nullptr ? CU_GET_PROC_ADDRESS_SUCCESS : result;
 }
 
@@ -75,7 +99,7 @@ void find_for_runtime(process& p, const char* name, void** function, machine::u6
   for (const char* compiler : {"/libnvrtc", "/libnvJitLink", "/libnvvm"}) {
     if (file.find(compiler) != std::string_view::npos) return CUDA_ERROR_NOT_SUPPORTED;
   }
-  return run_call({.is_driver = true}, false, [&](process&) {
+  return run_call("", [&](process&) {
     throw refusal(
         fmt::format("{} asks for the driver's undocumented tables, which are not simulated. NVIDIA's closed "
                     "libraries, such as "

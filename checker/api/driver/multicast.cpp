@@ -63,6 +63,20 @@ void bind_address(process& p, CUmemGenericAllocationHandle handle, u64 offset, u
   bind(p, handle, offset, memory, address - memory->address, bytes);
 }
 
+// From CUDA 13.1 on, the caller names the device, which must be the memory's.
+
+void bind_memory_of(process& p, CUmemGenericAllocationHandle handle, int device, u64 offset,
+                    CUmemGenericAllocationHandle memory, u64 memory_offset, u64 bytes) {
+  require(p.physical_handles.at(memory)->store->device() == p.valid_device(device));
+  bind_memory(p, handle, offset, memory, memory_offset, bytes);
+}
+
+void bind_address_of(process& p, CUmemGenericAllocationHandle handle, int device, u64 offset, u64 address,
+                     u64 bytes) {
+  require(p.mappings.mapped_at(address)->store->device() == p.valid_device(device));
+  bind_address(p, handle, offset, address, bytes);
+}
+
 void unbind(process& p, CUmemGenericAllocationHandle handle, int device, u64 offset, u64 bytes) {
   device::multicast_team& team = team_of(p, handle);
   const auto own = team.bindings.find(p.valid_device(device));
@@ -78,6 +92,8 @@ ENTRY("cuMulticastCreate", create)
 ENTRY("cuMulticastAddDevice", add_device)
 ENTRY("cuMulticastBindMem", bind_memory)
 ENTRY("cuMulticastBindAddr", bind_address)
+ENTRY("cuMulticastBindMem_v2", bind_memory_of)
+ENTRY("cuMulticastBindAddr_v2", bind_address_of)
 ENTRY("cuMulticastUnbind", unbind)
 
 }  // namespace checker::api

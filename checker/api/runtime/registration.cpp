@@ -53,6 +53,7 @@ void pop_configuration(process&, dim3* grid, dim3* block, std::size_t* shared, C
   const cudaLaunchConfig_t& top = configurations.entries[--configurations.size];
   std::tie(*grid, *block, *shared, *on) =
       std::tie(top.gridDim, top.blockDim, top.dynamicSmemBytes, top.stream);
+  this_thread.is_in_chevrons = true;
 }
 
 }  // namespace

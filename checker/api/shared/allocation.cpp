@@ -40,9 +40,8 @@ void free_device(process& p, void* pointer) {
   release<error::invalid_value, memory_kind::device, memory_kind::managed>(p, pointer);
 }
 
-void register_host(process& p, void* pointer, std::size_t bytes, unsigned flags) {
+void register_host(process& p, void* pointer, std::size_t bytes) {
   device::register_host_memory(p, p.current_context(), pointer, bytes);
-  if ((flags & cudaHostRegisterReadOnly) != 0) p.engine.watch.leave_alone(pointer);
 }
 
 void get_device_pointer(process& p, void** on_device, void* on_host) {

@@ -1,14 +1,13 @@
 // Waiting for the current context, its settings, and peer access.
 #include "api/entry.hpp"
+#include "machine/instructions/control.hpp"
 
 namespace checker::api {
 namespace {
 
 std::size_t default_limit(int limit) {
   switch (limit) {
-    case CU_LIMIT_STACK_SIZE: return 1 << 10;
     case CU_LIMIT_PRINTF_FIFO_SIZE: return 1 << 20;
-    case CU_LIMIT_MALLOC_HEAP_SIZE: return 8 << 20;
     case CU_LIMIT_MAX_L2_FETCH_GRANULARITY: return 64;
     default: return 0;
   }
@@ -25,12 +24,27 @@ void synchronise_context(process& p, CUcontext handle) {
 }
 
 void synchronise(process& p) { synchronise_context(p, nullptr); }
+
 void set_limit(process& p, int limit, std::size_t value) {
-  p.current_context().settings.limits[limit] = value;
+  device::context& own = p.current_context();
+  if (limit == CU_LIMIT_STACK_SIZE) {
+    require(value < machine::max_stack_bytes);
+    own.settings.stack_bytes = machine::round_up(value, 16);
+  } else if (limit == CU_LIMIT_MALLOC_HEAP_SIZE) {
+    machine::device_heap& heap = p.engine.context.heaps[own.device];
+    require(!heap.is_in_use, error::invalid_value, "a kernel that calls malloc or free has been launched");
+    heap.resize(value);
+  } else {
+    own.settings.limits[limit] = value;
+  }
 }
 
 void get_limit(process& p, std::size_t* value, int limit) {
-  given(value) = p.current_context().settings.limits.try_emplace(limit, default_limit(limit)).first->second;
+  device::context& own = p.current_context();
+  given(value) = limit == CU_LIMIT_STACK_SIZE ? own.settings.stack_bytes
+                 : limit == CU_LIMIT_MALLOC_HEAP_SIZE
+                     ? p.engine.context.heaps[own.device].size()
+                     : own.settings.limits.try_emplace(limit, default_limit(limit)).first->second;
 }
 
 void set_cache(process& p, int cache) { p.current_context().settings.cache = cache; }

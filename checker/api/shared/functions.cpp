@@ -11,9 +11,8 @@ int attribute_of(const kernel_info& kernel, int attribute) {
   switch (attribute) {
     case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return kernel.max_threads();
     case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: return static_cast<int>(kernel.code.static_shared_bytes);
-    case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES:
-      return kernel.code.routines.empty() ? 0 : static_cast<int>(kernel.code.routines.back().frame_bytes);
-    case CU_FUNC_ATTRIBUTE_NUM_REGS: return machine::device_model::assumed_registers_per_thread;
+    case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: return static_cast<int>(kernel.resources.frame_bytes());
+    case CU_FUNC_ATTRIBUTE_NUM_REGS: return kernel.resources.registers();
     case CU_FUNC_ATTRIBUTE_PTX_VERSION: return kernel.code.target;
     case CU_FUNC_ATTRIBUTE_BINARY_VERSION: return kernel.model.arch;
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: return kernel.max_dynamic_shared();
@@ -72,9 +71,11 @@ void get_attributes(process& p, cudaFuncAttributes* attributes, const void* func
   cudaFuncAttributes& all = given(attributes) = {};
   all.sharedSizeBytes = attribute_of(kernel, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
   all.localSizeBytes = attribute_of(kernel, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
+  // Launchers ask this of every kernel for its other fields, and ptxas would take longer than most kernels run.
+  all.numRegs =
+      device::thread_bound_of(kernel.code) ? kernel.resources.most_registers() : kernel.resources.registers();
   const std::pair<int*, int> fields[] = {
       {&all.maxThreadsPerBlock, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK},
-      {&all.numRegs, CU_FUNC_ATTRIBUTE_NUM_REGS},
       {&all.ptxVersion, CU_FUNC_ATTRIBUTE_PTX_VERSION},
       {&all.binaryVersion, CU_FUNC_ATTRIBUTE_BINARY_VERSION},
       {&all.maxDynamicSharedSizeBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES},
@@ -181,6 +182,8 @@ ENTRY("cuFuncGetModule", get_owner)
 ENTRY("cuKernelGetLibrary", get_owner)
 ENTRY("cuFuncGetParamInfo", get_parameter)
 ENTRY("cuKernelGetParamInfo", get_parameter)
+ENTRY("cuFuncGetParamCount", count_parameters)
+ENTRY("cuKernelGetParamCount", count_parameters)
 ENTRY("cuKernelGetFunction", get_handle)
 ENTRY("cuFuncIsLoaded", is_loaded)
 ENTRY("cuFuncLoad", load)

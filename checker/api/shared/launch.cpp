@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "api/entry.hpp"
+#include "api/failed_calls.hpp"
 #include "device/kernel.hpp"
 #include "ptx/errors.hpp"
 
@@ -16,6 +17,9 @@ template <class Triple>
 extent extent_of(const Triple& sizes) {
   return {{sizes.x, sizes.y, sizes.z}};
 }
+
+/// Attributes that change the limits of one launch. They are newer than the headers that the checker is built with.
+constexpr int portable_cluster_mode = 17, shared_memory_mode = 18;
 
 /// Both interfaces lay attributes out alike.
 launch_request with_attributes(launch_request request, const void* attributes, unsigned count) {
@@ -35,7 +39,12 @@ launch_request with_attributes(launch_request request, const void* attributes, u
         throw refusal(
             "a launch that records an event as it starts is not simulated. Use cudaEventRecord, or run it on "
             "a GPU");
-      default: break;
+      default:
+        if (const int id = each.id;
+            (id == portable_cluster_mode || id == shared_memory_mode) && each.value.pad[0] != 0)
+          throw refusal(
+              "a launch's own mode for cluster size or shared memory is not simulated. Use "
+              "cudaFuncSetAttribute");
     }
   }
   return request;
@@ -75,12 +84,22 @@ std::vector<std::byte> packed_in(void* const* extra, const kernel_info& kernel) 
 
 void launch(process& p, const void* function, const launch_request& request, CUstream handle,
             void** arguments, void** extra = nullptr) {
-  const device::stream_ptr on = p.stream_of(handle);
-  require(this_thread.style.is_driver || on->device() == p.current_device(), error::invalid_handle);
-  require(arguments == nullptr || extra == nullptr);
-  const kernel_info kernel(p, function, on->device());
-  device::launch(p, *on, kernel, request,
-                 extra != nullptr ? packed_in(extra, kernel) : kernel.pack(arguments));
+  const bool returns_error = !std::exchange(this_thread.is_in_chevrons, false);
+  try {
+    const device::stream_ptr on = p.stream_of(handle);
+    require(this_thread.style.is_driver || on->device() == p.current_device(), error::invalid_handle,
+            "its stream is of another device");
+    require(arguments == nullptr || extra == nullptr);
+    const kernel_info kernel(p, function, on->device());
+    device::launch(p, *on, kernel, request,
+                   extra != nullptr ? packed_in(extra, kernel) : kernel.pack(arguments));
+    if (p.ptx_targets.insert(kernel.code.target).second) p.folder.note_target(kernel.code.target);
+  } catch (const device::failure& failure) {
+    const device::device_symbol* kernel = p.code.find(function, true);
+    note_failed_launch(p, kernel != nullptr ? machine::demangle(kernel->name) : "an unknown kernel", failure,
+                       returns_error);
+    throw;
+  }
 }
 
 template <bool Cooperative>

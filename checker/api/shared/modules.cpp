@@ -50,7 +50,7 @@ void load_library_with_logs(process& p, binary** library, const char* source, co
   Load(p, library, source);
 }
 
-std::string read_code(const char* path) {
+std::string read_file(const char* path) {
   const std::ifstream file(&given(path), std::ios::binary);
   require(file.is_open(), error::file_not_found);
   std::ostringstream bytes;
@@ -62,7 +62,7 @@ std::string read_code(const char* path) {
 
 template <auto Load>
 void load_file(process& p, binary** loaded, const char* path) {
-  Load(p, loaded, read_code(path).c_str());
+  Load(p, loaded, read_file(path).c_str());
 }
 
 void unload(process& p, const void* library) { p.code.remove_binary(p.code.binary_at(library)); }
@@ -112,12 +112,12 @@ void add_to_link(process& p, CUlinkState link, CUjitInputType, const char* code,
   device::expect_whole(copy, "a part of a link");
   // An archive, such as the device runtime, has no PTX; a kernel that calls into one is refused when it is launched.
   if (copy.starts_with("!<arch>")) return;
-  for (std::string& each : device::ptx_of(copy.c_str(), p.model.arch, p.cubins))
+  for (std::string& each : device::read_code(copy.c_str(), p.model.arch, p.cubins).modules)
     modules.push_back(std::move(each));
 }
 
 void add_file_to_link(process& p, CUlinkState link, CUjitInputType type, const char* path) {
-  const std::string code = read_code(path);
+  const std::string code = read_file(path);
   add_to_link(p, link, type, code.data(), code.size());
 }
 

@@ -116,22 +116,26 @@ u64 fail_assertion(const caller& from) {
 }
 
 u64 allocate(const caller& from) {
-  if (from.arguments[0] == 0) return 0;
-  const allocation* memory =
-      from.w.context.memory.allocate(memory_kind::device, from.arguments[0], from.w.launch.device);
-  return memory != nullptr ? memory->address() : 0;
+  const u64 bytes = from.arguments[0];
+  device_heap& heap = from.w.context.heaps[from.w.launch.device];
+  if (bytes == 0 || !heap.has_room_for(bytes)) return 0;
+  const allocation* memory = from.w.context.memory.allocate(memory_kind::device, bytes, from.w.launch.device);
+  if (memory == nullptr) return 0;
+  heap.add(memory->address(), bytes);
+  return memory->address();
 }
 
 u64 release(const caller& from) {
   const u64 address = from.arguments[0];
   if (address == 0) return 0;
-  const allocation* memory = from.w.context.memory.find(address);
-  if (memory == nullptr || memory->address() != address || memory->kind() != memory_kind::device) {
+  device_heap& heap = from.w.context.heaps[from.w.launch.device];
+  if (!heap.holds(address)) {
     raise_fault(from.w, from.lane, "bad-call", "calls free",
                 fmt::format("a free of {:#x}, which is no live result of malloc", address),
                 "free each pointer once, and pass the pointer that malloc gave");
   }
-  from.w.context.memory.release(*memory);
+  heap.remove(address);
+  from.w.context.memory.release(*from.w.context.memory.find(address));
   return 0;
 }
 
@@ -158,6 +162,7 @@ action call_builtin(decoder& d, std::string_view name, const call_site& site) {
   }
   d.require(site.arguments.size() == found->arguments);
   d.communicates();
+  if (found->run == allocate || found->run == release) d.linker.result.uses_heap = true;
   return [site, run = found->run](warp& w, lane_mask lanes) {
     for_each_lane(lanes, [&](int lane) {
       std::byte* frame = w.stack(lane).memory.data() + w.values(site.frame_pointer)[lane];

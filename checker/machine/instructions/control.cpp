@@ -100,6 +100,19 @@ u32 grow_stack(warp& w, int lane, u64 bytes, u64 alignment) {
   return static_cast<u32>(start);
 }
 
+/// Counts what a GPU's stack would gain. Its frames are ptxas's, and hold other things than the simulator's.
+void grow_gpu_stack(warp& w, int lane, u64 bytes, bool is_unforeseen) {
+  call_stack& stack = w.stack(lane);
+  stack.gpu_bytes += bytes;
+  stack.is_unforeseen = stack.is_unforeseen || is_unforeseen;
+  const u64 needed = w.launch.frames.back() + stack.gpu_bytes;
+  if (!stack.is_unforeseen || needed <= w.launch.stack_limit) return;
+  raise_fault(
+      w, lane, "stack-overflow", "needs more stack",
+      fmt::format("a thread needs {} bytes of stack, but a GPU gives it {}", needed, w.launch.stack_limit),
+      "check that the recursion ends, and raise cudaLimitStackSize with cudaDeviceSetLimit");
+}
+
 std::vector<u64> save_registers(warp& w, int lane, const routine& of) {
   std::vector<u64> saved;
   saved.reserve(of.register_count + of.predicate_count);
@@ -134,7 +147,8 @@ u32 enter(warp& w, int lane, const call_site& site, u32 routine_index) {
   }
   call_stack& stack = w.stack(lane);
   const u64 caller_frame = w.values(site.frame_pointer)[lane];
-  call_stack::frame frame{routine_index, w.next_pc(), static_cast<u32>(stack.memory.size()), {}, {}};
+  call_stack::frame frame{routine_index,   w.next_pc(), static_cast<u32>(stack.memory.size()),
+                          stack.gpu_bytes, {},          {}};
   const u32 start = grow_stack(w, lane, callee.frame_bytes + call_overhead, callee.frame_alignment);
   for (const placement each : site.results) frame.results.push_back(in_frame(caller_frame, each));
   for (std::size_t i = 0; i < site.arguments.size(); ++i) {
@@ -142,8 +156,9 @@ u32 enter(warp& w, int lane, const call_site& site, u32 routine_index) {
                   in_frame(caller_frame, site.arguments[i]));
   }
   const auto is_callee = [&](const call_stack::frame& each) { return each.routine == routine_index; };
-  if (std::any_of(stack.frames.rbegin(), stack.frames.rend(), is_callee))
-    frame.saved = save_registers(w, lane, callee);
+  const bool recurses = std::any_of(stack.frames.rbegin(), stack.frames.rend(), is_callee);
+  if (!w.launch.frames.empty()) grow_gpu_stack(w, lane, w.launch.frames[routine_index], recurses);
+  if (recurses) frame.saved = save_registers(w, lane, callee);
   stack.frame_bytes += bytes_kept_for(frame);
   stack.frames.push_back(std::move(frame));
   count_stack(w, lane);
@@ -163,6 +178,7 @@ u32 leave(warp& w, int lane) {
   }
   if (!frame.saved.empty()) restore_registers(w, lane, callee, frame.saved);
   stack.memory.resize(frame.caller_stack_bytes);
+  stack.gpu_bytes = frame.caller_gpu_bytes;
   stack.frame_bytes -= bytes_kept_for(frame);
   count_stack(w, lane);
   if (stack.frames.empty() && stack.frames.capacity() * sizeof frame > free_stack_bytes) {
@@ -214,9 +230,12 @@ action call(decoder& d) {
 action allocate_on_stack(decoder& d) {
   d.take_type();
   const u64 alignment = std::max<u64>(d.operand_count() > 2 ? d.immediate(2) : 0, 16);
+  d.linker.result.has_dynamic_stack = true;
   return [alignment, result = d.output(0), size = d.input(1)](warp& w, lane_mask lanes) {
     for_each_lane(lanes, [&](int lane) {
-      w.values(result)[lane] = grow_stack(w, lane, static_cast<u32>(w.values(size)[lane]), alignment);
+      const auto bytes = static_cast<u32>(w.values(size)[lane]);
+      if (!w.launch.frames.empty()) grow_gpu_stack(w, lane, bytes, true);
+      w.values(result)[lane] = grow_stack(w, lane, bytes, alignment);
     });
   };
 }
@@ -233,9 +252,11 @@ action restore_stack(decoder& d) {
   return [top = d.input(0), own = d.layout.routine](warp& w, lane_mask lanes) {
     const routine& function = w.launch.program.routines[own];
     for_each_lane(lanes, [&](int lane) {
-      std::vector<std::byte>& memory = w.stack(lane).memory;
+      call_stack& stack = w.stack(lane);
       const u64 frame_end = w.values(function.frame_pointer)[lane] + function.frame_bytes;
-      memory.resize(std::clamp<u64>(static_cast<u32>(w.values(top)[lane]), frame_end, memory.size()));
+      const u64 kept = std::clamp<u64>(static_cast<u32>(w.values(top)[lane]), frame_end, stack.memory.size());
+      stack.gpu_bytes -= std::min(stack.gpu_bytes, stack.memory.size() - kept);
+      stack.memory.resize(kept);
     });
   };
 }

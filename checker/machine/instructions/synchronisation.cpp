@@ -109,12 +109,21 @@ action sleep(decoder& d) {
   };
 }
 
-/// Simulated registers never run out.
 action set_register_count(decoder& d) {
-  d.take_one({"inc", "dec"});
-  d.require(d.take("sync") && d.take("aligned"));
+  const bool grows = d.take_one({"inc", "dec"}) == 0;
   d.take_type();
-  return no_effect();
+  d.linker.result.sets_register_count = true;
+  const auto what = std::make_shared<meeting>();
+  what->kind = std::bit_cast<u64>(&d.source);
+  what->hold = [grows, count = static_cast<int>(d.immediate(0))](warp& w, lane_mask) {
+    w.block.pool_of_registers->request(w, count, grows);
+  };
+  d.require(d.take("sync") && d.take("aligned"));
+  return [what](warp& w, lane_mask lanes) {
+    per_lane<u64> whole_warp;
+    whole_warp.fill(all_lanes);
+    if (w.block.pool_of_registers) attend(w, lanes, *what, whole_warp);
+  };
 }
 
 constexpr family families[] = {{"bar", barrier},

@@ -5,7 +5,7 @@ import re
 from types import ModuleType
 from typing import Any
 
-from .runtime import library
+from .runtime import library, relying_on
 
 INLINE_ASM = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
 LOCATION = re.compile(r"^\s*\.loc\s.*$", re.MULTILINE)
@@ -25,8 +25,10 @@ def adapt_triton(compiler: ModuleType) -> None:
     @functools.wraps(build)
     def build_and_remember(kernel: Any, *args: Any, **kwargs: Any) -> None:
         build(kernel, *args, **kwargs)
-        if "cubin" in kernel.asm and "ptx" in kernel.asm:
-            library.warpwise_remember_ptx(kernel.asm["cubin"], tidy_triton_ptx(kernel.asm["ptx"]).encode())
+        with relying_on("triton"):
+            stages = kernel.asm
+        if "cubin" in stages and "ptx" in stages:
+            library.warpwise_remember_ptx(stages["cubin"], tidy_triton_ptx(stages["ptx"]).encode())
 
     compiler.CompiledKernel.__init__ = build_and_remember
 

@@ -13,10 +13,33 @@ from types import ModuleType
 ADAPTERS = {
     "torch": ("pytorch", "adapt"),
     "torch.utils.cpp_extension": ("compilers", "adapt_extensions"),
+    "cupy": ("pools", "adapt_cupy"),
     "cupy.cuda.compiler": ("compilers", "adapt_cupy"),
     "triton.compiler.compiler": ("compilers", "adapt_triton"),
     "numba.cuda.dispatcher": ("compilers", "adapt_numba"),
 }
+
+# If a package has moved one of those modules, its adapter would never be called. So the module is looked for once
+# the package is there.
+EXPECTED_IN = {
+    "cupy": "cupy.cuda.compiler",
+    "triton": "triton.compiler.compiler",
+    "numba.cuda": "numba.cuda.dispatcher",
+}
+
+
+def adapt(module: ModuleType, name: str) -> None:
+    # Only now, since these load the simulator.
+    from . import lines, runtime
+
+    lines.start()
+    with runtime.relying_on(name.partition(".")[0]):
+        expected = EXPECTED_IN.get(name)
+        if expected and expected not in sys.modules and importlib.util.find_spec(expected) is None:
+            raise ModuleNotFoundError(f"there is no module {expected}")
+        if name in ADAPTERS:
+            file, function = ADAPTERS[name]
+            getattr(importlib.import_module(f"{__package__}.{file}"), function)(module)
 
 
 class Watcher:
@@ -26,7 +49,7 @@ class Watcher:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in ADAPTERS or name in self.searching:
+        if (name not in ADAPTERS and name not in EXPECTED_IN) or name in self.searching:
             return None
         self.searching.add(name)
         try:
@@ -39,8 +62,7 @@ class Watcher:
 
         def execute_and_adapt(module: ModuleType) -> None:
             execute(module)
-            file, function = ADAPTERS[name]
-            getattr(importlib.import_module(f"{__package__}.{file}"), function)(module)
+            adapt(module, name)
 
         spec.loader.exec_module = execute_and_adapt  # type: ignore[method-assign]
         return spec

@@ -11,14 +11,15 @@ import functools
 import os
 import warnings
 from collections.abc import Iterator
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
-from . import tensors
-from .runtime import expect_success, library, refuse
+from . import pools, tensors
+from .runtime import expect_success, library, refuse, relying_on
 
 CPU = torch.device("cpu")
 
@@ -30,6 +31,12 @@ KERNEL_FREE = {
 
 # They have no CUDA version of their own, but choose kernels by the device.
 CHOOSING_BY_DEVICE = ("aten::convolution", "aten::convolution_backward")
+
+# The private names that are used only once an operator runs, where the program could catch the error.
+PRIVATE_NAMES = (
+    "_C._cuda_getCurrentRawStream", "_C._set_conj", "_C._set_neg", "_C.DispatchKey.CompositeExplicitAutograd",
+    "ops.aten.copy_.default._op_dk", "ops.aten.copy_.default._schema",
+)  # fmt: skip
 
 # Registrations last as long as this does.
 _registrations: list[torch.library.Library] = []
@@ -172,6 +179,29 @@ def replace_operators() -> None:
             _registrations[0].m.impl(operator.name(), "CUDA", function)
 
 
+def start() -> None:
+    with relying_on("torch"):
+        attrgetter(*PRIVATE_NAMES)(torch)
+        replace_operators()
+        pools.watch_pytorch(torch)
+
+
+def refuse_device_profiles() -> None:
+    """CUPTI cannot run here, and ends the process if it is started."""
+    profile = torch.autograd.profiler.profile
+    prepare = profile._prepare_trace
+
+    @functools.wraps(prepare)
+    def prepare_on_cpu(self: Any) -> None:
+        if torch.profiler.ProfilerActivity.CUDA in self.kineto_activities:
+            raise refuse(
+                "torch.profiler cannot time simulated kernels. Pass activities=[ProfilerActivity.CPU], or skip this"
+            )
+        prepare(self)
+
+    profile._prepare_trace = prepare_on_cpu
+
+
 def adapt(_: ModuleType) -> None:
     if torch.version.cuda is None:
         return
@@ -182,4 +212,5 @@ def adapt(_: ModuleType) -> None:
     torch.backends.cuda.enable_flash_sdp(False)
     torch.backends.cuda.enable_mem_efficient_sdp(False)
     torch.backends.cuda.enable_cudnn_sdp(False)
-    torch.cuda._lazy_call(replace_operators)
+    refuse_device_profiles()
+    torch.cuda._lazy_call(start)

@@ -17,9 +17,9 @@ USUAL = ("-cudart=shared", "-lineinfo", "-arch=compute_80")
 
 
 @functools.cache
-def build(*flags):
+def build(*flags, source=SOURCE):
     program = Path(FOLDER.name, f"program{build.cache_info().currsize}")
-    output_of(NVCC, *flags, SOURCE, "-o", program.name, folder=program.parent)
+    output_of(NVCC, *flags, source, "-o", program.name, folder=program.parent)
     return str(program)
 
 

@@ -53,7 +53,9 @@ class Command(CommandTest):
         for name, status in {"libnvidia-ml.so.1": 1, "libnvidia-other.so.1": 0}.items():
             library = Path(FOLDER.name, name)
             subprocess.run(["cc", "-shared", "-x", "c", "/dev/null", "-o", library], check=True)
-            result = check(sys.executable, "-c", f"import ctypes; ctypes.CDLL({str(library)!r})")
+            result = check(
+                "--allow-unchecked", sys.executable, "-c", f"import ctypes; ctypes.CDLL({str(library)!r})"
+            )
             self.expect(result, status, "OSError" if status else "no findings")
 
     def test_numbers_are_decimal(self):

@@ -99,7 +99,6 @@ class Endings(CommandTest):
         self.expect(result, 0, "2 kernels ran .*, 1 checked and 1 only run")
         self.assertEqual((self.written("kernels"), self.written("checked_kernels")), (2, 1))
         self.expect(check("--no-check", self.program), 0, "0 checked and 1 only run")
-        self.expect(check("true"), 0, "no kernel ran")
 
     def test_a_child_that_outlives_the_program_is_waited_for(self):
         for script in ('(sleep 0.3; "$0" race) & exit 0', """setsid -f sh -c 'sleep 0.3; "$0" race' "$0" """):
@@ -177,7 +176,7 @@ class Endings(CommandTest):
     def test_a_caller_that_holds_the_file_open_gets_each_report(self):
         self.report.touch()
         with self.report.open() as held:
-            for program, status in (("true", 0), ("false", 1)):
+            for program, status in ((self.program, 0), ("false", 1)):
                 check("--json", self.report, program)
                 held.seek(0)
                 self.assertEqual(json.load(held)["exit_status"], status)
@@ -188,7 +187,9 @@ class Endings(CommandTest):
         link.symlink_to(self.report)
         self.expect(check("--json", link, "false"), 1, "status 1")
         self.assertEqual((link.is_symlink(), self.written("exit_status")), (True, 1))
-        self.assertEqual(json.loads(check("--json", "/dev/stdout", "true").stdout)["exit_status"], 0)
+        self.assertEqual(
+            json.loads(check("--no-check", "--json", "/dev/stdout", "true").stdout)["exit_status"], 0
+        )
 
 
 if __name__ == "__main__":

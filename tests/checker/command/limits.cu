@@ -165,6 +165,7 @@ int main(int, char** argv) {
   if (name == "spaced") touch<<<100, 200>>>(zeros<char>(20'000 * 511), 511);
   if (name == "add") add_in_two_steps(10'000'000);
   if (name == "greedy") mix<<<1 << 18, 256>>>(zeros<float>(1 << 26), zeros<float>(1 << 26), 1 << 26);
+  if (name.find("recursion") == 0 || name == "deep") cudaDeviceSetLimit(cudaLimitStackSize, 400 << 10);
   if (name == "recursion") recurse<<<2, 1024>>>(tries, 101, 2, false);
   if (name == "recursion-in-step") recurse<<<2, 1024>>>(tries, 101, 2, true);
   if (name == "deep") recurse<<<4, 1024>>>(tries, 600, 1, false);

@@ -92,13 +92,11 @@ class Limits(unittest.TestCase):
         self.expect(run("lucky", limits=[(resource.RLIMIT_FSIZE, 700)]), 69, "results were lost.*TMPDIR")
         self.expect(run("lucky", limits=[(resource.RLIMIT_FSIZE, 10)]), 69, "cannot use .*TMPDIR")
 
-    def test_what_is_not_watched_is_said(self):
+    def test_host_races_without_debug_information(self):
         self.expect(run("host-race"), 66, r"the host writes it, at limits\+0x.*\n.*build with -g")
         self.expect(run("host-race", "--ignore=host-race"), 0, "no findings")
-        for name, gap in [("partly-registered", "only partly registered"), ("busy-host", "the first 16384")]:
-            result = run(name)
-            self.expect(result, 0, f"not checked: .*{gap}")
-            self.assertIn(gap, result.report["gaps"][0])
+        for name in ["partly-registered", "busy-host"]:
+            self.expect(run(name), 66, "host-race: the host writes")
 
     def test_seed_replays_under_load(self):
         def stall(group):

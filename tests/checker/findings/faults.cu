@@ -103,9 +103,12 @@ __device__ __noinline__ int descend(int depth, int step) {
 
 __global__ void recurse(int* out, int step) { *out = descend(101, step); }
 
-// FINDING stack-overflow: more than 512 KiB
+// FINDING stack-overflow: but a GPU gives it 8192
 // ADVICE the recursion ends
-SCENARIO(endless_recursion) { recurse<<<1, 1>>>(zeros(1), fixed ? 1 : 2); }
+SCENARIO(endless_recursion) {
+  check(cudaDeviceSetLimit(cudaLimitStackSize, 8192));
+  recurse<<<1, 1>>>(zeros(1), fixed ? 1 : 2);
+}
 
 __device__ int answer() { return 42; }
 

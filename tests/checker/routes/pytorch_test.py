@@ -6,6 +6,7 @@ import re
 import sys
 import unittest
 from pathlib import Path
+from xml.etree import ElementTree
 
 from routes import HERE, KERNEL, Route, racing_lines
 from toolkit import output_of
@@ -38,7 +39,7 @@ class PyTorch(Route):
 
     def test_what_was_computed_on_the_cpu_is_listed(self):
         script = "import torch; x = torch.eye(2, device='cuda'); print((x @ x).tolist())"
-        result = self.check("--json", "report.json", PYTHON, "-c", script)
+        result = self.check("--allow-unchecked", "--json", "report.json", PYTHON, "-c", script)
         self.expect(result, 0, r"(?s)\[\[1.0, 0.0\], \[0.0, 1.0\]\].*not checked.*aten::eye, aten::mm")
         self.assertEqual(
             json.loads((self.folder / "report.json").read_text())["unchecked"], ["aten::eye", "aten::mm"]
@@ -50,12 +51,42 @@ class PyTorch(Route):
             "{}\nwith other: x += 1"
         )
         waiting = script.format("other.wait_stream(torch.cuda.current_stream())")
-        self.expect(self.check(PYTHON, "-c", waiting), 0, "no findings")
+        self.expect(self.check("--allow-unchecked", PYTHON, "-c", waiting), 0, "no findings")
         self.expect(self.check(PYTHON, "-c", script.format("")), 66, "data-race")
 
     def test_ordinary_tests(self):
         result = self.check(PYTHON, "-m", "pytest", "-p", "no:cacheprovider", HERE / "with_operators.py")
         self.expect(result, 0, r"(?s)\d+ passed.*no findings")
+
+    def expect_problems_of_tensors(self, setting, only=""):
+        """Runs with_tensors.py."""
+        script = HERE / "with_tensors.py"
+        arguments = ["-p", "no:cacheprovider", "--junitxml=tests.xml", "-k", only, script]
+        result = self.check("env", *setting, PYTHON, "-m", "pytest", *arguments)
+        self.expect(result, 69 if not only else 66, r"\d+ failed, \d+ passed")
+        marked = {text.rpartition("# ")[2]: i for i, text in enumerate(script.read_text().splitlines(), 1)}
+        for case in ElementTree.parse(self.folder / "tests.xml").iter("testcase"):
+            name = case.get("name")
+            shown = "".join(each.text for each in case if each.tag in ("failure", "error"))
+            kind, _, mark = name.partition("_finds_")[2].partition("__")
+            with self.subTest(name):
+                expected = "torch.profiler cannot" if "refused" in name else kind.replace("_", "-") or "^$"
+                self.assertRegex(shown, expected)
+                if mark in marked:
+                    self.assertRegex(
+                        shown, rf"(bytes, allocated at|the host writes.*\n +at) {script}:{marked[mark]}\b"
+                    )
+
+    def test_each_tensor_has_bounds_a_lifetime_and_contents(self):
+        self.expect_problems_of_tensors([])
+
+    def test_tensors_with_the_allocators_other_settings(self):
+        for setting in (
+            "PYTORCH_NO_CUDA_MEMORY_CACHING=1",
+            "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True",
+        ):
+            with self.subTest(setting):
+                self.expect_problems_of_tensors([setting], only="out_of_bounds or unwritten or after_a_fault")
 
     def test_our_own_operators(self):
         package = self.folder / "package"

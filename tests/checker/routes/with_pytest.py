@@ -55,6 +55,11 @@ def test_finds_out_of_bounds():
     cupy.cuda.Device().synchronize()
 
 
+def test_finds_out_of_bounds__past_an_array_of_the_pool():
+    short, _ = cupy.zeros(63, cupy.int32), cupy.zeros(64, cupy.int32)
+    ROTATE((1,), (64,), (short, cupy.int32(1)))
+
+
 def test_clean_after_a_fault():
     assert rotate(True)[0] == 1
 

@@ -54,6 +54,7 @@ class HostGaps(unittest.TestCase):
             with self.subTest(name):
                 report, text = run(SCENARIOS, name, "wrong")
                 self.assertEqual([gap in each for each in report["gaps"]], [True], text)
+                self.assertEqual(report["exit_status"], 69, text)
                 self.assertEqual(run(SCENARIOS, name, "fixed")[0]["gaps"], [])
 
     def test_crash_ends_the_program(self):

@@ -1,0 +1,21 @@
+// What a program's own pool allocator tells the checker, and how the host's work is held to its pieces.
+#pragma once
+
+#include "device/platform.hpp"
+
+namespace checker::device {
+
+/// These do nothing with --no-check. The first throws `refusal` for a piece that is not inside one allocation.
+void add_piece(platform& p, machine::u64 address, machine::u64 bytes, std::string name, bool is_captured,
+               bool keeps_contents);
+void free_piece(platform& p, machine::u64 address);
+
+/// For a kernel that is being launched, or captured, with these parameters.
+machine::pool_view view_for(platform& p, const stream& on, const machine::program& kernel,
+                            std::span<const std::byte> parameters);
+
+/// For a copy or a memset that is about to be submitted. Reports it if it strays from a piece, and makes it prepare
+/// the pieces that it uses.
+void hold_to_pieces(platform& p, memory_call& call);
+
+}  // namespace checker::device

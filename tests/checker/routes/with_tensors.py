@@ -1,0 +1,152 @@
+"""Tests for pytorch_test.py to run. The name of each says what kind of finding it causes, and a comment marks the line
+that the finding must name."""
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def fill(target, shift, COUNT: tl.constexpr):
+    tl.store(target + shift + tl.arange(0, COUNT), 1.0)
+
+
+@triton.jit
+def double(target, source, COUNT: tl.constexpr):
+    places = tl.arange(0, COUNT)
+    tl.store(target + places, 2 * tl.load(source + places))
+
+
+class Pointer:
+    """What a kernel keeps of a tensor."""
+
+    dtype = torch.float32
+
+    def __init__(self, tensor):
+        self.address = tensor.data_ptr()
+
+    def data_ptr(self):
+        return self.address
+
+
+def test_finds_out_of_bounds__in_the_rounding():
+    values = torch.zeros(100, device="cuda")  # in_the_rounding
+    fill[(1,)](values, 0, 128)
+
+
+def test_finds_out_of_bounds__where_the_neighbour_would_be():
+    first = torch.zeros(128, device="cuda")  # where_the_neighbour_would_be
+    second = torch.zeros(128, device="cuda")
+    fill[(1,)](first, 1, 128)
+    assert second.sum() == 0
+
+
+def test_finds_out_of_bounds__in_a_large_temporary():
+    fill[(1,)](torch.empty(1 << 20, device="cuda"), (1 << 20) - 127, 128)  # in_a_large_temporary
+
+
+def test_finds_out_of_bounds__far_away():
+    values = torch.zeros(4, device="cuda")
+    fill[(1,)](values, 1 << 28, 128)
+    torch.cuda.synchronize()
+
+
+def test_clean_after_a_fault():
+    values = torch.ones(128, device="cuda")
+    double[(1,)](values, values.clone(), 128)
+    assert values.sum() == 256
+
+
+def test_finds_use_after_free__of_a_temporary():
+    dangling = Pointer(torch.zeros(128, device="cuda"))  # of_a_temporary
+    fill[(1,)](dangling, 0, 128)
+
+
+def test_finds_unwritten_global__in_reused_memory():
+    target = torch.empty(128, device="cuda")
+    torch.ones(128, device="cuda")
+    source = torch.empty(128, device="cuda")  # in_reused_memory
+    source[:100] = 1
+    double[(1,)](target, source, 128)
+
+
+def use_on_another_stream(records):
+    other, target = torch.cuda.Stream(), torch.empty(128, device="cuda")
+    source = torch.ones(128, device="cuda")
+    other.wait_stream(torch.cuda.current_stream())
+    with other:
+        double[(1,)](target, source, 128)
+    if records:
+        source.record_stream(other)
+    del source
+    torch.zeros(128, device="cuda")
+    torch.cuda.synchronize()
+    return target
+
+
+def test_finds_data_race__without_record_stream():
+    use_on_another_stream(records=False)
+
+
+def test_clean_with_record_stream():
+    assert use_on_another_stream(records=True).sum() == 256
+
+
+def capture_doubling(source):
+    double[(1,)](torch.empty_like(source), source, 128)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        temporary, target = torch.empty_like(source), torch.empty_like(source)
+        double[(1,)](temporary, source, 128)
+        double[(1,)](target, temporary, 128)
+        del temporary
+    return graph, target
+
+
+def test_clean_graph_with_a_temporary():
+    source = torch.ones(128, device="cuda")
+    graph, target = capture_doubling(source)
+    graph.replay()
+    graph.replay()
+    assert target.sum() == 512
+
+
+def test_finds_use_after_free__of_a_graphs_input():
+    graph, _ = capture_doubling(torch.ones(128, device="cuda"))  # of_a_graphs_input
+    graph.replay()
+
+
+def test_clean_buffer_from_the_allocator():
+    buffer = Pointer(torch.empty(0))
+    buffer.address = torch.cuda.caching_allocator_alloc(512)
+    fill[(1,)](buffer, 0, 128)
+    torch.cuda.caching_allocator_delete(buffer.address)
+
+
+def test_clean_want_of_memory():
+    with pytest.raises(torch.OutOfMemoryError):
+        torch.empty(1 << 40, device="cuda")
+
+
+def test_finds_host_race__under_a_copy():
+    pinned = torch.ones(512).pin_memory()
+    pinned.cuda(non_blocking=True)
+    pinned.mul_(3)  # under_a_copy
+    torch.cuda.synchronize()
+
+
+def test_clean_after_a_host_race():
+    values = torch.ones(128).cuda()
+    double[(1,)](values, values.clone(), 128)
+    assert values.sum().item() == 256
+
+
+def test_refused_profile():
+    with torch.profiler.profile():
+        torch.ones(4, device="cuda")
+
+
+def test_clean_profile_of_the_cpu():
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]):
+        assert torch.ones(4, device="cuda").sum() == 4
