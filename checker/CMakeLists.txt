@@ -131,6 +131,10 @@ add_dependencies(warpwise-check warpwise-runtime warpwise-alias warpwise-loader)
 # Their time goes into the headers that all their files share.
 set_target_properties(checker_analysis checker_device checker_host checker_machine checker_report
   warpwise-check PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
+# A run spends almost none of its time in these, and they build in half the time with less optimisation.
+foreach(part IN ITEMS checker_report warpwise-check warpwise-runtime)
+  target_compile_options(${part} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
 # These use the same private names.
 file(GLOB instruction_sources machine/instructions/*.cpp)
 set_property(SOURCE ${instruction_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)

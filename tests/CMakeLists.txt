@@ -7,9 +7,11 @@ else()
 endif()
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
-add_library(kernel_test_main STATIC support/main.cpp)
+add_library(kernel_test_main STATIC support/main.cpp kernels/references.cu)
+set_property(TARGET kernel_test_main PROPERTY CUDA_ARCHITECTURES 75-virtual)
+set_property(SOURCE kernels/references.cu PROPERTY COMPILE_OPTIONS -Xcompiler=-O2)
 target_include_directories(kernel_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(kernel_test_main PUBLIC GTest::gtest CUDA::cudart)
+target_link_libraries(kernel_test_main PUBLIC GTest::gtest CUDA::cudart warpwise::warpwise)
 
 include(support/add_tests.cmake)
 
@@ -51,7 +53,7 @@ add_kernel_test(exchange/exchange_test.cu JOIN primitives ARCHITECTURES 75 90 OP
 # The tests with `--ignore trap` make kernels trap on purpose, and check that they did.
 add_kernel_test(core/assert_test.cu OPTIONS --ignore trap)
 add_kernel_test(exchange/multimem_test.cu ARCHITECTURES 90 OPTIONS --devices 3)
-add_kernel_test(tile/copy_tile_test.cu ARCHITECTURES 75 90a)
+add_kernel_test(tile/copy_tile_test.cu ARCHITECTURES 75 90a OPTIONS --ignore trap)
 add_kernel_test(tile/misuse_test.cu ARCHITECTURES 90a OPTIONS --ignore trap)
 add_kernel_test(tile/tile_pipeline_test.cu ARCHITECTURES 80 90a OPTIONS --schedules 3)
 warpwise_add_program(portable_pipeline_test SOURCES tile/tile_pipeline_test.cu ARCHITECTURES 90-virtual)

@@ -22,6 +22,8 @@ using machine::u64;
 constexpr u64 accesses_per_catch_up = 64;
 /// Whole pages are handed over after this many accesses beside a kernel that cannot finish.
 constexpr u64 most_accesses_beside_kernel = 16'384;
+/// Beside such a kernel, a page on which the host has used fewer addresses may hold its flags, so it stays watched.
+constexpr std::size_t least_addresses_of_busy_page = 16;
 /// After these, a line of the host's has nothing new to show.
 constexpr u64 most_races_of_site = 64;
 
@@ -109,14 +111,12 @@ void host_watch::note_gaps() {
   }
   if (guard_.has_failed())
     note_gap(
-        "the host's own accesses, since the system would not close its pages one by one. Avoid huge pages, "
-        "and "
-        "register fewer pieces of memory");
+        "the host's own accesses, since the system would not close its pages one by one. "
+        "Avoid huge pages, and register fewer pieces of memory");
   if (engine_.checks->hosts().has_met_unseen_accesses())
     note_gap(
         "the host's own accesses to a page that it used heavily while unfinished work used that page too. "
-        "Give the "
-        "host's data pages of its own");
+        "Give the host's data pages of its own");
 }
 
 bool host_watch::is_quiet() { return !engine_.work.has_device_work() && engine_.checks->is_settled(); }
@@ -142,6 +142,7 @@ void host_watch::close_pages() {
   if (std::exchange(tasks_seen_, work.submitted()) != work.submitted()) {
     polls_.forget_reads();
     remembered_ = 0;
+    addresses_by_page_.clear();
     host::absence::pauses_of_this_thread() = {};
     pages_to_spend_ += pages_earned_by_task;
     take_pages_back();
@@ -290,6 +291,11 @@ bool host_watch::hand_page_over(const access& made) {
   if (remembered_ < (is_beside_kernel ? most_accesses_beside_kernel : accesses_per_catch_up) ||
       !engine_.work.has_device_work() || split_pages_.contains(page.address) || targets_.overlaps(page))
     return false;
+  if (is_beside_kernel) {
+    std::set<u64>& used = addresses_by_page_[page.address];
+    if (used.size() < least_addresses_of_busy_page) used.insert(made.bytes.address);
+    if (used.size() < least_addresses_of_busy_page) return false;
+  }
   analysis::host_rules& rules = engine_.checks->hosts();
   if (rules.is_in_conflict(page.address, page.bytes, made.writes)) return false;
   remember(rules.site_of_unseen(made.writes), {page, made.writes});

@@ -100,6 +100,7 @@ class host_watch {
   u64 remembered_ = 0;
   /// See `hand_page_over`.
   std::vector<host::byte_span> handed_over_;
+  std::map<u64, std::set<u64>> addresses_by_page_;
   /// The pages in the middle of which a pending copy starts or ends.
   std::set<u64> split_pages_;
 

@@ -24,8 +24,7 @@ void registered_memory::add(machine::allocation& memory) {
     if (each.is_stack && pages_within(watched).bytes != watched.bytes) {
       unseen.gap =
           "the host's own accesses to pages of a stack that are only partly registered. Put that memory on "
-          "the "
-          "heap, or align it to 4,096 bytes";
+          "the heap, or align it to 4,096 bytes";
       watched = pages_within(watched);
     }
     if (!watched.empty()) host::page_guard::instance().watch(watched, true);

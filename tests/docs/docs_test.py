@@ -14,7 +14,7 @@ import unittest
 from pathlib import Path
 
 from manual import PAGES, PROJECT, blocks
-from toolkit import output_of, try_compile
+from toolkit import front_end_only, output_of, try_compile
 
 CONTEXT = f'#include "{Path(__file__).resolve().with_name("context.cuh")}"\n'
 DEVICE = """struct device_{0} : device_context {{
@@ -35,7 +35,7 @@ def anchors(page):
 
 class Manual(unittest.TestCase):
     def compiles(self, source, *flags):
-        result = try_compile(source, "-arch=sm_90", "-ptx", *flags)
+        result = try_compile(source, "-arch=sm_90", *front_end_only(), *flags)
         self.assertEqual(result.returncode, 0, result.stdout)
 
     def test_whole_files_compile_and_programs_run(self):

@@ -144,6 +144,18 @@ class device_matrix {
   warpwise::matrix<T> view_;
 };
 
+// The tests' host code is not optimised, so the loops over values are compiled once, in references.cu, which is.
+#define TEST_LOOPS_OVER(declaration, T)                                                  \
+  declaration testing::AssertionResult close<T>(const doubles&, const doubles&, double); \
+  declaration doubles random_values<T>(std::size_t, unsigned, double);                   \
+  declaration class device_matrix<T>;
+#define TEST_LOOPS(declaration)               \
+  TEST_LOOPS_OVER(declaration, float)         \
+  TEST_LOOPS_OVER(declaration, __half)        \
+  TEST_LOOPS_OVER(declaration, __nv_bfloat16) \
+  declaration class device_matrix<__nv_fp8_e4m3>;
+TEST_LOOPS(extern template)
+
 /// Rows of every route of `for_each_row`: in some lanes, a warp, a block, several batches and a cluster; aligned or not.
 inline std::vector<shape> row_shapes() {
   return {{1, 1},

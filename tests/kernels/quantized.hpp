@@ -7,15 +7,7 @@
 
 namespace test {
 
-inline doubles rms_norm_of(doubles values, const doubles& weights, double epsilon) {
-  for (std::size_t start = 0; start < values.size(); start += weights.size()) {
-    double squares = 0;
-    for (std::size_t i = 0; i < weights.size(); ++i) squares += values[start + i] * values[start + i];
-    for (std::size_t i = 0; i < weights.size(); ++i)
-      values[start + i] *= weights[i] / std::sqrt(squares / static_cast<double>(weights.size()) + epsilon);
-  }
-  return values;
-}
+doubles rms_norm_of(doubles values, const doubles& weights, double epsilon);
 
 template <class Fp8, class Scales>
 class quantized {
@@ -93,5 +85,8 @@ class quantized {
   device_matrix<Fp8> values_;
   device_matrix<float> scales_;
 };
+
+extern template class quantized<__nv_fp8_e4m3, warpwise::group_scales>;
+extern template class quantized<__nv_fp8_e4m3, warpwise::row_scales>;
 
 }  // namespace test

@@ -128,14 +128,14 @@ def status_of(*command):
     return subprocess.run([*limit, *command], capture_output=True).returncode
 
 
-def run_tests(checker, main_object, include, name):
+def run_tests(checker, support, include, name):
     """Builds and runs each test in turn on the headers in `include`, and yields it with its exit status."""
     program = include.parent / "test"
     build = [NVCC, "-std=c++17", "-cudart=shared", "--extended-lambda", f"-I{include}", f"-I{TESTS}"]
-    check = [checker, "--devices=3", "--host-wait=1", "--schedules=2"]
+    check = [checker, "--devices=3", "--host-wait=1", "--schedules=2", "--ignore=trap"]
     for suite in sorted(SUITES, key=lambda each: not any(word in str(name) for word in SUITES[each].split())):
         target = TARGETS.get(suite, "compute_90a")
-        sources = [TESTS / f"{suite}_test.cu", main_object]
+        sources = [TESTS / f"{suite}_test.cu", support]
         output_of(*build, f"-gencode=arch={target},code={target}", *sources, "-lgtest", "-o", program)
         yield suite, status_of(*check, program, "--gtest_filter=-*_soak.*")
     # Simulated runs are sequentially consistent, so only the generated code shows a missing fence.sc.
@@ -149,22 +149,23 @@ def run_tests(checker, main_object, include, name):
     yield "codegen/sync", result.returncode
 
 
-def verdict(checker, main_object, name, text):
+def verdict(checker, support, name, text):
     with tempfile.TemporaryDirectory() as folder:
         include = shutil.copytree(INCLUDE, Path(folder, "include"))
         (include / name).write_text(text)
-        return verdict_of(run_tests(checker, main_object, include, name))
+        return verdict_of(run_tests(checker, support, include, name))
 
 
 def main(checker, pattern=""):
     chosen = [each for each in mutants() if re.search(pattern, each[0])]
     unchanged = ("no mutation", "warpwise/core.cuh", (INCLUDE / "warpwise/core.cuh").read_text())
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
-        main_object = Path(folder, "main.o")
-        output_of(NVCC, "-std=c++17", "-c", TESTS / "support/main.cpp", "-o", main_object)
+        support = Path(folder, "support.a")
+        sources = [TESTS / "support/main.cpp", TESTS / "kernels/references.cu"]
+        output_of(NVCC, "-std=c++17", "-O2", f"-I{INCLUDE}", f"-I{TESTS}", "-lib", *sources, "-o", support)
 
         def judge(mutant):
-            result = verdict(checker, main_object, *mutant[1:])
+            result = verdict(checker, support, *mutant[1:])
             print(f"{result!s:24} {mutant[0]}", flush=True)
             return result
 

@@ -170,9 +170,11 @@ TEST(for_each_row, works_on_groups_and_narrower_matrices) {
         return std::accumulate(start(first), start(first + size), 0.0) +
                static_cast<double>(start(first + size) - start(first));
       };
+      double sum_of_128 = 0;
       for (int c = 0; c < s.columns; ++c) {
         if (c % 32 == 0) expected_sums.push_back(sum(c, 32));
-        expected.push_back(*std::min_element(start(c & -8), start((c & -8) + 8)) + 1 + sum(c & -128, 128) +
+        if (c % 128 == 0) sum_of_128 = sum(c, 128);
+        expected.push_back(*std::min_element(start(c & -8), start((c & -8) + 8)) + 1 + sum_of_128 +
                            terms[r * sixteenths + c / 16] + (c < some ? extra[r * some + c] : 0));
       }
     }

@@ -37,6 +37,11 @@ def targets() -> list[int]:
     return [sm for sm in (75, 80, 90, 100, 120) if f"sm_{sm}" in known]
 
 
+def front_end_only() -> list[str]:
+    """The flags with which this nvcc checks device code as quickly as it can. Older ones also optimise it."""
+    return ["-ptx", *re.findall(r"^-(-fdevice-syntax-only)\b", output_of(NVCC, "--help"), re.M)]
+
+
 def try_compile(source: str, *flags: str) -> subprocess.CompletedProcess[str]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "case.cu").write_text(source)

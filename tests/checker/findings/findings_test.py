@@ -41,7 +41,7 @@ def check(checker, options, command):
         run = subprocess.run(
             [checker, "--json", report.name, *options, *command], capture_output=True, text=True
         )
-        return run.returncode, json.load(report)["findings"], run.stderr
+        return run.returncode, json.load(report), run.stderr
 
 
 def names_lines(finding, source, marked):
@@ -55,8 +55,10 @@ def names_lines(finding, source, marked):
 
 def problem_with(checker, program, source, name, notes, marked):
     options = notes.get("OPTIONS", "").split()
-    status, _, text = check(checker, [*options, f"--schedules={SEEDS}"], [program, name, "fixed"])
-    if status != 0:
+    # Some twins only copy, and launch no kernel. Nothing else may go unchecked.
+    twin_options = [*options, "--allow-unchecked", f"--schedules={SEEDS}"]
+    status, report, text = check(checker, twin_options, [program, name, "fixed"])
+    if status != 0 or report["gaps"]:
         return f"the fixed form gave status {status}:\n{text}"
     if "FINDING" not in notes:
         return None
@@ -68,7 +70,8 @@ def problem_with(checker, program, source, name, notes, marked):
         if check(checker, options, [program, name, "wrong"])[0] != 0:
             return "the plainest schedule finds it, so it is no test of the others"
     for run in runs:
-        status, findings, text = check(checker, [*options, run], [program, name, "wrong"])
+        status, report, text = check(checker, [*options, run], [program, name, "wrong"])
+        findings = report["findings"]
         found = any(
             each["kind"] == kind
             and re.search(pattern, each["summary"])

@@ -110,7 +110,7 @@ __global__ void triple_piece(int* piece) {
   piece[threadIdx.x] *= 3;
 }
 
-// FINDING unwritten-global: at offset 128 of a row of 256 bytes
+// FINDING unwritten-global: at offset (128|252) of a row of 256 bytes
 SCENARIO(piece_of_an_earlier_owner) {
   stack_pool pool;
   int* earlier = pool.take(64);

@@ -149,9 +149,9 @@ class Schedules(unittest.TestCase):
 
     def test_they_overlap_only_on_request(self):
         alone = "mkdir busy && sleep 0.1 && rmdir busy"
-        self.assertEqual(self.script(alone, "--schedules=4").status, 0)
+        self.assertEqual(self.script(alone, "--allow-unchecked", "--schedules=4").status, 0)
         meet = 'touch $$; until [ "$(ls | wc -l)" = 3 ]; do sleep 0.01; done'
-        self.assertEqual(self.script(meet, "--schedules=3", "--jobs=3").status, 0)
+        self.assertEqual(self.script(meet, "--allow-unchecked", "--schedules=3", "--jobs=3").status, 0)
 
     def test_they_share_the_jobs(self):
         _, threads = check("--schedules=2", "--jobs=4", WORKLOADS, "clean")

@@ -7,9 +7,9 @@
 #include <gtest/gtest.h>
 
 #include "analysis/analyser.hpp"
+#include "host/system_hooks.hpp"
 #include "machine/image.hpp"
 #include "machine/scheduler.hpp"
-#include "host/system_hooks.hpp"
 
 // The runtime defines these, and this test is linked without it.
 constinit checker::host::system_hooks warpwise_system_hooks = nullptr;
