@@ -24,7 +24,7 @@ class PyTorch(Route):
         script = HERE / "with_triton_scalar.py"
         racy = self.check(PYTHON, script, "racy")
         self.expect(racy, 66, r"fix: put tl\.debug_barrier\(\)")
-        self.assertEqual(set(re.findall(r"scalar\.py:(\d+)", racy.stderr)), set(racing_lines(script)))
+        self.assertEqual(set(re.findall(r"^ +at .*scalar\.py:(\d+)", racy.stderr, re.M)), set(racing_lines(script)))
         self.expect(self.check(PYTHON, script, "careful"), 0, r"(?s)^7\n.*no findings")
 
     def test_tritons_own_stores_to_shared_memory_are_a_vendor_race(self):
@@ -72,7 +72,7 @@ class PyTorch(Route):
             with self.subTest(name):
                 expected = "torch.profiler cannot" if "refused" in name else kind.replace("_", "-") or "^$"
                 self.assertRegex(shown, expected)
-                if mark in marked:
+                if mark:
                     self.assertRegex(
                         shown, rf"(bytes, allocated at|the host writes.*\n +at) {script}:{marked[mark]}\b"
                     )
@@ -100,6 +100,11 @@ class PyTorch(Route):
         )
         result = self.check("env", f"WARPWISE_CACHE_DIR={self.folder}", PYTHON, "-c", script)
         self.expect(result, 0, "1 kernel ran.*no findings")
+
+    def test_how_our_operators_behave_towards_autograd(self):
+        script = HERE.parents[1] / "pytorch/behaviour_test.py"
+        result = self.check("env", f"WARPWISE_CACHE_DIR={self.folder}", PYTHON, script)
+        self.expect(result, 0, r"(?s)Ran \d+ tests.*OK.*no findings")
 
 
 if __name__ == "__main__":
