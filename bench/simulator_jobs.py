@@ -20,12 +20,9 @@ def main() -> None:
     parser.add_argument("program", help="warpwise-simulator-bench")
     parser.add_argument("jobs", type=int, nargs="+", help="the counts to compare with 1")
     parser.add_argument("--repeats", type=int, default=9)
-    parser.add_argument("--baseline", help="another warpwise-check, which is run with no options")
     chosen = parser.parse_args()
 
     commands = {str(jobs): [chosen.checker, f"--jobs={jobs}", chosen.program] for jobs in (1, *chosen.jobs)}
-    if chosen.baseline:
-        commands["baseline"] = [chosen.baseline, chosen.program]
     print("workload,jobs,best_seconds,median_seconds,speed_up_of_best,speed_up_of_median")
     for workload in WORKLOADS:
         times: dict[str, list[float]] = {name: [] for name in commands}

@@ -83,7 +83,8 @@ class Autograd(unittest.TestCase):
             (WITH_RESULT["add_rms_norm"](x) + x).sum().backward()
 
     def test_every_result_of_floats_has_that_backward_pass(self):
-        registered = {name for name in dir(ops) if hasattr(getattr(ops, name), "overloads")}
+        names = (each.partition("::") for each in torch._C._dispatch_get_all_op_names())
+        registered = {name for space, _, name in names if space == "warpwise"}
         self.assertEqual(
             registered - set(WITH_RESULT), {"_refuse_gradient", "rotary_embedding", "sample", "scatter_rows"}
         )

@@ -19,8 +19,8 @@ ADAPTERS = {
     "numba.cuda.dispatcher": ("compilers", "adapt_numba"),
 }
 
-# If a package has moved one of those modules, its adapter would never be called. So the module is looked for once
-# the package is there.
+# If a package has moved one of those modules, its adapter would never be called. So the module is looked for
+# once the package is there.
 EXPECTED_IN = {
     "cupy": "cupy.cuda.compiler",
     "triton": "triton.compiler.compiler",

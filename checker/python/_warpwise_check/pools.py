@@ -34,7 +34,7 @@ def leave_gaps_between_tensors(torch: ModuleType) -> None:
 
 
 def watch_pytorch(torch: ModuleType) -> None:
-    # With the other backends, each tensor is an allocation of CUDA's already, or of the program's own allocator.
+    # With the other backends, each tensor is its own allocation, made by CUDA or by the program.
     if not library.warpwise_pool_gap_bytes() or torch.cuda.get_allocator_backend() != "native":
         return
     from torch.cuda import _gpu_trace

@@ -195,7 +195,8 @@ def refuse_device_profiles() -> None:
     def prepare_on_cpu(self: Any) -> None:
         if torch.profiler.ProfilerActivity.CUDA in self.kineto_activities:
             raise refuse(
-                "torch.profiler cannot time simulated kernels. Pass activities=[ProfilerActivity.CPU], or skip this"
+                "torch.profiler cannot time simulated kernels. "
+                "Pass activities=[ProfilerActivity.CPU], or skip this test"
             )
         prepare(self)
 

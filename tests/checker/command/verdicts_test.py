@@ -140,7 +140,7 @@ class Verdicts(CommandTest):
         self.expect(check(program(), "version", 13060), 69, "cuCtxGetDevice.* later than 13.5")
 
     def test_the_driver_has_the_names_of_cuda_13_5(self):
-        script = "import ctypes; driver = ctypes.CDLL('libcuda.so.1'); driver.cuInit(0); driver.cuFabricCpyBatchAsync()"
+        script = "import ctypes; d = ctypes.CDLL('libcuda.so.1'); d.cuInit(0); d.cuFabricCpyBatchAsync()"
         self.expect(
             check(sys.executable, "-c", script), 69, "calls cuFabricCpyBatchAsync, which is not simulated"
         )
@@ -166,7 +166,8 @@ class Verdicts(CommandTest):
             for file in (f"{package}/__init__.py", *files):
                 (folder / file).parent.mkdir(parents=True, exist_ok=True)
                 (folder / file).write_text("__version__ = '99.1'")
-            guarded = f"import sys; sys.path.insert(0, {str(folder)!r})\ntry: import {module}\nexcept Exception: pass"
+            guarded = f"import sys; sys.path.insert(0, {str(folder)!r})\n"
+            guarded += f"try: import {module}\nexcept Exception: pass"
             with self.subTest(module):
                 self.expect(
                     check("--allow-unchecked", sys.executable, "-c", guarded), 69, f"{package} 99.1 lacks"

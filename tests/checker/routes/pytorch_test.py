@@ -24,7 +24,9 @@ class PyTorch(Route):
         script = HERE / "with_triton_scalar.py"
         racy = self.check(PYTHON, script, "racy")
         self.expect(racy, 66, r"fix: put tl\.debug_barrier\(\)")
-        self.assertEqual(set(re.findall(r"^ +at .*scalar\.py:(\d+)", racy.stderr, re.M)), set(racing_lines(script)))
+        self.assertEqual(
+            set(re.findall(r"^ +at .*scalar\.py:(\d+)", racy.stderr, re.M)), set(racing_lines(script))
+        )
         self.expect(self.check(PYTHON, script, "careful"), 0, r"(?s)^7\n.*no findings")
 
     def test_tritons_own_stores_to_shared_memory_are_a_vendor_race(self):

@@ -1,5 +1,5 @@
-"""Tests for pytorch_test.py to run. The name of each says what kind of finding it causes, and a comment marks the line
-that the finding must name."""
+"""Tests for pytorch_test.py to run. The name of each says what kind of finding it causes, and a comment
+marks the line that the finding must name."""
 
 import pytest
 import torch
