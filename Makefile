@@ -54,7 +54,8 @@ test-pytorch: checker
 test-adoption: checker
 	@scripts/setup tests compilers packages
 	$(python_test) tests/amd/amd_test.py
-	$(python_test) tests/compilers/compilers_test.py build/bin/warpwise-check build/tools/cuda-12.4/bin/nvcc
+	$(python_test) tests/compilers/compilers_test.py build/bin/warpwise-check build/tools/cuda-12.4/bin/nvcc \
+	  build/tools/cuda-13.5/nvidia/cu13/bin/nvcc
 	$(python_test) tests/packages/packages_test.py build
 
 bench-program:

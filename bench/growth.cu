@@ -16,6 +16,7 @@ constexpr int row_ints = 32;
 constexpr std::size_t row_bytes = row_ints * sizeof(int);
 /// The checker keeps a copy of this size whole, and follows shorter ones byte by byte.
 constexpr std::size_t wide_bytes = 64 << 10;
+constexpr std::size_t wide_ints = wide_bytes / sizeof(int);
 
 void check(cudaError_t error) {
   if (error == cudaSuccess) return;
@@ -66,7 +67,7 @@ void streams_that_add(int count) {
 void streams_that_copy(int count) {
   int* rows = on_device(count * wide_bytes);
   for (int i = 0; i < count; ++i) {
-    int* own = rows + i * wide_bytes / sizeof(int);
+    int* own = rows + i * wide_ints;
     cudaStream_t stream = new_stream();
     check(cudaMemsetAsync(own, 1, wide_bytes, stream));
     increment<<<1, row_ints, 0, stream>>>(own);
@@ -76,8 +77,7 @@ void streams_that_copy(int count) {
 void streams_that_copy_one_source(int count) {
   int *source = on_device(wide_bytes), *rows = on_device(count * wide_bytes);
   for (int i = 0; i < count; ++i) {
-    check(cudaMemcpyAsync(rows + i * wide_bytes / sizeof(int), source, wide_bytes, cudaMemcpyDeviceToDevice,
-                          new_stream()));
+    check(cudaMemcpyAsync(rows + i * wide_ints, source, wide_bytes, cudaMemcpyDeviceToDevice, new_stream()));
   }
 }
 

@@ -24,7 +24,7 @@ FEW_FILES = 5
 # The project's format indents all but the definitions in a namespace.
 DEFINITION = re.compile(
     r"^(?!namespace|template|static_assert|using [\w: ]+;|[A-Z_]+\()(?=[\w\[]|#define)"
-    r"(?:(?:__\w+|alignas)\(.*?\)|\[\[.*?\]\]|[^\n(={;\[])*?([\w:]+)(?<!__)(?: ?[(={;\[]| : | final )",
+    r"(?:(?:__\w+|alignas)\(.*?\)|\[\[.*?\]\]|[^\n(={;\[])*?([\w:]+)(?<!__)(?: ?[(={;\[](?!\*)| : | final )",
     re.M,
 )
 

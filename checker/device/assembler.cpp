@@ -24,7 +24,7 @@ std::string text_for(const ptx::module& module, const ptx::function& kernel) {
   const char* next = module.text->data();
   for (const ptx::function& each : module.functions) {
     if (!each.is_kernel || each.name == kernel.name) continue;
-    text.append(next, each.text.data());
+    text.append(next, std::to_address(each.text.begin()));
     next = std::to_address(each.text.end());
   }
   return text.append(next, std::to_address(module.text->end()));

@@ -135,8 +135,7 @@ void pass_to_program(taken_signal& taken, siginfo_t& cause, ucontext_t& thread) 
   const signal_mask own = (action.flags & SA_NODEFER) != 0 ? 0 : mask_of(taken.number);
   change_signal_mask(SIG_BLOCK, (action.mask | own) & ~signals_of_closed_pages);
   // The kernel too passes all three arguments, whichever kind of handler it is.
-  reinterpret_cast<void (*)(int, siginfo_t*, void*)>(reinterpret_cast<void*>(action.handler))(
-      taken.number, &cause, &thread);
+  std::bit_cast<void (*)(int, siginfo_t*, void*)>(action.handler)(taken.number, &cause, &thread);
 }
 
 void on_signal(int number, siginfo_t* cause, void* context) {

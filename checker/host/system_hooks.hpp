@@ -21,7 +21,7 @@ struct system_call {
 
 /// Each is null until the runtime needs it.
 struct system_hooks {
-  constexpr system_hooks(std::nullptr_t) {}
+  constexpr system_hooks(std::nullptr_t) noexcept {}
 
   /// In place of the call.
   std::atomic<long (*)(const system_call&)> on_system_call = nullptr;

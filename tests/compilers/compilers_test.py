@@ -1,6 +1,6 @@
 """Builds everything.cu with each compiler and set of flags, assembles it, and runs it in the simulator.
 
-usage: compilers_test.py CHECKER OLD_NVCC
+usage: compilers_test.py CHECKER OLD_NVCC NEW_NVCC
 """
 
 import ctypes
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from toolkit import INCLUDE, NVCC, output_of
 
-CHECKER, OLD_NVCC = (Path(each).absolute() for each in sys.argv[1:3])
+CHECKER, OLD_NVCC, NEW_NVCC = (Path(each).absolute() for each in sys.argv[1:4])
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE / "everything.cu"
 # What is on the PATH may be a script that calls nvcc.
@@ -83,6 +83,13 @@ class Compilers(unittest.TestCase):
             targets = ["-gencode=arch=compute_70,code=sm_70", "-gencode=arch=compute_90,code=sm_90"]
             output_of(OLD_NVCC, "-std=c++17", f"-I{INCLUDE}", *targets, *STRICT, "-c", source, "-o", OBJECT)
 
+    def test_nvcc_13_5(self):
+        self.assertIn("release 13.5", output_of(NEW_NVCC, "--version"))
+        self.with_nvcc(NEW_NVCC, 90)
+        command = [NEW_NVCC, "-std=c++17", f"-I{INCLUDE}", "-arch=sm_90", *STRICT, "-c", "-o", OBJECT]
+        for source in OTHERS:
+            output_of(*command, "-fdevice-syntax-only", source)
+
     def test_clang(self):
         clang = ["clang++-22", "-std=c++17", "-O2", "-Wall", "-Wextra", "-Werror", f"-I{INCLUDE}"]
         clang += [f"--cuda-path={TOOLKIT}", f"-isystem{TOOLKIT}/include/cccl", "-Wno-unknown-cuda-version"]
@@ -102,4 +109,4 @@ class Compilers(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main(argv=sys.argv[:1] + sys.argv[3:])
+    unittest.main(argv=sys.argv[:1] + sys.argv[4:])

@@ -159,7 +159,9 @@ TEST(packets, of_an_earlier_round_do_not_end_a_wait) {
   EXPECT_EQ(out.read(), (std::vector{1, 1, 6}));
 }
 
-constexpr int ranks = 3, blocks = 2, threads = 64;
+constexpr int ranks = 3;
+constexpr int blocks = 2;
+constexpr int threads = 64;
 using barrier = ww::peer_barrier<4>;
 
 struct peers {

@@ -145,6 +145,7 @@ class device_matrix {
 };
 
 // The tests' host code is not optimised, so the loops over values are compiled once, in references.cu, which is.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define TEST_LOOPS_OVER(declaration, T)                                                  \
   declaration testing::AssertionResult close<T>(const doubles&, const doubles&, double); \
   declaration doubles random_values<T>(std::size_t, unsigned, double);                   \
@@ -154,6 +155,7 @@ class device_matrix {
   TEST_LOOPS_OVER(declaration, __half)        \
   TEST_LOOPS_OVER(declaration, __nv_bfloat16) \
   declaration class device_matrix<__nv_fp8_e4m3>;
+// NOLINTEND(bugprone-macro-parentheses)
 TEST_LOOPS(extern template)
 
 /// Rows of every route of `for_each_row`: in some lanes, a warp, a block, several batches and a cluster; aligned or not.

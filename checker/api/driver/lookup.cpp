@@ -37,7 +37,7 @@ void* own_symbol(std::string_view name) {
 }
 
 /// A later toolkit may have given the name other arguments.
-int refuse_unknown_form(const char* name) {
+int refuse_unknown_form(std::string_view name) {
   return run_call("", [&](process&) {
     throw refusal(fmt::format(
         "the program calls {} in the form of a CUDA later than {}.{}, which is the newest that is "
@@ -50,7 +50,7 @@ int refuse_unknown_form(const char* name) {
 template <std::size_t... Places>
 void* refusal_for(const exported_name& which, std::index_sequence<Places...>) {
   constexpr std::array<int (*)(), sizeof...(Places)> refusals{
-      [] { return refuse_unknown_form(names[Places].name.data()); }...};
+      [] { return refuse_unknown_form(names[Places].name); }...};
   return reinterpret_cast<void*>(refusals[&which - names]);
 }
 

@@ -87,12 +87,12 @@ TEST(heap, has_a_little_less_than_its_size) {
   EXPECT_FALSE(heap_has(31'000'000));
 }
 
-__global__ void allocate(void** block) { *block = malloc(64); }
+__global__ void allocate(std::uintptr_t* block) { *block = reinterpret_cast<std::uintptr_t>(malloc(64)); }
 
 TEST(heap, is_not_the_hosts_to_free) {
-  const test::device_buffer<void*> block(std::vector<void*>(1));
+  const test::device_buffer<std::uintptr_t> block(std::vector<std::uintptr_t>(1));
   allocate<<<1, 1>>>(block.data());
-  EXPECT_FAILS(cudaFree(block.read()[0]), cudaErrorInvalidValue);
+  EXPECT_FAILS(cudaFree(reinterpret_cast<void*>(block.read()[0])), cudaErrorInvalidValue);
 }
 
 }  // namespace

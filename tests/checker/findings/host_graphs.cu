@@ -65,7 +65,9 @@ SCENARIO(captured_source_moved) {
   auto* source = static_cast<int*>(std::calloc(1, sizeof(int)));
   replay_and_release(fixed, capture_copy(zeros(1), source), [&] {
     // SITE captured_source_moved
-    source = static_cast<int*>(std::realloc(source, 64 << 20));
+    void* moved = std::realloc(source, 64 << 20);
+    expect(moved != nullptr);
+    source = static_cast<int*>(moved);
   });
   std::free(source);
 }

@@ -38,7 +38,7 @@ class Plugin(Route):
     def test_a_finding_fails_only_the_test_that_caused_it(self):
         result, problems = self.pytest(only="not refused")
         self.expect(result, 66, "data-race")
-        self.assertEqual(len(problems), 10)
+        self.assertEqual(len(problems), 11)
         for name, shown in problems.items():
             with self.subTest(name):
                 kind = name.partition("_finds_")[2].partition("__")[0].replace("_", "-")

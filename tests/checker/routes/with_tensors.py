@@ -46,7 +46,7 @@ def test_finds_out_of_bounds__in_a_large_temporary():
     fill[(1,)](torch.empty(1 << 20, device="cuda"), (1 << 20) - 127, 128)  # in_a_large_temporary
 
 
-def test_finds_out_of_bounds__far_away():
+def test_finds_out_of_bounds():
     values = torch.zeros(4, device="cuda")
     fill[(1,)](values, 1 << 28, 128)
     torch.cuda.synchronize()
@@ -73,7 +73,7 @@ def test_finds_unwritten_global__in_reused_memory():
 
 def use_on_another_stream(records):
     other, target = torch.cuda.Stream(), torch.empty(128, device="cuda")
-    source = torch.ones(128, device="cuda")
+    source = torch.ones(128, device="cuda")  # without_record_stream
     other.wait_stream(torch.cuda.current_stream())
     with other:
         double[(1,)](target, source, 128)
