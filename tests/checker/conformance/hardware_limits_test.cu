@@ -87,12 +87,16 @@ TEST(heap, has_a_little_less_than_its_size) {
   EXPECT_FALSE(heap_has(31'000'000));
 }
 
-__global__ void allocate(std::uintptr_t* block) { *block = reinterpret_cast<std::uintptr_t>(malloc(64)); }
+struct heap_block {
+  void* start;
+};
+
+__global__ void allocate(heap_block* block) { block->start = malloc(64); }
 
 TEST(heap, is_not_the_hosts_to_free) {
-  const test::device_buffer<std::uintptr_t> block(std::vector<std::uintptr_t>(1));
+  const test::device_buffer<heap_block> block(std::vector<heap_block>(1));
   allocate<<<1, 1>>>(block.data());
-  EXPECT_FAILS(cudaFree(reinterpret_cast<void*>(block.read()[0])), cudaErrorInvalidValue);
+  EXPECT_FAILS(cudaFree(block.read()[0].start), cudaErrorInvalidValue);
 }
 
 }  // namespace
