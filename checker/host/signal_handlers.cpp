@@ -135,7 +135,9 @@ void pass_to_program(taken_signal& taken, siginfo_t& cause, ucontext_t& thread) 
   const signal_mask own = (action.flags & SA_NODEFER) != 0 ? 0 : mask_of(taken.number);
   change_signal_mask(SIG_BLOCK, (action.mask | own) & ~signals_of_closed_pages);
   // The kernel too passes all three arguments, whichever kind of handler it is.
-  std::bit_cast<void (*)(int, siginfo_t*, void*)>(action.handler)(taken.number, &cause, &thread);
+  // By way of a function with no parameters, which is the one type that compilers let stand for any.
+  const auto any_function = reinterpret_cast<void (*)()>(action.handler);
+  reinterpret_cast<void (*)(int, siginfo_t*, void*)>(any_function)(taken.number, &cause, &thread);
 }
 
 void on_signal(int number, siginfo_t* cause, void* context) {
