@@ -16,7 +16,7 @@ JOIN_TESTS ?= $(shell test $(JOBS) -le 4 && echo ON || echo OFF)
 python_environment := PYTHONPATH=tests/support PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache
 python_test := $(python_environment) python3
 
-.PHONY: setup docs checker demo test test-routes test-pytorch test-adoption bench-program bench bench-kernels bench-sampling bench-checker plot mutation-test lint format clean
+.PHONY: setup docs checker demo test test-routes test-pytorch test-adoption bench-program bench bench-kernels bench-calls bench-sampling bench-checker plot mutation-test lint lint-binding format clean
 .NOTPARALLEL:
 
 checker:
@@ -69,6 +69,9 @@ bench: bench-program
 bench-kernels:
 	python3 bench/kernels.py bench/results $(ONLY) $(addprefix --peer=,$(PEER))
 
+bench-calls:
+	python3 bench/eager_calls.py bench/results
+
 bench-sampling:
 	python3 bench/sampling.py bench/results $(ONLY) $(addprefix --peer=,$(PEER))
 
@@ -100,6 +103,10 @@ setup:
 lint:
 	@scripts/setup programs tests checker lint
 	scripts/lint
+
+lint-binding:
+	@scripts/setup programs lint pytorch
+	scripts/lint --binding
 
 format:
 	@scripts/setup lint

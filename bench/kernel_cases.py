@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import python_formulas
 import torch
 from output_checks import agree, are_distinct_columns, matches, matches_in_fp8
 from own_kernels import call
@@ -100,11 +101,22 @@ def is_routed(outputs: list[Tensor], x: Tensor) -> bool:
     )
 
 
-def is_smoothed(outputs: list[Tensor], x: Tensor, weight: Tensor) -> bool:
-    values, scales = outputs
-    smoothed = x.float() * weight.float()
-    right_scales = smoothed.abs().amax(-1) / 127
-    return agree(scales, right_scales) and agree(values, smoothed / right_scales[..., None], 0, 0.501)
+def matches_in_int8(reference: Callable[..., Tensor]) -> Callable[..., bool]:
+    def check(outputs: list[Tensor], *inputs: Tensor) -> bool:
+        values, scales = outputs
+        expected = reference(*(each.float() for each in inputs))
+        right_scales = expected.abs().amax(-1) / 127
+        return agree(scales, right_scales) and agree(values, expected / right_scales[..., None], 0, 0.501)
+
+    return check
+
+
+def is_sandwiched(outputs: list[Tensor], x: Tensor, residual: Tensor, after: Tensor, before: Tensor) -> bool:
+    out, total = outputs
+    exact_total = python_formulas.sandwich(x.float(), residual, after, before)[1]
+    return agree(total, exact_total, absolute=1e-5) and agree(
+        out, python_formulas.normed(total.float()) * (1 + before.float())
+    )
 
 
 def normed_residual(_: Tensor, residual: Tensor, weight: Tensor) -> Tensor:
@@ -233,7 +245,30 @@ KERNELS = {
     "modulated_norm": Kernel(
         modulate_by_formula, modulate, matches(modulate, absolute=1e-4), inputs=("uneven",), weights=2
     ),
-    "smoothed_int8": Kernel(smooth_int8_by_formula, smooth_int8, is_smoothed, weights=1),
+    "smoothed_int8": Kernel(smooth_int8_by_formula, smooth_int8, matches_in_int8(torch.mul), weights=1),
+    "python_gated_norm": Kernel(
+        python_formulas.gated_norm_by_formula,
+        python_formulas.gated_norm,
+        matches(python_formulas.gated_norm),
+        inputs=("uneven", "matrix"),
+        weights=1,
+        passes=2,
+    ),
+    "python_sandwich_norm": Kernel(
+        python_formulas.sandwich_by_formula,
+        python_formulas.sandwich,
+        is_sandwiched,
+        inputs=("uneven", "uneven"),
+        weights=2,
+        passes=2,
+    ),
+    "python_gelu_int8": Kernel(
+        python_formulas.gelu_int8_by_formula,
+        python_formulas.gelu_int8,
+        matches_in_int8(python_formulas.gelu_product),
+        inputs=("matrix", "matrix"),
+        passes=2,
+    ),
     "softmax": Kernel(lambda x: ops.softmax(x, 1.0), softmax, matches(softmax)),
     "topk_softmax": Kernel(lambda x: ops.topk_softmax(x, top_k_of(x), False), topk_softmax, is_routed),
     "quantize_fp8": Kernel(lambda x: ops.quantize_fp8(x), quantize_fp8, matches_in_fp8(lambda x: x)),
@@ -287,6 +322,12 @@ FUSED = [
     *(
         Case(kernel, 16384, 7168)
         for kernel in ("gelu_mul", "layer_norm", "soft_cap_log_softmax", "modulated_norm", "smoothed_int8")
+    ),
+    *(
+        Case(kernel, rows, 7168)
+        for kernel in KERNELS
+        if kernel.startswith("python_")
+        for rows in (1, 64, 16384)
     ),
 ]
 

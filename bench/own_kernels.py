@@ -11,13 +11,13 @@ from torch import Tensor
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "python"))
 import warpwise.torch  # noqa: E402, F401
-from warpwise._build import shared_library  # noqa: E402
+from warpwise._build import Library, load_library  # noqa: E402
 
 
 @functools.cache
 def library(file: str) -> ctypes.CDLL:
     major, minor = torch.cuda.get_device_capability()
-    return ctypes.CDLL(str(shared_library((HERE / file).read_text(), 10 * major + minor)))
+    return load_library(Library(file, (HERE / file).read_text(), 10 * major + minor))
 
 
 def call(file: str, function: str, *values: object) -> None:

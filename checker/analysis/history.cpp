@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "ptx/errors.hpp"
+#include "report/names.hpp"
 
 namespace checker::analysis {
 
@@ -71,7 +72,8 @@ report::site history::describe(const record& what, std::string action) const {
 std::string history::line_of(const record& what) const {
   const report::site at = describe(what, {});
   if (at.lines.empty()) return at.instruction;
-  return std::filesystem::path(at.lines[0].file).filename().string() + ":" + std::to_string(at.lines[0].line);
+  const report::source_line& own = at.lines[report::own_line_of(at)];
+  return std::filesystem::path(own.file).filename().string() + ":" + std::to_string(own.line);
 }
 
 void history::forget_tasks() {

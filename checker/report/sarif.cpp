@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "report/names.hpp"
 #include "report/text.hpp"
 
 namespace checker::report {
@@ -44,18 +45,19 @@ json place_of(const source_line& at) {
 
 json result_of(const finding& what, const outcome& run) {
   const settings& chosen = run.settings;
-  // A site's first line is the kernel's own; those below it are often a library's, and so on no pull request.
+  // The lines below a site's own are often a library's, and so on no pull request.
   // GitHub rejects a file in which a location has no place, so a site with no line borrows another's, or the program.
   const auto located = std::ranges::find_if(what.sites.rbegin(), what.sites.rend(), has_file);
-  json shown{{"physicalLocation",
-              place_of(located != what.sites.rend() ? located->lines[0] : source_line{run.program, 1, ""})}};
+  json shown{
+      {"physicalLocation", place_of(located != what.sites.rend() ? located->lines[own_line_of(*located)]
+                                                                 : source_line{run.program, 1, ""})}};
   const json borrowed = shown["physicalLocation"];
   json related = json::array();
   for (const site& each : what.sites) {
     json location{{"message", message(actor_text(each, what, chosen))},
                   {"logicalLocations",
                    {{{"fullyQualifiedName", each.kernel.empty() ? each.instruction : each.kernel}}}},
-                  {"physicalLocation", has_file(each) ? place_of(each.lines[0]) : borrowed}};
+                  {"physicalLocation", has_file(each) ? place_of(each.lines[own_line_of(each)]) : borrowed}};
     if (related.empty() || has_file(each)) shown = location;
     location["id"] = related.size();
     related.push_back(location);

@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "report/kinds.hpp"
+#include "report/names.hpp"
 
 namespace checker::report {
 namespace {
@@ -46,27 +47,6 @@ bool matches(std::string_view pattern, std::string_view name) {
   return name.ends_with(pattern);
 }
 
-struct name_parts {
-  /// "ns::f" of "void ns::f<int>(int*)", which survives a change of arguments.
-  std::string short_name;
-  std::string_view parameters;
-};
-
-name_parts split(std::string_view name) {
-  constexpr std::string_view unnamed = "(anonymous namespace)::";
-  std::string result;
-  for (int depth = 0; !name.empty() && (depth != 0 || name[0] != '(' || name.starts_with(unnamed));) {
-    const char next = name[0];
-    const bool is_unnamed = name.starts_with(unnamed);
-    name.remove_prefix(is_unnamed ? unnamed.size() : 1);
-    depth += next == '<' ? 1 : 0;
-    if (depth == 0 && !is_unnamed) result += next;
-    if (depth == 0 && next == ' ') result.clear();
-    depth -= next == '>' && depth > 0 ? 1 : 0;
-  }
-  return {result, name};
-}
-
 /// Makes "f(const int *, int)" as people type it the same as the compiler's "f(int const*, int)".
 std::string respelled(std::string_view name) {
   static const std::regex runs(R"([ \t]+)"), around_marks(R"( ?([(<,]) ?| ([*&)>]))"),
@@ -77,7 +57,7 @@ std::string respelled(std::string_view name) {
 }
 
 bool names(const std::string& pattern, const std::string& function) {
-  const auto [short_name, parameters] = split(function);
+  const auto [short_name, parameters] = split_name(function);
   if (matches(pattern, function) || matches(pattern, short_name)) return true;
   if (pattern.find_first_of("(<") == std::string::npos) return false;
   const std::string typed = respelled(pattern);
@@ -102,8 +82,8 @@ std::string narrowest_name_in(const finding& what) {
       *std::ranges::max_element(what.sites.rbegin(), what.sites.rend(), {}, [](const site& each) {
         return std::tuple(!each.kernel.empty(), !each.lines.empty(), each.instruction != host_thread);
       });
-  if (!at.kernel.empty()) return split(at.kernel).short_name;
-  return at.lines.empty() ? at.instruction : split(at.lines[0].function).short_name;
+  if (!at.kernel.empty()) return split_name(at.kernel).short_name;
+  return at.lines.empty() ? at.instruction : split_name(at.lines[0].function).short_name;
 }
 
 std::string read_text(const std::string& file) {

@@ -7,6 +7,8 @@
 
 #include <fmt/format.h>
 
+#include "report/names.hpp"
+
 namespace checker::report {
 namespace {
 
@@ -66,12 +68,15 @@ std::string submission_text(const site& at, const finding& what, const settings&
 
 std::string site_text(const site& at, const finding& what, const settings& chosen) {
   std::string text = fmt::format("  {}\n", actor_text(at, what, chosen));
-  if (!at.kernel.empty()) text += fmt::format("    in {}, with {}\n", at.kernel, at.instruction);
-  for (const source_line& each : at.lines) {
-    const bool is_first = &each == &at.lines.front();
-    text += fmt::format("    {} {}:{}\n", is_first ? "at" : "  through", printable(each.file), each.line);
-    if (is_first || &each == &at.lines.back()) text += quoted_source(each);
+  const std::size_t own = own_line_of(at);
+  if (own == 0 && !at.kernel.empty()) text += fmt::format("    in {}, with {}\n", at.kernel, at.instruction);
+  for (std::size_t i = own; i < at.lines.size(); ++i) {
+    const source_line& each = at.lines[i];
+    text += fmt::format("    {} {}:{}\n", i == own ? "at" : "  through", printable(each.file), each.line);
+    if (i == own || i + 1 == at.lines.size()) text += quoted_source(each);
   }
+  // A library's kernel has template arguments that mean nothing to the author of the functor.
+  if (own != 0) text += fmt::format("    in {}, with {}\n", split_name(at.kernel).short_name, at.instruction);
   if (!at.lines.empty() || (at.kernel.empty() && at.instruction != host_thread)) return text;
   return text + fmt::format("    (build with {} to see the line)\n", at.kernel.empty() ? "-g" : "-lineinfo");
 }

@@ -87,13 +87,18 @@ WARPWISE_DEVICE uint32_t pair_arithmetic(uint32_t a, uint32_t b) {
   }
 }
 
+/// It does not know the vecs' length, so a formula's mistake is reported once, and not for each of its kernels.
+template <class T, class Element>
+WARPWISE_HOST_DEVICE constexpr void require_elements_like() {
+  static_assert(is_same<Element, T> || (is_same<T, float> && is_narrow_float<Element>),
+                "warpwise: arithmetic takes vecs of one element type, or floats and a narrower float; "
+                "convert one of them");
+}
+
 template <class T, class Operand>
 WARPWISE_HOST_DEVICE constexpr void require_operand_of() {
   if constexpr (is_vec<Operand>) {
-    using element = typename Operand::value_type;
-    static_assert(is_same<element, T> || (is_same<T, float> && is_narrow_float<element>),
-                  "warpwise: arithmetic takes vecs of one element type, or floats and a narrower float; "
-                  "convert one of them");
+    require_elements_like<T, typename Operand::value_type>();
   } else {
     static_assert(!is_integer<T> || is_integer<Operand>,
                   "warpwise: a vec of integers takes only an integer beside it");

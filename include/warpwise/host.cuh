@@ -2,6 +2,7 @@
 #pragma once
 
 #include <warpwise/host/divisor.cuh>
+#include <warpwise/host/head_matrix.cuh>
 #include <warpwise/host/kernel_options.cuh>
 #include <warpwise/host/launch.cuh>
 #include <warpwise/host/matrix.cuh>

@@ -3,6 +3,7 @@
 
 #include <warpwise/kernels/gated_activation.cuh>
 #include <warpwise/kernels/gather_scatter.cuh>
+#include <warpwise/kernels/integers.cuh>
 #include <warpwise/kernels/layer_norm.cuh>
 #include <warpwise/kernels/quantize_fp8.cuh>
 #include <warpwise/kernels/rms_norm.cuh>

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
 import kernel_cases as cases  # noqa: E402
+import python_formulas as formulas  # noqa: E402
 from graph_timing import MOST_SETS, as_list  # noqa: E402
 from sampling_cases import JOBS, PATTERNS, Logits, route_in_pytorch, sample_job  # noqa: E402
 
@@ -116,6 +117,11 @@ WRONG_KERNELS = {
     "silu_mul_fp8": {"is GELU": lambda x: cases.quantize_fp8(cases.gated(functional.gelu)(x))},
     "soft_cap_log_softmax": {"does not cap": lambda x: x.log_softmax(-1)},
     "smoothed_int8": {"truncates": truncated_int8},
+    "python_gated_norm": {"swaps its matrices": lambda x, gate, weight: formulas.gated_norm(gate, x, weight)},
+    "python_sandwich_norm": {
+        "swaps its vectors": lambda x, residual, a, b: formulas.sandwich(x, residual, b, a)
+    },
+    "python_gelu_int8": {"swaps its matrices": lambda gate, up: formulas.gelu_int8(up, gate)},
     "softmax": {"leaves columns out of the sum": softmax_of_most},
     "topk_softmax": {
         "gives one expert twice": one_expert_twice,

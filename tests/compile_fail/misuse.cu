@@ -66,7 +66,7 @@ __global__ void accesses(float* p, const float* constant, volatile float* changi
   // ERROR: byteswap takes an integer
   ww::byteswap(*p);
   // ERROR: include <warpwise/float_formats.cuh>
-  ww::convert<int>(*p);
+  ww::convert<double>(*p);
   // ERROR: two scalars, or two vecs of one length
   ww::accumulate(*p, ww::vec<float, 2>{});
   // ERROR: a bulk size is a multiple of 16

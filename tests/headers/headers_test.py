@@ -13,6 +13,7 @@ LAYERS = [
     *PRIMITIVES,
     "warpwise",
     "arithmetic",
+    "math",
     "float_formats",
     "host",
     "tile",

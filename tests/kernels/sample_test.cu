@@ -268,7 +268,7 @@ TEST(sample, uses_philox4x32_10) {
 TEST(sample, refuses_bad_arguments_and_writes_nothing) {
   const device_matrix<float> logits(2, 33);
   const device_matrix<int> tokens(1, 2);
-  const device_buffer<std::uint32_t> mask(4);
+  const device_buffer<std::uint32_t> mask(6);
   const auto with = [&](const ww::sample_settings& settings) {
     return ww::sample(tokens.view().data, logits.view(), settings, nullptr);
   };
@@ -277,7 +277,7 @@ TEST(sample, refuses_bad_arguments_and_writes_nothing) {
   EXPECT_TRUE(test::refused(with(filters{1, 0, 1.5F}.settings()), "top_p"));
   EXPECT_TRUE(test::refused(with(filters{1, 0, 1, -0.5F}.settings()), "min_p"));
   EXPECT_TRUE(test::refused(with({{mask.data(), 2, 1}}), "a bit for each column"));
-  EXPECT_TRUE(test::refused(with({{mask.data(), 1, 2}}), "a row for each"));
+  EXPECT_TRUE(test::refused(with({{mask.data(), 3, 2}}), "a row for each"));
   EXPECT_TRUE(test::refused(with({{}, ww::per_row<float>(nullptr)}), "null"));
   EXPECT_TRUE(test::refused(with({{}, ww::on_device<float>(nullptr)}), "null"));
   EXPECT_TRUE(test::refused(ww::sample(nullptr, logits.view(), {}, nullptr), "null"));

@@ -64,6 +64,7 @@ SUITES = {
     "exchange/exchange": "exchange/ remote",
     "exchange/multimem": "multimem",
     "rowwise/formulas": "rowwise/",
+    "rowwise/reductions": "long_team kept_tiles folds",
 }
 # On newer targets these have one instruction in place of all their syncs.
 TARGETS = {"tile/matrices": "compute_75"}

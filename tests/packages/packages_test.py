@@ -150,12 +150,14 @@ class Pip(Consumer):
         needed = set(re.findall(r"NEEDED +([a-z+0-9]+)", output_of("objdump", "-p", *binaries)))
         self.assertLessEqual(needed, {"libc", "libm", "ld"})
         # The operators' sources are there too, and build on the installed headers.
-        source = "#include <torch/launchers.cuh>\nWARPWISE_EXPORT_LAUNCHER(transpose<std::uint8_t>)\n"
+        source = "#include <torch/kernels/launchers.cuh>\nWARPWISE_EXPORT_LAUNCHER(transpose<std::uint8_t>)\n"
         with mock.patch.dict(os.environ, WARPWISE_CACHE_DIR=str(self.folder / "cache")):
             built = self.python(
-                "-c", f"from warpwise import _build; print(_build.shared_library({source!r}, 90))"
+                "-c",
+                "from warpwise import _build; "
+                f"print(_build.shared_library(_build.Library('', {source!r}, 90)))",
             )
-        self.assertIn("warpwise_launch", output_of("nm", "-D", built))
+        self.assertIn("warpwise_launch", output_of("nm", "-D", built.splitlines()[-1]))
         version = self.python("-c", "import warpwise; print(warpwise.__version__)")
         self.assertEqual(output_of(self.bin / "warpwise-check", "--version").split()[1], version)
         killed = subprocess.run(

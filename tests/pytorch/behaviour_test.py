@@ -1,21 +1,16 @@
 """How the operators behave towards autograd, and towards tensors that overlap.
 
-It runs on a GPU or under warpwise-check, and prefers an installed warpwise. Each operator that runs takes
-seconds to build, so only those that write in place do; the others are tried on fake tensors.
+It runs on a GPU or under warpwise-check. Each operator that runs takes seconds to build, so only those that
+write in place do; the others are tried on fake tensors.
 """
 
-import sys
 import unittest
-from pathlib import Path
 
 import torch
+from references import ops
 from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad
-
-sys.path.append(str(Path(__file__).resolve().parents[2] / "python"))
-import warpwise.torch  # noqa: E402, F401
-
-ops = torch.ops.warpwise
+from torch.utils._python_dispatch import TorchDispatchMode
 
 
 def ones(*shape):
@@ -34,6 +29,9 @@ IN_PLACE = {
     "rotary_embedding of keys": lambda written, x: ops.rotary_embedding(
         ones(2, 8), written, positions(), x, 8
     ),
+    "add_rms_norm into out": lambda written, x: ops.add_rms_norm.out(
+        x, ones(2, 8), ones(8), 1e-6, out=written
+    ),
     "scatter_rows": lambda written, x: ops.scatter_rows(written, positions(), x),
 }
 
@@ -48,6 +46,7 @@ WITH_RESULT = {
     "layer_norm": lambda x: ops.layer_norm(ones(2, 8), ones(8), x[0], 1e-6),
     "quantize_fp8": lambda x: ops.quantize_fp8(x)[0],
     "rms_norm": lambda x: ops.rms_norm(x, ones(8), 1e-6),
+    "rms_norm_fp8": lambda x: ops.rms_norm_fp8(x, None, 1e-6)[1],
     "route_grouped": lambda x: ops.route_grouped(x, None, 2, 2, 1)[0],
     "sample_with_log_probability": lambda x: ops.sample_with_log_probability(x, positions(), positions())[1],
     "silu_mul": ops.silu_mul,
@@ -84,13 +83,13 @@ class Autograd(unittest.TestCase):
 
     def test_every_result_of_floats_has_that_backward_pass(self):
         names = (each.partition("::") for each in torch._C._dispatch_get_all_op_names())
-        registered = {name for space, _, name in names if space == "warpwise"}
+        registered = {name.removesuffix(".out") for space, _, name in names if space == "warpwise"}
         self.assertEqual(
             registered - set(WITH_RESULT), {"_refuse_gradient", "rotary_embedding", "sample", "scatter_rows"}
         )
         for name, call in WITH_RESULT.items():
             with self.subTest(name), FakeTensorMode():
-                self.assertEqual(call(ones(2, 8).requires_grad_()).grad_fn.operator_name, name)
+                self.assertEqual(call(ones(2, 8).requires_grad_()).grad_fn.operator_name, f"warpwise::{name}")
 
     def test_a_leaf_is_refused_before_it_is_written(self):
         leaf = ones(2, 8).requires_grad_()
@@ -117,6 +116,30 @@ class Autograd(unittest.TestCase):
                     torch.testing.assert_close([out.cpu(), residual.cpu()], [torch.full((2, 8), 2.0)] * 2)
                     if mode is torch.enable_grad:
                         self.assertRaisesRegex(RuntimeError, "has no gradient", out.sum().backward)
+
+
+class Dispatch(unittest.TestCase):
+    def test_a_mode_sees_each_call_once_and_errors_pass_through_it(self):
+        seen = []
+
+        class Watching(TorchDispatchMode):
+            def __torch_dispatch__(self, operator, types, arguments=(), named=None):
+                seen.append(operator)
+                return operator(*arguments, **(named or {}))
+
+        x, residual, weight = ones(2, 8), ones(2, 8), ones(8)
+        ops.add_rms_norm(x, residual, weight, 0.0)
+        with Watching():
+            ops.add_rms_norm(x, residual, weight, 0.0)
+            self.assertEqual(seen, [ops.add_rms_norm.default])
+            self.assertRaisesRegex(ValueError, "weight's shape", ops.add_rms_norm, x, residual, x, 0.0)
+        self.assertEqual(residual.tolist(), [[3] * 8] * 2)
+
+    def test_a_tensor_of_inference_mode_can_be_written_outside_it(self):
+        with torch.inference_mode():
+            residual = ones(2, 8)
+        IN_PLACE["add_rms_norm"](residual, ones(2, 8))
+        self.assertEqual(residual.tolist(), [[2] * 8] * 2)
 
 
 class Overlap(unittest.TestCase):

@@ -13,8 +13,12 @@ from pathlib import Path
 
 from toolkit import INCLUDE, NVCC
 
-BUILD = "import sys; from warpwise._build import shared_library; print(shared_library(sys.argv[1], 90))"
-LOAD = "import sys; from warpwise._build import load_library; print(load_library(sys.argv[1], 90).lanes())"
+START = (
+    "import sys; from warpwise import _build; wanted = _build.Library('lanes', sys.argv[1], int(sys.argv[2]))"
+)
+BUILD = f"{START}; print(_build.shared_library(wanted))"
+LOAD = f"{START}; print(_build.load_library(wanted).lanes())"
+WITHOUT_NVCC = f"import shutil; shutil.which = lambda name: None; {BUILD}"
 SOURCE = """#include <warpwise/core.cuh>
 extern "C" __attribute__((visibility("default"))) int lanes() { return warpwise::warp_size; }
 """
@@ -48,15 +52,14 @@ class Cache(unittest.TestCase):
         log = self.folder / "builds"
         return len(log.read_text()) if log.exists() else 0
 
-    def start(self, source=SOURCE, program=BUILD):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        return subprocess.Popen(
-            [sys.executable, "-c", program, source], env=self.environment, start_new_session=True, **pipes
-        )
+    def start(self, source=SOURCE, program=BUILD, architecture=90):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        command = [sys.executable, "-c", program, source, str(architecture)]
+        return subprocess.Popen(command, env=self.environment, start_new_session=True, **pipes)
 
     def expect_library(self, process):
-        output = process.communicate()[0]
-        self.assertEqual(process.returncode, 0, output)
+        output, messages = process.communicate()
+        self.assertEqual(process.returncode, 0, messages)
         self.assertEqual(ctypes.CDLL(output.strip()).lanes(), 32)
 
     def test_processes_that_start_together_build_once(self):
@@ -93,16 +96,41 @@ class Cache(unittest.TestCase):
 
     def test_a_library_that_does_not_load_is_built_again(self):
         self.compile_with("echo for another machine > kernel.so")
-        self.assertIn("cannot load a kernel from its cache", self.start(program=LOAD).communicate()[0])
+        self.assertIn("cannot load a kernel from its cache", self.start(program=LOAD).communicate()[1])
         self.compile_with(WITH_HOST_COMPILER)
         self.assertEqual(self.start(program=LOAD).communicate()[0], "32\n")
 
     def test_a_filled_cache_needs_no_nvcc(self):
-        without_nvcc = f"import shutil; shutil.which = lambda name: None; {BUILD}"
-        self.assertIn("needs nvcc", self.start(program=without_nvcc).communicate()[0])
+        self.assertIn("needs nvcc", self.start(program=WITHOUT_NVCC).communicate()[1])
         self.compile_with(WITH_HOST_COMPILER)
         self.expect_library(self.start())
-        self.expect_library(self.start(program=without_nvcc))
+        self.expect_library(self.start(program=WITHOUT_NVCC))
+
+    def test_without_nvcc_a_gpu_takes_the_code_of_an_earlier_one_of_its_generation(self):
+        self.compile_with(WITH_HOST_COMPILER)
+        self.expect_library(self.start(architecture=86))
+        self.expect_library(self.start(program=WITHOUT_NVCC, architecture=89))
+        for other in (80, 90):
+            self.assertIn(
+                "has no build", self.start(program=WITHOUT_NVCC, architecture=other).communicate()[1]
+            )
+
+    def test_a_build_says_what_it_does_and_uses_the_targets_suffix(self):
+        self.compile_with(f'echo "$@" > "$CUDA_HOME/flags"; {WITH_HOST_COMPILER}')
+        for architecture, target in ((80, "sm_80"), (90, "sm_90a"), (100, "sm_100a")):
+            self.assertIn(
+                f"building lanes for {target},", self.start(architecture=architecture).communicate()[1]
+            )
+            self.assertIn(f"code=[{target},", (self.folder / "flags").read_text())
+        self.assertEqual(self.start().communicate()[1], "")
+
+    def test_a_moved_formula_is_built_again_only_where_there_is_nvcc(self):
+        self.compile_with(WITH_HOST_COMPILER)
+        here, there = (f'#line 3 "/{folder}/formula.py"\n' for folder in ("here", "there"))
+        self.expect_library(self.start(here))
+        self.expect_library(self.start(there, WITHOUT_NVCC))
+        self.expect_library(self.start(there))
+        self.assertEqual(self.builds(), 2)
 
     def test_a_killed_build_holds_up_nobody(self):
         self.compile_with("echo half > kernel.so; sleep 600")
@@ -115,10 +143,10 @@ class Cache(unittest.TestCase):
         self.expect_library(self.start())
 
     def test_failures_say_why_and_are_not_kept(self):
-        self.assertRegex(self.start("mistake").communicate()[0], "(?s)could not build.*error.*mistake")
+        self.assertRegex(self.start("mistake").communicate()[1], "(?s)could not build.*error.*mistake")
         self.assertEqual(list(self.folder.glob("cache/*.so")), [])
         self.environment["WARPWISE_CACHE_DIR"] = str(self.folder / "builds/cache")
-        self.assertIn("set WARPWISE_CACHE_DIR", self.start().communicate()[0])
+        self.assertIn("set WARPWISE_CACHE_DIR", self.start().communicate()[1])
 
     def test_the_package_alone_needs_no_pytorch(self):
         check = "import sys, warpwise; assert 'torch' not in sys.modules; print(warpwise.get_include())"

@@ -1,4 +1,4 @@
-"""The operators against PyTorch in float64. It needs a GPU, and prefers an installed warpwise."""
+"""The operators against PyTorch in float64. It needs a GPU."""
 
 import itertools
 import subprocess
@@ -7,65 +7,20 @@ import unittest
 from pathlib import Path
 
 import torch
+from references import (
+    ROUNDING,
+    assert_quantized,
+    assert_rounded,
+    assert_stands_for,
+    exact_gated,
+    exact_norm,
+    exact_rotation,
+    inputs,
+    ops,
+    random,
+    warpwise,
+)
 from torch.nn import functional
-
-PROJECT = Path(__file__).resolve().parents[2]
-sys.path.append(str(PROJECT / "python"))
-import warpwise.torch  # noqa: E402
-
-ops = torch.ops.warpwise
-ROUNDING = {torch.float32: 0, torch.float16: 2**-11, torch.bfloat16: 2**-8}
-
-
-def random(*shape, dtype=torch.bfloat16):
-    return torch.randn(shape, device="cuda", dtype=dtype)
-
-
-def inputs(*shapes):
-    """Each shape in each type: contiguous, and as an unaligned slice."""
-    for shape, dtype in itertools.product(shapes, ROUNDING):
-        yield random(*shape, dtype=dtype)
-        yield random(*shape[:-1], shape[-1] + 3, dtype=dtype)[..., 1:-2]
-
-
-def assert_rounded(actual, exact, of_cancelling=0):
-    smallest = (2**-25 if actual.dtype == torch.float16 else 1e-37) + of_cancelling
-    torch.testing.assert_close(actual.double(), exact, rtol=ROUNDING[actual.dtype] + 4e-6, atol=smallest)
-
-
-def exact_norm(x, weight):
-    return functional.rms_norm(x.double(), weight.shape, weight.double(), 1e-6)
-
-
-def exact_gated(activation, x, **named):
-    gate, up = x.double().chunk(2, -1)
-    return activation(gate, **named) * up
-
-
-def assert_quantized(outputs, exact, run=128, of_cancelling=0):
-    values, scales = outputs
-    groups = functional.pad(exact, (0, -exact.shape[-1] % run)).unflatten(-1, (-1, run))
-    assert_rounded(scales, groups.abs().amax(-1).clamp(min=1e-10) / 448, of_cancelling)
-    assert_stands_for(values, scales.repeat_interleave(run, -1)[..., : exact.shape[-1]], exact, of_cancelling)
-
-
-def assert_stands_for(values, scales, exact, of_cancelling=0):
-    allowed = exact.abs() * (2**-4 + 1e-5) + scales.double() * 2**-10 + of_cancelling
-    assert ((values.double() * scales.double() - exact).abs() <= allowed).all()
-
-
-def exact_rotation(heads, angles, pairing):
-    cosine, sine = angles.double().unsqueeze(-2).chunk(2, -1)
-    turned = angles.shape[-1]
-    parts = (
-        (slice(0, turned, 2), slice(1, turned, 2))
-        if pairing == "adjacent"
-        else (slice(turned // 2), slice(turned // 2, turned))
-    )
-    a, b = (heads[..., part] for part in parts)
-    result = heads.clone()
-    result[..., parts[0]], result[..., parts[1]] = a * cosine - b * sine, b * cosine + a * sine
-    return result
 
 
 def layer(x, residual, weight, pool, indices):
@@ -309,38 +264,6 @@ torch.testing.assert_close(first_use, x.softmax(1))
                 old.copy_(new)
             graph.replay()
             self.assert_like_eager(outputs, arguments, seed)
-
-    def test_wrong_arguments(self):
-        x, weight, indices = random(4, 8), random(8), torch.zeros(4, dtype=torch.int64, device="cuda")
-        for error, message, call in [
-            (ValueError, "one CUDA device", lambda: ops.softmax(x.cpu(), 1.0)),
-            (ValueError, "one CUDA device", lambda: ops.rms_norm(x, weight.cpu(), 1e-6)),
-            (TypeError, "all float32", lambda: ops.rms_norm(x, weight.float(), 1e-6)),
-            (TypeError, "all float32", lambda: ops.quantize_fp8(x.double())),
-            (ValueError, "weight's shape", lambda: ops.rms_norm(x, weight[:7], 1e-6)),
-            (ValueError, "residual's shape", lambda: ops.add_rms_norm(x, x[:3], weight, 1e-6)),
-            (ValueError, "in place", lambda: ops.add_rms_norm(x, random(8, 4).t(), weight, 1e-6)),
-            (ValueError, "weight is on cpu", lambda: ops.layer_norm(x, weight.cpu(), None, 1e-6)),
-            (TypeError, "bias is torch.float32", lambda: ops.layer_norm(x, weight, weight.float(), 1e-6)),
-            (ValueError, "two halves", lambda: ops.silu_mul(x[:, :7])),
-            (ValueError, "approximate is 'fast'", lambda: ops.gelu_mul(x, "fast")),
-            (ValueError, "scales is 'block'", lambda: ops.quantize_fp8(x, "block")),
-            (ValueError, "scale goes with", lambda: ops.silu_mul_fp8(x, "tensor")),
-            (TypeError, "dtype must be", lambda: ops.quantize_fp8(x, dtype=torch.int8)),
-            (ValueError, "queries' shape", lambda: ops.rotary_embedding(x, None, indices, x, 3)),
-            (TypeError, "table must be", lambda: ops.rotary_embedding(x, None, indices, x.half(), 8)),
-            (TypeError, "seeds must be int64", lambda: ops.sample(x, indices.int(), indices)),
-            (ValueError, "offsets' shape", lambda: ops.sample(x, indices, indices[:3])),
-            (RuntimeError, "temperature", lambda: ops.softmax(x, 0.0)),
-            (ValueError, "k is 17", lambda: ops.topk_softmax(x, 17, False)),
-            (RuntimeError, "number of experts", lambda: ops.topk_softmax(x, 9, False)),
-            (TypeError, "1, 2 or 4 bytes", lambda: ops.transpose(x.double())),
-            (ValueError, "takes a matrix", lambda: ops.transpose(weight)),
-            (TypeError, "int32 or int64", lambda: ops.gather_rows(x, indices.short())),
-            (ValueError, "rows' shape", lambda: ops.scatter_rows(x, indices[:3], x)),
-        ]:
-            with self.subTest(message), self.assertRaisesRegex(error, message):
-                call()
 
 
 if __name__ == "__main__":

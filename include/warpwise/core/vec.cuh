@@ -12,6 +12,14 @@ template <class T, int N>
 inline constexpr int vec_alignment =
     max(power_of_two_factor(sizeof(T) * N, max_access_bytes), static_cast<int>(alignof(T)));
 
+/// It stands outside `vec`, so a formula's mistake is reported once, and not for each length of vec that its kernels have.
+template <class Bool>
+WARPWISE_HOST_DEVICE constexpr bool refuse_branch_on_vec() {
+  static_assert(always_false<Bool>,
+                "warpwise: this condition has a bool for each element; choose with where(condition, a, b)");
+  return false;
+}
+
 }  // namespace detail
 
 /// N values that move as one. An aggregate, aligned to the largest power of two that divides its size, at
@@ -42,6 +50,12 @@ struct alignas(detail::vec_alignment<T, N>) vec {
   WARPWISE_HOST_DEVICE constexpr T* end() { return values + N; }
   /// The same, to read.
   WARPWISE_HOST_DEVICE constexpr const T* end() const { return values + N; }
+
+  /// Only there to explain the mistake of branching on a vec of bools.
+  template <class Bool, detail::require<detail::is_same<Bool, bool> && detail::is_same<Bool, T>> = 0>
+  WARPWISE_HOST_DEVICE explicit operator Bool() const {
+    return detail::refuse_branch_on_vec<Bool>();
+  }
 };
 
 /// A vec is bit-copyable if its elements are.

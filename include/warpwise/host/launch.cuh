@@ -28,6 +28,12 @@ namespace detail {
 
 constexpr unsigned long long volume(const dim3& size) { return 1ULL * size.x * size.y * size.z; }
 
+/// What never changes about a kernel on a device.
+struct alignas(8) compiled_kernel {
+  int ptx_version;
+  int static_shared_bytes;
+};
+
 /// A `launch_config` in the runtime's terms.
 class native_launch {
  public:
@@ -47,20 +53,15 @@ class native_launch {
     status result = cudaFuncGetAttributes(&compiled, kernel_);
     if (result.ok() && config_.shared_bytes > static_cast<std::size_t>(compiled.maxDynamicSharedSizeBytes))
       result = allow_shared_bytes(compiled.sharedSizeBytes);
-    if (!result.ok()) return result;
+    return result.ok() ? add_attributes(compiled.ptxVersion) : result;
+  }
 
-    // What counts is the target that the kernel was compiled for: older PTX run on sm_90 has no wait in it.
-    if (config_.dependent && compiled.ptxVersion >= 90)
-      add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed = 1;
-    if (!has_clusters()) return {};
-    if (compiled.ptxVersion < 90)
-      return {cudaErrorNotSupported, "clusters need a kernel built for sm_90 or later"};
-    add(cudaLaunchAttributeClusterDimension).clusterDim = {config_.cluster.x, config_.cluster.y,
-                                                           config_.cluster.z};
-    constexpr int portable_cluster_size = 8;
-    return volume(config_.cluster) > portable_cluster_size
-               ? cudaFuncSetAttribute(kernel_, cudaFuncAttributeNonPortableClusterSizeAllowed, 1)
-               : cudaSuccess;
+  /// The same for a kernel whose limit on shared memory nothing else lowers. It seldom needs to ask the runtime.
+  status prepare(const compiled_kernel& compiled) {
+    constexpr std::size_t usual_limit = 48 << 10;
+    return compiled.static_shared_bytes + config_.shared_bytes > usual_limit
+               ? prepare()
+               : add_attributes(compiled.ptx_version);
   }
 
   status count_resident(int& blocks) const {
@@ -93,6 +94,20 @@ class native_launch {
  private:
   bool has_clusters() const { return volume(config_.cluster) != 1; }
 
+  status add_attributes(int ptx_version) {
+    // What counts is the target that the kernel was compiled for: older PTX run on sm_90 has no wait in it.
+    if (config_.dependent && ptx_version >= 90)
+      add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed = 1;
+    if (!has_clusters()) return {};
+    if (ptx_version < 90) return {cudaErrorNotSupported, "clusters need a kernel built for sm_90 or later"};
+    add(cudaLaunchAttributeClusterDimension).clusterDim = {config_.cluster.x, config_.cluster.y,
+                                                           config_.cluster.z};
+    constexpr int portable_cluster_size = 8;
+    return volume(config_.cluster) > portable_cluster_size
+               ? cudaFuncSetAttribute(kernel_, cudaFuncAttributeNonPortableClusterSizeAllowed, 1)
+               : cudaSuccess;
+  }
+
   cudaLaunchAttributeValue& add(cudaLaunchAttributeID id) {
     attributes_[native_.numAttrs].id = id;
     return attributes_[native_.numAttrs++].val;
@@ -118,6 +133,14 @@ class native_launch {
   cudaLaunchAttribute attributes_[3] = {};
   cudaLaunchConfig_t native_;
 };
+
+template <class... Parameters, class... Arguments>
+status launch_compiled(const launch_config& config, const compiled_kernel& compiled,
+                       void (*kernel)(Parameters...), const Arguments&... arguments) {
+  native_launch native(config, reinterpret_cast<const void*>(kernel));
+  const status result = native.prepare(compiled);
+  return result.ok() ? status(cudaLaunchKernelEx(native.get(), kernel, arguments...)) : result;
+}
 
 }  // namespace detail
 

@@ -10,6 +10,8 @@ namespace warpwise {
 /// A row-major matrix in device memory, whose rows start `stride` elements apart. It owns nothing.
 template <class T>
 struct matrix {
+  using element_type = T;  ///< An element.
+
   T* data = nullptr;         ///< The first element.
   std::int64_t rows = 0;     ///< How many rows.
   std::int64_t columns = 0;  ///< Elements in a row.
@@ -41,9 +43,10 @@ struct matrix {
     return {data + first, rows, count, stride};
   }
 
-  /// Whether every row is made of whole, aligned pieces of that many bytes.
+  /// Whether every row is made of whole, aligned pieces of that many bytes. The stride counts even if there is only one row, so that
+  /// a batch of any size takes the same kernel.
   bool is_in_pieces(int bytes) const {
-    const auto elements = static_cast<std::uint64_t>(columns | (rows > 1 ? stride : 0));
+    const auto elements = static_cast<std::uint64_t>(columns | stride);
     return (reinterpret_cast<std::uintptr_t>(data) | elements * sizeof(T)) % bytes == 0;
   }
 };

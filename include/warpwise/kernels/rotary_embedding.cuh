@@ -32,7 +32,7 @@ struct rotation {
 template <class Index, class Table, class... Pairing>
 rotation(int, const Index*, matrix<Table>, Pairing...) -> rotation<Index, Table>;
 
-/// An `rms_norm` of each whole head, with a weight for each of its elements.
+/// An `rms_norm` of each whole head, with a weight for each of its elements. T is the type of the heads, or float.
 template <class T>
 struct head_norm {
   const T* query_weights;  ///< One for each element of a query's head.
@@ -51,8 +51,8 @@ struct no_norm {};
 /// A row is a head, and a column a pair.
 template <rotary_pairing Pairing, class T, class Index, class Table, class Norm>
 struct rotary_formula {
-  matrix<T> queries;
-  matrix<T> keys;
+  head_matrix<T> queries;
+  head_matrix<T> keys;
   rotation<Index, Table> by;
   Norm norm;
   unsigned query_heads;
@@ -62,8 +62,7 @@ struct rotary_formula {
   WARPWISE_DEVICE void operator()(Row row) const {
     const unsigned token = all_heads.divide(row.index()), head = row.index() - token * all_heads.value();
     const bool is_query = head < query_heads;
-    T* const x = (is_query ? queries.row(token) : keys.row(token)) +
-                 (is_query ? head : head - query_heads) * by.head_size;
+    T* const x = is_query ? queries.head(token, head) : keys.head(token, head - query_heads);
     const auto position = static_cast<std::int64_t>(load(by.positions + token, space::global));
     auto [a, b] = load_pairs(row, x);
     if (position < 0 || position >= by.table.rows) return;
@@ -71,25 +70,26 @@ struct rotary_formula {
                sine = row.load(by.table.row(position) + pairs(), pairs());
 
     if constexpr (!std::is_same_v<Norm, no_norm>) {
-      const T* weights = is_query ? norm.query_weights : norm.key_weights;
+      const auto* weights = is_query ? norm.query_weights : norm.key_weights;
       const float one = norm.adds_one ? 1 : 0;
       const int turned = 2 * pairs(), others = by.head_size - turned;
       const auto [of_a, of_b] = load_pairs(row, weights);
       const auto rest = row.load(x + turned, others), of_rest = row.load(weights + turned, others);
       const float scale =
-          rsqrtf(__fdividef(row.sum(a * a + b * b + rest * rest), by.head_size) + norm.epsilon);
+          rsqrtf(__fdividef(row.sum(fma(a, a, fma(b, b, rest * rest))), by.head_size) + norm.epsilon);
       a = a * scale * (of_a + one);
       b = b * scale * (of_b + one);
       row.store(x + turned, rest * scale * (of_rest + one), others);
     }
-    store_pairs(row, x, a * cosine - b * sine, b * cosine + a * sine);
+    // Left to itself, the compiler might fuse other products in the kernel for unaligned heads.
+    store_pairs(row, x, fma(a, cosine, -(b * sine)), fma(b, cosine, a * sine));
   }
 
  private:
   WARPWISE_DEVICE int pairs() const { return static_cast<int>(by.table.columns) / 2; }
 
-  template <class Row>
-  WARPWISE_DEVICE auto load_pairs(Row row, const T* head) const {
+  template <class Row, class Element>
+  WARPWISE_DEVICE auto load_pairs(Row row, const Element* head) const {
     if constexpr (Pairing == rotary_pairing::adjacent) {
       return row.load_pairs(head, pairs());
     } else {
@@ -109,46 +109,46 @@ struct rotary_formula {
 };
 
 template <class T, class Index, class Table>
-status check_rotation(const matrix<T>& queries, const matrix<T>& keys, const rotation<Index, Table>& by) {
+status check_rotation(const head_matrix<T>& queries, const head_matrix<T>& keys,
+                      const rotation<Index, Table>& by) {
   static_assert(std::is_integral_v<Index>, "warpwise: positions are integers");
   const int size = by.head_size;
   if (size < 1 || size > max_head_size) return require_that(false, "the head size is not from 1 to 512");
   return first_error(
-      {validate(queries), validate(keys), check_row_length(queries), check_row_length(keys),
-       validate(matrix{by.positions, 1, queries.rows}),
-       require_that(keys.rows == queries.rows || (keys.rows == 0 && keys.columns == 0),
+      {validate(queries), validate(keys), validate(matrix{by.positions, 1, queries.tokens}),
+       require_that(keys.tokens == queries.tokens || (keys.tokens == 0 && keys.heads == 0),
                     "the queries and the keys have different row counts"),
-       require_that(queries.columns % size == 0 && keys.columns % size == 0,
-                    "a row is not made of whole heads"),
+       require_that(queries.columns == size && (keys.columns == size || keys.heads == 0),
+                    "the heads do not have the rotation's head size"),
        require_that(by.table.columns % 2 == 0 && by.table.columns >= 2 && by.table.columns <= size,
                     "the table's width is not an even number from 2 to the head size"),
        require_that(!overlaps(queries, keys), "the queries overlap the keys")});
 }
 
 template <class T, class Index, class Table, class Norm>
-status rotate(const matrix<T>& queries, const matrix<T>& keys, const rotation<Index, Table>& by,
+status rotate(const head_matrix<T>& queries, const head_matrix<T>& keys, const rotation<Index, Table>& by,
               const Norm& norm, cudaStream_t stream, const kernel_options& options) {
   require_float_elements<T>();
   require_float_elements<Table>();
   if (const status checked = check_rotation(queries, keys, by); !checked.ok()) return checked;
-  const std::int64_t heads = (queries.columns + keys.columns) / by.head_size, pairs = by.table.columns / 2;
+  const std::int64_t heads = queries.tokens == 0 ? 0 : queries.heads + keys.heads,
+                     pairs = by.table.columns / 2;
   if (heads == 0) return {};
-  if (queries.rows > std::numeric_limits<int>::max() / heads)
+  if (queries.tokens > std::numeric_limits<int>::max() / heads)
     return require_that(false, "there are 2^31 heads or more");
 
   constexpr bool has_norm = !std::is_same_v<Norm, no_norm>;
   const std::int64_t others = has_norm ? by.head_size - 2 * pairs : 0;
-  auto shape = row_shape<T, max_head_size / 2>(queries.rows * heads, max(pairs, others))
+  auto shape = row_shape<T, max_head_size / 2>(queries.tokens * heads, max(pairs, others))
                    .requiring(require_that(others <= max_head_size / 2,
                                            "with a norm, more than 256 of a head's elements do not turn"));
   const matrix<const Table> table = by.table;
-  // The empty matrices say where else within a row the accesses start.
+  // The empty matrix says where else within a head the accesses start.
   shape = shape.with(queries)
               .with(keys)
               .with(table)
               .beside(table)
-              .beside(matrix{by.positions, 1, queries.rows})
-              .with(matrix<T>{nullptr, 0, by.head_size})
+              .beside(matrix{by.positions, 1, queries.tokens})
               .with(matrix<T>{nullptr, 0, pairs});
   if constexpr (has_norm) {
     if (!queries.empty())
@@ -158,11 +158,10 @@ status rotate(const matrix<T>& queries, const matrix<T>& keys, const rotation<In
   }
   const auto run = [&](auto pairing) {
     using formula = rotary_formula<decltype(pairing)::value, T, Index, Table, Norm>;
-    return for_each_row(
-        shape.and_no_other(), stream,
-        formula{queries, keys, by, norm, static_cast<unsigned>(queries.columns / by.head_size),
-                divisor(static_cast<std::uint32_t>(heads))},
-        options);
+    return for_each_row(shape.and_no_other(), stream,
+                        formula{queries, keys, by, norm, static_cast<unsigned>(queries.heads),
+                                divisor(static_cast<std::uint32_t>(heads))},
+                        options);
   };
   return by.pairing == rotary_pairing::adjacent
              ? run(std::integral_constant<rotary_pairing, rotary_pairing::adjacent>{})
@@ -175,13 +174,32 @@ status rotate(const matrix<T>& queries, const matrix<T>& keys, const rotation<In
 template <class T, class Index, class Table>
 status rotary_embedding(const matrix<T>& queries, const matrix<T>& keys, const rotation<Index, Table>& by,
                         cudaStream_t stream, const kernel_options& options = {}) {
-  return kernels::detail::rotate(queries, keys, by, kernels::detail::no_norm{}, stream, options);
+  return kernels::detail::rotate(heads_of(queries, by.head_size), heads_of(keys, by.head_size), by,
+                                 kernels::detail::no_norm{}, stream, options);
 }
 
 /// The same after a norm of each head, with no rounding between the two.
-template <class T, class Index, class Table>
+template <class T, class Index, class Table, class Weight = T>
 status rotary_embedding(const matrix<T>& queries, const matrix<T>& keys, const rotation<Index, Table>& by,
-                        const head_norm<T>& norm, cudaStream_t stream, const kernel_options& options = {}) {
+                        const head_norm<Weight>& norm, cudaStream_t stream,
+                        const kernel_options& options = {}) {
+  return kernels::detail::rotate(heads_of(queries, by.head_size), heads_of(keys, by.head_size), by, norm,
+                                 stream, options);
+}
+
+/// The same as the first, for heads that have a stride of their own, such as the part of each head that MLA turns.
+template <class T, class Index, class Table>
+status rotary_embedding(const head_matrix<T>& queries, const head_matrix<T>& keys,
+                        const rotation<Index, Table>& by, cudaStream_t stream,
+                        const kernel_options& options = {}) {
+  return kernels::detail::rotate(queries, keys, by, kernels::detail::no_norm{}, stream, options);
+}
+
+/// Likewise after a norm of each head.
+template <class T, class Index, class Table, class Weight = T>
+status rotary_embedding(const head_matrix<T>& queries, const head_matrix<T>& keys,
+                        const rotation<Index, Table>& by, const head_norm<Weight>& norm, cudaStream_t stream,
+                        const kernel_options& options = {}) {
   return kernels::detail::rotate(queries, keys, by, norm, stream, options);
 }
 

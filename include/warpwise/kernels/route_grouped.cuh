@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include <warpwise/kernels/detail/exponential.cuh>
 #include <warpwise/kernels/detail/routing.cuh>
+#include <warpwise/math.cuh>
 
 namespace warpwise {
 
@@ -24,9 +24,9 @@ struct route_grouped_options : kernel_options {
 
 namespace kernels::detail {
 
-template <class T>
+template <class T, class Bias>
 struct grouped_routing : routing<T> {
-  const float* bias;
+  const Bias* bias;
   expert_groups groups;
   int group_size;
   /// A group has `1 << lane_shift` adjacent lanes, and each of those a run of its experts.
@@ -36,8 +36,6 @@ struct grouped_routing : routing<T> {
   bool renormalize;
   float scale;
 };
-
-WARPWISE_DEVICE float sigmoid(float x) { return __fdividef(1, 1 + approximate_exp2(-log2_e * x)); }
 
 /// The first `count` of N elements as floats, and zeros after them.
 template <int N, class T>
@@ -60,8 +58,8 @@ WARPWISE_DEVICE vec<float, N> load_run(const T* from, int count, bool is_in_vect
 }
 
 /// Whether the caller's group is among the best. Each is scored by the sum of its best two, or with no bias by its best.
-template <class T, int N>
-WARPWISE_DEVICE bool is_in_kept_group(const grouped_routing<T>& job, const vec<float, N>& scores, int count) {
+template <class Job, int N>
+WARPWISE_DEVICE bool is_in_kept_group(const Job& job, const vec<float, N>& scores, int count) {
   vec<float, 2> best{minus_infinity(), minus_infinity()};
   WARPWISE_UNROLL
   for (int i = 0; i < N; ++i) {
@@ -91,9 +89,9 @@ WARPWISE_DEVICE bool is_in_kept_group(const grouped_routing<T>& job, const vec<f
 }
 
 // Unless told how few blocks will do, ptxas spills the longest runs to stay within 80 registers. 0 says nothing.
-template <class T, int PerLane>
+template <class T, class Bias, int PerLane>
 __global__ void __launch_bounds__(most_routed_rows<PerLane>* warp_size, PerLane > 16 ? 4 : 0)
-    route_grouped_rows(const grouped_routing<T> job) {
+    route_grouped_rows(const grouped_routing<T, Bias> job) {
   __shared__ routing_scratch<PerLane> storage;
   const int own_warp = warp_id();
   const std::int64_t row = routed_row<PerLane>(own_warp);
@@ -127,35 +125,41 @@ __global__ void __launch_bounds__(most_routed_rows<PerLane>* warp_size, PerLane 
   job.write(row, weight * job.scale, expert);
 }
 
-template <class T, int PerLane = 2>
-status launch_grouped(grouped_routing<T> job, cudaStream_t stream, const kernel_options& options) {
+template <class T, class Bias, int PerLane = 2>
+status launch_grouped(grouped_routing<T, Bias> job, cudaStream_t stream, const kernel_options& options) {
   if constexpr (PerLane * warp_size < max_experts) {
     if (job.group_size > PerLane << job.lane_shift)
-      return launch_grouped<T, 2 * PerLane>(job, stream, options);
+      return launch_grouped<T, Bias, 2 * PerLane>(job, stream, options);
   }
   const auto vector_bytes = [](int element_bytes) { return min(PerLane * element_bytes, 16); };
   job.is_in_vectors = job.group_size % PerLane == 0 && job.logits.is_in_pieces(vector_bytes(sizeof(T))) &&
-                      reinterpret_cast<std::uintptr_t>(job.bias) % vector_bytes(sizeof(float)) == 0;
-  return launch_router<PerLane>(route_grouped_rows<T, PerLane>, job, stream, options);
+                      reinterpret_cast<std::uintptr_t>(job.bias) % vector_bytes(sizeof(Bias)) == 0;
+  return launch_router<PerLane>(route_grouped_rows<T, Bias, PerLane>, job, stream, options);
 }
+
+/// Whatever is no pointer to a 16-bit float, such as `nullptr`, stands for floats.
+template <class Given>
+using bias_type = std::conditional_t<
+    std::is_convertible_v<Given, const float*>, float,
+    std::conditional_t<std::is_convertible_v<Given, const __half*>, __half, __nv_bfloat16>>;
 
 }  // namespace kernels::detail
 
 /// For each row of up to 1,024 logits, k experts and their weights, where k is the width of the outputs, at most 16. An expert's
 /// score is the sigmoid of its logit plus its `bias`, which is in device memory or null; a group's is the sum of its best two, or
 /// with no bias its best alone. The experts of the best groups come best first. A weight is the sigmoid without the bias. Of equal scores the lowest group or column
-/// comes first, and NaN ranks as -inf.
-template <class T>
-status route_grouped(const matrix<float>& weights, const matrix<int>& experts, const matrix<T>& logits,
-                     const float* bias, expert_groups groups, cudaStream_t stream,
+/// comes first, and NaN ranks as -inf. The bias points to float, __half or __nv_bfloat16, and the experts are int32 or int64.
+template <class T, class Index = int, class Bias = const float*>
+status route_grouped(const matrix<float>& weights, const matrix<Index>& experts, const matrix<T>& logits,
+                     const Bias& bias, expert_groups groups, cudaStream_t stream,
                      const route_grouped_options& options = {}) {
   using namespace kernels::detail;
   using element = std::remove_cv_t<T>;
   require_float_elements<T>();
-  const routing<element> matrices{weights, experts, logits};
+  const bias_type<Bias>* const biases = bias;
   const status checked = first_error(
-      {matrices.check(), check_aligned(bias),
-       require_that(!overlaps(matrix{bias, 1, logits.columns}, weights, experts),
+      {check_routing(weights, experts, matrix<const T>(logits)), check_aligned(biases),
+       require_that(!overlaps(matrix{biases, 1, logits.columns}, weights, experts),
                     "an output overlaps the bias"),
        require_that(groups.count >= 1 && groups.count <= warp_size && logits.columns % groups.count == 0,
                     "the number of groups is not from 1 to 32, or does not divide the number of experts"),
@@ -171,8 +175,9 @@ status route_grouped(const matrix<float>& weights, const matrix<int>& experts, c
        require_that((warp_size >> lane_shift) * group_size <= max_experts,
                     "with the groups rounded up to a power of two, there are more than 1,024 experts")});
   if (!fits.ok() || logits.rows == 0) return fits;
-  return launch_grouped<element>(
-      {matrices, bias, groups, group_size, lane_shift, false, options.renormalize, options.scale}, stream,
+  const routing<element> matrices{weights, index_matrix::of(experts), logits};
+  return launch_grouped<element, bias_type<Bias>>(
+      {matrices, biases, groups, group_size, lane_shift, false, options.renormalize, options.scale}, stream,
       options);
 }
 

@@ -10,7 +10,7 @@ namespace kernels::detail {
 /// A number given on the host has none.
 template <class T>
 matrix<const T> values_of(const row_setting<T>& setting, std::int64_t rows) {
-  return {setting.values, setting.is_on_device ? rows : 0, 1, setting.stride};
+  return {setting.values, setting.is_on_device ? rows : 0, setting.is_wide ? 2 : 1, setting.stride};
 }
 
 /// Whether the host can tell that only the best token is kept.
@@ -34,8 +34,9 @@ inline status check_settings(const sample_settings& settings, std::int64_t rows,
   const bool is_masked = allowed.data != nullptr || allowed.rows != 0 || allowed.columns != 0;
   return first_error(
       {validate(allowed),
-       require_that(!is_masked || (allowed.rows == rows && allowed.columns >= divide_up(columns, 32)),
-                    "the mask needs a row for each row of logits, with a bit for each column"),
+       require_that(!is_masked || ((allowed.rows == rows || allowed.rows == 1) &&
+                                   allowed.columns >= divide_up(columns, 32)),
+                    "the mask needs one row, or a row for each row of logits, with a bit for each column"),
        check_setting(settings.temperature, rows, settings.temperature.value >= 0,
                      "the temperature is negative or NaN"),
        check_setting(settings.top_k, rows),
@@ -59,7 +60,7 @@ status check_output(const matrix<T>& output, const sample_settings& settings) {
 
 template <class T>
 status check_apart(const sample_job<T>& job) {
-  const matrix tokens{job.tokens, job.logits.rows, 1};
+  const matrix<int>& tokens = job.tokens.words;
   const matrix logarithms{job.settings.log_probabilities, job.logits.rows, 1};
   return first_error(
       {require_that(!overlaps(tokens, logarithms), "the tokens overlap the log-probabilities"),
@@ -74,6 +75,26 @@ inline bool may_take_several_passes(const sample_settings& settings) {
   return top_p.is_on_device || top_p.value < 1 || min_p.is_on_device || min_p.value > 0;
 }
 
+template <class Index, class T>
+status draw_tokens(Index* tokens, const matrix<const T>& logits, const sample_settings& settings,
+                   cudaStream_t stream, const kernel_options& options) {
+  require_float_elements<T>();
+  const matrix<Index> out{tokens, logits.rows, 1};
+  const status checked =
+      first_error({validate(logits), check_row_length(logits), validate(out),
+                   require_that(logits.columns >= 1, "there are no logits to draw from"),
+                   require_that(logits.rows <= INT_MAX / 2, "the matrix is too large for one launch")});
+  if (!checked.ok()) return checked;
+  sample_job<T> job{index_matrix::of(out), logits, settings};
+  if (const status wrong =
+          first_error({check_settings(settings, logits.rows, logits.columns), check_apart(job)});
+      !wrong.ok() || logits.rows == 0)
+    return wrong;
+  if (settings.allowed.rows == 1) job.settings.allowed.stride = 0;
+  return launch_on_rows(sample_rows<T>, job, sizeof(sample_storage<T>), may_take_several_passes(settings),
+                        stream, options);
+}
+
 }  // namespace kernels::detail
 
 /// Draws a token from the softmax of each row, after the mask and the filters of `settings`. Of equal logits the lowest
@@ -85,20 +106,14 @@ inline bool may_take_several_passes(const sample_settings& settings) {
 template <class T>
 status sample(int* tokens, const matrix<T>& logits, const sample_settings& settings, cudaStream_t stream,
               const kernel_options& options = {}) {
-  using namespace kernels::detail;
-  using element = std::remove_cv_t<T>;
-  require_float_elements<T>();
-  const sample_job<element> job{tokens, logits, settings};
-  const status checked = first_error({validate(job.logits), check_row_length(logits),
-                                      validate(matrix<int>{tokens, logits.rows, 1}),
-                                      require_that(logits.columns >= 1, "there are no logits to draw from")});
-  if (!checked.ok()) return checked;
-  if (const status wrong =
-          first_error({check_settings(settings, logits.rows, logits.columns), check_apart(job)});
-      !wrong.ok() || logits.rows == 0)
-    return wrong;
-  return launch_on_rows(sample_rows<element>, job, sizeof(sample_storage<element>),
-                        may_take_several_passes(settings), stream, options);
+  return kernels::detail::draw_tokens(tokens, matrix<const T>(logits), settings, stream, options);
+}
+
+/// The same with tokens of int64.
+template <class T, class Wide, std::enable_if_t<kernels::detail::is_wide_index<Wide>, int> = 0>
+status sample(Wide* tokens, const matrix<T>& logits, const sample_settings& settings, cudaStream_t stream,
+              const kernel_options& options = {}) {
+  return kernels::detail::draw_tokens(tokens, matrix<const T>(logits), settings, stream, options);
 }
 
 }  // namespace warpwise

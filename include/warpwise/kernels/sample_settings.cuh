@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include <warpwise/kernels/detail/launching.cuh>
+#include <warpwise/kernels/integers.cuh>
 
 namespace warpwise {
 
@@ -16,6 +16,8 @@ struct row_setting {
   bool is_on_device = false;
   /// False only for a seed that has not been set.
   bool is_set = true;
+  /// Whether the ints on the device are the lower halves of int64.
+  bool is_wide = false;
   const T* values = nullptr;  ///< In device memory.
   std::int64_t stride = 0;    ///< 0 gives all rows the same.
 
@@ -24,6 +26,16 @@ struct row_setting {
   /// `per_row` and `on_device` call it.
   constexpr row_setting(const T* first, std::int64_t step)
       : is_on_device(true), values(first), stride(step) {}
+
+  /// A setting of ints also takes int64 on the device.
+  template <class Wide,
+            std::enable_if_t<std::is_same_v<T, int> && kernels::detail::is_wide_index<Wide>, int> = 0>
+  row_setting(const row_setting<Wide>& other)
+      : value(static_cast<int>(std::clamp<Wide>(other.value, INT_MIN, INT_MAX))),
+        is_on_device(other.is_on_device),
+        is_wide(true),
+        values(reinterpret_cast<const int*>(other.values)),
+        stride(2 * other.stride) {}
 
   /// The default of a seed.
   static constexpr row_setting unset() {
@@ -48,7 +60,8 @@ constexpr row_setting<T> on_device(const T* value) {
 /// They apply in this order. A number given on the host must be in its range; one in device memory that is not counts as the
 /// nearest that is, and NaN as the default, or for a temperature as 0.
 struct sample_settings {
-  /// Bit `i % 32` of word `i / 32` allows token i. Empty allows all, and a stride of 0 gives every row the same.
+  /// Bit `i % 32` of word `i / 32` allows token i. Empty allows all. A matrix of one row, or with a stride of 0, gives
+  /// every row the same.
   matrix<const std::uint32_t> allowed;
   /// At least 0, which takes the best token.
   row_setting<float> temperature = 1.0F;

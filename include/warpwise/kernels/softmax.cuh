@@ -7,7 +7,6 @@
 namespace warpwise {
 namespace kernels::detail {
 
-/// It computes each term twice, which is cheaper than a second reduction.
 template <class T>
 struct softmax_formula {
   matrix<T> out;
@@ -17,11 +16,7 @@ struct softmax_formula {
 
   template <class Row>
   WARPWISE_DEVICE void operator()(Row row) const {
-    const auto x = row.load_raw(in);
-    const exp2_summary all = row.exp2_sum(x, scale);
-    const float inverse = inverse_or_zero(all.sum);
-    row.store(out, map([&](float each) { return softmax_term(each, all.maximum, scale) * inverse; },
-                       convert<float>(x)));
+    row.store(out, row.softmax(row.load_raw(in), scale));
   }
 };
 

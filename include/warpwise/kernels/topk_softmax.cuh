@@ -85,16 +85,18 @@ status launch_routing(const softmax_routing<T>& job, cudaStream_t stream, const 
 
 /// For each row of up to 1,024 logits, the k largest values of its softmax and their columns, largest first, where k is the
 /// width of the outputs, at most 16. Of equal logits the lowest column comes first. NaN ranks as -inf, and makes the row's
-/// weights NaN.
-template <class T>
-status topk_softmax(const matrix<float>& weights, const matrix<int>& experts, const matrix<T>& logits,
+/// weights NaN. The experts are int32 or int64.
+template <class T, class Index = int>
+status topk_softmax(const matrix<float>& weights, const matrix<Index>& experts, const matrix<T>& logits,
                     cudaStream_t stream, const topk_softmax_options& options = {}) {
   using namespace kernels::detail;
   using element = std::remove_cv_t<T>;
   require_float_elements<T>();
-  const softmax_routing<element> job{{weights, experts, logits}, options.renormalize};
-  if (const status checked = job.check(); !checked.ok() || logits.rows == 0) return checked;
-  return launch_routing(job, stream, options);
+  const status checked = check_routing(weights, experts, matrix<const T>(logits));
+  if (!checked.ok() || logits.rows == 0) return checked;
+  return launch_routing(
+      softmax_routing<element>{{weights, index_matrix::of(experts), logits}, options.renormalize}, stream,
+      options);
 }
 
 }  // namespace warpwise

@@ -1,4 +1,4 @@
-// Conversions between float formats. For any but `float`, include <warpwise/float_formats.cuh>.
+// Conversions between float formats and integers. For any but `float`, include <warpwise/float_formats.cuh>.
 #pragma once
 
 #include <warpwise/memory/float_codec.cuh>
@@ -8,9 +8,10 @@ namespace detail {
 
 template <class T>
 struct checked_codec : codec_of<T> {
-  static_assert(!is_same<typename codec_of<T>::type, void>,
-                "warpwise: convert and accumulate take float, __half, __nv_bfloat16, __nv_fp8_e4m3 and "
-                "__nv_fp8_e5m2; for all but float, include <warpwise/float_formats.cuh>");
+  static_assert(
+      !is_same<typename codec_of<T>::type, void>,
+      "warpwise: convert and accumulate take float, __half, __nv_bfloat16, __nv_fp8_e4m3 and "
+      "__nv_fp8_e5m2, and convert also integers; for a narrow float, include <warpwise/float_formats.cuh>");
 };
 template <class T>
 using codec = typename checked_codec<T>::type;
@@ -29,6 +30,9 @@ WARPWISE_DEVICE auto to_pairs(const vec<T, N>& values) {
     const auto words = bit_cast<vec<uint32_t, N / 4>>(values);
     WARPWISE_UNROLL
     for (int i = 0; i < words.size(); ++i) isa::split_halves(words[i], pairs[2 * i], pairs[2 * i + 1]);
+  } else if constexpr (N == 1 && sizeof(T) == 2) {
+    // As an integer, the upper half costs no instruction where only the lower is used.
+    pairs[0] = bit_cast<uint16_t>(values);
   } else {
     insert_bytes<0>(pairs, values);
   }
@@ -47,14 +51,43 @@ WARPWISE_DEVICE vec<T, N> from_pairs(const Pairs& pairs) {
   }
 }
 
+/// The nearest integer of type To.
+template <class To, class From>
+WARPWISE_DEVICE To saturate(From value) {
+  constexpr uint64_t most = ~uint64_t{0} >> (64 - 8 * sizeof(To) + (is_signed<To> ? 1 : 0));
+  constexpr int64_t least = is_signed<To> ? -static_cast<int64_t>(most) - 1 : 0;
+  if constexpr (is_same<From, float>) {
+    using word = conditional<sizeof(To) == 8 || is_same<To, unsigned>, To, int>;
+    return saturate<To>(isa::round_to_integer<word>(value));
+  } else {
+    if constexpr (is_signed<From> && !(is_signed<To> && sizeof(To) >= sizeof(From)))
+      value = max(value, static_cast<From>(least));
+    if constexpr (most < ~uint64_t{0} >> (64 - 8 * sizeof(From) + (is_signed<From> ? 1 : 0)))
+      value = min(value, static_cast<From>(most));
+    return static_cast<To>(value);
+  }
+}
+
 }  // namespace detail
 
-/// Each element as a To, rounded to nearest even. Into fp8 it saturates: infinity and whatever is too large
+/// Each element as a To, rounded to nearest even. Into an integer it saturates, and NaN becomes 0. Into fp8 it saturates: infinity and whatever is too large
 /// become the largest finite value, and NaN stays NaN. Two elements take one instruction where the target
 /// has one; older targets compute the same result with several.
 template <class To, class From, int N>
 WARPWISE_DEVICE vec<To, N> convert(const vec<From, N>& values) {
-  if constexpr (!detail::have_codecs<To, From>) {
+  if constexpr (detail::is_integer<To> && (detail::is_integer<From> || detail::is_same<From, float>)) {
+    vec<To, N> results;
+    WARPWISE_UNROLL
+    for (int i = 0; i < N; ++i) results[i] = detail::saturate<To>(values[i]);
+    return results;
+  } else if constexpr (detail::is_integer<From> || detail::is_same<From, bool>) {
+    vec<float, N> floats;
+    WARPWISE_UNROLL
+    for (int i = 0; i < N; ++i) floats[i] = static_cast<float>(values[i]);
+    return convert<To>(floats);
+  } else if constexpr (detail::is_integer<To>) {
+    return convert<To>(convert<float>(values));
+  } else if constexpr (!detail::have_codecs<To, From>) {
     return {};
   } else {
     const auto pairs = detail::to_pairs(values);

@@ -25,8 +25,8 @@ status for_each_row(const row_shape<T, MostColumns, IsComplete>& shape, cudaStre
 }
 
 /// With the shape of one matrix.
-template <class T, class Formula>
-status for_each_row(const matrix<T>& shape, cudaStream_t stream, const Formula& formula,
+template <class Matrix, class Formula, detail::if_matrix<Matrix> = 0>
+status for_each_row(const Matrix& shape, cudaStream_t stream, const Formula& formula,
                     const kernel_options& options = {}) {
   return for_each_row(shape_of(shape), stream, formula, options);
 }

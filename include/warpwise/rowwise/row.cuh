@@ -1,6 +1,7 @@
 // What a formula of `for_each_row` is given.
 #pragma once
 
+#include <warpwise/rowwise/detail/groups.cuh>
 #include <warpwise/rowwise/detail/reductions.cuh>
 #include <warpwise/rowwise/detail/worker.cuh>
 #include <warpwise/rowwise/scales.cuh>
@@ -29,13 +30,15 @@ namespace detail {
 
 /// The `row` of a formula, which takes it as `auto` or a template parameter, and may copy it. Its members are public, but not its type's name.
 ///
-/// The row's values are a `vec` in each thread, whose length and order the launch decides: compute on them with arithmetic and `map`.
-/// Pointers are to global memory. A matrix has the shape's rows and columns, or else the kernel stops, unless the shape was given
+/// The row's values are a `vec` in each thread, whose length and order the launch decides: compute on them with arithmetic, the
+/// functions of <warpwise/math.cuh> and `map`. Pointers are to global memory. A matrix is a `matrix` or a `head_matrix`. It has the shape's rows and columns, or else the kernel stops, unless the shape was given
 /// that matrix. Past the end of such a matrix, or of a length, a load gives 0 and a store does nothing.
 template <class Layout>
 class formula_row {
-  static constexpr int count = Layout::slots * Layout::width, width = Layout::width;
+  static constexpr int count = Layout::capacity, width = Layout::width;
   using floats = vec<float, count>;
+  /// Where registers are scarce.
+  static constexpr bool loads_late = Layout::span == row_span::batches || Layout::width == 1;
 
  public:
   /// `for_each_row` makes it.
@@ -52,9 +55,7 @@ class formula_row {
     WARPWISE_UNROLL
     for (int i = 0; i < count; ++i) {
       // The last threads also have values past the row's end, which no store or reduction uses.
-      const int column =
-          i < Layout::capacity ? share().column(i / width) + i % width : share().edge_column(i % width);
-      result[i] = detail::min(column, size() - 1);
+      result[i] = detail::min(share().column(i / width) + i % width, size() - 1);
     }
     return result;
   }
@@ -79,8 +80,8 @@ class formula_row {
   /// A function that returns `load_raw(first, length)`, to be called after a reduction. A short row loads now, which hides the
   /// latency, and a long one then, which saves registers.
   template <class T>
-  WARPWISE_DEVICE auto load_ahead(const T* first, int length = max_row_length) const {
-    if constexpr (Layout::span == row_span::batches) {
+  WARPWISE_DEVICE auto load_ahead(const T* first, int length = INT_MAX) const {
+    if constexpr (loads_late) {
       return [row = *this, first, length = worker_->unstored_length(first, length)] {
         return bit_cast<vec<T, count>>(
             row.worker_->template load<alignof(T)>(first, row.late_length(first, length)));
@@ -91,6 +92,34 @@ class formula_row {
         return values;
       };
     }
+  }
+
+  /// The same for this row of a matrix.
+  template <class Matrix, if_matrix<Matrix> = 0>
+  WARPWISE_DEVICE auto load_ahead(const Matrix& from) const {
+    if constexpr (Layout::span == row_span::batches) {
+      worker_->note_for_prefetch(from);
+      return load_ahead(from.row(index()), worker_->length_of(from));
+    } else {
+      const auto values = load_raw(from);
+      return [row = *this, first = from.row(index()), length = worker_->length_of(from), values] {
+        row.late_length(first, length);
+        return values;
+      };
+    }
+  }
+
+  /// As `load`, but from the row of that number in a matrix of any height. A number outside the matrix gives zeros.
+  template <class Matrix, if_matrix<Matrix> = 0>
+  WARPWISE_DEVICE floats load_at(const Matrix& from, std::int64_t number) const {
+    return convert<float>(load_raw_at(from, number));
+  }
+
+  /// The same in their own type.
+  template <class Matrix, if_matrix<Matrix> = 0>
+  WARPWISE_DEVICE auto load_raw_at(const Matrix& from, std::int64_t number) const {
+    const int length = worker_->length_at(from, number);
+    return load_raw(from.row(length != 0 ? number : 0), length);
   }
 
   /// For column c, the elements 2c and 2c + 1 at a pointer, which has `length` pairs.
@@ -109,8 +138,9 @@ class formula_row {
   }
 
   /// For each value, its group's element of the matrix.
-  template <class T, int Size>
-  WARPWISE_DEVICE floats load(const matrix<T>& per_group, column_groups<Size>) const {
+  template <class Matrix, int Size, if_matrix<Matrix> = 0>
+  WARPWISE_DEVICE floats load(const Matrix& per_group, column_groups<Size>) const {
+    using T = typename Matrix::element_type;
     require_groups<Layout>();
     const T* first = per_group.row(index());
     const int groups = worker_->unstored_length(first, worker_->length_of(per_group, group_count<Size>()));
@@ -125,16 +155,31 @@ class formula_row {
   /// that memory stops the kernel.
   template <class T, class Value>
   WARPWISE_DEVICE vec<Value, count> store(T* first, const vec<Value, count>& values,
-                                          int length = max_row_length) const {
+                                          int length = INT_MAX) const {
     const auto held = bit_cast<pieces_of<Value>>(values);
     store_elements<alignof(T)>(first, length, [&](int i) { return as<T>(held[i]); });
     return from_pieces<Value>([&](int i) { return as<Value>(as<T>(held[i])); });
   }
 
   /// The same, to this row of a matrix.
-  template <class T, class Value>
-  WARPWISE_DEVICE vec<Value, count> store(const matrix<T>& to, const vec<Value, count>& values) const {
+  template <class Matrix, class Value, if_matrix<Matrix> = 0>
+  WARPWISE_DEVICE vec<Value, count> store(const Matrix& to, const vec<Value, count>& values) const {
     return store(to.row(index()), values, worker_->length_of(to));
+  }
+
+  /// Stores one number in every column of this row of a matrix.
+  template <class Matrix, if_matrix<Matrix> = 0>
+  WARPWISE_DEVICE floats store(const Matrix& to, float value) const {
+    return store(to, repeat<count>(value));
+  }
+
+  /// Stores the values in the row of that number in a matrix of any height. A number outside the matrix, such as -1, stores nothing. Rows that
+  /// name the same number race.
+  template <class Matrix, class Value, if_matrix<Matrix> = 0>
+  WARPWISE_DEVICE vec<Value, count> store_at(const Matrix& to, std::int64_t number,
+                                             const vec<Value, count>& values) const {
+    const int length = worker_->length_at(to, number);
+    return store(to.row(length != 0 ? number : 0), values, length);
   }
 
   /// The reverse of `load_pairs`.
@@ -149,8 +194,8 @@ class formula_row {
   }
 
   /// The first value of each group.
-  template <class T, int Size>
-  WARPWISE_DEVICE void store(const matrix<T>& per_group, const floats& values, column_groups<Size>) const {
+  template <class Matrix, int Size, if_matrix<Matrix> = 0>
+  WARPWISE_DEVICE void store(const Matrix& per_group, const floats& values, column_groups<Size>) const {
     store_groups<Size>(per_group.row(index()), 1, worker_->length_of(per_group, group_count<Size>()), values);
   }
 
@@ -161,12 +206,8 @@ class formula_row {
                                        const floats& values) const {
     const floats scale = map([&](float magnitude) { return scale_for<Fp8>(magnitude, scales.rounding); },
                              max(magnitudes(values), groups_of<fp8_group_size>));
-    const matrix<float>& all = scales.values;
-    const bool by_rows = scales.layout == scale_layout::row_major;
-    const int groups = group_count<fp8_group_size>();
     store(to, values * map([](float x) { return __frcp_rn(x); }, scale));
-    store_groups<fp8_group_size>(all.data + index() * (by_rows ? all.stride : 1), by_rows ? 1 : all.stride,
-                                 worker_->length_of(all, groups, !by_rows), scale);
+    store_scales(scales, scale);
   }
 
   /// The same with the default rounding and layout.
@@ -194,17 +235,19 @@ class formula_row {
     store(to, values * __frcp_rn(warpwise::load(scale.value, space::global)));
   }
 
-  /// A float, the same in all the row's threads, from a built-in operation. A tuple of values, with one operation or a tuple of them,
-  /// gives a tuple for the cost of one.
+  /// A float, the same in all the row's threads, and the same bits whatever the other rows. The operation is an `op::`, or a function
+  /// of yours that is associative and commutative. A tuple of values gives a tuple for the cost of one; it takes one `op::`, a tuple
+  /// of operations, or your function of two tuples of floats.
   template <class Values, class Op>
   WARPWISE_DEVICE auto reduce(const Values& values, Op op) const {
-    return worker_->reduce(plain_reduction<typename summary_of<Values>::type, Op>{op}, values);
+    using summary = typename summary_of<Values>::type;
+    return worker_->reduce(plain_reduction<summary, with_identity<summary, Op>>{{op}}, values);
   }
 
   /// For each value, the result of its group. It takes no barrier.
   template <class T, class Op, int Size>
   WARPWISE_DEVICE floats reduce(const vec<T, count>& values, Op op, column_groups<Size>) const {
-    const auto results = reduce_groups<Size>(share(), convert<float>(values), op);
+    const auto results = reduce_groups<Size>(share(), values, with_identity<float, Op>{op});
     return from_pieces<float>([&](int i) { return repeat<width>(results[i]); });
   }
 
@@ -226,6 +269,18 @@ class formula_row {
     return reduce(values, op::min, groups...);
   }
 
+  /// The largest value and its column; on a tie, the lowest column. NaN is skipped, unless the row has nothing else.
+  template <class T>
+  WARPWISE_DEVICE indexed<float> arg_max(const vec<T, count>& values) const {
+    return worker_->reduce(arg_reduction<builtin<operation::max>>{}, values);
+  }
+
+  /// The same for the least value.
+  template <class T>
+  WARPWISE_DEVICE indexed<float> arg_min(const vec<T, count>& values) const {
+    return worker_->reduce(arg_reduction<builtin<operation::min>>{}, values);
+  }
+
   /// The sum divided by the size, which is exact if a float can hold the quotient. A tuple of values gives a tuple.
   template <class Values>
   WARPWISE_DEVICE auto mean(const Values& values) const {
@@ -237,9 +292,9 @@ class formula_row {
     }
   }
 
-  /// `mean(x * x)` for a norm, where the last bit does not matter. It saves four instructions.
+  /// `mean(x * x)` for a norm, where the last bit does not matter. It saves an instruction for each value.
   WARPWISE_DEVICE float mean_square(const floats& values) const {
-    return sum(values * values) * worker_->plan().inverse_columns;
+    return worker_->reduce(square_reduction{}, values) * worker_->plan().inverse_columns;
   }
 
   /// The maximum, and the sum of `approximate_exp2((x - maximum) * scale)`, for the cost of one reduction. The scale is positive. A
@@ -249,10 +304,21 @@ class formula_row {
     return worker_->reduce(exp2_reduction{scale}, values);
   }
 
+  /// Each term of `exp2_sum` divided by their sum, with one exponential for each value. A row of -inf gives zeros, and one with NaN or
+  /// +inf gives NaN. With the default scale it is the softmax of the values.
+  template <class T>
+  WARPWISE_DEVICE floats softmax(const vec<T, count>& values, float scale = log2_e) const {
+    const exp2_reduction reduction{scale};
+    const auto own = reduction.terms_of(share(), values);
+    const exp2_summary all = worker_->reduce(reduction, own);
+    // A sum of terms is 0, NaN or at least 1.
+    return own.terms *
+           (all.sum == 0 ? 0 : reduction.term(own.maximum, all.maximum) * approximate_reciprocal(all.sum));
+  }
+
   /// The logarithm of the sum of the exponentials, in one reduction.
   template <class T>
   WARPWISE_DEVICE float log_sum_exp(const vec<T, count>& values) const {
-    constexpr float log2_e = 1.44269504088896340736F;
     const exp2_summary all = exp2_sum(values, log2_e);
     return all.maximum + logf(all.sum);
   }
@@ -300,7 +366,7 @@ class formula_row {
   WARPWISE_DEVICE static pieces_of<T> pieces_from(Piece piece) {
     pieces_of<T> result;
     WARPWISE_UNROLL
-    for (int i = 0; i < Layout::slots; ++i) result[i] = piece(i);
+    for (int i = 0; i < Layout::pieces; ++i) result[i] = piece(i);
     return result;
   }
 
@@ -314,12 +380,12 @@ class formula_row {
   }
 
   template <class T>
-  WARPWISE_DEVICE pieces_of<T> load_pieces(const T* first, int length = max_row_length) const {
+  WARPWISE_DEVICE pieces_of<T> load_pieces(const T* first, int length = INT_MAX) const {
     return worker_->template load<alignof(T)>(first, worker_->unstored_length(first, length));
   }
 
-  template <class T>
-  WARPWISE_DEVICE pieces_of<remove_cv<T>> load_pieces(const matrix<T>& values) const {
+  template <class Matrix, if_matrix<Matrix> = 0>
+  WARPWISE_DEVICE auto load_pieces(const Matrix& values) const {
     return worker_->load_matrix(values, values.row(index()));
   }
 
@@ -342,6 +408,24 @@ class formula_row {
           column % Size == 0 && has_group(i, static_cast<int>(column / Size), groups) && worker_->stores(),
           first + column / Size * step, convert<T>(values[i * width]), space::global);
     }
+  }
+
+  WARPWISE_DEVICE void store_scales(const group_scales& scales, const floats& values) const {
+    const int groups = group_count<fp8_group_size>();
+    const matrix<float>& all = scales.values;
+    const bool by_rows = scales.layout == scale_layout::row_major;
+    float* first = all.data + index() * (by_rows ? all.stride : 1);
+    int length = 0;
+    if (scales.layout != scale_layout::column_major_batched) {
+      length = worker_->length_of(all, groups, !by_rows);
+    } else {
+      if (all.rows * all.columns != worker_->plan().rows * groups) worker_->require_declared(all);
+      const auto height = static_cast<unsigned>(all.columns);
+      const std::int64_t earlier = static_cast<unsigned>(index()) / detail::max(height, 1U);
+      first += earlier * (groups * all.stride - height);
+      length = height != 0 && (earlier + 1) * groups <= all.rows ? groups : 0;
+    }
+    store_groups<fp8_group_size>(first, by_rows ? 1 : all.stride, length, values);
   }
 
   row_worker<Layout>* worker_;

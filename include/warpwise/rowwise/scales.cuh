@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cfloat>
+#include <climits>
 
 #include <warpwise/float_formats.cuh>
 #include <warpwise/host.cuh>
@@ -26,7 +27,10 @@ enum class scale_rounding {
 enum class scale_layout {
   row_major,
   /// The matrix is the transpose: a row of it for each group of columns. DeepGEMM reads this, with a stride that is a multiple of 4.
-  column_major
+  column_major,
+  /// The values are several matrices of equal height, one for each expert, and each has a `column_major` matrix of its own. Those lie
+  /// one below another, so the scales have a column for each row of one expert. DeepGEMM's masked products read this.
+  column_major_batched
 };
 
 /// A scale is computed for every 128 values of a row; the last group may be shorter. A plain `matrix<float>` stands for the
@@ -122,14 +126,19 @@ status check_memory_of(const Scales& scales, const matrix<Fp8>& values) {
 /// Whether the scales suit that matrix of quantised values.
 template <class Fp8>
 status validate(const group_scales& scales, const matrix<Fp8>& values) {
-  const bool by_rows = scales.layout == scale_layout::row_major;
   const matrix<float>& all = scales.values;
-  return first_error(
-      {detail::check_memory_of(scales, values),
-       require_that((by_rows ? all.rows : all.columns) == values.rows &&
-                        (by_rows ? all.columns : all.rows) ==
-                            values.columns / fp8_group_size + (values.columns % fp8_group_size != 0),
-                    "there is not one scale for every 128 values of each row")});
+  const std::int64_t groups = values.columns / fp8_group_size + (values.columns % fp8_group_size != 0);
+  const auto has_shape = [&](std::int64_t rows, std::int64_t columns) {
+    return all.rows == rows && all.columns == columns;
+  };
+  const bool has_experts = all.columns > 0 && values.rows % all.columns == 0 && values.rows <= INT_MAX &&
+                           groups <= INT_MAX && all.rows == values.rows / all.columns * groups;
+  const bool fits = scales.layout == scale_layout::row_major ? has_shape(values.rows, groups)
+                    : scales.layout == scale_layout::column_major
+                        ? has_shape(groups, values.rows)
+                        : has_experts || (values.empty() && all.empty());
+  return first_error({detail::check_memory_of(scales, values),
+                      require_that(fits, "there is not one scale for every 128 values of each row")});
 }
 
 /// The same for the defaults.

@@ -18,17 +18,14 @@ namespace detail {
 /// How many elements a thread moves at once: 16 bytes of the widest type, and no more than 8.
 WARPWISE_HOST_DEVICE constexpr int piece_width(int element_bytes) { return min(16 / element_bytes, 8); }
 
-/// Where a matrix's rows start, in elements from address 0. Only the last bits matter.
-struct row_phase {
-  unsigned first = 0;
-  unsigned stride = 0;
+template <class T, class = void>
+inline constexpr bool is_matrix = false;
+/// A `matrix` or a `head_matrix`.
+template <class T>
+inline constexpr bool is_matrix<T, void_t<typename T::element_type, decltype(T::stride)>> = true;
 
-  /// How many elements come before a row's first aligned piece.
-  template <int Width>
-  WARPWISE_DEVICE int head_of(std::int64_t row) const {
-    return static_cast<int>((0 - first - static_cast<unsigned>(row) * stride) % Width);
-  }
-};
+template <class Matrix>
+using if_matrix = require<is_matrix<Matrix>>;
 
 /// A matrix of any type.
 struct untyped_matrix {
@@ -45,6 +42,13 @@ struct untyped_matrix {
     return {reinterpret_cast<const char*>(values.data), values.rows, values.stride,
             static_cast<int>(values.columns), sizeof(T)};
   }
+
+  /// Heads that are unevenly spaced count as no matrix.
+  template <class T>
+  WARPWISE_HOST_DEVICE static untyped_matrix of(const head_matrix<T>& values) {
+    return {reinterpret_cast<const char*>(values.data), values.rows, values.stride,
+            static_cast<int>(values.columns), values.is_even() ? static_cast<int>(sizeof(T)) : 0};
+  }
 };
 
 struct shape_facts {
@@ -52,9 +56,6 @@ struct shape_facts {
   std::int64_t columns;
   bool is_in_pieces;
   status checked;
-  /// Of a matrix that is written, if there is one, since misaligned stores cost more than loads.
-  row_phase phase{};
-  bool has_phase = false;
   /// The first matrix that is only read.
   untyped_matrix input{};
   shape_arguments arguments{};
@@ -63,18 +64,29 @@ struct shape_facts {
 template <class T, class... Others>
 struct widest_element : type_is<T> {};
 template <class T, class Other, class... Rest>
-struct widest_element<T, Other, Rest...> : widest_element<T, Rest...> {};
-template <class T, class Other, class... Rest>
-struct widest_element<T, matrix<Other>, Rest...>
-    : widest_element<conditional<(sizeof(Other) > sizeof(T)), Other, T>, Rest...> {};
+struct widest_element<T, Other*, Rest...> : widest_element<T, Rest...> {};
+template <class T, class Matrix, class... Rest>
+struct widest_element<T, Matrix, Rest...>
+    : widest_element<
+          conditional<(sizeof(typename Matrix::element_type) > sizeof(T)), typename Matrix::element_type, T>,
+          Rest...> {};
 
-template <class T, class Other>
-constexpr status check_alike(const matrix<T>& first, const Other& other) {
+template <class Matrix, class Other>
+constexpr status check_alike(const Matrix& first, const Other& other) {
   if constexpr (std::is_pointer_v<Other>) {
     return {};
   } else {
     return require_that(first.rows == other.rows && first.columns == other.columns,
                         "the matrices differ in shape");
+  }
+}
+
+template <class Shape, class First, class... Rest>
+Shape with_each(const Shape& shape, const First& first, const Rest&... rest) {
+  if constexpr (sizeof...(Rest) == 0) {
+    return shape.with(first);
+  } else {
+    return with_each(shape.with(first), rest...);
   }
 }
 
@@ -95,23 +107,29 @@ class row_shape {
   /// The same shape, for a formula that loads or stores this matrix, which may have other rows and columns than the shape. It is
   /// validated, and the launch suits its alignment. A matrix counts as written unless its elements are const. One that is written
   /// may be the same as another, in place, but must not overlap any in another way.
-  template <class Element>
-  [[nodiscard]] row_shape with(const matrix<Element>& values) const {
-    return given(values, detail::argument_use::by_position).aligned_for(values);
+  template <class Matrix, detail::if_matrix<Matrix> = 0>
+  [[nodiscard]] row_shape with(const Matrix& values) const {
+    return given(values, detail::argument_use::by_position, true);
   }
 
   /// Likewise for one value a column, which nothing that is written may overlap.
   template <class Element>
   [[nodiscard]] row_shape with(Element* per_column) const {
-    const matrix<const Element> values{per_column, 1, facts_.columns};
-    return beside(values).aligned_for(values);
+    return with_indexed(matrix<const Element>{per_column, 1, facts_.columns});
+  }
+
+  /// The same shape, for a formula that uses `load_at` or `store_at` on this matrix. Unlike with `with`, the matrix may be another
+  /// argument too only if neither is written.
+  template <class Matrix, detail::if_matrix<Matrix> = 0>
+  [[nodiscard]] row_shape with_indexed(const Matrix& values) const {
+    return given(values, detail::argument_use::otherwise, true);
   }
 
   /// The same shape, for a formula that accesses this matrix in some other way, such as scales or a table. It is validated, and
   /// may overlap another argument only if neither is written.
-  template <class Element>
-  [[nodiscard]] row_shape beside(const matrix<Element>& values) const {
-    return given(values, detail::argument_use::otherwise);
+  template <class Matrix, detail::if_matrix<Matrix> = 0>
+  [[nodiscard]] row_shape beside(const Matrix& values) const {
+    return given(values, detail::argument_use::otherwise, false);
   }
 
   /// The same shape, but `for_each_row` returns this status, unless it is ok or an earlier one is not.
@@ -134,37 +152,34 @@ class row_shape {
  private:
   static constexpr int width = detail::piece_width(sizeof(T));
 
-  template <class Element>
-  row_shape given(const matrix<Element>& values, detail::argument_use use) const {
+  template <class Matrix>
+  row_shape given(const Matrix& values, detail::argument_use use, bool moves_in_pieces) const {
     row_shape result = requiring(validate(values));
     if (result.facts_.checked.ok()) result.facts_.checked = result.facts_.arguments.add(values, use);
+    if (moves_in_pieces) result.align_for(values);
     return result;
   }
 
-  template <class Element>
-  row_shape aligned_for(const matrix<Element>& values) const {
-    row_shape result = *this;
-    detail::shape_facts& facts = result.facts_;
-    facts.is_in_pieces = facts.is_in_pieces && values.columns % width == 0 &&
-                         values.is_in_pieces(detail::min<int>(width * sizeof(Element), 16));
-    if (values.rows == facts.rows && (!std::is_const_v<Element> || !facts.has_phase)) {
-      facts.phase = {static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(values.data) / sizeof(Element)),
-                     static_cast<unsigned>(values.stride)};
-      facts.has_phase = true;
-    }
-    if (values.rows == facts.rows && std::is_const_v<Element> && facts.input.element_bytes == 0)
-      facts.input = detail::untyped_matrix::of(values);
-    return result;
+  template <class Matrix, class Element = typename Matrix::element_type>
+  void align_for(const Matrix& values) {
+    facts_.is_in_pieces = facts_.is_in_pieces && values.columns % width == 0 &&
+                          values.is_in_pieces(detail::min<int>(width * sizeof(Element), 16));
+    if (values.rows == facts_.rows && std::is_const_v<Element> && facts_.input.element_bytes == 0)
+      facts_.input = detail::untyped_matrix::of(values);
   }
 };
 
 /// The shape that all these matrices must have, `with` each of them and any pointers to one value a column.
-template <class T, class... Others>
-auto shape_of(const matrix<T>& first, Others... others) {
-  using element = std::remove_cv_t<typename detail::widest_element<T, Others...>::type>;
+template <class Matrix, class... Others, detail::if_matrix<Matrix> = 0>
+auto shape_of(const Matrix& first, Others... others) {
+  using element = std::remove_cv_t<typename detail::widest_element<char, Matrix, Others...>::type>;
   auto shape = row_shape<element>(first.rows, first.columns).with(first);
-  ((shape = shape.requiring(detail::check_alike(first, others)).with(others)), ...);
-  return shape;
+  if constexpr (sizeof...(Others) == 0) {
+    return shape;
+  } else {
+    return detail::with_each(shape.requiring(first_error({detail::check_alike(first, others)...})),
+                             others...);
+  }
 }
 
 }  // namespace warpwise

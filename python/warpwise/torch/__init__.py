@@ -1,3 +1,8 @@
-"""Importing this registers the ready kernels as `torch.ops.warpwise.*`. They have no gradients."""
+"""Importing this registers the ready kernels as `torch.ops.warpwise.*`. They have no gradients.
 
-from . import _movement, _quantized, _rotary, _rows, _selection  # noqa: F401
+`row_kernel` makes an operator of your own formula, which can use the functions that are exported beside it.
+"""
+
+from . import _operators  # noqa: F401
+from ._formula.functions import *  # noqa: F403
+from ._formula.kernel import row_kernel as row_kernel

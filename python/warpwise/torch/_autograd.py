@@ -11,9 +11,7 @@ _library = torch.library.Library("warpwise", "FRAGMENT")
 
 
 def _refusal(name: str) -> RuntimeError:
-    return RuntimeError(
-        f"warpwise::{name} has no gradient. Call it under torch.no_grad(), or detach its inputs"
-    )
+    return RuntimeError(f"{name} has no gradient. Call it under torch.no_grad(), or detach its inputs")
 
 
 def _refuse_gradient(gradient: Tensor, name: str) -> Tensor:
@@ -54,20 +52,26 @@ def _record(name: str, results: Iterable[Tensor | None], inputs: list[Tensor]) -
             _HasNoGradient.apply(each, name, *inputs)
 
 
-def autograd_kernel(name: str, mutated_places: list[int]) -> Callable[..., Any]:
-    """What the dispatcher calls for an operator that writes the arguments at those places."""
-    overload = getattr(torch.ops.warpwise, name).default
+def autograd_kernel(overload: Any) -> Callable[..., Any]:
+    """What the dispatcher calls for an operator whose tensors autograd may follow."""
+    name, parameters = overload._schema.name, overload._schema.arguments
+    names = [each.name for each in parameters]
+    mutated = [each.name for each in parameters if each.alias_info is not None]
 
-    def kernel(*arguments: Any) -> Any:
-        tensors = [each for each in arguments if isinstance(each, Tensor)]
+    def kernel(*arguments: Any, **named: Any) -> Any:
+        given = dict(zip(names, arguments, strict=False)) | named
+        tensors = [each for each in given.values() if isinstance(each, Tensor)]
         if any(forward_ad.unpack_dual(each).tangent is not None for each in tensors):
             raise _refusal(name)
         tracked = [each for each in tensors if each.requires_grad] if torch.is_grad_enabled() else []
+        written = [given[each] for each in mutated if given.get(each) is not None]
         if tracked:
             # First, so that what autograd forbids in place, such as a leaf, is refused before it is written.
-            _record(name, (arguments[place] for place in mutated_places), tracked)
+            _record(name, written, tracked)
         with torch._C._AutoDispatchBelowAutograd():
-            results = overload(*arguments)
+            results = overload(*arguments, **named)
+        # Autograd finds by the version that a tensor which it saved has changed.
+        torch.autograd.graph.increment_version(written)
         if tracked:
             _record(name, results if isinstance(results, tuple) else [results], tracked)
         return results

@@ -10,7 +10,7 @@ import unittest
 from pathlib import Path
 
 from command import CHECKER, FOLDER, SOURCE, USUAL, CommandTest, build, check
-from toolkit import output_of
+from toolkit import INCLUDE, output_of
 
 OUR_RUNTIME, REAL_RUNTIME = sys.argv[2:4]
 
@@ -128,6 +128,26 @@ class Command(CommandTest):
         self.expect(
             result, 66, r"(?s)\| __global__ void count_threads.*through.*\| __device__ void add_carelessly"
         )
+
+    def test_a_finding_in_a_formula_begins_with_the_formulas_line(self):
+        source, report = Path(FOLDER.name, "formula.cu"), Path(FOLDER.name, "formula.sarif")
+        source.write_text("""#include <warpwise/rowwise.cuh>
+            struct fill {
+              float* to;
+              template <class Row> __device__ void operator()(Row row) const {
+                row.store(to, row.columns());
+              }
+            };
+            int main() {
+              float* to;
+              cudaMalloc(&to, 16);
+              const auto shape = warpwise::row_shape<float, 8>(1, 8);
+              return !warpwise::for_each_row(shape, nullptr, fill{to}).ok() || cudaDeviceSynchronize();
+            }""")
+        result = check("--sarif", report, build(*USUAL, "-std=c++17", f"-I{INCLUDE}", source=source))
+        self.expect(result, 66, r"out-of-bounds.*\n.*\n +at .*formula\.cu:5\n.*row\.store")
+        place = json.loads(report.read_text())["runs"][0]["results"][0]["locations"][0]["physicalLocation"]
+        self.assertEqual(place["region"], {"startLine": 5})
 
     def test_source_text_stays_text(self):
         source = Path(FOLDER.name, "odd [name].cu")

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import sys
 import unittest
 from pathlib import Path
@@ -90,18 +91,37 @@ class PyTorch(Route):
             with self.subTest(setting):
                 self.expect_problems_of_tensors([setting], only="out_of_bounds or unwritten or after_a_fault")
 
-    def test_our_own_operators(self):
-        package = self.folder / "package"
-        headers_alone = ["-C", "cmake.define.WARPWISE_BUILD_CHECKER=OFF"]
+    def test_operators_and_formulas_from_a_wheel_with_no_nvcc(self):
+        package, script = self.folder / "package", HERE / "with_formula.py"
+        install = [PYTHON, "-m", "pip", "install", "--no-deps", "--target", package]
         output_of(PYTHON, "-m", "pip", "install", "--upgrade", "pip")
-        output_of(PYTHON, "-m", "pip", "install", *headers_alone, "--target", package, HERE.parents[2])
-        script = (
-            f"import sys; sys.path.append({str(package)!r}); import torch, warpwise.torch\n"
-            "x = torch.randn(8, 1000, device='cuda')\n"
-            "torch.testing.assert_close(torch.ops.warpwise.softmax(x), x.softmax(-1))"
+        output_of(*install, "-C", "cmake.define.WARPWISE_BUILD_CHECKER=OFF", HERE.parents[2])
+        python = ["env", f"PYTHONPATH={package}", f"WARPWISE_CACHE_DIR={self.folder / 'cache'}", PYTHON]
+        wanted = ["--arch", "9.0", "--types", "f32", "--operators", "softmax", "--formulas", script]
+        output_of(*python, "-m", "warpwise", "build", *wanted, "--wheel", self.folder / "dist")
+        output_of(*install, *(self.folder / "dist").iterdir())
+        shutil.rmtree(self.folder / "cache")
+
+        program = (
+            f"import runpy, shutil, sys; sys.path.append({str(package)!r})\n"
+            "shutil.which = lambda name: None\n"
+            f"runpy.run_path({str(script)!r}, run_name='__main__')"
         )
-        result = self.check("env", f"WARPWISE_CACHE_DIR={self.folder}", PYTHON, "-c", script)
-        self.expect(result, 0, "1 kernel ran.*no findings")
+        without_nvcc = ["env", python[2], PYTHON, "-c", program]
+        self.expect(self.check(*without_nvcc, "careful"), 0, "2 kernels ran.*no findings")
+        racy = self.check(*without_nvcc, "racy")
+        self.expect(racy, 66, rf"data-race.*\n.*\n +at .*with_formula\.py:{racing_lines(script)[0]}\n")
+        self.assertFalse((self.folder / "cache").exists())
+
+    def test_wrong_arguments_launch_nothing(self):
+        script = HERE.parents[1] / "pytorch/arguments_test.py"
+        result = self.check("--allow-unchecked", "env", f"WARPWISE_CACHE_DIR={self.folder}", PYTHON, script)
+        self.expect(result, 0, r"(?s)Ran \d+ tests.*OK.*no kernel ran")
+
+    def test_formulas_in_python(self):
+        command = [PYTHON, HERE.parents[1] / "pytorch/formulas_test.py", "Mistakes", "GatedNorm"]
+        result = self.check("env", f"WARPWISE_CACHE_DIR={self.folder}", *command)
+        self.expect(result, 0, r"(?s)Ran \d+ tests.*OK.*no findings")
 
     def test_how_our_operators_behave_towards_autograd(self):
         script = HERE.parents[1] / "pytorch/behaviour_test.py"

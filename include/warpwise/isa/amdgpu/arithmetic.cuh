@@ -12,6 +12,19 @@ WARPWISE_DEVICE detail::uint16_t f32_to_f16(float value) {
   return detail::bit_cast<detail::uint16_t>(static_cast<_Float16>(value));
 }
 
+/// To nearest even. It saturates, and NaN gives 0.
+template <class Integer>
+WARPWISE_DEVICE Integer round_to_integer(float value) {
+  constexpr int bits = 8 * sizeof(Integer) - (detail::is_signed<Integer> ? 1 : 0);
+  constexpr auto most = static_cast<Integer>(~detail::uint64_t{0} >> (64 - bits));
+  constexpr Integer least = detail::is_signed<Integer> ? -most - 1 : 0;
+  const float whole = __builtin_rintf(value);
+  if (__builtin_isnan(whole)) return 0;
+  return whole >= static_cast<float>(most)    ? most
+         : whole <= static_cast<float>(least) ? least
+                                              : static_cast<Integer>(whole);
+}
+
 /// Never fused with a product.
 template <class Float>
 WARPWISE_DEVICE Float add(Float a, Float b) {

@@ -62,6 +62,20 @@ WARPWISE_DEVICE detail::uint32_t fp8x2_to_f16x2(detail::uint16_t pair) {
   return bits;
 }
 
+/// cvt.rni to an integer of 4 or 8 bytes, which saturates. NaN gives 0.
+template <class Integer>
+WARPWISE_DEVICE Integer round_to_integer(float value) {
+  if constexpr (sizeof(Integer) == 4) {
+    return detail::is_signed<Integer> ? static_cast<Integer>(__float2int_rn(value))
+                                      : static_cast<Integer>(__float2uint_rn(value));
+  } else {
+    // For 8 bytes, the instruction makes the lowest signed number of a NaN.
+    const float number = value == value ? value : 0;  // NOLINT(misc-redundant-expression)
+    return detail::is_signed<Integer> ? static_cast<Integer>(__float2ll_rn(number))
+                                      : static_cast<Integer>(__float2ull_rn(number));
+  }
+}
+
 /// add.rn.f32, which is never fused with a product, and keeps subnormals under fast math.
 WARPWISE_DEVICE float add(float a, float b) {
   float sum;

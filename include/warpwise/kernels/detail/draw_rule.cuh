@@ -19,6 +19,11 @@ WARPWISE_DEVICE T setting_for(const row_setting<T>& setting, std::int64_t row) {
   return load_or(setting.is_on_device, setting.values + row * setting.stride, setting.value, space::global);
 }
 
+WARPWISE_DEVICE int setting_for(const row_setting<int>& setting, std::int64_t row) {
+  return load_integer_or(setting.is_on_device, setting.values + row * setting.stride, setting.is_wide,
+                         setting.value);
+}
+
 struct draw_rule {
   /// Of a difference of logits, to a power of two.
   float scale;

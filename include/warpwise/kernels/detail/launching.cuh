@@ -26,6 +26,9 @@ using non_deduced = typename type_identity<T>::type;
 template <class T>
 using input = non_deduced<matrix<const T>>;
 
+template <class T>
+using input_heads = non_deduced<head_matrix<const T>>;
+
 // Device code cannot call the standard's, and the toolkit's are not constexpr.
 template <class T>
 WARPWISE_HOST_DEVICE constexpr T min(T a, T b) {

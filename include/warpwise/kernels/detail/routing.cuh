@@ -3,6 +3,7 @@
 
 #include <warpwise/kernels/detail/launching.cuh>
 #include <warpwise/kernels/detail/logit_row.cuh>
+#include <warpwise/kernels/integers.cuh>
 #include <warpwise/select.cuh>
 
 namespace warpwise::kernels::detail {
@@ -26,7 +27,7 @@ WARPWISE_DEVICE std::int64_t routed_row(int own_warp) {
 template <class T>
 struct routing {
   matrix<float> weights;
-  matrix<int> experts;
+  index_matrix experts;
   matrix<const T> logits;
 
   WARPWISE_DEVICE int k() const { return static_cast<int>(weights.columns); }
@@ -34,22 +35,23 @@ struct routing {
   WARPWISE_DEVICE void write(std::int64_t row, float weight, int expert) const {
     if (lane_id() < k()) {
       store(weights.row(row) + lane_id(), weight, space::global);
-      store(experts.row(row) + lane_id(), expert, space::global);
+      experts.put(row, lane_id(), expert);
     }
   }
-
-  status check() const {
-    return first_error(
-        {validate(weights), validate(experts), validate(logits), check_same_shape(weights, experts),
-         require_that(weights.rows == logits.rows, "the logits and the outputs have different row counts"),
-         require_that(logits.columns <= max_experts, "there are more than 1,024 experts"),
-         require_that(
-             weights.columns >= 1 && weights.columns <= max_top_k && weights.columns <= logits.columns,
-             "k is not from 1 to 16, or is more than the number of experts"),
-         require_that(!overlaps(weights, experts), "the weights overlap the experts"),
-         require_that(!overlaps(logits, weights, experts), "an output overlaps the logits")});
-  }
 };
+
+template <class Index, class T>
+status check_routing(const matrix<float>& weights, const matrix<Index>& experts,
+                     const matrix<const T>& logits) {
+  return first_error(
+      {validate(weights), validate(experts), validate(logits), check_same_shape(weights, experts),
+       require_that(weights.rows == logits.rows, "the logits and the outputs have different row counts"),
+       require_that(logits.columns <= max_experts, "there are more than 1,024 experts"),
+       require_that(weights.columns >= 1 && weights.columns <= max_top_k && weights.columns <= logits.columns,
+                    "k is not from 1 to 16, or is more than the number of experts"),
+       require_that(!overlaps(weights, experts), "the weights overlap the experts"),
+       require_that(!overlaps(logits, weights, experts), "an output overlaps the logits")});
+}
 
 template <int PerLane>
 using routing_scratch = top_k_scratch<warp, max_top_k>[most_routed_rows<PerLane>];

@@ -8,7 +8,7 @@ namespace warpwise::kernels::detail {
 
 template <class T>
 struct sample_job {
-  int* tokens;
+  index_matrix tokens;
   matrix<const T> logits;
   sample_settings settings;
 };
@@ -85,7 +85,7 @@ struct sampled_row {
 
   /// One thread calls it.
   WARPWISE_DEVICE void emit(indexed<float> token) const {
-    store(job.tokens + blockIdx.x, token.index, space::global);
+    index_matrix::put(job.tokens.words.data, job.tokens.shift, static_cast<int>(blockIdx.x), token.index);
     if (!wants_logarithm()) return;
     const auto [maximum, sum] = storage.softmax;
     store(job.settings.log_probabilities + blockIdx.x,

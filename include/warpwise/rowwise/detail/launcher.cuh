@@ -1,29 +1,12 @@
 // Chooses how many threads and blocks share a row, and launches the formula.
-//
-// The host cannot look into a formula, but it can into its kernels: a reduction of the whole row takes static shared memory where
-// warps share the row, and so does a group of columns in a peeled layout. A formula's own only makes the answers cautious.
 #pragma once
 
 #include <climits>
 
-#include <warpwise/rowwise/row.cuh>
+#include <warpwise/rowwise/detail/kernel.cuh>
+#include <warpwise/rowwise/detail/tuning.cuh>
 
 namespace warpwise::detail {
-
-template <class Layout, class Formula>
-__global__ void __launch_bounds__(Layout::most_threads_alone, Layout::least_blocks_per_sm)
-    run_formula(const Formula formula, const row_plan plan, const declared_for<Layout> declared) {
-  row_worker<Layout> worker(plan, declared);
-  if (worker.index() >= plan.rows) return;
-  isa::compute_now(static_cast<uint32_t>(worker.share().column(0)));
-  worker.prefetch_own_input();
-  // The previous kernel may have written any input while this one was starting, so no load is read_only.
-  dependency_wait();
-  dependency_trigger();
-  do {
-    formula(formula_row<Layout>(worker));
-  } while (worker.advance());
-}
 
 constexpr int64_t divide_up(int64_t n, int64_t by) { return (n + by - 1) / by; }
 
@@ -35,18 +18,16 @@ class row_launcher {
     plan_.rows = shape.rows;
     plan_.columns_per_block = plan_.columns = static_cast<int>(shape.columns);
     plan_.inverse_columns = 1.0F / static_cast<float>(shape.columns);
-    plan_.phase = shape.phase;
   }
 
   status run_aligned() {
     using in_lanes = whole<row_span::lanes, 2>;
     using one = whole<row_span::warps, 1>;
-    using two = whole<row_span::warps, 2>;
     using four = whole<row_span::warps, 4>;
     if constexpr (may_exceed<in_lanes>) {
       if (exceeds<in_lanes>()) {
-        if (!has_shared_memory<one>()) return run_in_segments<one>();
-        if (prefers_two_pieces() && !exceeds<two>()) return run_in_block<two>();
+        if (!has_shared_memory<one, Formula>()) return run_in_segments<one>();
+        if (!has_tiles_of_four_pieces()) return run_in_block<whole<row_span::warps, 2>>();
         if constexpr (may_exceed<four>) {
           if (exceeds<four>()) return run_in_batches<whole<row_span::batches, 4>>();
         }
@@ -56,21 +37,33 @@ class row_launcher {
     return run_in_lanes<in_lanes>();
   }
 
+  /// Rows that could be aligned get the tiles that they would have then.
   status run_unaligned() {
-    using one = layout<row_span::lanes, 1, row_cut::peeled>;
-    using two = layout<row_span::lanes, 2, row_cut::peeled>;
-    // A shorter row would be mostly edge.
-    if (plan_.columns <= 4 * width || has_shared_memory<two>()) return run_in_elements();
-    if (plan_.columns / width <= one::least_lanes) return run_in_lanes<one>();
-    if constexpr (may_exceed<two>) {
-      if (exceeds<two>()) return run_peeled_in_warps();
+    using in_runs = layout<row_span::lanes, 2 * width + 1, row_cut::runs>;
+    using in_lanes = layout<row_span::lanes, width, row_cut::elements>;
+    using in_warps = layout<row_span::warps, 2 * width, row_cut::elements>;
+    const bool is_odd = plan_.columns % width != 0;
+    if (is_odd && plan_.columns >= in_runs::capacity && !exceeds<in_runs>() &&
+        !has_shared_memory<in_runs, Formula>()) {
+      using in_short_runs = layout<row_span::lanes, width + width / 2 + 1, row_cut::runs>;
+      if (lanes_for<in_short_runs>() == lanes_for<in_runs>()) return run_in_lanes<in_short_runs>();
+      return run_in_lanes<in_runs>();
     }
-    return run_in_lanes<two>();
+    if constexpr (may_exceed<in_lanes>) {
+      if (exceeds<in_lanes>()) {
+        if (!has_shared_memory<in_warps, Formula>()) return run_in_segments<in_warps>();
+        if constexpr (MostColumns > in_warps::tile_columns) {
+          if (is_odd ? exceeds<in_warps>() : has_tiles_of_four_pieces())
+            return run_in_batches<layout<row_span::batches, 4 * width, row_cut::elements>>();
+        }
+        return run_in_block<in_warps>();
+      }
+    }
+    return run_in_lanes<in_lanes>();
   }
 
  private:
   static constexpr int width = piece_width(ElementBytes);
-  static constexpr int usual_threads = 256;
 
   template <row_span Span, int Pieces, row_cut Cut>
   using layout = row_layout<Span, Pieces, Cut, ElementBytes, IsComplete>;
@@ -85,65 +78,28 @@ class row_launcher {
 
   template <class Layout>
   bool exceeds() const {
-    return in_pieces<Layout>() > most_held<Layout>;
-  }
-
-  /// At most so many columns are not edge.
-  template <class Layout>
-  int in_pieces() const {
-    return plan_.columns / Layout::width * Layout::width;
+    return plan_.columns > most_held<Layout>;
   }
 
   template <class Layout>
-  int warps_needed() const {
-    return static_cast<int>(divide_up(in_pieces<Layout>(), warp_size * Layout::capacity));
+  int tiles() const {
+    return static_cast<int>(divide_up(plan_.columns, Layout::tile_columns));
   }
 
-  /// A kernel that cannot be asked cannot be launched either, which then says why.
-  template <class Layout>
-  bool has_shared_memory() const {
-    cudaFuncAttributes compiled{};
-    return cudaFuncGetAttributes(&compiled, run_formula<Layout, Formula>) != cudaSuccess ||
-           compiled.sharedSizeBytes != 0;
-  }
-
-  /// They keep the latency low. But as blocks of two warps, rows would end faster than the GPU can start them, and many large blocks
-  /// would leave the next kernel no room to start.
-  bool prefers_two_pieces() const {
-    constexpr int crowded_warp_pieces = 112, small_row_pieces = 768, few_rows = 128;
+  bool has_tiles_of_four_pieces() const {
     const int pieces = plan_.columns / width;
-    return pieces > crowded_warp_pieces && (pieces <= small_row_pieces || plan_.rows <= few_rows);
+    return (pieces > 2 * warp_size && pieces <= tuning::crowded_warp_pieces) ||
+           pieces > tuning::small_row_pieces;
   }
 
-  status run_peeled_in_warps() {
-    using in_warps = layout<row_span::warps, 2, row_cut::peeled>;
-    if (!has_shared_memory<in_warps>()) return run_in_segments<in_warps>();
-    if constexpr (may_exceed<in_warps>) {
-      if (exceeds<in_warps>()) return run_in_batches<layout<row_span::batches, 4, row_cut::peeled>>();
-    }
-    return run_in_block<in_warps>();
-  }
-
-  status run_in_elements() {
-    using in_lanes = layout<row_span::lanes, 8, row_cut::elements>;
-    using in_warps = layout<row_span::warps, 8, row_cut::elements>;
-    if constexpr (may_exceed<in_lanes>) {
-      if (exceeds<in_lanes>())
-        return has_shared_memory<in_warps>()
-                   ? run_in_batches<layout<row_span::batches, 16, row_cut::elements>>()
-                   : run_in_segments<in_warps>();
-    }
-    return run_in_lanes<in_lanes>();
+  template <class Layout>
+  int lanes_for() const {
+    return next_power_of_two(static_cast<int>(divide_up(plan_.columns, Layout::capacity)));
   }
 
   template <class Layout>
   status run_in_lanes() {
-    const int threads =
-        max(next_power_of_two(static_cast<int>(divide_up(in_pieces<Layout>(), Layout::capacity))),
-            Layout::least_lanes);
-
-    config_.block = dim3(threads, usual_threads / threads);
-    config_.shared_bytes = usual_threads / warp_size * Layout::staging_bytes;
+    config_.block = dim3(lanes_for<Layout>(), tuning::usual_threads / lanes_for<Layout>());
     return start<Layout>();
   }
 
@@ -156,10 +112,8 @@ class row_launcher {
   /// No block needs another's values.
   template <class Layout>
   status run_in_segments() {
-    // Smaller blocks spread a short launch over more SMs.
-    constexpr int few_warps = 256;
-    const int threads = plan_.rows <= few_warps / warps_needed<Layout>() ? usual_threads / 2 : usual_threads;
-    const int warps = warps_needed<Layout>();
+    const int warps = tiles<Layout>();
+    const int threads = tuning::usual_threads / (plan_.rows <= tuning::few_warps / warps ? 2 : 1);
     auto blocks = static_cast<int>(divide_up(warps, threads / warp_size));
     // Elements cost so many instructions that a warp past the row's end matters more than the number of blocks.
     const auto idle_warps = [&](int among) { return divide_up(warps, among) * among - warps; };
@@ -171,89 +125,114 @@ class row_launcher {
 
   template <class Layout>
   status run_in_batches() {
-    constexpr auto kernel = run_formula<Layout, Formula>;
-    cudaFuncAttributes compiled{};
+    compiled_kernel compiled{};
     int device = 0, sms = 0, room = 0;
     const status found =
-        first_error({cudaFuncGetAttributes(&compiled, kernel), cudaGetDevice(&device),
+        first_error({find_compiled<Layout, Formula>(compiled), cudaGetDevice(&device),
                      cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, device),
                      cudaDeviceGetAttribute(&room, cudaDevAttrMaxSharedMemoryPerBlockOptin, device)});
     if (!found.ok()) return found;
-    int blocks = 1;
-    while (compiled.ptxVersion >= 90 && blocks < max_cluster_blocks && wants_more_than(blocks, sms))
-      blocks *= 2;
+    int& shift = plan_.cluster_shift;
+    while (compiled.ptx_version >= 90 && 1 << shift < max_cluster_blocks && wants_more_than(1 << shift, sms))
+      ++shift;
 
     // Not every device, or part of one, has room for a large cluster.
-    for (;; blocks /= 2) {
-      share_among<Layout>(blocks, most_threads_in_batches<Layout>(blocks, sms));
-      if (plan_.batches > 1 && Layout::width > 1) {
-        const int batch_bytes = static_cast<int>(config_.block.x) * Layout::capacity * ElementBytes;
-        plan_.held_batches =
-            min(plan_.batches, (room - static_cast<int>(compiled.sharedSizeBytes)) / batch_bytes);
-        config_.shared_bytes = plan_.held_batches * batch_bytes;
-      }
-      config_.cluster.x = blocks;
-      plan_.is_cluster = blocks > 1;
-      if (blocks == 1) break;
+    for (;; --shift) {
+      share_in_batches<Layout>(sms, room - compiled.static_shared_bytes);
+      if (shift == 0) break;
       int resident = 0;
-      if (!resident_blocks(resident, config_, kernel).ok()) static_cast<void>(cudaGetLastError());
+      if (!resident_blocks(resident, config_, run_formula<Layout, Formula>).ok())
+        static_cast<void>(cudaGetLastError());
       if (resident > 0) break;
     }
     if (config_.dependent && is_short_launch()) plan_.early_input = input_;
     return start<Layout>();
   }
 
-  /// Few rows are best held in registers all at once. Many are best in few blocks each, of which an SM holds several, so that one
-  /// loads while another waits.
-  bool is_short_launch() const { return plan_.rows <= (32 << 20) / row_bytes(); }
+  template <class Layout>
+  void share_in_batches(int sms, int free_bytes) {
+    const int blocks = 1 << plan_.cluster_shift,
+              most_threads =
+                  min(most_threads_in_batches<Layout>(blocks, sms), bound_on_threads<Layout, Formula>);
+    plan_.tiles = tiles<Layout>();
+    const bool has_entry_for_each = plan_.tiles <= row_sections * most_section_entries(blocks);
+    if (has_entry_for_each) {
+      share_among<Layout>(blocks, most_threads);
+    } else {
+      // With a power of two of warps, the tiles that share an entry go to the same warp.
+      const int threads = next_power_of_two(most_threads + 1) / 2;
+      set_threads<Layout>(blocks, threads, divide_up(tiles<Layout>(), blocks * threads / warp_size));
+    }
+    config_.cluster.x = blocks;
+    const int warps = static_cast<int>(config_.block.x) / warp_size,
+              staging_bytes = warps * Layout::staging_bytes;
+    const int sections = row_sections / blocks;
+    plan_.section_entries = has_entry_for_each ? static_cast<int>(divide_up(plan_.batches * warps, sections))
+                                               : most_section_entries(blocks);
+    const int entries_bytes = sections * plan_.section_entries * entry_bytes;
+    const int batch_bytes = warps * Layout::kept_tile_bytes;
+    plan_.held_batches = plan_.batches > 1
+                             ? min(plan_.batches, (free_bytes - staging_bytes - entries_bytes) / batch_bytes)
+                             : 0;
+    plan_.entries_offset = staging_bytes + plan_.held_batches * batch_bytes;
+    config_.shared_bytes = plan_.entries_offset + entries_bytes;
+  }
+
+  bool is_short_launch() const { return plan_.rows <= tuning::short_launch_bytes / row_bytes(); }
 
   bool wants_more_than(int blocks, int sms) const {
-    // Spreading a row thinner costs more in the exchange than it saves.
-    constexpr int least_bytes_per_block = 6 << 10, portable_blocks = 8;
-    const int most_bytes_per_block = is_short_launch() ? 14 << 10 : 80 << 10;
-    // The largest clusters fit in only some parts of the chip.
-    const int usable = blocks < portable_blocks ? sms : sms / 2;
+    const int most_bytes =
+        is_short_launch() ? tuning::most_block_bytes_in_short_launch : tuning::most_block_bytes;
+    const int usable = blocks < tuning::portable_blocks ? sms : sms / 2;
     const bool leaves_sms_idle =
-        plan_.rows <= usable / (2 * blocks) && row_bytes() >= 2 * blocks * least_bytes_per_block;
-    return leaves_sms_idle || row_bytes() > blocks * most_bytes_per_block;
+        plan_.rows <= usable / (2 * blocks) && row_bytes() >= 2 * blocks * tuning::least_block_bytes;
+    return leaves_sms_idle || row_bytes() > blocks * most_bytes;
   }
 
   /// A cluster's blocks wait longer, so where shared memory has room for a third on the SM, they leave it the registers.
   template <class Layout>
   int most_threads_in_batches(int blocks, int sms) const {
     if (plan_.rows <= sms / 4 / blocks) return Layout::most_threads_alone;
-    constexpr int third_of_sm_bytes = 72 << 10;
     const bool leaves_room = Layout::cut == row_cut::whole && blocks > 1 && !is_short_launch() &&
-                             row_bytes() <= blocks * third_of_sm_bytes;
-    return leaves_room ? usual_threads : Layout::most_threads;
+                             row_bytes() <= blocks * tuning::third_of_sm_bytes;
+    return leaves_room ? tuning::usual_threads : Layout::most_threads;
   }
 
   int64_t row_bytes() const { return int64_t{plan_.columns} * ElementBytes; }
 
   template <class Layout>
   void share_among(int blocks, int most_threads) {
-    const int64_t warps = divide_up(warps_needed<Layout>(), blocks);
-    plan_.batches = static_cast<int>(divide_up(warps, most_threads / warp_size));
-    const int threads = static_cast<int>(divide_up(warps, plan_.batches)) * warp_size;
+    const int64_t warps = divide_up(tiles<Layout>(), blocks),
+                  batches = divide_up(warps, most_threads / warp_size);
+    set_threads<Layout>(blocks, static_cast<int>(divide_up(warps, batches)) * warp_size, batches);
+  }
+
+  template <class Layout>
+  void set_threads(int blocks, int threads, int64_t batches) {
+    plan_.batches = static_cast<int>(batches);
     plan_.blocks_per_row = divisor(blocks);
     plan_.columns_per_block = plan_.batches * threads * Layout::capacity;
-    config_.block = dim3(threads, threads == warp_size && blocks == 1 ? usual_threads / warp_size : 1);
+    const bool has_several_rows = Layout::span == row_span::warps && threads == warp_size && blocks == 1;
+    config_.block = dim3(threads, has_several_rows ? tuning::usual_threads / warp_size : 1);
   }
 
   template <class Layout>
   status start() {
-    // It pays in a launch of many waves, unless rows are so long that L2 would lose them before their turn.
-    constexpr int64_t distance = 4 << 20, large_launch = 24 << 20;
-    if (plan_.batches <= 4 && plan_.rows >= large_launch / row_bytes())
-      plan_.prefetch_rows = static_cast<int>(divide_up(distance, row_bytes()));
+    if (plan_.batches <= tuning::most_prefetched_batches &&
+        plan_.rows >= tuning::least_prefetched_bytes / row_bytes())
+      plan_.prefetch_rows = static_cast<int>(divide_up(tuning::prefetch_distance_bytes, row_bytes()));
     const int64_t row_blocks = (plan_.rows - 1) / config_.block.y + 1;
     if (row_blocks > INT_MAX / plan_.blocks_per_row.value() ||
         (Layout::span != row_span::lanes && plan_.rows > INT_MAX))
       return invalid_argument("the matrix is too large for one launch");
     config_.grid = static_cast<unsigned>(row_blocks) * plan_.blocks_per_row.value();
+    if constexpr (Layout::span != row_span::batches)
+      config_.shared_bytes = volume(config_.block) / warp_size * Layout::staging_bytes;
     declared_for<Layout> declared{};
     if constexpr (!IsComplete) declared = declared_;
-    return launch(config_, run_formula<Layout, Formula>, formula_, plan_, declared);
+    compiled_kernel compiled{};
+    if (const status found = find_compiled<Layout, Formula>(compiled); !found.ok()) return found;
+    return launch_compiled(config_, compiled, run_formula<Layout, Formula>, formula_, plan_, declared);
   }
 
   const Formula& formula_;

@@ -1,12 +1,15 @@
 // How a row is dealt out to threads.
 //
-// A block's x is the threads that it gives to one row, and its y the rows. The lanes of a warp that share a row hold a run of its
-// columns, in pieces: the first piece of each lane, then the second of each, and so on.
+// A block's x is the threads that it gives to one row, and its y the rows. The columns that one warp holds at a time are a tile. Its
+// lanes hold the tile in pieces: the first piece of each lane, then the second of each, and so on.
+//
+// A row's length alone decides its tiles, whatever the number of rows and their alignment. That is why a reduction gives the same bits
+// in any batch.
 #pragma once
 
 #include <cstdint>
 
-#include <warpwise/arithmetic.cuh>
+#include <warpwise/math.cuh>
 #include <warpwise/rowwise/shape.cuh>
 #include <warpwise/warpwise.cuh>
 
@@ -30,11 +33,10 @@ enum class row_span {
 enum class row_cut {
   /// The rows that the launcher knows of are made of whole, aligned pieces. Any other is right, but moves an element at a time.
   whole,
-  /// Likewise, but the pieces start where one matrix's are aligned, and the elements before and after them are the edge.
-  /// Groups of columns would straddle threads.
-  peeled,
   /// A piece is one element.
-  elements
+  elements,
+  /// Likewise, but a thread's elements are adjacent. It suits short rows of odd lengths, but groups of columns would straddle threads.
+  runs
 };
 
 /// ElementBytes is the size of the widest type that moves at full speed. IsComplete is the promise of `and_no_other`.
@@ -45,9 +47,11 @@ struct row_layout {
   static constexpr int element_bytes = ElementBytes;
   static constexpr bool is_complete = IsComplete;
   static constexpr int pieces = Pieces;
-  static constexpr int width = Cut == row_cut::elements ? 1 : piece_width(ElementBytes);
+  static constexpr int whole_width = piece_width(ElementBytes);
+  static constexpr int width = Cut == row_cut::whole ? whole_width : 1;
   static constexpr int capacity = Pieces * width;
-  /// Two blocks of a long row that is not in whole pieces need 80 registers a thread.
+  static constexpr int tile_columns = warp_size * capacity;
+  /// A long row that is not in whole pieces needs more registers in each thread.
   static constexpr int most_threads = Span == row_span::lanes                              ? 256
                                       : Span == row_span::batches && Cut != row_cut::whole ? 384
                                                                                            : 512;
@@ -55,20 +59,27 @@ struct row_layout {
   static constexpr int most_threads_alone =
       Span == row_span::batches && Cut == row_cut::whole ? 2 * most_threads : most_threads;
   /// 0 leaves the registers to the compiler.
-  static constexpr int least_blocks_per_sm =
-      Span == row_span::batches ? 2 * most_threads / most_threads_alone : 0;
+  static constexpr int least_blocks_per_sm = Span != row_span::batches ? 0 : Cut == row_cut::whole ? 1 : 2;
 
-  /// A thread's elements of the edge are the first of one more piece. The compiler drops whatever is computed on its others.
-  static constexpr int edges = Cut != row_cut::peeled ? 0 : Span == row_span::lanes ? 2 : 1;
-  static constexpr int least_lanes = edges == 0 ? 1 : 2 * width / max(edges, 1);
-  static constexpr int slots = Pieces + (edges != 0 ? 1 : 0);
-
-  /// The elements of short rows are stored by way of shared memory, where each warp has room for them at any misalignment.
-  static constexpr bool stages = Span == row_span::lanes && Cut == row_cut::elements;
-  static constexpr int staging_bytes = stages ? warp_size * Pieces * ElementBytes + 16 : 0;
+  /// Each warp's room in dynamic shared memory: for its short rows at any misalignment, and for a whole piece of floats in each lane.
+  static constexpr int staging_bytes =
+      max(Span == row_span::lanes && width == 1 ? tile_columns * ElementBytes + 16 : 0,
+          Cut == row_cut::elements ? warp_size * whole_width * 4 : 0);
+  /// What a tile of a long row takes while it waits in shared memory. Elements keep their misalignment there.
+  static constexpr int kept_tile_bytes = tile_columns * ElementBytes + (width == 1 ? 16 : 0);
 
   WARPWISE_DEVICE static int lanes() {
     return Span == row_span::lanes ? static_cast<int>(blockDim.x) : warp_size;
+  }
+
+  /// The lanes that share the caller's row.
+  WARPWISE_DEVICE static lane_mask row_lanes() {
+    return ~0U >> (warp_size - lanes()) << (lane_id() & -lanes());
+  }
+
+  /// How many elements of the warp's other rows come before the caller's row, if each row has that many.
+  WARPWISE_DEVICE static int above(int columns) {
+    return Span == row_span::lanes ? (lane_id() >> last_lane(blockDim.x)) * columns : 0;
   }
 };
 
@@ -85,11 +96,15 @@ struct row_plan {
   float inverse_columns = 0;
   divisor blocks_per_row;
   int columns_per_block = 0;
-  row_phase phase;
   int batches = 1;
   /// How many of them have room in shared memory.
   int held_batches = 0;
-  bool is_cluster = false;
+  /// A long row has so many tiles. Their summaries are at this offset in dynamic shared memory, with room for so many in each section.
+  int tiles = 0;
+  int entries_offset = 0;
+  int section_entries = 0;
+  /// In batches, a row has 2^cluster_shift blocks.
+  int cluster_shift = 0;
   /// How many rows ahead a block prefetches, or 0.
   int prefetch_rows = 0;
   /// What a block prefetches its own part of while the previous kernel ends, if anything.

@@ -21,9 +21,10 @@ struct single_pass {
   WARPWISE_DEVICE static bool stores() { return true; }
   WARPWISE_DEVICE static bool advance() { return false; }
 
-  template <class Team, class Reduction, class Own>
-  WARPWISE_DEVICE static auto reduce(Team& team, const Reduction& reduction, Own own) {
-    return team.combine(reduction, own());
+  template <class Team, class Reduction, class Share, class Values>
+  WARPWISE_DEVICE static auto reduce(Team& team, const Reduction& reduction, const Share& share,
+                                     const Values& values) {
+    return team.combine(reduction, reduction.of_tile(share, values));
   }
 };
 
@@ -49,21 +50,19 @@ class repeated_passes {
     return true;
   }
 
-  /// `own()` is the summary of the caller's values.
-  template <class Team, class Reduction, class Own>
-  WARPWISE_DEVICE auto reduce(Team& team, const Reduction& reduction, Own own) {
-    using summary = decltype(own());
+  template <class Team, class Reduction, class Share, class Values>
+  WARPWISE_DEVICE auto reduce(Team& team, const Reduction& reduction, const Share& share,
+                              const Values& values) {
+    using summary = decltype(reduction.nothing());
     const int number = met_++;
     if (!is_held() && number != pass_) {
       // This also ends a loop that waits for a result of a later pass.
       if (number >= warp_size) WARPWISE_DETAIL_STOP("a formula makes more than 32 reductions of a long row");
       return shuffle(warp{}, extract_bytes<summary, 0>(results_), number);
     }
-    summary result = own();
-    if (run_ != 0) result = reduction.join(extract_bytes<summary, 0>(so_far_), result);
-    insert_bytes<0>(so_far_, result);
+    team.add(reduction, run_, reduction.of_thread(share, values));
     if (run_ == batches_ - 1) {
-      result = team.combine(reduction, result);
+      const summary result = team.combine(reduction);
       if (lane_id() == number) insert_bytes<0>(results_, result);
       return result;
     }
@@ -82,7 +81,6 @@ class repeated_passes {
   int run_ = 0;
   /// How many reductions this run has come to.
   int met_ = 0;
-  summary_slot so_far_{};
   /// Each lane keeps that of its number.
   summary_slot results_{};
 };

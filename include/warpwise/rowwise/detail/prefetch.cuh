@@ -9,7 +9,7 @@ namespace warpwise::detail {
 /// For one thread: a block's columns of some rows, from that row and column on.
 WARPWISE_DEVICE void prefetch_part(const untyped_matrix& from, const row_plan& plan, int64_t row, int column,
                                    int rows) {
-  if (from.element_bytes == 0) return;
+  if (from.element_bytes == 0 || from.stride == 0) return;
   if (row + rows > from.rows || (rows > 1 && from.stride != from.columns)) return;
   const char* first = from.data + (row * from.stride + column) * from.element_bytes;
   const int skipped = static_cast<int>((0 - reinterpret_cast<size_t>(first)) % 16);
@@ -21,9 +21,9 @@ WARPWISE_DEVICE void prefetch_part(const untyped_matrix& from, const row_plan& p
 /// Loads only leave a note, so that no branch comes between them. The compiler resolves the notes, and they take no registers.
 class row_prefetcher {
  public:
-  template <class T>
-  WARPWISE_DEVICE void note(const matrix<T>& values) {
-    notes_ = {untyped_matrix::of(values), notes_[0], notes_[1]};
+  template <class Matrix>
+  WARPWISE_DEVICE void note(const Matrix& values) {
+    notes_ = {untyped_matrix::of(values), notes_[0], notes_[1], notes_[2], notes_[3]};
   }
 
   /// The block's own elements start at that row and column.
@@ -41,7 +41,7 @@ class row_prefetcher {
   }
 
  private:
-  vec<untyped_matrix, 3> notes_{};
+  vec<untyped_matrix, 5> notes_{};
 };
 
 }  // namespace warpwise::detail

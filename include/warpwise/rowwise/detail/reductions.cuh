@@ -1,13 +1,17 @@
-// What can be summed up of a row or of its groups.
+// What can be summed up of a whole row.
 //
-// A reduction of the whole row has `nothing()`, the summary of no values; `of(share, values)`, that of a thread's; `join(a, b)`; and
-// `merge(lanes, own)`.
+// A reduction has these members:
+// - `nothing()`, the summary of no values, and `join(a, b)`;
+// - `of_thread(share, values)`, the summary of one thread's values, which a tile's lanes call together;
+// - `extend(total, summaries)`, which joins several summaries to one, and `of_lanes(lanes, own)`, which combines those of a tile's lanes;
+// - `of_tile(share, values)`, the summary of one tile;
+// - `merge(own)`, which combines the summaries of tiles or sections, 16 of which lie in each half of a warp.
 #pragma once
 
 #include <cfloat>
+#include <climits>
 
-#include <warpwise/rowwise/detail/share.cuh>
-#include <warpwise/rowwise/detail/team.cuh>
+#include <warpwise/rowwise/detail/folds.cuh>
 
 namespace warpwise {
 
@@ -19,146 +23,217 @@ struct exp2_summary {
 
 namespace detail {
 
-/// Of Count pieces from `first` on, those that the caller has, and of its edge.
-template <int Count, class Share, int N, class Op>
-WARPWISE_DEVICE float fold_pieces(const Share& share, int first, const vec<float, N>& values, const Op& op) {
-  // A plain sum can fuse with a product.
-  const auto join = [&](float a, float b) { return Op::code == operation::sum ? a + b : op(a, b); };
-  auto total = identity<float>(op);
-  WARPWISE_UNROLL
-  for (int i = first; i < min(first + Count, Share::pieces); ++i) {
-    float part = values[i * Share::width];
-    WARPWISE_UNROLL
-    for (int j = 1; j < Share::width; ++j) part = join(part, values[i * Share::width + j]);
-    if (share.has(i)) total = i == first ? part : join(total, part);
-  }
-  WARPWISE_UNROLL
-  for (int i = 0; i < Share::edges; ++i)
-    if (share.has_edge(i)) total = join(total, values[Share::pieces * Share::width + i]);
-  return total;
-}
+template <class Values, int Width>
+struct pieces_like : type_is<vec<float, Width>> {};
+template <class... Values, int Width>
+struct pieces_like<tuple<Values...>, Width> : type_is<tuple<typename pieces_like<Values, Width>::type...>> {};
 
-/// A built-in operation on a float, or on a tuple of them, for which it may be a tuple too.
+/// What `fold_pieces` takes for the values themselves, or for a tuple of them.
+template <class Summary, class Op, class Values>
+struct plain_terms {
+  const Op& op;
+  const Values& values;
+
+  template <int Width, class Piece>
+  WARPWISE_DEVICE auto take(const Piece& piece) const {
+    const auto of = [&](const auto& each, float nothing) {
+      return piece.template of<Width>(operands_for<Op>(each), nothing);
+    };
+    if constexpr (is_tuple<Values>) {
+      return per_member<typename pieces_like<Values, Width>::type>(of, values, nothing_for<Summary>(op));
+    } else {
+      return of(values, nothing_for<Summary>(op));
+    }
+  }
+
+  template <class Piece>
+  WARPWISE_DEVICE static Summary start(const Piece& piece, int i) {
+    if constexpr (is_tuple<Values>) {
+      return per_member<Summary>([&](const auto& each) { return each[i]; }, piece);
+    } else {
+      return piece[i];
+    }
+  }
+
+  template <class Piece>
+  WARPWISE_DEVICE Summary extend(const Summary& part, const Piece& piece, int i) const {
+    return combine(op, part, start(piece, i));
+  }
+};
+
+/// A plain sum never fuses with the formula's products, since it could not after values have changed lanes. These terms fuse their own.
+template <int N>
+struct square_terms {
+  const vec<float, N>& values;
+
+  template <int Width, class Piece>
+  WARPWISE_DEVICE auto take(const Piece& piece) const {
+    return piece.template of<Width>(values, 0);
+  }
+
+  template <class Piece>
+  WARPWISE_DEVICE static float start(const Piece& piece, int i) {
+    return __fmul_rn(piece[i], piece[i]);
+  }
+
+  template <class Piece>
+  WARPWISE_DEVICE static float extend(float part, const Piece& piece, int i) {
+    return fmaf(piece[i], piece[i], part);
+  }
+};
+
+/// An operation on a float, or on a tuple of them, for which it may be a tuple too.
 template <class Summary, class Op>
 struct plain_reduction {
   Op op;
 
-  WARPWISE_DEVICE Summary nothing() const { return identity<Summary>(op); }
+  WARPWISE_DEVICE Summary nothing() const { return nothing_for<Summary>(op); }
+  WARPWISE_DEVICE Summary join(const Summary& a, const Summary& b) const { return combine(op, a, b); }
+  WARPWISE_DEVICE Summary of_lanes(int lanes, const Summary& own) const { return fold_lanes(lanes, own, op); }
+  WARPWISE_DEVICE Summary merge(const Summary& own) const {
+    return fold_neighbours(is_exact<Op> ? warp_size : warp_size / 2, own, op);
+  }
 
   template <class Share, class Values>
-  WARPWISE_DEVICE Summary of(const Share& share, const Values& values) const {
-    const auto fold = [&](const auto& each, const auto& its_op) {
-      return fold_pieces<Share::pieces>(share, 0, convert<float>(each), its_op);
-    };
-    if constexpr (is_tuple<Values>) {
-      return per_member<Summary>(fold, values, op);
-    } else {
-      return fold(values, op);
-    }
+  WARPWISE_DEVICE Summary of_thread(const Share& share, const Values& values) const {
+    return fold_pieces(share, nothing(), op, plain_terms<Summary, Op, Values>{op, values});
   }
 
-  WARPWISE_DEVICE Summary join(const Summary& a, const Summary& b) const { return combine(op, a, b); }
-
-  template <class Lanes>
-  WARPWISE_DEVICE Summary merge(const Lanes& group, const Summary& own) const {
-    return reduce_among(group, own, op);
+  template <int N>
+  WARPWISE_DEVICE Summary extend(const Summary& total, const vec<Summary, N>& more) const {
+    return join(total, fold_tree<0, N>(more, op));
   }
+
+  template <class Share, class Values>
+  WARPWISE_DEVICE Summary of_tile(const Share& share, const Values& values) const {
+    return fold_lanes(Share::layout::lanes(), of_thread(share, values), op);
+  }
+};
+
+using sum_reduction = plain_reduction<float, builtin<operation::sum>>;
+
+struct square_reduction : sum_reduction {
+  template <class Share, int N>
+  WARPWISE_DEVICE float of_thread(const Share& share, const vec<float, N>& values) const {
+    return fold_pieces(share, 0.0F, op, square_terms<N>{values});
+  }
+
+  template <class Share, int N>
+  WARPWISE_DEVICE float of_tile(const Share& share, const vec<float, N>& values) const {
+    return fold_lanes(Share::layout::lanes(), of_thread(share, values), op);
+  }
+};
+
+using max_reduction = plain_reduction<float, builtin<operation::max>>;
+
+template <int N>
+struct tile_terms {
+  float maximum;
+  vec<float, N> terms;
 };
 
 struct exp2_reduction {
   float scale;
 
   /// The least float stands in for the maximum of a row that is all -inf, whose terms are then 0 and not NaN.
-  WARPWISE_DEVICE static exp2_summary nothing() { return {-FLT_MAX, 0}; }
+  static constexpr float least = -FLT_MAX;
+
+  WARPWISE_DEVICE static exp2_summary nothing() { return {least, 0}; }
+
+  /// A tile is dealt out to lanes in several ways, so the terms are relative to the tile's maximum, and not the thread's.
+  template <class Share, class T, int N>
+  WARPWISE_DEVICE tile_terms<N> terms_of(const Share& share, const vec<T, N>& values) const {
+    const float maximum = fold_lanes(Share::layout::lanes(), largest(share, values), op::max);
+    return {maximum, map([&](float x) { return term(x, maximum); }, convert<float>(values))};
+  }
+
+  template <class Share, int N>
+  WARPWISE_DEVICE static exp2_summary of_thread(const Share& share, const tile_terms<N>& own) {
+    return {own.maximum, sum_reduction{}.of_thread(share, own.terms)};
+  }
 
   template <class Share, class T, int N>
-  WARPWISE_DEVICE exp2_summary of(const Share& share, const vec<T, N>& values) const {
+  WARPWISE_DEVICE exp2_summary of_thread(const Share& share, const vec<T, N>& values) const {
     // Otherwise the floats stay in registers for the formula's later use, where converting again is cheaper.
-    const vec<T, N> own = sizeof(T) == 2 && Share::width > 1 ? opaque(values) : values;
-    const vec<float, N> x = convert<float>(own);
-    const float maximum = op::max(largest(share, own), nothing().maximum);
-    return {maximum, fold_pieces<Share::pieces>(
-                         share, 0, map([&](float each) { return term(each, maximum); }, x), op::sum)};
+    return of_thread(share, terms_of(share, sizeof(T) == 2 && Share::width > 1 ? opaque(values) : values));
+  }
+
+  /// The lanes of a tile, and those of a section, have one maximum.
+  WARPWISE_DEVICE static exp2_summary of_lanes(int lanes, exp2_summary own) {
+    return {own.maximum, fold_lanes(lanes, own.sum, op::sum)};
+  }
+
+  template <class Share, class Values>
+  WARPWISE_DEVICE exp2_summary of_tile(const Share& share, const Values& values) const {
+    return of_lanes(Share::layout::lanes(), of_thread(share, values));
+  }
+
+  template <int N>
+  WARPWISE_DEVICE exp2_summary extend(exp2_summary total, const vec<exp2_summary, N>& more) const {
+    const float maximum = op::max(
+        total.maximum, fold_tree<0, N>(map([](exp2_summary each) { return each.maximum; }, more), op::max));
+    float sum = rescaled(total, maximum);
+    WARPWISE_UNROLL
+    for (const exp2_summary& each : more) sum = fmaf(each.sum, term(each.maximum, maximum), sum);
+    return {maximum, sum};
   }
 
   WARPWISE_DEVICE exp2_summary join(exp2_summary a, exp2_summary b) const {
-    const float maximum = op::max(a.maximum, b.maximum);
-    return {maximum, a.sum * term(a.maximum, maximum) + b.sum * term(b.maximum, maximum)};
+    return extend(a, vec<exp2_summary, 1>{b});
   }
 
-  template <class Lanes>
-  WARPWISE_DEVICE exp2_summary merge(const Lanes& group, exp2_summary own) const {
-    const float maximum = reduce_among(group, own.maximum, op::max);
-    return {maximum, reduce_among(group, own.sum * term(own.maximum, maximum), op::sum)};
+  WARPWISE_DEVICE exp2_summary merge(exp2_summary own) const {
+    const float maximum = reduce(warp{}, own.maximum, op::max);
+    return {maximum, fold_neighbours(warp_size / 2, rescaled(own, maximum), op::sum)};
+  }
+
+  /// The difference comes first: a product with a mask such as -FLT_MAX would overflow.
+  WARPWISE_DEVICE float term(float x, float maximum) const {
+    return approximate_exp2(__fsub_rn(x, maximum) * scale);
   }
 
  private:
   template <class Share, class T, int N>
   WARPWISE_DEVICE static float largest(const Share& share, const vec<T, N>& values) {
-    if constexpr (sizeof(T) != 2 || Share::width == 1) {
-      return fold_pieces<Share::pieces>(share, 0, convert<float>(values), op::max);
+    if constexpr (float_layout<T>::bits != 16 || Share::width == 1) {
+      return op::max(max_reduction{}.of_thread(share, values), least);
     } else {
       // The maximum of 16-bit floats is packed.
       auto held = bit_cast<typename Share::template held<T>>(values);
       WARPWISE_UNROLL
       for (int i = 1; i < Share::pieces; ++i)
         if (share.has(i)) held[0] = op::max(held[0], held[i]);
-      return fold_pieces<1>(share, 0, convert<float>(bit_cast<vec<T, N>>(held)), op::max);
+      const float most = fold_tree<0, Share::width>(convert<float>(held[0]), op::max);
+      return share.has(0) ? op::max(most, least) : least;
     }
   }
 
-  /// The difference comes first: a product with a mask such as -FLT_MAX would overflow.
-  WARPWISE_DEVICE float term(float x, float maximum) const { return approximate_exp2((x - maximum) * scale); }
+  WARPWISE_DEVICE float rescaled(exp2_summary part, float maximum) const {
+    return __fmul_rn(part.sum, term(part.maximum, maximum));
+  }
 };
 
-/// A peeled layout has no groups. The launcher sees this shared memory, and takes another.
-template <class Layout>
-WARPWISE_DEVICE void require_groups() {
-  if constexpr (Layout::cut == row_cut::peeled) {
-    __shared__ int mark;
-    store(&mark, 0, space::shared);
-    WARPWISE_DETAIL_TRAP();
-    __builtin_unreachable();
-  }
-}
-
-/// For each of the caller's pieces, the result of its group of Size columns. A group lies within a warp: in some lanes of one
-/// round of pieces, or in all the row's lanes for several rounds.
-template <int Size, class Layout, int N, class Op>
-WARPWISE_DEVICE vec<float, Layout::slots> reduce_groups(const row_share<Layout>& share,
-                                                        const vec<float, N>& values, const Op& op) {
-  constexpr int pieces_in_group = Size / Layout::width, most_lanes = min(pieces_in_group, warp_size);
-  constexpr int least_rounds = pieces_in_group / most_lanes,
-                count = (Layout::pieces + least_rounds - 1) / least_rounds;
-  static_assert(Layout::span == row_span::lanes || Layout::pieces % least_rounds == 0,
-                "warpwise: for groups this large, give the rows a shape of narrower elements");
-  require_groups<Layout>();
-  vec<float, count> parts;
-  WARPWISE_UNROLL
-  for (int i = 0; i < count; ++i) parts[i] = fold_pieces<least_rounds>(share, i * least_rounds, values, op);
-
-  if constexpr (Layout::span == row_span::lanes) {
-    const int row_lanes = min(Layout::lanes(), most_lanes);
+/// The extreme value, and the lowest column that has it. NaN wins only in a row of NaNs.
+template <class Op>
+struct arg_reduction : plain_reduction<indexed<float>, with_index<Op>> {
+  template <class Share, class T, int N>
+  WARPWISE_DEVICE static indexed<float> of_thread(const Share& share, const vec<T, N>& values) {
+    const vec<float, N> x = convert<float>(values);
+    // The sum makes -0 the equal of +0 between threads too.
+    const float best = op::sum(plain_reduction<float, Op>{}.of_thread(share, x), 0.0F);
+    int column = INT_MAX;
     WARPWISE_UNROLL
-    for (int distance = 1; distance < count; distance *= 2) {
-      if (distance * row_lanes >= most_lanes) break;
-      WARPWISE_UNROLL
-      for (int i = 0; i < count; ++i)
-        if ((i & (2 * distance - 1)) == 0 && i + distance < count) {
-          const float both = op(parts[i], parts[i + distance]);
-          WARPWISE_UNROLL
-          for (int j = i; j < min(i + 2 * distance, count); ++j) parts[j] = both;
-        }
-    }
-    parts = reduce_among(adjacent_lanes{row_lanes}, parts, op);
-  } else {
-    parts = reduce(lanes<most_lanes>{whole_warp}, parts, op);
+    for (int i = N - 1; i >= 0; --i)
+      if (share.has(i / Share::width) && (x[i] == best || isa::is_nan(best)))
+        column = share.column(i / Share::width) + i % Share::width;
+    return {best, column};
   }
-  vec<float, Layout::slots> result{};
-  WARPWISE_UNROLL
-  for (int i = 0; i < Layout::pieces; ++i) result[i] = parts[i / least_rounds];
-  return result;
-}
+
+  template <class Share, class T, int N>
+  WARPWISE_DEVICE static indexed<float> of_tile(const Share& share, const vec<T, N>& values) {
+    return fold_lanes(Share::layout::lanes(), of_thread(share, values), with_index<Op>{});
+  }
+};
 
 }  // namespace detail
 }  // namespace warpwise

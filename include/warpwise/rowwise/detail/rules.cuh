@@ -18,8 +18,8 @@
 
 namespace warpwise::detail {
 
-template <class T>
-WARPWISE_DEVICE bool is_declared(const matrix<T>& values, const declared_matrices& declared) {
+template <class Matrix>
+WARPWISE_DEVICE bool is_declared(const Matrix& values, const declared_matrices& declared) {
   const std::uint32_t own = fingerprint_of(values);
   bool is_found = false;
   WARPWISE_UNROLL

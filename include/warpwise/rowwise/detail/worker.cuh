@@ -1,6 +1,7 @@
 // One thread's work on its row: all the state behind a formula's `row`.
 #pragma once
 
+#include <warpwise/rowwise/detail/kept_tiles.cuh>
 #include <warpwise/rowwise/detail/passes.cuh>
 #include <warpwise/rowwise/detail/prefetch.cuh>
 #include <warpwise/rowwise/detail/rules.cuh>
@@ -29,7 +30,7 @@ class row_worker {
   WARPWISE_DEVICE const row_plan& plan() const { return plan_; }
   WARPWISE_DEVICE std::int64_t index() const { return static_cast<std::int64_t>(index_); }
   WARPWISE_DEVICE bool stores() const { return passes_.stores(); }
-  WARPWISE_DEVICE row_share<Layout> share() const { return share_of(passes_.batch()); }
+  WARPWISE_DEVICE row_share<Layout> share() const { return {tile_start(), plan_.columns}; }
 
   WARPWISE_DEVICE void prefetch_own_input() const {
     if constexpr (Layout::span == row_span::batches && target::has_bulk_copy) {
@@ -38,8 +39,8 @@ class row_worker {
   }
 
   /// How many of the first `columns` elements this row of the matrix has. A transposed matrix has a column for each row.
-  template <class T>
-  WARPWISE_DEVICE int length_of(const matrix<T>& values, int columns, bool is_transposed = false) {
+  template <class Matrix>
+  WARPWISE_DEVICE int length_of(const Matrix& values, int columns, bool is_transposed = false) {
     const std::int64_t height = is_transposed ? values.columns : values.rows,
                        breadth = is_transposed ? values.rows : values.columns;
     if constexpr (Layout::is_complete) {
@@ -47,18 +48,34 @@ class row_worker {
                              "after and_no_other, a matrix has only %lld rows and %lld columns",
                              int64_t{values.rows}, int64_t{values.columns});
     } else if (height != plan_.rows || breadth != columns) {
-      if (follows_real_branches() && !is_declared(values, declared_))
-        WARPWISE_DETAIL_STOP(
-            "a formula accesses a matrix whose rows or columns do not match its shape; if that is meant, "
-            "declare the matrix with shape.with(matrix)");
+      require_declared(values);
       return index() < height ? static_cast<int>(min<std::int64_t>(breadth, columns)) : 0;
     }
     return columns;
   }
 
-  template <class T>
-  WARPWISE_DEVICE int length_of(const matrix<T>& values) {
+  template <class Matrix>
+  WARPWISE_DEVICE int length_of(const Matrix& values) {
     return length_of(values, plan_.columns);
+  }
+
+  /// The same for the row that an index names, in a matrix of any height.
+  template <class Matrix>
+  WARPWISE_DEVICE int length_at(const Matrix& values, std::int64_t row) {
+    if (values.columns != plan_.columns) require_declared(values);
+    const bool exists = static_cast<uint64_t>(row) < static_cast<uint64_t>(values.rows);
+    return exists ? static_cast<int>(min<std::int64_t>(values.columns, plan_.columns)) : 0;
+  }
+
+  /// Stops the kernel unless the shape was given this matrix, whose rows or columns differ from the shape's.
+  template <class Matrix>
+  WARPWISE_DEVICE void require_declared([[maybe_unused]] const Matrix& values) const {
+    if constexpr (!Layout::is_complete) {
+      if (follows_real_branches() && !is_declared(values, declared_))
+        WARPWISE_DETAIL_STOP(
+            "a formula accesses a matrix whose rows or columns do not match its shape; if that is meant, "
+            "declare the matrix with shape.with(matrix)");
+    }
   }
 
   template <class T>
@@ -73,9 +90,14 @@ class row_worker {
     return has_reloaded_ ? 0 : length;
   }
 
-  template <class T>
-  WARPWISE_DEVICE held<remove_cv<T>> load_matrix(const matrix<T>& values, T* row) {
+  template <class Matrix>
+  WARPWISE_DEVICE void note_for_prefetch(const Matrix& values) {
     prefetcher_.note(values);
+  }
+
+  template <class Matrix, class T>
+  WARPWISE_DEVICE held<remove_cv<T>> load_matrix(const Matrix& values, T* row) {
+    note_for_prefetch(values);
     // Whatever the reductions give, this is the same load in every pass.
     const bool is_first = is_first_step_;
     is_first_step_ = false;
@@ -85,21 +107,17 @@ class row_worker {
   template <int Alignment, class T>
   WARPWISE_DEVICE held<T> load(const T* row, int length, bool may_keep = false) {
     const int count = passes_.loads() ? min(length, plan_.columns) : 0;
-    constexpr bool can_keep = Layout::span == row_span::batches && sizeof(vec<T, Layout::width>) == 16;
-    const bool is_kept = can_keep && may_keep && passes_.batch() < plan_.held_batches;
-    return share().template load<Alignment>(row, count, is_kept, [&] {
-      if constexpr (can_keep) {
-        if (passes_.is_first_run()) {
-          fetch_batches(row, count);
-          wait_async<1>(thread{});
-        } else {
-          wait_async<0>(thread{});
-        }
-      }
-      return [&](int i) {
-        return load_vec<Layout::width>(kept<T>(passes_.batch(), i), space::shared, aligned<16>);
-      };
-    });
+    if constexpr (Layout::span == row_span::batches && kept_tiles<Layout, T>::suit) {
+      const bool is_kept = may_keep && passes_.batch() < plan_.held_batches;
+      return share().template load<Alignment>(row, count, is_kept, [&] {
+        const kept_tiles<Layout, T> tiles(row, count, team_);
+        if (passes_.is_first_run()) tiles.fetch(plan_.held_batches);
+        return tiles.wait_for(passes_.batch(), passes_.is_first_run());
+      });
+    } else {
+      return share().template load<Alignment>(row, count, false,
+                                              [] { return static_cast<const T*>(nullptr); });
+    }
   }
 
   template <int Alignment, class T>
@@ -113,7 +131,7 @@ class row_worker {
     // Only a formula that waits for reductions gains by it.
     prefetcher_.flush(passes_.is_first_run(), plan_, index(), block_column_);
     is_first_step_ = false;
-    return passes_.reduce(team_, reduction, [&] { return reduction.of(share(), values); });
+    return passes_.reduce(team_, reduction, share(), values);
   }
 
   /// After each run of the formula. False once the row is done.
@@ -134,46 +152,24 @@ class row_worker {
   /// Before the last pass some reductions give 0, so the formula may take a branch that it never should, and break a rule there.
   WARPWISE_DEVICE bool follows_real_branches() const { return passes_.stores(); }
 
-  WARPWISE_DEVICE row_share<Layout> share_of(int batch) const {
-    const int head = Layout::edges != 0 ? plan_.phase.template head_of<Layout::width>(index()) : 0;
+  WARPWISE_DEVICE int tile_start() const {
     if constexpr (Layout::span == row_span::lanes) {
-      return {head, static_cast<int>(threadIdx.x) * Layout::width, plan_.columns};
+      return 0;
+    } else if constexpr (Layout::span == row_span::warps) {
+      return block_column_ + static_cast<int>((threadIdx.x - threadIdx.x % warp_size) * Layout::capacity);
     } else {
-      const unsigned lane = threadIdx.x % warp_size, before = batch * blockDim.x + threadIdx.x - lane;
-      return {head, block_column_ + static_cast<int>(before * Layout::capacity + lane * Layout::width),
-              plan_.columns};
+      return team_.tile_start(passes_.batch());
     }
-  }
-
-  /// Each thread has places of its own in shared memory, so none waits for another.
-  template <class T>
-  WARPWISE_DEVICE static T* kept(int batch, int piece) {
-    const unsigned lane = threadIdx.x % warp_size, before = batch * blockDim.x + threadIdx.x - lane;
-    return &shared_at<T>((before * Layout::pieces + piece * warp_size + lane) * 16);
-  }
-
-  /// All at once, so that the row waits for memory only once. The first can be waited for alone.
-  template <class T>
-  WARPWISE_DEVICE void fetch_batches(const T* row, int count) const {
-    WARPWISE_NO_UNROLL
-    for (int batch = 0; batch < plan_.held_batches; ++batch) {
-      const row_share<Layout> own = share_of(batch);
-      WARPWISE_UNROLL
-      for (int i = 0; i < Layout::pieces; ++i)
-        copy_async_or_zero(own.column(i) < own.end_within(count), thread{}, kept<T>(batch, i),
-                           row + own.column(0) + i * own.step(), bytes<16>, aligned<16>);
-      if (batch == 0) commit_async();
-    }
-    commit_async();
   }
 
   const row_plan& plan_;
   const declared_for<Layout>& declared_;
-  row_team<Layout> team_;
+  conditional<Layout::span == row_span::batches, long_team<Layout>, block_team<Layout>> team_;
   conditional<Layout::span == row_span::batches, repeated_passes, single_pass> passes_;
   row_prefetcher prefetcher_;
   /// Only short rows can be too many for 32 bits.
   conditional<Layout::span == row_span::lanes, std::uint64_t, unsigned> index_;
+  /// The tiles of a long row take turns among its blocks, so there this only says what the block prefetches.
   int block_column_ = 0;
   bool is_first_step_ = true;
   stored_ranges<> stored_;

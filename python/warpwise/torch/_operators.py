@@ -1,0 +1,264 @@
+"""The ready operators' schemas. Each function gives its results' shapes, for torch.compile to trace with.
+
+The rules for their arguments are in binding/, where a real call checks them.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, dtype
+
+from ._binding import define
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+GROUP_SIZE = 128
+QUANTIZED = "Tensor(y!) out, Tensor(z!)? out_scales=None"
+
+
+def operator(
+    into: str | None = "Tensor(y!) out", writes: Sequence[str] = (), is_random: bool = False
+) -> Callable[[Function], Function]:
+    """`into` is the parameters by which the `out` overload takes the caller's tensors for the results."""
+
+    def register(fake: Function) -> Function:
+        # PyTorch's stable ABI cannot pass a SymInt.
+        schema = torch.library.infer_schema(fake, mutates_args=writes).replace("SymInt", "int")
+        tags = [torch.Tag.nondeterministic_seeded] if is_random else []
+        define("warpwise", fake.__name__, "", schema, fake, tags=tags)
+        if into is not None:
+            with_results = f"{schema.partition(') ->')[0]}, *, {into}) -> ()"
+            define(
+                "warpwise", fake.__name__, "out", with_results, tags=tags, given_results=into.count("Tensor")
+            )
+        return fake
+
+    return register
+
+
+def halved(x: Tensor) -> tuple[int, ...]:
+    return (*x.shape[:-1], x.shape[-1] // 2)
+
+
+def quantized(x: Tensor, shape: Sequence[int], scales: str, fp8: dtype | None) -> tuple[Tensor, Tensor]:
+    values = x.new_empty(shape, dtype=fp8 or torch.float8_e4m3fn)
+    *rows, columns = shape
+    groups = (columns + GROUP_SIZE - 1) // GROUP_SIZE
+    if not scales.startswith("group_column_major"):
+        size = (0,) if scales == "tensor" else (*rows, groups if scales == "group" else 1)
+        return values, x.new_empty(size, dtype=torch.float32)
+    batch = rows[:-1] if scales.endswith("batched") else []
+    own = rows[len(batch) :]
+    aligned = (math.prod(own) + 3) // 4 * 4
+    strides = [math.prod(batch[i + 1 :]) * groups * aligned for i in range(len(batch))]
+    strides += [math.prod(own[i + 1 :]) for i in range(len(own))]
+    return values, x.new_empty_strided((*rows, groups), (*strides, aligned), dtype=torch.float32)
+
+
+def chosen(logits: Tensor, k: int, weight_type: dtype, index_dtype: dtype | None) -> tuple[Tensor, Tensor]:
+    shape = (*logits.shape[:-1], k)
+    return logits.new_empty(shape, dtype=weight_type), logits.new_empty(
+        shape, dtype=index_dtype or torch.int32
+    )
+
+
+@operator()
+def rms_norm(x: Tensor, weight: Tensor | None, epsilon: float, one_plus: bool = False) -> Tensor:
+    return x.new_empty(x.shape)
+
+
+@operator(writes=["residual"])
+def add_rms_norm(
+    x: Tensor, residual: Tensor, weight: Tensor | None, epsilon: float, one_plus: bool = False
+) -> Tensor:
+    return x.new_empty(x.shape)
+
+
+@operator()
+def layer_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, epsilon: float) -> Tensor:
+    return x.new_empty(x.shape)
+
+
+@operator()
+def softmax(x: Tensor, temperature: float = 1.0) -> Tensor:
+    return x.new_empty(x.shape)
+
+
+@operator()
+def silu_mul(x: Tensor) -> Tensor:
+    return x.new_empty(halved(x))
+
+
+@operator()
+def gelu_mul(x: Tensor, approximate: str = "none") -> Tensor:
+    return x.new_empty(halved(x))
+
+
+@operator()
+def find_tensor_scale(x: Tensor, power_of_two: bool = False, dtype: dtype | None = None) -> Tensor:
+    return x.new_empty(1, dtype=torch.float32)
+
+
+@operator(QUANTIZED)
+def quantize_fp8(
+    x: Tensor,
+    scales: str = "group",
+    power_of_two: bool = False,
+    scale: Tensor | None = None,
+    dtype: dtype | None = None,
+) -> tuple[Tensor, Tensor]:
+    return quantized(x, x.shape, scales, dtype)
+
+
+@operator(QUANTIZED)
+def rms_norm_fp8(
+    x: Tensor,
+    weight: Tensor | None,
+    epsilon: float,
+    one_plus: bool = False,
+    scales: str = "group",
+    power_of_two: bool = False,
+    scale: Tensor | None = None,
+    dtype: dtype | None = None,
+) -> tuple[Tensor, Tensor]:
+    return quantized(x, x.shape, scales, dtype)
+
+
+@operator(QUANTIZED, writes=["residual"])
+def add_rms_norm_fp8(
+    x: Tensor,
+    residual: Tensor,
+    weight: Tensor | None,
+    epsilon: float,
+    one_plus: bool = False,
+    scales: str = "group",
+    power_of_two: bool = False,
+    scale: Tensor | None = None,
+    dtype: dtype | None = None,
+) -> tuple[Tensor, Tensor]:
+    return quantized(x, x.shape, scales, dtype)
+
+
+@operator(QUANTIZED)
+def silu_mul_fp8(
+    x: Tensor,
+    scales: str = "group",
+    power_of_two: bool = False,
+    scale: Tensor | None = None,
+    dtype: dtype | None = None,
+) -> tuple[Tensor, Tensor]:
+    return quantized(x, halved(x), scales, dtype)
+
+
+@operator(QUANTIZED)
+def gelu_mul_fp8(
+    x: Tensor,
+    approximate: str = "none",
+    scales: str = "group",
+    power_of_two: bool = False,
+    scale: Tensor | None = None,
+    dtype: dtype | None = None,
+) -> tuple[Tensor, Tensor]:
+    return quantized(x, halved(x), scales, dtype)
+
+
+@operator(None, writes=["queries", "keys"])
+def rotary_embedding(
+    queries: Tensor,
+    keys: Tensor | None,
+    positions: Tensor,
+    table: Tensor,
+    head_size: int,
+    pairing: str = "halves",
+    query_weight: Tensor | None = None,
+    key_weight: Tensor | None = None,
+    epsilon: float = 1e-6,
+    one_plus: bool = False,
+) -> None:
+    pass
+
+
+@operator("Tensor(y!) weights, Tensor(z!) experts")
+def topk_softmax(
+    logits: Tensor, k: int, renormalize: bool = False, index_dtype: dtype | None = None
+) -> tuple[Tensor, Tensor]:
+    return chosen(logits, k, torch.float32, index_dtype)
+
+
+@operator("Tensor(y!) weights, Tensor(z!) experts")
+def route_grouped(
+    logits: Tensor,
+    bias: Tensor | None,
+    k: int,
+    groups: int,
+    kept_groups: int,
+    renormalize: bool = False,
+    scale: float = 1.0,
+    index_dtype: dtype | None = None,
+) -> tuple[Tensor, Tensor]:
+    return chosen(logits, k, torch.float32, index_dtype)
+
+
+@operator("Tensor(y!) values, Tensor(z!) indices")
+def top_k(
+    logits: Tensor,
+    k: int,
+    sorted: bool = True,
+    lengths: Tensor | None = None,
+    index_dtype: dtype | None = None,
+) -> tuple[Tensor, Tensor]:
+    return chosen(logits, k, logits.dtype, index_dtype)
+
+
+@operator(is_random=True)
+def sample(
+    logits: Tensor,
+    seeds: Tensor | None = None,
+    offsets: Tensor | None = None,
+    temperature: float = 1.0,
+    top_k: int = 0,
+    top_p: float = 1.0,
+    min_p: float = 0.0,
+    temperatures: Tensor | None = None,
+    top_ks: Tensor | None = None,
+    top_ps: Tensor | None = None,
+    min_ps: Tensor | None = None,
+    allowed: Tensor | None = None,
+    index_dtype: dtype | None = None,
+) -> Tensor:
+    return logits.new_empty(logits.shape[:-1], dtype=index_dtype or torch.int32)
+
+
+@operator("Tensor(y!) out, Tensor(z!) log_probabilities", is_random=True)
+def sample_with_log_probability(
+    logits: Tensor,
+    seeds: Tensor | None = None,
+    offsets: Tensor | None = None,
+    temperature: float = 1.0,
+    top_k: int = 0,
+    top_p: float = 1.0,
+    min_p: float = 0.0,
+    temperatures: Tensor | None = None,
+    top_ks: Tensor | None = None,
+    top_ps: Tensor | None = None,
+    min_ps: Tensor | None = None,
+    allowed: Tensor | None = None,
+    index_dtype: dtype | None = None,
+) -> tuple[Tensor, Tensor]:
+    return sample(logits, index_dtype=index_dtype), logits.new_empty(logits.shape[:-1], dtype=torch.float32)
+
+
+@operator()
+def transpose(x: Tensor) -> Tensor:
+    return x.new_empty(x.shape[::-1])
+
+
+@operator()
+def gather_rows(pool: Tensor, indices: Tensor) -> Tensor:
+    return pool.new_empty((*indices.shape, *pool.shape[1:]))
+
+
+@operator(None, writes=["pool"])
+def scatter_rows(pool: Tensor, indices: Tensor, rows: Tensor) -> None:
+    pass

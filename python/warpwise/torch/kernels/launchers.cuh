@@ -1,0 +1,215 @@
+// The ready launchers as the binding calls them. Without PyTorch's headers they build in seconds, and suit any of its versions.
+//
+// Each set of template arguments is a library of its own, and _variants.py lists them. What costs a kernel nothing is chosen at run time.
+#pragma once
+
+#include <warpwise/kernels.cuh>
+
+#include "export.cuh"
+
+namespace warpwise::detail::operators {
+
+/// Plain weights of the input's type have Offset void. All others share one formula for each type.
+template <class T, class Offset, class Run>
+status with_weights(const argument& weights, bool adds_one, Run run) {
+  if constexpr (std::is_void_v<Offset>) {
+    return run(as<const T*>(weights));
+  } else if constexpr (std::is_same_v<Offset, T>) {
+    return weights.data != nullptr ? run(one_plus(as<const T*>(weights))) : run(no_weights);
+  } else {
+    return adds_one ? run(one_plus(as<const Offset*>(weights))) : run(as<const Offset*>(weights));
+  }
+}
+
+template <class Run>
+status with_indices(const argument& indices, Run run) {
+  return indices.element_bytes == 8 ? run(as<matrix<std::int64_t>>(indices)) : run(as<matrix<int>>(indices));
+}
+
+constexpr scale_rounding rounding_of(bool power_of_two) {
+  return power_of_two ? scale_rounding::power_of_two : scale_rounding::none;
+}
+constexpr gelu_form form_of(bool by_tanh) { return by_tanh ? gelu_form::tanh : gelu_form::erf; }
+
+template <class Scales>
+Scales scales_of(const matrix<float>& values, bool power_of_two, scale_layout layout) {
+  if constexpr (std::is_same_v<Scales, group_scales>) {
+    return {values, rounding_of(power_of_two), layout};
+  } else if constexpr (std::is_same_v<Scales, matrix<float>>) {
+    return values;
+  } else if constexpr (std::is_same_v<Scales, row_scales>) {
+    return {values.data, rounding_of(power_of_two)};
+  } else {
+    return {values.data};
+  }
+}
+
+template <template <class> class Matrix, class T, class Offset>
+status rms_norm(cudaStream_t stream, Matrix<T> out, Matrix<T> in, argument weights, bool adds_one,
+                float epsilon) {
+  return with_weights<T, Offset>(
+      weights, adds_one, [&](auto given) { return warpwise::rms_norm(out, in, given, epsilon, stream); });
+}
+
+template <class T, class Residual, class Offset>
+status add_rms_norm(cudaStream_t stream, matrix<T> out, matrix<Residual> residual, matrix<T> in,
+                    argument weights, bool adds_one, float epsilon) {
+  return with_weights<T, Offset>(weights, adds_one, [&](auto given) {
+    return warpwise::add_rms_norm(out, residual, in, given, epsilon, stream);
+  });
+}
+
+template <template <class> class Matrix, class T, class Offset>
+status layer_norm(cudaStream_t stream, Matrix<T> out, Matrix<T> in, argument weights,
+                  std::conditional_t<std::is_void_v<Offset>, T, Offset>* biases, float epsilon) {
+  return with_weights<T, Offset>(weights, false, [&](auto given) {
+    return warpwise::layer_norm(out, in, given, biases, epsilon, stream);
+  });
+}
+
+template <class T>
+status softmax(cudaStream_t stream, matrix<T> out, matrix<T> in, float temperature) {
+  return warpwise::softmax(out, in, temperature, stream);
+}
+
+template <class T>
+status silu_mul(cudaStream_t stream, matrix<T> out, matrix<T> in) {
+  return warpwise::silu_mul(out, in, stream);
+}
+
+template <class T>
+status gelu_mul(cudaStream_t stream, matrix<T> out, matrix<T> in, bool by_tanh) {
+  return warpwise::gelu_mul(out, in, form_of(by_tanh), stream);
+}
+
+template <class T, class Fp8>
+status find_tensor_scale(cudaStream_t stream, float* scale, matrix<T> in, bool power_of_two) {
+  return warpwise::find_tensor_scale<Fp8>(scale, in, rounding_of(power_of_two), stream);
+}
+
+template <class Fp8, class Scales, class T>
+status quantize_fp8(cudaStream_t stream, matrix<Fp8> out, matrix<float> scales, bool power_of_two,
+                    scale_layout layout, matrix<T> in) {
+  return warpwise::quantize_fp8(out, scales_of<Scales>(scales, power_of_two, layout), in, stream);
+}
+
+template <class Fp8, class Scales, class T, class Offset>
+status rms_norm_fp8(cudaStream_t stream, matrix<Fp8> out, matrix<float> scales, bool power_of_two,
+                    scale_layout layout, matrix<T> in, argument weights, bool adds_one, float epsilon) {
+  return with_weights<T, Offset>(weights, adds_one, [&](auto given) {
+    return warpwise::rms_norm_fp8(out, scales_of<Scales>(scales, power_of_two, layout), in, given, epsilon,
+                                  stream);
+  });
+}
+
+template <class Fp8, class Scales, class T, class Residual, class Offset>
+status add_rms_norm_fp8(cudaStream_t stream, matrix<Fp8> out, matrix<float> scales, bool power_of_two,
+                        scale_layout layout, matrix<Residual> residual, matrix<T> in, argument weights,
+                        bool adds_one, float epsilon) {
+  return with_weights<T, Offset>(weights, adds_one, [&](auto given) {
+    return warpwise::add_rms_norm_fp8(out, scales_of<Scales>(scales, power_of_two, layout), residual, in,
+                                      given, epsilon, stream);
+  });
+}
+
+template <class Fp8, class Scales, class T>
+status silu_mul_fp8(cudaStream_t stream, matrix<Fp8> out, matrix<float> scales, bool power_of_two,
+                    scale_layout layout, matrix<T> in) {
+  return warpwise::silu_mul_fp8(out, scales_of<Scales>(scales, power_of_two, layout), in, stream);
+}
+
+template <class Fp8, class Scales, class T>
+status gelu_mul_fp8(cudaStream_t stream, matrix<Fp8> out, matrix<float> scales, bool power_of_two,
+                    scale_layout layout, matrix<T> in, bool by_tanh) {
+  return warpwise::gelu_mul_fp8(out, scales_of<Scales>(scales, power_of_two, layout), in, form_of(by_tanh),
+                                stream);
+}
+
+/// Weight is void where there is no norm.
+template <class T, class Index, class Table, class Weight>
+status rotary_embedding(cudaStream_t stream, head_matrix<T> queries, head_matrix<T> keys, int head_size,
+                        Index* positions, matrix<Table> table, bool adjacent, Weight* query_weights,
+                        Weight* key_weights, float epsilon, bool adds_one) {
+  const rotation<Index, Table> by{head_size, positions, table,
+                                  adjacent ? rotary_pairing::adjacent : rotary_pairing::halves};
+  if constexpr (std::is_void_v<Weight>) {
+    return warpwise::rotary_embedding(queries, keys, by, stream);
+  } else {
+    return warpwise::rotary_embedding(
+        queries, keys, by, head_norm<Weight>{query_weights, key_weights, epsilon, adds_one}, stream);
+  }
+}
+
+template <class T>
+status topk_softmax(cudaStream_t stream, matrix<float> weights, argument experts, matrix<T> logits,
+                    bool renormalize) {
+  return with_indices(experts, [&](auto indices) {
+    return warpwise::topk_softmax(weights, indices, logits, stream, {{}, renormalize});
+  });
+}
+
+template <class T, class Bias>
+status route_grouped(cudaStream_t stream, matrix<float> weights, argument experts, matrix<T> logits,
+                     Bias* bias, int groups, int kept_groups, bool renormalize, float scale) {
+  return with_indices(experts, [&](auto indices) {
+    return warpwise::route_grouped(weights, indices, logits, bias, {groups, kept_groups}, stream,
+                                   {{}, renormalize, scale});
+  });
+}
+
+template <class T>
+status top_k(cudaStream_t stream, matrix<T> values, argument columns, matrix<T> logits, bool sorted,
+             argument lengths) {
+  const const_integers counted = lengths.element_bytes == 8 ? const_integers(as<const std::int64_t*>(lengths))
+                                                            : const_integers(as<const int*>(lengths));
+  return with_indices(columns, [&](auto indices) {
+    return warpwise::top_k(values, indices, logits, stream, {{}, sorted, counted});
+  });
+}
+
+/// A tensor with one number, or with a stride of 0, has that number for all rows.
+template <class T>
+row_setting<T> setting_of(const argument& given) {
+  if (given.element_bytes == 0) return as<T>(given);
+  return {as<const T*>(given), given.heads == 1 ? 0 : given.stride};
+}
+
+template <class T>
+status sample(cudaStream_t stream, argument tokens, float* log_probabilities, matrix<T> logits,
+              matrix<const std::uint32_t> allowed, argument temperature, argument top_k, argument top_p,
+              argument min_p, argument seeds, argument offsets) {
+  const sample_settings settings{
+      allowed,
+      setting_of<float>(temperature),
+      top_k.element_bytes == 8 ? row_setting<int>(setting_of<std::int64_t>(top_k)) : setting_of<int>(top_k),
+      setting_of<float>(top_p),
+      setting_of<float>(min_p),
+      setting_of<std::uint64_t>(seeds),
+      setting_of<std::uint64_t>(offsets),
+      log_probabilities};
+  return with_indices(tokens,
+                      [&](auto indices) { return warpwise::sample(indices.data, logits, settings, stream); });
+}
+
+template <class Word>
+status transpose(cudaStream_t stream, matrix<Word> out, matrix<Word> in) {
+  return warpwise::transpose(out, in, stream);
+}
+
+inline warpwise::rows bytes_of(const argument& given) {
+  return {given.data, given.heads, given.columns * given.element_bytes, given.stride * given.element_bytes};
+}
+
+template <class Index>
+status gather_rows(cudaStream_t stream, argument out, argument pool, matrix<Index> indices) {
+  // The result is written whole, so no index is padding, and any outside the pool gives zeros.
+  return warpwise::gather_rows(bytes_of(out), bytes_of(pool), indices.data, indices.columns, stream,
+                               {{}, INT64_MIN});
+}
+
+template <class Index>
+status scatter_rows(cudaStream_t stream, argument pool, argument dense, matrix<Index> indices) {
+  return warpwise::scatter_rows(bytes_of(pool), bytes_of(dense), indices.data, indices.columns, stream);
+}
+
+}  // namespace warpwise::detail::operators

@@ -1,0 +1,151 @@
+"""A wrong argument raises an error that names it.
+
+Nothing is launched, so this builds no kernel. It runs on a GPU or under warpwise-check.
+"""
+
+import unittest
+
+import torch
+from references import ops
+
+
+def new(*shape, dtype=torch.bfloat16):
+    return torch.zeros(shape, device="cuda", dtype=dtype)
+
+
+def right_arguments():
+    """For each operator, a right value for each of its tensors and each argument that has no default."""
+    x, vector, indices, floats = new(4, 8), new(8), new(4, dtype=torch.int64), new(4, dtype=torch.float32)
+    norm = {"x": x, "weight": vector, "epsilon": 1e-6}
+    summing, scaled = {**norm, "residual": new(4, 8)}, {"scales": "tensor", "scale": floats[:1]}
+    drawing = {
+        "logits": x,
+        "seeds": indices,
+        "offsets": indices,
+        "top_ks": indices,
+        "allowed": indices.int()[:, None],
+    }
+    drawing |= dict.fromkeys(("temperatures", "top_ps", "min_ps"), floats)
+    turning = {"queries": x, "keys": new(4, 8), "positions": indices, "table": new(3, 8), "head_size": 8}
+    return {
+        "rms_norm": norm,
+        "add_rms_norm": summing,
+        "layer_norm": {**norm, "bias": vector},
+        **dict.fromkeys(("softmax", "silu_mul", "gelu_mul", "find_tensor_scale", "transpose"), {"x": x}),
+        **dict.fromkeys(("quantize_fp8", "silu_mul_fp8", "gelu_mul_fp8"), {"x": x, **scaled}),
+        "rms_norm_fp8": {**norm, **scaled},
+        "add_rms_norm_fp8": {**summing, **scaled},
+        "rotary_embedding": {**turning, "query_weight": vector, "key_weight": vector},
+        "topk_softmax": {"logits": x, "k": 2},
+        "route_grouped": {"logits": x, "bias": vector, "k": 2, "groups": 2, "kept_groups": 1},
+        "top_k": {"logits": x, "k": 2, "lengths": indices},
+        **dict.fromkeys(("sample", "sample_with_log_probability"), drawing),
+        "gather_rows": {"pool": x, "indices": indices},
+        "scatter_rows": {"pool": x, "indices": indices, "rows": new(4, 8)},
+    }
+
+
+def each_tensor():
+    for operator, arguments in right_arguments().items():
+        for name, value in arguments.items():
+            if isinstance(value, torch.Tensor):
+                yield getattr(ops, operator), arguments, name, value
+
+
+class WrongArguments(unittest.TestCase):
+    def expect(self, error, message, operator, arguments):
+        for mode in (torch.enable_grad, torch.inference_mode):
+            with (
+                self.subTest(operator=str(operator), message=message),
+                mode(),
+                self.assertRaisesRegex(error, message),
+            ):
+                operator(**arguments)
+
+    def test_every_tensor_of_every_operator_is_tried(self):
+        names = (each.partition("::") for each in torch._C._dispatch_get_all_op_names())
+        public = {
+            name for space, _, name in names if space == "warpwise" and name[0] != "_" and "." not in name
+        }
+        self.assertEqual(public, set(right_arguments()))
+        for operator, arguments in right_arguments().items():
+            parameters = getattr(ops, operator).default._schema.arguments
+            self.assertLessEqual(
+                {each.name for each in parameters if "Tensor" in str(each.type)}, set(arguments)
+            )
+
+    def test_a_wrong_device(self):
+        for operator, arguments, name, value in each_tensor():
+            self.expect(ValueError, f"{name} is on cpu", operator, {**arguments, name: value.cpu()})
+
+    def test_a_wrong_type(self):
+        for operator, arguments, name, value in each_tensor():
+            # A pool may have any type.
+            if name != "pool":
+                self.expect(
+                    TypeError, rf"\b{name} (must be|is)", operator, {**arguments, name: value.double()}
+                )
+
+    def test_a_wrong_shape(self):
+        for operator, arguments, name, value in each_tensor():
+            wrong = value[0, 0] if name in ("x", "logits") else new(3, 5, 7, dtype=value.dtype)
+            # The positions decide which dimensions of the queries are tokens.
+            self.expect(ValueError, rf"\b{name}\b", operator, {**arguments, name: wrong})
+
+    def test_a_wrong_tensor_for_a_result(self):
+        for operator, arguments in right_arguments().items():
+            if not hasattr(getattr(ops, operator), "out"):
+                continue
+            arguments = {name: value for name, value in arguments.items() if name not in ("scales", "scale")}
+            into = getattr(ops, operator).out
+            on_meta = {
+                name: each.to("meta") if isinstance(each, torch.Tensor) else each
+                for name, each in arguments.items()
+            }
+            results = getattr(ops, operator)(**on_meta)
+            names = [each.name for each in into._schema.arguments if each.kwarg_only]
+            shaped = zip(names, results if len(names) > 1 else [results], strict=True)
+            right = arguments | {name: torch.empty_like(each, device="cuda") for name, each in shaped}
+            for name in names:
+                self.expect(ValueError, f"{name} is on cpu", into, {**right, name: right[name].cpu()})
+                self.expect(
+                    TypeError,
+                    f"{name} must be",
+                    into,
+                    {**right, name: torch.empty_like(right[name], dtype=torch.double)},
+                )
+                self.expect(ValueError, f"the {name}'s? shape", into, {**right, name: right[name][None]})
+
+    def test_other_mistakes(self):
+        x, indices = new(4, 8), new(4, dtype=torch.int64)
+        right = right_arguments()
+        for error, message, operator, changes in [
+            (TypeError, "bias must be bfloat16, not float32", "layer_norm", {"bias": x[0].float()}),
+            (ValueError, "residual is written in place", "add_rms_norm", {"residual": new(8, 4).t()}),
+            (ValueError, "one_plus needs a weight", "rms_norm", {"weight": None, "one_plus": True}),
+            (ValueError, "two halves", "silu_mul", {"x": x[:, :7]}),
+            (ValueError, "approximate is 'fast'", "gelu_mul", {"approximate": "fast"}),
+            (ValueError, "scales is 'block'", "quantize_fp8", {"scales": "block", "scale": None}),
+            (ValueError, "scale goes with", "silu_mul_fp8", {"scale": None}),
+            (TypeError, "dtype must be", "quantize_fp8", {"dtype": torch.int8}),
+            (TypeError, "index_dtype must be int32 or int64", "top_k", {"index_dtype": torch.int8}),
+            (ValueError, "queries' shape", "rotary_embedding", {"queries": new(4, 12)}),
+            (ValueError, "pairing is 'odd'", "rotary_embedding", {"pairing": "odd"}),
+            (TypeError, "seeds must be int64", "sample", {"seeds": indices.int()}),
+            (ValueError, "seeds and offsets go together", "sample", {"offsets": None}),
+            (ValueError, "k is 17", "topk_softmax", {"k": 17}),
+            (TypeError, "rows must be float32", "scatter_rows", {"pool": x.float()}),
+        ]:
+            self.expect(error, message, getattr(ops, operator), right[operator] | changes)
+
+    def test_column_major_scales_of_the_caller_must_be_column_major(self):
+        results = {
+            "out": new(4, 256, dtype=torch.float8_e4m3fn),
+            "out_scales": new(4, 2, dtype=torch.float32),
+        }
+        arguments = {"x": new(4, 256), "scales": "group_column_major", **results}
+        self.expect(ValueError, "out_scales must be column-major", ops.quantize_fp8.out, arguments)
+
+
+if __name__ == "__main__":
+    unittest.main()
