@@ -12,7 +12,7 @@ using test::doubles;
 namespace {
 
 enum result {
-  sum,
+  plain_sum,
   mean_square,
   log_sum_exp,
   norm,
@@ -73,7 +73,7 @@ doubles exact_summary(doubles row, bool has_groups) {
     return all;
   }
   for (const double each : row) {
-    all[sum] += each;
+    all[plain_sum] += each;
     all[norm] += each * each;
     all[log_sum_exp] += std::exp(each);
   }

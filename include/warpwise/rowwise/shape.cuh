@@ -59,6 +59,8 @@ struct shape_facts {
   /// The first matrix that is only read.
   untyped_matrix input{};
   shape_arguments arguments{};
+  /// How many matrices that are only read have a row of their own for each row.
+  int input_count = 0;
 };
 
 template <class T, class... Others>
@@ -164,8 +166,9 @@ class row_shape {
   void align_for(const Matrix& values) {
     facts_.is_in_pieces = facts_.is_in_pieces && values.columns % width == 0 &&
                           values.is_in_pieces(detail::min<int>(width * sizeof(Element), 16));
-    if (values.rows == facts_.rows && std::is_const_v<Element> && facts_.input.element_bytes == 0)
-      facts_.input = detail::untyped_matrix::of(values);
+    if (values.rows != facts_.rows || !std::is_const_v<Element>) return;
+    if (facts_.input.element_bytes == 0) facts_.input = detail::untyped_matrix::of(values);
+    if (values.stride != 0) ++facts_.input_count;
   }
 };
 

@@ -14,7 +14,11 @@ template <class Formula, int ElementBytes, int MostColumns, bool IsComplete>
 class row_launcher {
  public:
   row_launcher(const Formula& formula, const shape_facts& shape, const launch_config& config)
-      : formula_(formula), config_(config), input_(shape.input), declared_(shape.arguments.declared()) {
+      : formula_(formula),
+        config_(config),
+        input_(shape.input),
+        input_count_(max(shape.input_count, 1)),
+        declared_(shape.arguments.declared()) {
     plan_.rows = shape.rows;
     plan_.columns_per_block = plan_.columns = static_cast<int>(shape.columns);
     plan_.inverse_columns = 1.0F / static_cast<float>(shape.columns);
@@ -220,7 +224,8 @@ class row_launcher {
   status start() {
     if (plan_.batches <= tuning::most_prefetched_batches &&
         plan_.rows >= tuning::least_prefetched_bytes / row_bytes())
-      plan_.prefetch_rows = static_cast<int>(divide_up(tuning::prefetch_distance_bytes, row_bytes()));
+      plan_.prefetch_rows =
+          static_cast<int>(divide_up(tuning::prefetch_distance_bytes / input_count_, row_bytes()));
     const int64_t row_blocks = (plan_.rows - 1) / config_.block.y + 1;
     if (row_blocks > INT_MAX / plan_.blocks_per_row.value() ||
         (Layout::span != row_span::lanes && plan_.rows > INT_MAX))
@@ -238,6 +243,7 @@ class row_launcher {
   const Formula& formula_;
   launch_config config_;
   untyped_matrix input_;
+  int input_count_;
   const declared_matrices& declared_;
   row_plan plan_;
 };

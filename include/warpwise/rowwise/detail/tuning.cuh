@@ -27,6 +27,7 @@ inline constexpr int portable_blocks = 8;
 inline constexpr int third_of_sm_bytes = 64 << 10;
 
 /// Prefetching pays in a launch of many waves, unless rows have so many batches that L2 would lose them before their turn.
+/// A formula's inputs share the distance: with all of it for each, a formula with two inputs is up to a tenth slower.
 inline constexpr std::int64_t prefetch_distance_bytes = 4 << 20, least_prefetched_bytes = 24 << 20;
 inline constexpr int most_prefetched_batches = 4;
 
