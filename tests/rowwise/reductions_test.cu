@@ -16,7 +16,7 @@ enum result {
   mean_square,
   log_sum_exp,
   norm,
-  largest,
+  top_value,
   its_column,
   least_column,
   group_sums,
@@ -81,7 +81,7 @@ doubles exact_summary(doubles row, bool has_groups) {
   all[norm] = std::sqrt(all[norm]);
   all[log_sum_exp] = std::log(all[log_sum_exp]);
   const auto top = std::max_element(row.begin(), row.end());
-  all[largest] = *top;
+  all[top_value] = *top;
   all[its_column] = static_cast<double>(top - row.begin());
   all[least_column] = static_cast<double>(std::min_element(row.begin(), row.end()) - row.begin());
   return all;
@@ -141,14 +141,14 @@ TEST(arg_max, takes_the_lowest_column_of_a_tie_and_skips_nan) {
     SCOPED_TRACE(columns);
     doubles row(columns, test::nan);
     doubles all = summarise<__nv_bfloat16, false>(row, 1, 0);
-    EXPECT_TRUE(std::isnan(all[largest]));
+    EXPECT_TRUE(std::isnan(all[top_value]));
     EXPECT_EQ(all[its_column], 0);
     row[1] = -1;
     row[2] = -0.0;
     row[columns - 2] = -1;
     row[columns - 1] = 0;
     all = summarise<__nv_bfloat16, false>(row, 1, 0);
-    EXPECT_EQ((doubles{all[largest], all[its_column], all[least_column]}), (doubles{0, 2, 1}));
+    EXPECT_EQ((doubles{all[top_value], all[its_column], all[least_column]}), (doubles{0, 2, 1}));
   }
 }
 

@@ -391,7 +391,9 @@ class formula_row {
 
   template <int Alignment, class T, class Piece>
   WARPWISE_DEVICE void store_elements(T* first, int length, Piece piece) const {
-    worker_->template store<Alignment>(first, length, pieces_from<T>(piece));
+    worker_->note_store(first, length);
+    // The pieces are made inside the branch, or every pass over a long row would convert them.
+    if (worker_->stores()) worker_->template store<Alignment>(first, length, pieces_from<T>(piece));
   }
 
   template <int Size, class T>

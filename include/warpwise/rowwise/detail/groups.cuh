@@ -33,7 +33,13 @@ WARPWISE_DEVICE vec<float, Layout::pieces> reduce_groups(const row_share<Layout>
   vec<float, count> parts;
   WARPWISE_UNROLL
   for (int i = 0; i < Layout::pieces; ++i) {
-    const float part = share.has(i) ? fold_tree<0, width>(pieces[i], op) : nothing_for<float>(op);
+    // With `?:`, the compiler would branch round the piece, and then convert its values twice. But a long row
+    // has no registers to spare for the other way.
+    const auto folded = [&] { return fold_tree<0, width>(pieces[i], op); };
+    const float nothing = nothing_for<float>(op), part = Layout::span != row_span::batches
+                                                             ? choose(share.has(i), folded(), nothing)
+                                                         : share.has(i) ? folded()
+                                                                        : nothing;
     parts[i / early_rounds] = i % early_rounds == 0 ? part : op(parts[i / early_rounds], part);
   }
 

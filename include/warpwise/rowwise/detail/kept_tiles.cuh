@@ -16,23 +16,17 @@ class kept_tiles {
 
   /// All at once, so that the row waits for memory only once.
   WARPWISE_DEVICE void fetch(int batches) const {
-    WARPWISE_NO_UNROLL
-    for (int batch = 0; batch < batches; ++batch) {
-      const int first = head() + lane_id() * width, left = length_of(batch) - first;
-      WARPWISE_UNROLL
-      for (int i = 0; i < Layout::tile_columns; i += warp_size * width) {
-        T* to = place_of(batch) + first + i;
-        const T* from = row_ + team_.tile_start(batch) + first + i;
-        if constexpr (is_whole) {
-          copy_async_or_zero(i < left, thread{}, to, from, bytes<16>, aligned<16>);
-        } else {
-          copy_async_if(i + width <= left, thread{}, to, from, bytes<16>, aligned<16>);
-        }
-      }
-      if (batch == 0) commit_async();
+    if constexpr (is_whole) {
+      fetch_vectors(batches);
+    } else {
+      // Loads return in order, so after the copies the first of these would wait for the whole row.
+      const loose_elements first = load_loose(0, batches);
+      fetch_vectors(batches);
+      keep(first);
+      WARPWISE_NO_UNROLL
+      for (int batch = tiles_at_once; batch < batches; batch += tiles_at_once)
+        keep(load_loose(batch, batches));
     }
-    commit_async();
-    if constexpr (!is_whole) fetch_loose_elements(batches);
   }
 
   /// Where that batch's tile starts. The first can be waited for alone.
@@ -48,7 +42,19 @@ class kept_tiles {
 
  private:
   static constexpr bool is_whole = Layout::cut == row_cut::whole;
-  static constexpr int width = Layout::whole_width;
+  static constexpr int width = Layout::whole_width, tiles_at_once = warp_size / width;
+
+  struct loose_element {
+    bool exists;
+    T* place;
+    T value;
+  };
+
+  /// A lane's elements before and after the aligned vectors of a tile.
+  struct loose_elements {
+    loose_element before;
+    loose_element after;
+  };
 
   WARPWISE_DEVICE unsigned misalignment() const {
     return is_whole ? 0 : static_cast<unsigned>(reinterpret_cast<size_t>(row_)) % 16;
@@ -67,20 +73,40 @@ class kept_tiles {
     return &shared_at<T>(warps * Layout::staging_bytes + tile * Layout::kept_tile_bytes + misalignment());
   }
 
-  /// Those before and after each tile's vectors. The lanes take several tiles at once, since these loads are not asynchronous.
-  WARPWISE_DEVICE void fetch_loose_elements(int batches) const {
-    constexpr int tiles_at_once = warp_size / width;
+  WARPWISE_DEVICE void fetch_vectors(int batches) const {
     WARPWISE_NO_UNROLL
-    for (int batch = lane_id() / width; batch - lane_id() / width < batches; batch += tiles_at_once) {
-      const int length = batch < batches ? length_of(batch) : 0, before = lane_id() % width,
-                after = head() + (max(length - head(), 0) & -width) + before;
-      const T* from = row_ + team_.tile_start(batch);
-      const bool has_before = before < min(head(), length), has_after = after < length;
-      const T first = load_or(has_before, from + before, T{}, space::global),
-              last = load_or(has_after, from + after, T{}, space::global);
-      if (has_before) store(place_of(batch) + before, first, space::shared);
-      if (has_after) store(place_of(batch) + after, last, space::shared);
+    for (int batch = 0; batch < batches; ++batch) {
+      const int first = head() + lane_id() * width, left = length_of(batch) - first;
+      WARPWISE_UNROLL
+      for (int i = 0; i < Layout::tile_columns; i += warp_size * width) {
+        T* to = place_of(batch) + first + i;
+        const T* from = row_ + team_.tile_start(batch) + first + i;
+        if constexpr (is_whole) {
+          copy_async_or_zero(i < left, thread{}, to, from, bytes<16>, aligned<16>);
+        } else {
+          copy_async_if(i + width <= left, thread{}, to, from, bytes<16>, aligned<16>);
+        }
+      }
+      if (batch == 0) commit_async();
     }
+    commit_async();
+  }
+
+  /// The lanes take several tiles at once, since these loads are not asynchronous.
+  WARPWISE_DEVICE loose_elements load_loose(int first_batch, int batches) const {
+    const int batch = first_batch + lane_id() / width, length = batch < batches ? length_of(batch) : 0;
+    const int before = lane_id() % width, after = head() + (max(length - head(), 0) & -width) + before;
+    const T* from = row_ + team_.tile_start(batch);
+    const auto at = [&](bool exists, int column) {
+      return loose_element{exists, place_of(batch) + column,
+                           load_or(exists, from + column, T{}, space::global)};
+    };
+    return {at(before < min(head(), length), before), at(after < length, after)};
+  }
+
+  WARPWISE_DEVICE static void keep(const loose_elements& both) {
+    if (both.before.exists) store(both.before.place, both.before.value, space::shared);
+    if (both.after.exists) store(both.after.place, both.after.value, space::shared);
   }
 
   const T* row_;

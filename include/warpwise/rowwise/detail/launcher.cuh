@@ -47,8 +47,10 @@ class row_launcher {
     using in_lanes = layout<row_span::lanes, width, row_cut::elements>;
     using in_warps = layout<row_span::warps, 2 * width, row_cut::elements>;
     const bool is_odd = plan_.columns % width != 0;
-    if (is_odd && plan_.columns >= in_runs::capacity && !exceeds<in_runs>() &&
+    using in_least_runs = layout<row_span::lanes, width - 1, row_cut::runs>;
+    if (is_odd && plan_.columns >= in_least_runs::capacity && !exceeds<in_runs>() &&
         !has_shared_memory<in_runs, Formula>()) {
+      if (plan_.columns < in_runs::capacity) return run_in_lanes<in_least_runs>();
       using in_short_runs = layout<row_span::lanes, width + width / 2 + 1, row_cut::runs>;
       if (lanes_for<in_short_runs>() == lanes_for<in_runs>()) return run_in_lanes<in_short_runs>();
       return run_in_lanes<in_runs>();

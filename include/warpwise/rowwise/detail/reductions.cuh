@@ -126,7 +126,15 @@ struct square_reduction : sum_reduction {
 
 using max_reduction = plain_reduction<float, builtin<operation::max>>;
 
-template <int N>
+/// A share whose values past the row's end are known to change no result.
+template <class Share>
+struct padded_share : Share {
+  WARPWISE_DEVICE static bool has(int) { return true; }
+  WARPWISE_DEVICE static bool is_full() { return true; }
+};
+
+/// If they are padded, the terms past the row's end are 0.
+template <int N, bool IsPadded>
 struct tile_terms {
   float maximum;
   vec<float, N> terms;
@@ -142,14 +150,24 @@ struct exp2_reduction {
 
   /// A tile is dealt out to lanes in several ways, so the terms are relative to the tile's maximum, and not the thread's.
   template <class Share, class T, int N>
-  WARPWISE_DEVICE tile_terms<N> terms_of(const Share& share, const vec<T, N>& values) const {
-    const float maximum = fold_lanes(Share::layout::lanes(), largest(share, values), op::max);
-    return {maximum, map([&](float x) { return term(x, maximum); }, convert<float>(values))};
+  WARPWISE_DEVICE auto terms_of(const Share& share, const vec<T, N>& values) const {
+    const auto of = [&](const vec<T, N>& own, float own_maximum) {
+      const float maximum = fold_lanes(Share::layout::lanes(), own_maximum, op::max);
+      return tile_terms<N, pads<Share, T>>{
+          maximum, map([&](float x) { return term(x, maximum); }, convert<float>(own))};
+    };
+    if constexpr (pads<Share, T>) {
+      const vec<T, N> padded = with_padding(share, values);
+      return of(padded, op::max(largest_of_packed(padded), least));
+    } else {
+      return of(values, largest(share, values));
+    }
   }
 
-  template <class Share, int N>
-  WARPWISE_DEVICE static exp2_summary of_thread(const Share& share, const tile_terms<N>& own) {
-    return {own.maximum, sum_reduction{}.of_thread(share, own.terms)};
+  template <class Share, int N, bool IsPadded>
+  WARPWISE_DEVICE static exp2_summary of_thread(const Share& share, const tile_terms<N, IsPadded>& own) {
+    return {own.maximum,
+            sum_reduction{}.of_thread(conditional<IsPadded, padded_share<Share>, Share>{share}, own.terms)};
   }
 
   template <class Share, class T, int N>
@@ -193,6 +211,26 @@ struct exp2_reduction {
   }
 
  private:
+  /// All of a long row's blocks wait for its last tile, where each element needs a test. With -inf past the end, one test will do for
+  /// both the maximum and the sum.
+  template <class Share, class T>
+  static constexpr bool pads =
+      Share::layout::span == row_span::batches && Share::width == 1 && float_layout<T>::bits == 16;
+
+  template <class Share, class T, int N>
+  WARPWISE_DEVICE static vec<T, N> with_padding(const Share& share, const vec<T, N>& values) {
+    auto pairs = bit_cast<vec<uint32_t, N / 2>>(values);
+    if (!share.is_full()) {
+      const auto lowest = bit_cast<uint32_t>(convert<T>(repeat<2>(-INFINITY)));
+      WARPWISE_UNROLL
+      for (int i = 0; i < N; i += 2)
+        pairs[i / 2] = share.has(i + 1) ? pairs[i / 2]
+                       : share.has(i)   ? __byte_perm(pairs[i / 2], lowest, 0x5410)
+                                        : lowest;
+    }
+    return bit_cast<vec<T, N>>(pairs);
+  }
+
   template <class Share, class T, int N>
   WARPWISE_DEVICE static float largest(const Share& share, const vec<T, N>& values) {
     if constexpr (float_layout<T>::bits != 16 || Share::width == 1) {
@@ -206,6 +244,13 @@ struct exp2_reduction {
       const float most = fold_tree<0, Share::width>(convert<float>(held[0]), op::max);
       return share.has(0) ? op::max(most, least) : least;
     }
+  }
+
+  template <class T, int N>
+  WARPWISE_DEVICE static float largest_of_packed(const vec<T, N>& values) {
+    const vec<float, 2> both =
+        convert<float>(fold_tree<0, N / 2>(bit_cast<vec<vec<T, 2>, N / 2>>(values), op::max));
+    return op::max(both[0], both[1]);
   }
 
   WARPWISE_DEVICE float rescaled(exp2_summary part, float maximum) const {

@@ -57,11 +57,14 @@ class row_share {
     if constexpr (width == 1) {
       if constexpr (Layout::span == row_span::batches) {
         // Long rows have no registers to spare, so here narrow elements are packed after all.
-        const auto packed = [](const auto& each) { return opaque(to_words(from_registers<T>(each))); };
+        const auto packed = [](const auto& each) { return opaque(pack<T>(each)); };
         return extract_bytes<held<T>, 0>(
             is_kept ? packed(read_elements(elsewhere() + in_tile(), count, space::shared))
                     : packed(read_elements(start, count, space::global, aligned<Alignment>)));
       } else {
+        if constexpr (is_run && sizeof(T) == 2 && Alignment == 2) {
+          if (count == columns_) return read_pairs(start);
+        }
         return from_registers<T>(read_elements(start, count, space::global, aligned<Alignment>));
       }
     } else if constexpr (is_too_wide<T>) {
@@ -110,7 +113,9 @@ class row_share {
       if (const staged_rows<Layout, T> rows(row, columns_); rows.are_side_by_side(count == columns_))
         return rows.store([&](T* staged) { write(staged + column(0), columns_, space::shared); });
     }
-    if constexpr (width == 1) {
+    if constexpr (Layout::span == row_span::batches && width == 1 && sizeof(T) == 2 && Alignment == 2) {
+      if (is_full_below(count)) return store_in_sectors(row + column(0), to_words(values));
+    } else if constexpr (width == 1) {
       if (is_full_below(count)) {
         WARPWISE_UNROLL
         for (int i = 0; i < pieces; ++i)
@@ -172,6 +177,42 @@ class row_share {
         [&](int i) { return load_vec_or<width>(is_below(i, end), start + i * step(), T{}, options...); });
   }
 
+  /// A full tile of narrow elements. A store that covers only part of a sector of memory is slow. So the lanes
+  /// whose elements lie past an aligned boundary store each of them a turn late, beside the other lanes' next.
+  template <class T, class Words>
+  WARPWISE_DEVICE static void store_in_sectors(T* start, const Words& words) {
+    const int place = static_cast<unsigned>(reinterpret_cast<size_t>(start)) / 2 % warp_size;
+    const bool is_late = place < in_tile();
+    uint16_t* const to = reinterpret_cast<uint16_t*>(start) - (is_late ? warp_size : 0);
+    WARPWISE_UNROLL
+    for (int i = 0; i < pieces / 2; ++i) {
+      const uint32_t both =
+          __byte_perm(words[(i == 0 ? pieces / 2 : i) - 1], words[i], is_late ? 0x5432 : 0x7654);
+      warpwise::store(to + (i == 0 && is_late ? pieces : 2 * i) * warp_size, static_cast<uint16_t>(both),
+                      space::global);
+      warpwise::store(to + (2 * i + 1) * warp_size, static_cast<uint16_t>(both >> 16), space::global);
+    }
+  }
+
+  /// A whole run, which has an odd length. So it is aligned pairs, and one more element before or after them. That halves the loads,
+  /// each of which touches every cache line of the warp's rows.
+  template <class T>
+  WARPWISE_DEVICE static held<T> read_pairs(const T* start) {
+    const bool single_is_first = reinterpret_cast<size_t>(start) % 4 != 0;
+    const auto* pairs = reinterpret_cast<const uint32_t*>(start + (single_is_first ? 1 : 0));
+    const uint32_t single = warpwise::load(
+        reinterpret_cast<const uint16_t*>(start + (single_is_first ? 0 : pieces - 1)), space::global);
+    vec<uint32_t, pieces / 2 + 1> words;
+    uint32_t before = single << 16;
+    WARPWISE_UNROLL
+    for (int i = 0; i < words.size(); ++i) {
+      const uint32_t word = i < pieces / 2 ? warpwise::load(pairs + i, space::global) : single;
+      words[i] = __byte_perm(before, word, single_is_first ? 0x5432 : 0x7654);
+      before = word;
+    }
+    return extract_bytes<held<T>, 0>(words);
+  }
+
   /// Each element in registers of its own. Where routes meet, the compiler would otherwise pack narrow ones, only to unpack them again.
   template <class T, class... Options>
   WARPWISE_DEVICE vec<words_of<T>, pieces> read_elements(const T* start, int end, Options... options) const {
@@ -194,6 +235,19 @@ class row_share {
       return {opaque(uint32_t{bit_cast<uint16_t>(element)})};
     } else {
       return to_words(element);
+    }
+  }
+
+  /// Left to itself, the compiler would clear the upper half of each element first.
+  template <class T, class Words>
+  WARPWISE_DEVICE static words_of<held<T>> pack(const Words& words) {
+    if constexpr (sizeof(T) == 2) {
+      words_of<held<T>> result;
+      WARPWISE_UNROLL
+      for (int i = 0; i < pieces; i += 2) result[i / 2] = __byte_perm(words[i][0], words[i + 1][0], 0x5410);
+      return result;
+    } else {
+      return to_words(from_registers<T>(words));
     }
   }
 

@@ -121,9 +121,8 @@ class row_worker {
   }
 
   template <int Alignment, class T>
-  WARPWISE_DEVICE void store(T* row, int length, const held<T>& values) {
-    note_store(row, length);
-    if (stores()) share().template store<Alignment>(row, min(length, plan_.columns), values);
+  WARPWISE_DEVICE void store(T* row, int length, const held<T>& values) const {
+    share().template store<Alignment>(row, min(length, plan_.columns), values);
   }
 
   template <class Reduction, class Values>
