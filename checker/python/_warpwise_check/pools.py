@@ -14,6 +14,7 @@ ALLOCATOR_SYMBOL = "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
 ALLOCATE_SLOT = 2
 # A table has this many entries before the first function, and fewer than this many in all.
 TABLE_HEADER, TABLE_LENGTH = 2, 160
+TRACE_SYMBOL = "_ZN3c104impl8GPUTrace13gpuTraceStateE"
 
 # The allocator points into these for good.
 _tables: list[Any] = []
@@ -31,6 +32,16 @@ def leave_gaps_between_tensors(torch: ModuleType) -> None:
     table[TABLE_HEADER + ALLOCATE_SLOT] = library.warpwise_add_gaps_to(table[TABLE_HEADER + ALLOCATE_SLOT])
     _tables.append(table)
     allocator[0] = ctypes.addressof(table) + header_bytes
+
+
+def keep_errors_across_trace(torch: ModuleType) -> None:
+    """See api/pytorch_trace.cpp, whose `python_calls` has these functions in this order."""
+    c10 = ctypes.CDLL(str(Path(torch.__path__[0], "lib", "libc10.so")))
+    names = ("Py_IsInitialized", "PyGILState_Ensure", "PyGILState_Release", "PyErr_Fetch", "PyErr_Restore")
+    calls = (ctypes.c_void_p * len(names))(
+        *(ctypes.cast(ctypes.pythonapi[each], ctypes.c_void_p) for each in names)
+    )
+    library.warpwise_keep_errors_across_trace(c10[TRACE_SYMBOL], calls)
 
 
 def watch_pytorch(torch: ModuleType) -> None:
@@ -56,6 +67,7 @@ def watch_pytorch(torch: ModuleType) -> None:
     _gpu_trace.register_callback_for_memory_allocation(note_allocation)
     _gpu_trace.register_callback_for_memory_deallocation(library.warpwise_pool_freed)
     torch._C._activate_gpu_trace()
+    keep_errors_across_trace(torch)
 
 
 class Piece:

@@ -129,6 +129,11 @@ def test_clean_want_of_memory():
         torch.empty(1 << 40, device="cuda")
 
 
+def test_clean_exception_that_frees_a_tensor():
+    with pytest.raises(ZeroDivisionError):
+        print(torch.ones(4, device="cuda"), 1 / 0)
+
+
 def test_finds_host_race__under_a_copy():
     pinned = torch.ones(512).pin_memory()
     pinned.cuda(non_blocking=True)
