@@ -1,10 +1,14 @@
 // Ready kernels and their host launchers.
 #pragma once
 
+#include <warpwise/kernels/append_to_cache.cuh>
 #include <warpwise/kernels/gated_activation.cuh>
 #include <warpwise/kernels/gather_scatter.cuh>
 #include <warpwise/kernels/integers.cuh>
 #include <warpwise/kernels/layer_norm.cuh>
+#include <warpwise/kernels/linear.cuh>
+#include <warpwise/kernels/merge_attention.cuh>
+#include <warpwise/kernels/paged_attention.cuh>
 #include <warpwise/kernels/quantize_fp8.cuh>
 #include <warpwise/kernels/rms_norm.cuh>
 #include <warpwise/kernels/rotary_embedding.cuh>

@@ -5,7 +5,9 @@
 #include <warpwise/tile/cluster_pipeline.cuh>
 #include <warpwise/tile/copy_tile.cuh>
 #include <warpwise/tile/matrices.cuh>
+#include <warpwise/tile/multiply.cuh>
 #include <warpwise/tile/registers.cuh>
+#include <warpwise/tile/stream.cuh>
 #include <warpwise/warpwise.cuh>
 
 #if WARPWISE_HAS_STANDARD_HEADERS

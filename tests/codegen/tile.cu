@@ -1,3 +1,4 @@
+#include <warpwise/float_formats.cuh>
 #include <warpwise/tile.cuh>
 
 namespace ww = warpwise;
@@ -43,4 +44,26 @@ extern "C" __global__ void matrices_are_one_instruction() {
   auto& staged = ww::shared_at<wide>();
   ww::grow_registers<232>();
   ww::store_matrices(ww::warp{}, staged, 0, 16, ww::load_matrices(ww::warp{}, staged, 0, 0, ww::transposed));
+}
+
+// CHECK ptx sm>=80 x2: mma\.sync\.aligned\.m16n8k16
+// CHECK sass sm>=80 x0: SHFL
+extern "C" __global__ void one_product_for_every_four_terms(ww::vec<float, 4>* sums,
+                                                            const ww::vec<__nv_bfloat16, 8>* terms) {
+  ww::vec<float, 4> own{};
+  ww::multiply_add(ww::warp{}, own, terms[threadIdx.x], terms[threadIdx.x + 32], terms[threadIdx.x + 64]);
+  sums[threadIdx.x] = own;
+}
+
+// CHECK ptx sm>=90 x1: cp\.async\.bulk\.shared
+// CHECK ptx x0: griddepcontrol
+extern "C" __global__ void a_constant_stream_does_not_wait(const float* values) {
+  const ww::stream<ww::vec<float, 4>> items(ww::block<32>{}, {2}, 1);
+  items.feed_from(ww::constant(values)).load(0, 4);
+}
+
+// CHECK ptx sm>=90 x1: griddepcontrol\.wait
+extern "C" __global__ void any_other_stream_waits(const float* values) {
+  const ww::stream<ww::vec<float, 4>> items(ww::block<32>{}, {2}, 1);
+  items.feed_from(values).load(0, 4);
 }

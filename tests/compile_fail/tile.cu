@@ -26,6 +26,11 @@ __global__ void on_tiles(const __grid_constant__ ww::tensor_map<square> map,
   ww::tile<float, 8, 3>::size(0);
   // ERROR: 32 or 64 bytes, or a multiple of 128
   ww::swizzled_tile<float, 8, 24>::size(0);
+  ww::vec<float, 4> sums{};
+  // ERROR: multiply_add takes vecs of __half or __nv_bfloat16
+  ww::multiply_add(ww::warp{}, sums, ww::vec<short, 4>{}, ww::vec<short, 4>{}, ww::vec<short, 4>{});
+  // ERROR: a stream's stage is a multiple of 16 bytes
+  ww::stream<float>(all, {2}, 1);
   // ERROR: at most 256
   ww::tensor_map<ww::tile<float, 257, 4>>{};
   // ERROR: transposed, for elements of 2 bytes

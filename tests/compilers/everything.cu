@@ -195,6 +195,16 @@ extern "C" __global__ void by_tensor_map(const __grid_constant__ ww::tensor_map<
   ww::wait_bulk<0>(whole_block);
 }
 
+/// Only compiled, since it needs dynamic shared memory.
+extern "C" __global__ void by_stream(const int* values, int* out) {
+  using item = ww::vec<int, 4>;
+  ww::stream<item> items(ww::block<64>{}, {2}, 1);
+  ww::prefetch(out);
+  if (ww::warp_id() == 1) return items.feed_from(ww::constant(values)).load(0, 4);
+  ww::dependency_wait(out);
+  items.take([&](const item& stage) { out[threadIdx.x] = ww::reinterpret<ww::vec<short, 8>>(stage)[1]; });
+}
+
 #if WARPWISE_HAS_STANDARD_HEADERS
 ww::status describe(ww::tensor_map<patch>& map, short* values) {
   return ww::make_tensor_map(map, {values, {32, 16}});

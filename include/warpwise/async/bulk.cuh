@@ -126,4 +126,9 @@ WARPWISE_DEVICE void prefetch_bulk(const void* source, Size size) {
   if constexpr (target::has_bulk_copy) isa::prefetch_bulk(source, count);
 }
 
+/// Starts bringing the cache line of global memory at that address into L2. Each lane may name another. It is a hint, and orders nothing.
+WARPWISE_DEVICE void prefetch([[maybe_unused]] const void* address) {
+  if constexpr (target::sm != 0) isa::prefetch_line(address);
+}
+
 }  // namespace warpwise

@@ -91,4 +91,13 @@ WARPWISE_HOST_DEVICE To bit_cast(const From& from) {
 }
 
 }  // namespace detail
+
+/// The same bytes as another type of the same size, such as two `vec<T, 4>` as one `vec<T, 8>`. It costs no instruction.
+template <class To, class From>
+WARPWISE_HOST_DEVICE To reinterpret(const From& from) {
+  static_assert(sizeof(To) == sizeof(From) && is_bit_copyable_v<To> && is_bit_copyable_v<From>,
+                "warpwise: reinterpret takes trivially copyable types of one size");
+  return detail::extract_bytes<To, 0>(from);
+}
+
 }  // namespace warpwise

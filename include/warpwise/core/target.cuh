@@ -163,6 +163,8 @@ inline constexpr bool has_elect = sm >= 90;
 inline constexpr bool has_one_way_fence = sm >= 90 && WARPWISE_DETAIL_TOOLKIT >= 12080;
 /// `load_matrices` is one instruction.
 inline constexpr bool has_load_matrices = sm >= 75;
+/// `multiply_add` is one instruction of the tensor cores.
+inline constexpr bool has_multiply_add = sm >= 80;
 /// `store_matrices` is one instruction.
 inline constexpr bool has_store_matrices = sm >= 90;
 /// `load_tile` and `store_tile` use the copy engine.

@@ -18,6 +18,13 @@ WARPWISE_DEVICE void send_pieces(uint32_t to, const T& value, uint32_t bar) {
 
 }  // namespace detail
 
+/// Lets the cluster's next sync publish the barriers that the caller has initialised, even if its arrival is `relaxed`.
+template <class Caller = void>
+WARPWISE_DEVICE void fence_barrier_init() {
+  detail::require_clusters<Caller>();
+  isa::fence_mbarrier_init();
+}
+
 /// Writes `value` to `*place` in block `rank` of the cluster, and counts one arrival at the barrier there. Whoever waits for that phase
 /// sees the value, and what the caller had done to its own block's shared memory. That block has started and initialised the barrier,
 /// has finished with the place, and waits before it exits. The cluster has at least two blocks.

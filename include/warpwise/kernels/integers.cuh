@@ -64,6 +64,47 @@ struct const_integers {
   /// Of int64.
   template <class Wide, std::enable_if_t<kernels::detail::is_wide_index<Wide>, int> = 0>
   const_integers(const Wide* first) : words(reinterpret_cast<const int*>(first)), is_wide(true) {}
+
+  /// Integer i, or `fill` unless `enabled`. An int64 that no int can hold counts as the nearest that can.
+  WARPWISE_DEVICE int load_or(bool enabled, std::int64_t i, int fill) const {
+    return kernels::detail::load_integer_or(enabled, words + (is_wide ? 2 * i : i), is_wide, fill);
+  }
 };
+
+/// A matrix of int32 or int64 that a kernel reads. Each of those converts to it.
+struct const_integer_matrix {
+  const_integers first;      ///< The first integer.
+  std::int64_t rows = 0;     ///< How many rows.
+  std::int64_t columns = 0;  ///< Integers in a row.
+  std::int64_t stride = 0;   ///< Integers from the start of a row to the next.
+
+  /// Of int32 or int64.
+  template <class Index>
+  const_integer_matrix(const matrix<Index>& values)
+      : first(values.data), rows(values.rows), columns(values.columns), stride(values.stride) {}
+};
+
+namespace kernels::detail {
+
+/// Calls `use` with the matrix in its own type, for the checks of a launcher.
+template <class Use>
+auto with_matrix(const_integers first, std::int64_t rows, std::int64_t columns, std::int64_t stride,
+                 Use use) {
+  return first.is_wide
+             ? use(matrix{reinterpret_cast<const std::int64_t*>(first.words), rows, columns, stride})
+             : use(matrix{first.words, rows, columns, stride});
+}
+
+/// Whether a kernel could read the integers, while it writes the others.
+template <class... Written>
+status check_integers(const_integers first, std::int64_t rows, std::int64_t columns, std::int64_t stride,
+                      const Written&... written) {
+  return with_matrix(first, rows, columns, stride, [&](const auto& values) {
+    return first_error(
+        {validate(values), require_that(!overlaps(values, written...), "an output overlaps the indices")});
+  });
+}
+
+}  // namespace kernels::detail
 
 }  // namespace warpwise

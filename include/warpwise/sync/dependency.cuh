@@ -2,6 +2,7 @@
 // do not overlap, and these calls do nothing.
 #pragma once
 
+#include <warpwise/core/bits.cuh>
 #include <warpwise/isa.cuh>
 
 namespace warpwise {
@@ -12,9 +13,54 @@ WARPWISE_DEVICE void dependency_wait() {
   if constexpr (target::has_dependent_launch) isa::wait_for_prerequisites();
 }
 
+/// The same, once the caller has computed these values of 4 or 8 bytes, such as addresses. The compiler would otherwise leave that until they are
+/// used, when the next kernel is waiting too.
+template <class... Values>
+WARPWISE_DEVICE void dependency_wait(Values... needed_afterwards) {
+  if constexpr (target::has_dependent_launch) {
+    const auto mixed = [](auto value) {
+      if constexpr (sizeof(decltype(value)) == 8) {
+        const auto bits = reinterpret<detail::uint64_t>(value);
+        return static_cast<unsigned>(bits ^ bits >> 32);
+      } else {
+        return reinterpret<unsigned>(value);
+      }
+    };
+    isa::wait_for_prerequisites_unless_zero((mixed(needed_afterwards) ^ ...));
+  }
+  dependency_wait();
+}
+
 /// Lets a dependent launch start once every block has called it or exited. It orders no memory.
 WARPWISE_DEVICE void dependency_trigger() {
   if constexpr (target::has_dependent_launch) isa::launch_dependents();
+}
+
+/// An argument, and whether `constant` has promised that it may be read before `dependency_wait`. A plain argument converts to
+/// one with no promise.
+template <class T>
+struct maybe_constant {
+  T value;           ///< A pointer, or what describes the memory.
+  bool is_constant;  ///< Whether it has the promise.
+
+  /// With no promise, unless one is given.
+  WARPWISE_CALLS_EITHER_SIDE
+  template <class Other, class = decltype(T{detail::declval<const Other&>()})>
+  WARPWISE_HOST_DEVICE constexpr maybe_constant(const Other& argument, bool is_promised = false)
+      : value(argument), is_constant(is_promised) {}
+
+  /// It converts as its argument does, and keeps the promise.
+  WARPWISE_CALLS_EITHER_SIDE
+  template <class Other>
+  WARPWISE_HOST_DEVICE constexpr maybe_constant(const maybe_constant<Other>& other)
+      : value(other.value), is_constant(other.is_constant) {}
+};
+
+/// Promises that no kernel which may still be running writes this memory, so that a kernel may read it before its dependency wait.
+/// Those that may still be running are the chain of dependent launches before it, back to and with the last ordinary launch.
+template <class T>
+WARPWISE_HOST_DEVICE constexpr maybe_constant<T> constant(T argument) {
+  return {argument, true};
 }
 
 }  // namespace warpwise

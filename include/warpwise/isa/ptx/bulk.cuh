@@ -10,6 +10,11 @@ WARPWISE_DEVICE void prefetch_bulk(const void* pointer, unsigned bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" : : "l"(global_address(pointer)), "r"(bytes));
 }
 
+/// prefetch.global.L2, which every target has. It needs no clobber either.
+WARPWISE_DEVICE void prefetch_line(const void* pointer) {
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(global_address(pointer)));
+}
+
 /// cp.async.bulk from global to shared memory. Before CUDA 12.8 only the cluster's name for that exists.
 template <detail::l2_eviction Eviction>
 WARPWISE_DEVICE void load_bulk(void* to, const void* from, int bytes, void* barrier) {

@@ -1,4 +1,4 @@
-// What feeds the tensor cores: matrices between shared memory and registers, and the registers' number.
+// A warp's matrices: their product, their way between shared memory and registers, and the registers' number.
 #pragma once
 
 #include <warpwise/core/vec.cuh>
@@ -36,6 +36,19 @@ WARPWISE_DEVICE void store_matrices(void* row, const vec<detail::uint32_t, Count
 #undef WARPWISE_EITHER_WAY
 #undef WARPWISE_LOAD
 #undef WARPWISE_STORE
+
+/// mma.m16n8k16 (sm_80). It is volatile only because all lanes must reach it together.
+template <bool IsBf16>
+WARPWISE_DEVICE void multiply_add(vec<float, 4>& c, const vec<detail::uint32_t, 4>& a,
+                                  const vec<detail::uint32_t, 2>& b) {
+  // clang-format off
+#define WARPWISE_MMA(type) \
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+  if constexpr (IsBf16) WARPWISE_MMA("bf16"); else WARPWISE_MMA("f16");
+#undef WARPWISE_MMA
+  // clang-format on
+}
 
 /// setmaxnreg
 template <int Count, bool Grows>

@@ -29,6 +29,15 @@ using input = non_deduced<matrix<const T>>;
 template <class T>
 using input_heads = non_deduced<head_matrix<const T>>;
 
+template <class Argument>
+struct with_promise : type_identity<maybe_constant<Argument>> {};
+template <class Argument>
+struct with_promise<maybe_constant<Argument>> : type_identity<maybe_constant<Argument>> {};
+
+/// What an argument converts to, whether or not it is inside `constant`.
+template <class Argument>
+using promised = typename with_promise<Argument>::type;
+
 // Device code cannot call the standard's, and the toolkit's are not constexpr.
 template <class T>
 WARPWISE_HOST_DEVICE constexpr T min(T a, T b) {

@@ -1,0 +1,160 @@
+// The attention of one new token of each request to all its tokens in a paged cache.
+#pragma once
+
+#include <optional>
+
+#include <warpwise/kernels/detail/attention_kernels.cuh>
+
+namespace warpwise {
+
+/// The optional last argument of `paged_attention`.
+struct attention_options : kernel_options {
+  /// What multiplies the scores before their softmax. By default it is 1 / sqrt(head size).
+  std::optional<float> scale;
+  /// Unless it is empty, it gets the natural log of the sum of exp(score), with a row for each request and a column for each query head.
+  matrix<float> log_sum_exp;
+};
+
+/// Device memory that a launcher may use as it likes, aligned to 16 bytes. It needs no initialising.
+struct workspace {
+  void* data = nullptr;   ///< Its start.
+  std::size_t bytes = 0;  ///< Its size.
+};
+
+namespace kernels::detail {
+
+template <class Form, class T>
+status launch_attention(const attention_plan<T>& plan, cudaStream_t stream, const kernel_options& options) {
+  const attention_results<T>& results = plan.results;
+  const std::int64_t blocks = results.out.tokens * plan.request_blocks.value();
+  launch_config config = config_for(attention_threads, stream, options);
+  config.shared_bytes = sizeof(typename Form::room);
+  const status started = launch_blocks(blocks, config, attend_to_section<Form, T>, plan);
+  if (!started.ok() || results.sections == 1) return started;
+
+  config = config_for(merging_threads, stream, options);
+  config.grid.y = static_cast<unsigned>(divide_up(results.out.heads * Form::head_size / 2, merging_threads));
+  return launch_blocks(results.out.tokens, config, merge_sections<Form::head_size, T>, results);
+}
+
+template <class Cached, bool IsAligned, class T>
+status launch_for_head_size(const attention_plan<T>& plan, cudaStream_t stream,
+                            const kernel_options& options) {
+  if (plan.queries.columns == 64)
+    return launch_attention<attention_form<T, Cached, 64, IsAligned>>(plan, stream, options);
+  if (plan.queries.columns == 128)
+    return launch_attention<attention_form<T, Cached, 128, IsAligned>>(plan, stream, options);
+  return launch_attention<attention_form<T, Cached, 256, IsAligned>>(plan, stream, options);
+}
+
+template <class T>
+bool has_short_strides(const cache_shape& shape, const cache_heads<T>& heads) {
+  constexpr std::int64_t most = UINT_MAX / sizeof(T);
+  return (shape.pages <= 1 || heads.page_stride <= most) &&
+         (shape.page_size == 1 || heads.token_stride <= most);
+}
+
+template <class T>
+cache_side side_of(const cache_heads<T>& heads) {
+  constexpr std::uint64_t size = sizeof(T);
+  return {reinterpret_cast<const char*>(heads.data), static_cast<unsigned>(heads.page_stride * size),
+          static_cast<unsigned>(heads.token_stride * size),
+          static_cast<std::int64_t>(heads.head_stride * size), heads.scale};
+}
+
+template <class T, class Cached>
+status check_attention(const attention_plan<T>& plan, const kv_cache<const Cached>& cache,
+                       const workspace& room, std::size_t needed_bytes) {
+  const head_matrix<T>& out = plan.results.out;
+  const head_matrix<const T>& queries = plan.queries;
+  const matrix<float>& logs = plan.results.log_sum_exp;
+  const cache_shape& shape = cache.shape;
+  const const_integer_matrix& table = plan.page_table.value;
+  const matrix<char> used{static_cast<char*>(room.data), 1, static_cast<std::int64_t>(needed_bytes)};
+  const status valid = first_error({validate(out), validate(queries), validate(logs), check_cache(cache)});
+  if (!valid.ok()) return valid;
+  const bool has_logs = logs.data != nullptr || logs.rows != 0 || logs.columns != 0;
+  return first_error(
+      {require_that(shape.head_size == 64 || shape.head_size == 128 || shape.head_size == 256,
+                    "the head size is not 64, 128 or 256"),
+       require_that(queries.columns == shape.head_size, "the queries do not have the cache's head size"),
+       require_that(queries.heads % shape.heads == 0 && queries.heads <= 1 << 16,
+                    "the query heads are not a multiple of the cache's heads, or more than 65,536"),
+       require_that(
+           out.tokens == queries.tokens && out.heads == queries.heads && out.columns == queries.columns,
+           "the output does not have the queries' shape"),
+       require_that(queries.rows <= INT_MAX / most_sections, "the queries have 2^25 heads or more"),
+       require_that(table.rows == queries.tokens, "the page table does not have a row for each request"),
+       require_that(!has_logs || (logs.rows == queries.tokens && logs.columns == queries.heads),
+                    "the log-sum-exp does not have a row for each request and a column for each query head"),
+       require_that(has_short_strides(shape, cache.keys) && has_short_strides(shape, cache.values),
+                    "the cache's pages or tokens are 4 GiB apart or more"),
+       require_that(std::isfinite(plan.scale), "the scale is not finite"),
+       require_that(room.bytes >= needed_bytes && (room.data != nullptr || needed_bytes == 0),
+                    "the workspace is smaller than attention_workspace_bytes says"),
+       require_that(needed_bytes == 0 || used.is_in_pieces(16), "the workspace is not aligned to 16 bytes"),
+       check_integers(table.first, table.rows, table.columns, table.stride, out, logs, used),
+       check_integers(plan.results.lengths.value, 1, queries.tokens, 0, out, logs, used),
+       require_that(!overlaps(out, queries, logs, used) && !overlaps(logs, queries, used) &&
+                        !overlaps(used, queries) && !overlaps_cache(cache, out, logs, used),
+                    "an output or the workspace overlaps another argument")});
+}
+
+template <class T>
+bool has_aligned_heads(const cache_heads<T>& heads) {
+  return matrix{heads.data, 0, heads.page_stride | heads.token_stride, heads.head_stride}.is_in_pieces(16);
+}
+
+}  // namespace kernels::detail
+
+/// For each request and query head, `softmax(query * keys * scale) * values` over the request's first `lengths[request]` tokens. Token
+/// i is in page `page_table(request, i / page size)`. Adjacent query heads share one of the cache's heads.
+///
+/// A length of 0 or less gives zeros, and a log-sum-exp of -inf. A request whose tokens are not all in pages of the cache gives NaN. If the table
+/// and the lengths are both `constant`, the cache is prefetched while the previous kernel ends. A request's result has the
+/// same bits whatever the other requests.
+template <class T, class Cached>
+status paged_attention(const head_matrix<T>& out, const kernels::detail::input_heads<T>& queries,
+                       const kv_cache<Cached>& cache, const maybe_constant<const_integer_matrix>& page_table,
+                       const maybe_constant<const_integers>& lengths, const workspace& room,
+                       cudaStream_t stream, const attention_options& options = {}) {
+  using namespace kernels::detail;
+  using cached = std::remove_cv_t<Cached>;
+  require_cache_for<T, cached>();
+  const cache_shape& shape = cache.shape;
+  const std::int64_t pages = page_table.value.columns;
+  constexpr float log2_of_e = 1.44269504088896F;
+  attention_plan<T> plan{
+      {out, options.log_sum_exp, lengths},
+      queries,
+      page_table,
+      log2_of_e *
+          options.scale.value_or(1 / std::sqrt(static_cast<float>(max<std::int64_t>(shape.head_size, 1))))};
+  const status checked = check_attention(
+      plan, for_reading(cache), room, attention_workspace_bytes(queries.tokens, queries.heads, shape, pages));
+  if (!checked.ok() || out.empty()) return checked;
+
+  attention_results<T>& results = plan.results;
+  const section_rule rule(shape, pages);
+  results.capacity = rule.capacity;
+  results.section_limit = divisor(rule.limit);
+  results.section_shift = rule.shift;
+  results.sections = rule.sections;
+  results.section_results = static_cast<float*>(room.data);
+  if (results.sections > 1)
+    results.section_logs = results.section_results + queries.rows * results.sections * shape.head_size;
+  plan.page_size = divisor(static_cast<std::uint32_t>(shape.page_size));
+  plan.group = static_cast<int>(queries.heads / shape.heads);
+  plan.keys = side_of(cache.keys);
+  plan.values = side_of(cache.values);
+  plan.pages = static_cast<unsigned>(shape.pages);
+  plan.group_blocks = divisor(static_cast<std::uint32_t>(divide_up(plan.group, block_heads)));
+  plan.section_blocks = divisor(static_cast<std::uint32_t>(shape.heads) * plan.group_blocks.value());
+  plan.request_blocks = divisor(plan.section_blocks.value() * results.sections);
+  const bool is_aligned = queries.is_in_pieces(16) && out.is_in_pieces(4) && has_aligned_heads(cache.keys) &&
+                          has_aligned_heads(cache.values);
+  return is_aligned ? launch_for_head_size<cached, true>(plan, stream, options)
+                    : launch_for_head_size<cached, false>(plan, stream, options);
+}
+
+}  // namespace warpwise
