@@ -16,7 +16,7 @@ JOIN_TESTS ?= $(shell test $(JOBS) -le 4 && echo ON || echo OFF)
 python_environment := PYTHONPATH=tests/support PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache
 python_test := $(python_environment) python3
 
-.PHONY: setup docs checker demo test test-routes test-pytorch test-adoption bench-program bench bench-kernels bench-calls bench-sampling bench-checker plot mutation-test lint lint-binding format clean
+.PHONY: setup docs checker demo test test-routes test-pytorch test-model test-adoption bench-program bench bench-kernels bench-calls bench-decode bench-sampling bench-checker plot mutation-test lint lint-binding format clean
 .NOTPARALLEL:
 
 checker:
@@ -51,6 +51,10 @@ test-pytorch: checker
 	$(python_test) tests/checker/routes/pytorch_test.py build/bin/warpwise-check build/python/bin/python
 	$(python_environment) build/python/bin/python tests/bench/checks_test.py
 
+test-model: checker
+	@scripts/setup pytorch
+	$(python_environment) build/bin/warpwise-check build/python/bin/python tests/pytorch/generate_test.py Pretrained
+
 test-adoption: checker
 	@scripts/setup tests compilers packages
 	$(python_test) tests/amd/amd_test.py
@@ -72,12 +76,15 @@ bench-kernels:
 bench-calls:
 	python3 bench/eager_calls.py bench/results
 
+bench-decode:
+	python3 bench/decode.py bench/results $(ONLY)
+
 bench-sampling:
 	python3 bench/sampling.py bench/results $(ONLY) $(addprefix --peer=,$(PEER))
 
 plot:
 	@scripts/setup plot
-	build/tools/bin/python bench/plot.py bench/results/nvidia-h100-80gb-hbm3.csv docs/performance.svg
+	build/tools/bin/python bench/plot.py bench/results/nvidia-h100-80gb-hbm3.csv docs
 
 bench-checker: checker
 	@cmake --preset programs --log-level=WARNING >/dev/null

@@ -27,7 +27,29 @@ def right_arguments():
     }
     drawing |= dict.fromkeys(("temperatures", "top_ps", "min_ps"), floats)
     turning = {"queries": x, "keys": new(4, 8), "positions": indices, "table": new(3, 8), "head_size": 8}
+    heads, of_heads = new(2, 4, 64), new(2, 4, dtype=torch.float32)
+    cache = {name: new(5, 3, 2, 64, dtype=torch.float8_e4m3fn) for name in ("key_cache", "value_cache")}
+    cache |= {"queries": heads, "key_scale": floats[:1], "value_scale": floats[:1]}
+    appending = {
+        **cache,
+        "keys": new(2, 2, 64),
+        "values": new(2, 2, 64),
+        "slots": indices[:2],
+        "positions": indices[:2],
+    }
+    appending |= {"table": new(3, 64), "query_weight": new(64), "key_weight": new(64)}
+    attending = {**cache, "page_table": indices.view(2, 2), "lengths": indices[:2]}
+    multiplying = {"x": x, "weight": new(4, 8, dtype=torch.float8_e4m3fn), "scales": floats, "bias": new(4)}
     return {
+        "linear": {**multiplying, "residual": new(4, 4), "norm_weight": vector},
+        "rotate_and_append": appending,
+        **dict.fromkeys(("paged_attention", "paged_attention_with_log_sum_exp"), attending),
+        "merge_attention": {
+            "first": heads,
+            "first_log_sum_exp": of_heads,
+            "second": heads,
+            "second_log_sum_exp": of_heads,
+        },
         "rms_norm": norm,
         "add_rms_norm": summing,
         "layer_norm": {**norm, "bias": vector},
@@ -42,6 +64,15 @@ def right_arguments():
         **dict.fromkeys(("sample", "sample_with_log_probability"), drawing),
         "gather_rows": {"pool": x, "indices": indices},
         "scatter_rows": {"pool": x, "indices": indices, "rows": new(4, 8)},
+    }
+
+
+def with_computed_scales(arguments):
+    """The same arguments, with the default kind of scales for a result in fp8."""
+    return {
+        name: value
+        for name, value in arguments.items()
+        if name not in ("scales", "scale") or "scale" not in arguments
     }
 
 
@@ -89,6 +120,8 @@ class WrongArguments(unittest.TestCase):
     def test_a_wrong_shape(self):
         for operator, arguments, name, value in each_tensor():
             wrong = value[0, 0] if name in ("x", "logits") else new(3, 5, 7, dtype=value.dtype)
+            if name == "first" or (name == "queries" and "key_cache" in arguments):
+                wrong = value[0]
             # The positions decide which dimensions of the queries are tokens.
             self.expect(ValueError, rf"\b{name}\b", operator, {**arguments, name: wrong})
 
@@ -96,7 +129,7 @@ class WrongArguments(unittest.TestCase):
         for operator, arguments in right_arguments().items():
             if not hasattr(getattr(ops, operator), "out"):
                 continue
-            arguments = {name: value for name, value in arguments.items() if name not in ("scales", "scale")}
+            arguments = with_computed_scales(arguments)
             into = getattr(ops, operator).out
             on_meta = {
                 name: each.to("meta") if isinstance(each, torch.Tensor) else each
@@ -133,6 +166,22 @@ class WrongArguments(unittest.TestCase):
             (ValueError, "pairing is 'odd'", "rotary_embedding", {"pairing": "odd"}),
             (TypeError, "seeds must be int64", "sample", {"seeds": indices.int()}),
             (ValueError, "seeds and offsets go together", "sample", {"offsets": None}),
+            (ValueError, "gate is 'relu'", "linear", {"gate": "relu"}),
+            (ValueError, "scales go with a weight of fp8", "linear", {"scales": None}),
+            (ValueError, "two halves of rows", "linear", {"weight": x[:3], "gate": "silu"}),
+            (
+                ValueError,
+                "key_cache needs contiguous heads",
+                "paged_attention",
+                {"key_cache": new(5, 3, 64, 2).mT},
+            ),
+            (
+                ValueError,
+                "key_scale goes only with",
+                "paged_attention",
+                dict.fromkeys(("key_cache", "value_cache"), new(5, 3, 2, 64)),
+            ),
+            (ValueError, "queries is written in place", "rotate_and_append", {"queries": new(2, 64, 4).mT}),
             (ValueError, "k is 17", "topk_softmax", {"k": 17}),
             (TypeError, "rows must be float32", "scatter_rows", {"pool": x.float()}),
         ]:

@@ -21,6 +21,11 @@ def positions():
     return torch.arange(2, device="cuda")
 
 
+def attend(operator, x):
+    cache = ones(1, 1, 1, 64).half()
+    return operator(x.repeat(1, 8)[:, None].half(), cache, cache, positions()[:, None], positions())
+
+
 # Each writes its first argument, and reads its second. Both are 2 x 8.
 IN_PLACE = {
     "add_rms_norm": lambda written, x: ops.add_rms_norm(x, written, ones(8), 1e-6),
@@ -44,6 +49,10 @@ WITH_RESULT = {
     "gelu_mul": ops.gelu_mul,
     "gelu_mul_fp8": lambda x: ops.gelu_mul_fp8(x)[1],
     "layer_norm": lambda x: ops.layer_norm(ones(2, 8), ones(8), x[0], 1e-6),
+    "linear": lambda x: ops.linear(x.half(), x.half()),
+    "merge_attention": lambda x: ops.merge_attention(x[None], ones(1, 2), x[None], ones(1, 2))[0],
+    "paged_attention": lambda x: attend(ops.paged_attention, x),
+    "paged_attention_with_log_sum_exp": lambda x: attend(ops.paged_attention_with_log_sum_exp, x)[1],
     "quantize_fp8": lambda x: ops.quantize_fp8(x)[0],
     "rms_norm": lambda x: ops.rms_norm(x, ones(8), 1e-6),
     "rms_norm_fp8": lambda x: ops.rms_norm_fp8(x, None, 1e-6)[1],
@@ -85,7 +94,8 @@ class Autograd(unittest.TestCase):
         names = (each.partition("::") for each in torch._C._dispatch_get_all_op_names())
         registered = {name.removesuffix(".out") for space, _, name in names if space == "warpwise"}
         self.assertEqual(
-            registered - set(WITH_RESULT), {"_refuse_gradient", "rotary_embedding", "sample", "scatter_rows"}
+            registered - set(WITH_RESULT),
+            {"_refuse_gradient", "rotary_embedding", "rotate_and_append", "sample", "scatter_rows"},
         )
         for name, call in WITH_RESULT.items():
             with self.subTest(name), FakeTensorMode():

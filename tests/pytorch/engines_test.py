@@ -5,7 +5,7 @@ import unittest
 from unittest import mock
 
 import torch
-from arguments_test import right_arguments
+from arguments_test import right_arguments, with_computed_scales
 from references import assert_quantized, assert_rounded, exact_norm, exact_rotation, ops, random
 from torch.nn import functional
 
@@ -22,15 +22,13 @@ def filled_arguments(name):
         if not isinstance(value, torch.Tensor):
             return value
         if value.is_floating_point():
-            return torch.rand_like(value)
+            return torch.rand_like(value, dtype=torch.float32).to(value.dtype)
         return torch.arange(1, value.numel() + 1, device="cuda", dtype=value.dtype).view(
             value.shape
         ) % 5 - int(name.endswith("rows"))
 
     torch.manual_seed(1)
-    return {
-        key: filled(value) for key, value in right_arguments()[name].items() if key not in ("scales", "scale")
-    }
+    return {key: filled(value) for key, value in with_computed_scales(right_arguments()[name]).items()}
 
 
 def names_of_results(name):
@@ -71,6 +69,7 @@ class EveryOperator(unittest.TestCase):
                     as_bytes(tuple(results.values())), as_bytes(expected), rtol=0, atol=0
                 )
 
+    @mock.patch("torch.allclose", allclose_of_any_type)
     def test_passes_opcheck(self):
         for name in right_arguments():
             with self.subTest(name):

@@ -15,6 +15,7 @@ from ._binding import define
 Function = TypeVar("Function", bound=Callable[..., Any])
 GROUP_SIZE = 128
 QUANTIZED = "Tensor(y!) out, Tensor(z!)? out_scales=None"
+ATTENDED = "Tensor(y!) out, Tensor(z!) log_sum_exp"
 
 
 def operator(
@@ -177,6 +178,84 @@ def rotary_embedding(
     one_plus: bool = False,
 ) -> None:
     pass
+
+
+@operator()
+def linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    norm_weight: Tensor | None = None,
+    epsilon: float = 1e-6,
+    gate: str = "none",
+    scales: Tensor | None = None,
+    constant: bool = False,
+) -> Tensor:
+    return x.new_empty((*x.shape[:-1], weight.shape[0] // (1 if gate == "none" else 2)))
+
+
+@operator(None, writes=["queries", "key_cache", "value_cache"])
+def rotate_and_append(
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    key_cache: Tensor,
+    value_cache: Tensor,
+    slots: Tensor,
+    positions: Tensor,
+    table: Tensor,
+    pairing: str = "halves",
+    query_weight: Tensor | None = None,
+    key_weight: Tensor | None = None,
+    epsilon: float = 1e-6,
+    one_plus: bool = False,
+    key_scale: Tensor | None = None,
+    value_scale: Tensor | None = None,
+    constant: bool = False,
+) -> None:
+    pass
+
+
+def attended(like: Tensor) -> tuple[Tensor, Tensor]:
+    return like.new_empty(like.shape), like.new_empty(like.shape[:-1], dtype=torch.float32)
+
+
+@operator()
+def paged_attention(
+    queries: Tensor,
+    key_cache: Tensor,
+    value_cache: Tensor,
+    page_table: Tensor,
+    lengths: Tensor,
+    scale: float | None = None,
+    key_scale: Tensor | None = None,
+    value_scale: Tensor | None = None,
+    constant: bool = False,
+) -> Tensor:
+    return queries.new_empty(queries.shape)
+
+
+@operator(ATTENDED)
+def paged_attention_with_log_sum_exp(
+    queries: Tensor,
+    key_cache: Tensor,
+    value_cache: Tensor,
+    page_table: Tensor,
+    lengths: Tensor,
+    scale: float | None = None,
+    key_scale: Tensor | None = None,
+    value_scale: Tensor | None = None,
+    constant: bool = False,
+) -> tuple[Tensor, Tensor]:
+    return attended(queries)
+
+
+@operator(ATTENDED)
+def merge_attention(
+    first: Tensor, first_log_sum_exp: Tensor, second: Tensor, second_log_sum_exp: Tensor
+) -> tuple[Tensor, Tensor]:
+    return attended(first)
 
 
 @operator("Tensor(y!) weights, Tensor(z!) experts")

@@ -22,6 +22,7 @@ def _choices(element: str, fp8: list[str]) -> dict[str, list[Sequence[str]]]:
     """For each launcher, the choices for each of its template arguments, given the type of its input."""
     own, wider = [element], list(dict.fromkeys([element, "float"]))
     weights = ["void", *wider]
+    half = [] if element == "float" else own
     return {
         "rms_norm": [MATRICES, own, weights],
         "add_rms_norm": [own, wider, weights],
@@ -36,6 +37,10 @@ def _choices(element: str, fp8: list[str]) -> dict[str, list[Sequence[str]]]:
         "silu_mul_fp8": [fp8, SCALES, own],
         "gelu_mul_fp8": [fp8, SCALES, own],
         "rotary_embedding": [own, INDICES, wider, weights],
+        "linear": [half, own + fp8],
+        "rotate_and_append": [half, own + fp8, wider, wider],
+        "paged_attention": [half, own + fp8],
+        "merge_attention": [own],
         "topk_softmax": [own],
         "route_grouped": [own, list(FLOAT_TYPES.values())],
         "top_k": [own],
@@ -50,7 +55,7 @@ def ready_libraries(
     types: Collection[str], operators: Collection[str] | None, architecture: int
 ) -> Iterator[Library]:
     """All that the operators can ask for with inputs of those types. Some may come twice."""
-    wanted = None if operators is None else {each.removesuffix("_with_log_probability") for each in operators}
+    wanted = None if operators is None else {each.partition("_with_log_")[0] for each in operators}
     known = _choices("", [])
     if unknown := (wanted or set()) - set(known):
         raise ValueError(f"there is no operator {', '.join(sorted(unknown))}; there are: {', '.join(known)}")

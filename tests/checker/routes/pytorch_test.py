@@ -123,6 +123,18 @@ class PyTorch(Route):
         result = self.check("env", f"WARPWISE_CACHE_DIR={self.folder}", *command)
         self.expect(result, 0, r"(?s)Ran \d+ tests.*OK.*no findings")
 
+    def test_a_decode_step_of_tiny_models(self):
+        tests = HERE.parents[1] / "pytorch"
+        python = ["env", f"WARPWISE_CACHE_DIR={self.folder}", PYTHON]
+        self.expect(
+            self.check(*python, tests / "generate_test.py", "Tiny"), 0, r"(?s)Ran \d+ tests.*OK.*no findings"
+        )
+        self.expect(
+            self.check(*python, tests / "decode_test.py", "Bf16"), 0, r"(?s)Ran \d+ tests.*OK.*no findings"
+        )
+        racy = self.check(*python, tests / "generate_test.py", "WithoutAWait")
+        self.expect(racy, 66, r"(?s)data-race.*rotate_and_append_heads")
+
     def test_how_our_operators_behave_towards_autograd(self):
         script = HERE.parents[1] / "pytorch/behaviour_test.py"
         result = self.check("env", f"WARPWISE_CACHE_DIR={self.folder}", PYTHON, script)

@@ -2,6 +2,7 @@
 #include <array>
 #include <utility>
 
+#include "decode.hpp"
 #include "formula.hpp"
 #include "movement.hpp"
 #include "rotary.hpp"
@@ -16,27 +17,33 @@ template <auto Function>
 constexpr ready_function ready = [](call& in, const value* values) { call_with(Function, in, values); };
 
 ready_function find_ready(const std::string& name) {
-  static const std::map<std::string, ready_function> all{{"add_rms_norm", ready<add_rms_norm>},
-                                                         {"add_rms_norm_fp8", ready<add_rms_norm_fp8>},
-                                                         {"find_tensor_scale", ready<find_tensor_scale>},
-                                                         {"gather_rows", ready<gather_rows>},
-                                                         {"gelu_mul", ready<gelu_mul>},
-                                                         {"gelu_mul_fp8", ready<gelu_mul_fp8>},
-                                                         {"layer_norm", ready<layer_norm>},
-                                                         {"quantize_fp8", ready<quantize_fp8>},
-                                                         {"rms_norm", ready<rms_norm>},
-                                                         {"rms_norm_fp8", ready<rms_norm_fp8>},
-                                                         {"rotary_embedding", ready<rotary_embedding>},
-                                                         {"route_grouped", ready<route_grouped>},
-                                                         {"sample", ready<sample<false>>},
-                                                         {"sample_with_log_probability", ready<sample<true>>},
-                                                         {"scatter_rows", ready<scatter_rows>},
-                                                         {"silu_mul", ready<silu_mul>},
-                                                         {"silu_mul_fp8", ready<silu_mul_fp8>},
-                                                         {"softmax", ready<softmax>},
-                                                         {"top_k", ready<top_k>},
-                                                         {"topk_softmax", ready<topk_softmax>},
-                                                         {"transpose", ready<transpose>}};
+  static const std::map<std::string, ready_function> all{
+      {"add_rms_norm", ready<add_rms_norm>},
+      {"add_rms_norm_fp8", ready<add_rms_norm_fp8>},
+      {"find_tensor_scale", ready<find_tensor_scale>},
+      {"gather_rows", ready<gather_rows>},
+      {"gelu_mul", ready<gelu_mul>},
+      {"gelu_mul_fp8", ready<gelu_mul_fp8>},
+      {"layer_norm", ready<layer_norm>},
+      {"linear", ready<linear>},
+      {"merge_attention", ready<merge_attention>},
+      {"paged_attention", ready<paged_attention<false>>},
+      {"paged_attention_with_log_sum_exp", ready<paged_attention<true>>},
+      {"quantize_fp8", ready<quantize_fp8>},
+      {"rms_norm", ready<rms_norm>},
+      {"rms_norm_fp8", ready<rms_norm_fp8>},
+      {"rotary_embedding", ready<rotary_embedding>},
+      {"rotate_and_append", ready<rotate_and_append>},
+      {"route_grouped", ready<route_grouped>},
+      {"sample", ready<sample<false>>},
+      {"sample_with_log_probability", ready<sample<true>>},
+      {"scatter_rows", ready<scatter_rows>},
+      {"silu_mul", ready<silu_mul>},
+      {"silu_mul_fp8", ready<silu_mul_fp8>},
+      {"softmax", ready<softmax>},
+      {"top_k", ready<top_k>},
+      {"topk_softmax", ready<topk_softmax>},
+      {"transpose", ready<transpose>}};
   const auto found = all.find(name);
   return found != all.end() ? found->second : nullptr;
 }

@@ -95,6 +95,9 @@ class call {
     return copy;
   }
 
+  /// A copy is written by the kernel just before the operator's, so it breaks any promise that an argument is constant.
+  bool has_copied() const { return !copies_.empty(); }
+
   /// An input as rows that are evenly spaced, or else as heads if those are allowed. It is copied only if its strides demand that.
   argument read(const tensor& x, bool may_have_heads = false) {
     return x ? read_as(x, x.size.size() - 1, may_have_heads) : argument{};

@@ -18,7 +18,8 @@ class formula_call {
     for (std::size_t i = 0; i < parameters_.size(); ++i) {
       const value& given = values_[i];
       if (!parameters_[i].is_tensor) {
-        arguments.push_back(parameters_[i].type == "float" ? number(given.number) : integer(given.integer));
+        arguments.push_back(parameters_[i].type == "float" ? number(given.number.value_or(0))
+                                                           : integer(given.integer));
       } else if (parameters_[i].use == "none") {
         arguments.emplace_back();
       } else {

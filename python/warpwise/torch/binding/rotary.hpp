@@ -24,6 +24,18 @@ inline argument heads_of_tokens(call& in, const tensor& x, const tensor& positio
   return in.write_as(x, spaced, true);
 }
 
+inline void check_rotation(dtype type, const tensor& table, const std::string& pairing,
+                           const tensor& query_weight, const tensor& key_weight, bool has_keys,
+                           std::int64_t head_size) {
+  table.of_type({dtype::Float, type}).of_dimensions(2, "that of a matrix, with a row for each position");
+  if (pairing != "halves" && pairing != "adjacent")
+    throw value_error("pairing is '" + pairing + "', not 'halves' or 'adjacent'");
+  if (static_cast<bool>(key_weight) != (query_weight && has_keys))
+    throw value_error("a norm needs query_weight, and with keys also key_weight");
+  query_weight.of_type({type, dtype::Float}).of_shape({head_size});
+  key_weight.of_type({query_weight.type}).of_shape({head_size});
+}
+
 inline void rotary_embedding(call& in, const tensor& queries, const tensor& keys, const tensor& positions,
                              const tensor& table, std::int64_t head_size, const std::string& pairing,
                              const tensor& query_weight, const tensor& key_weight, double epsilon,
@@ -31,14 +43,8 @@ inline void rotary_embedding(call& in, const tensor& queries, const tensor& keys
   const dtype type = queries.of_type(float_types).type;
   keys.of_type({type});
   positions.of_type(index_types);
-  table.of_type({dtype::Float, type}).of_dimensions(2, "that of a matrix, with a row for each position");
   if (head_size < 1) throw value_error("head_size is not positive");
-  if (pairing != "halves" && pairing != "adjacent")
-    throw value_error("pairing is '" + pairing + "', not 'halves' or 'adjacent'");
-  if (static_cast<bool>(key_weight) != (query_weight && keys))
-    throw value_error("a norm needs query_weight, and with keys also key_weight");
-  query_weight.of_type({type, dtype::Float}).of_shape({head_size});
-  key_weight.of_type({query_weight.type}).of_shape({head_size});
+  check_rotation(type, table, pairing, query_weight, key_weight, static_cast<bool>(keys), head_size);
   in.launch(
       {"rotary_embedding", in_cpp(type), in_cpp(positions.type), in_cpp(table.type),
        query_weight ? in_cpp(query_weight.type) : "void"},

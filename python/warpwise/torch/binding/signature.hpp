@@ -38,7 +38,7 @@ inline std::vector<parameter> parse_parameters(const char* text) {
 /// An argument of any type. Only the member of its parameter's type is set.
 struct value {
   tensor held;
-  double number = 0;
+  std::optional<double> number;
   std::int64_t integer = 0;
   std::string text;
   std::optional<dtype> type;
@@ -52,7 +52,7 @@ struct value {
       return;
     }
     switch (declared.type.front()) {
-      case 'f': number = to<double>(boxed); break;
+      case 'f': number = declared.is_optional ? to<std::optional<double>>(boxed) : to<double>(boxed); break;
       case 'i': integer = to<std::int64_t>(boxed); break;
       case 'b': integer = to<bool>(boxed); break;
       case 's': text = to<std::string>(boxed); break;
@@ -68,6 +68,8 @@ decltype(auto) as_parameter(const value* given) {
   } else if constexpr (std::is_same_v<Parameter, const std::string&>) {
     return (given->text);
   } else if constexpr (std::is_same_v<Parameter, double>) {
+    return given->number.value_or(0);
+  } else if constexpr (std::is_same_v<Parameter, std::optional<double>>) {
     return given->number;
   } else if constexpr (std::is_integral_v<Parameter>) {
     return static_cast<Parameter>(given->integer);

@@ -5,7 +5,7 @@
 
 #include <warpwise/kernels.cuh>
 
-#include "export.cuh"
+#include "decode.cuh"
 
 namespace warpwise::detail::operators {
 
@@ -160,10 +160,8 @@ status route_grouped(cudaStream_t stream, matrix<float> weights, argument expert
 template <class T>
 status top_k(cudaStream_t stream, matrix<T> values, argument columns, matrix<T> logits, bool sorted,
              argument lengths) {
-  const const_integers counted = lengths.element_bytes == 8 ? const_integers(as<const std::int64_t*>(lengths))
-                                                            : const_integers(as<const int*>(lengths));
   return with_indices(columns, [&](auto indices) {
-    return warpwise::top_k(values, indices, logits, stream, {{}, sorted, counted});
+    return warpwise::top_k(values, indices, logits, stream, {{}, sorted, integers_of(lengths)});
   });
 }
 
