@@ -4,6 +4,7 @@ import ctypes
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import python_formulas
@@ -109,14 +110,6 @@ def matches_in_int8(reference: Callable[..., Tensor]) -> Callable[..., bool]:
         return agree(scales, right_scales) and agree(values, expected / right_scales[..., None], 0, 0.501)
 
     return check
-
-
-def is_sandwiched(outputs: list[Tensor], x: Tensor, residual: Tensor, after: Tensor, before: Tensor) -> bool:
-    out, total = outputs
-    exact_total = python_formulas.sandwich(x.float(), residual, after, before)[1]
-    return agree(total, exact_total, absolute=1e-5) and agree(
-        out, python_formulas.normed(total.float()) * (1 + before.float())
-    )
 
 
 def normed_residual(_: Tensor, residual: Tensor, weight: Tensor) -> Tensor:
@@ -246,27 +239,27 @@ KERNELS = {
         modulate_by_formula, modulate, matches(modulate, absolute=1e-4), inputs=("uneven",), weights=2
     ),
     "smoothed_int8": Kernel(smooth_int8_by_formula, smooth_int8, matches_in_int8(torch.mul), weights=1),
-    "python_gated_norm": Kernel(
-        python_formulas.gated_norm_by_formula,
-        python_formulas.gated_norm,
-        matches(python_formulas.gated_norm),
-        inputs=("uneven", "matrix"),
-        weights=1,
-        passes=2,
-    ),
-    "python_sandwich_norm": Kernel(
-        python_formulas.sandwich_by_formula,
-        python_formulas.sandwich,
-        is_sandwiched,
+    "python_deep_norm": Kernel(
+        partial(python_formulas.result_of, python_formulas.deep_norm_kernel),
+        python_formulas.deep_norm,
+        matches(python_formulas.deep_norm, absolute=1e-4),
         inputs=("uneven", "uneven"),
         weights=2,
         passes=2,
     ),
-    "python_gelu_int8": Kernel(
-        python_formulas.gelu_int8_by_formula,
-        python_formulas.gelu_int8,
-        matches_in_int8(python_formulas.gelu_product),
-        inputs=("matrix", "matrix"),
+    "python_squared_relu_norm": Kernel(
+        partial(python_formulas.result_of, python_formulas.squared_relu_norm_kernel),
+        python_formulas.squared_relu_norm,
+        matches(python_formulas.squared_relu_norm),
+        inputs=("uneven", "matrix"),
+        weights=1,
+        passes=2,
+    ),
+    "python_clamped_swiglu": Kernel(
+        partial(python_formulas.result_of, python_formulas.clamped_swiglu_kernel),
+        python_formulas.clamped_swiglu,
+        matches(python_formulas.clamped_swiglu, absolute=1e-5),
+        inputs=("uneven", "uneven"),
         passes=2,
     ),
     "softmax": Kernel(lambda x: ops.softmax(x, 1.0), softmax, matches(softmax)),

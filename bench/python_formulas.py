@@ -6,71 +6,54 @@ import own_kernels  # noqa: F401
 import torch
 from torch import Tensor
 from torch.nn import functional
-from warpwise.torch import gelu_tanh, row_kernel, rsqrt, silu
+from warpwise.torch import clamp, minimum, relu, row_kernel, rsqrt, sigmoid
 
 EPSILON = 1e-6
+RESIDUAL_GAIN = 2.2
+LIMIT, SLOPE = 7.0, 1.702
 
 
 @row_kernel
-def gated_norm_kernel(row: Any, out: Tensor, x: Tensor, gate: Tensor, weight: Tensor, epsilon: float) -> None:
-    v = row.load(x)
-    row.store(out, v * rsqrt(row.mean(v * v) + epsilon) * row.load(weight) * silu(row.load(gate)))
-
-
-@row_kernel
-def sandwich_kernel(
-    row: Any, out: Tensor, total: Tensor, x: Tensor, residual: Tensor, after: Tensor, before: Tensor
+def deep_norm_kernel(
+    row: Any, out: Tensor, x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor
 ) -> None:
-    """Gemma's two norms round the residual's sum."""
-    v = row.load(x)
-    v = row.store(total, v * rsqrt(row.mean(v * v) + EPSILON) * (1 + row.load(after)) + row.load(residual))
-    row.store(out, v * rsqrt(row.mean(v * v) + EPSILON) * (1 + row.load(before)))
+    """DeepNet's layer norm of a weighted sum."""
+    v = row.load(x) + RESIDUAL_GAIN * row.load(residual)
+    v = v - row.mean(v)
+    row.store(out, v * rsqrt(row.mean(v * v) + EPSILON) * row.load(weight) + row.load(bias))
 
 
-@row_kernel(types={"out": torch.int8, "scales": torch.float32})
-def gelu_int8_kernel(row: Any, out: Tensor, scales: Tensor, gate: Tensor, up: Tensor) -> None:
-    v = gelu_tanh(row.load(gate)) * row.load(up)
-    scale = row.max(abs(v)) / 127
-    scales[row.index()] = scale
-    row.store(out, v / scale)
+@row_kernel
+def squared_relu_norm_kernel(row: Any, out: Tensor, gate: Tensor, up: Tensor, weight: Tensor) -> None:
+    """BitNet's activation, and the norm after it."""
+    positive = relu(row.load(gate))
+    v = positive * positive * row.load(up)
+    row.store(out, v * rsqrt(row.mean(v * v) + EPSILON) * row.load(weight))
 
 
-def normed(x: Tensor) -> Tensor:
-    return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + EPSILON)
+@row_kernel
+def clamped_swiglu_kernel(row: Any, out: Tensor, gate: Tensor, up: Tensor) -> None:
+    """The activation of gpt-oss."""
+    g = minimum(row.load(gate), LIMIT)
+    row.store(out, g * sigmoid(SLOPE * g) * (clamp(row.load(up), -LIMIT, LIMIT) + 1))
 
 
-def gated_norm(x: Tensor, gate: Tensor, weight: Tensor) -> Tensor:
-    return (normed(x.float()) * weight * functional.silu(gate.float())).to(x.dtype)
+def deep_norm(x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    total = x.float() + RESIDUAL_GAIN * residual.float()
+    return functional.layer_norm(total, weight.shape, weight.float(), bias.float(), EPSILON).to(x.dtype)
 
 
-def gated_norm_by_formula(x: Tensor, gate: Tensor, weight: Tensor) -> Tensor:
-    out = torch.empty_like(x)
-    gated_norm_kernel(out, x, gate, weight, EPSILON)
+def squared_relu_norm(gate: Tensor, up: Tensor, weight: Tensor) -> Tensor:
+    product = gate.float().relu().square() * up
+    return functional.rms_norm(product, weight.shape, weight.float(), EPSILON).to(gate.dtype)
+
+
+def clamped_swiglu(gate: Tensor, up: Tensor) -> Tensor:
+    limited = gate.float().clamp(max=LIMIT)
+    return (limited * torch.sigmoid(SLOPE * limited) * (up.float().clamp(-LIMIT, LIMIT) + 1)).to(gate.dtype)
+
+
+def result_of(kernel: Any, *inputs: Tensor) -> Tensor:
+    out = torch.empty_like(inputs[0])
+    kernel(out, *inputs)
     return out
-
-
-def sandwich(x: Tensor, residual: Tensor, after: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
-    total = (normed(x.float()) * (1 + after.float()) + residual).to(x.dtype)
-    return (normed(total.float()) * (1 + before.float())).to(x.dtype), total
-
-
-def sandwich_by_formula(x: Tensor, residual: Tensor, after: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
-    out, total = torch.empty_like(x), torch.empty_like(x)
-    sandwich_kernel(out, total, x, residual, after, before)
-    return out, total
-
-
-def gelu_product(gate: Tensor, up: Tensor) -> Tensor:
-    return functional.gelu(gate.float(), approximate="tanh") * up
-
-
-def gelu_int8(gate: Tensor, up: Tensor) -> tuple[Tensor, Tensor]:
-    product = gelu_product(gate, up)
-    scales = product.abs().amax(-1) / 127
-    return (product / scales.unsqueeze(-1)).round().to(torch.int8), scales
-
-
-def gelu_int8_by_formula(gate: Tensor, up: Tensor) -> tuple[Tensor, Tensor]:
-    out, scales = torch.empty_like(gate, dtype=torch.int8), gate.new_empty(len(gate), dtype=torch.float32)
-    gelu_int8_kernel(out, scales, gate, up)
-    return out, scales

@@ -117,11 +117,17 @@ WRONG_KERNELS = {
     "silu_mul_fp8": {"is GELU": lambda x: cases.quantize_fp8(cases.gated(functional.gelu)(x))},
     "soft_cap_log_softmax": {"does not cap": lambda x: x.log_softmax(-1)},
     "smoothed_int8": {"truncates": truncated_int8},
-    "python_gated_norm": {"swaps its matrices": lambda x, gate, weight: formulas.gated_norm(gate, x, weight)},
-    "python_sandwich_norm": {
-        "swaps its vectors": lambda x, residual, a, b: formulas.sandwich(x, residual, b, a)
+    "python_deep_norm": {
+        "swaps its matrices": lambda x, residual, *rest: formulas.deep_norm(residual, x, *rest)
     },
-    "python_gelu_int8": {"swaps its matrices": lambda gate, up: formulas.gelu_int8(up, gate)},
+    "python_squared_relu_norm": {
+        "swaps its matrices": lambda gate, up, weight: formulas.squared_relu_norm(up, gate, weight)
+    },
+    "python_clamped_swiglu": {
+        "does not clamp": lambda gate, up: (
+            gate.float() * torch.sigmoid(1.702 * gate.float()) * (up.float() + 1)
+        ).to(gate.dtype)
+    },
     "softmax": {"leaves columns out of the sum": softmax_of_most},
     "topk_softmax": {
         "gives one expert twice": one_expert_twice,
