@@ -40,9 +40,7 @@ template <class Form>
 WARPWISE_DEVICE void multiply_group(group_sums<Form>& sums, stream<typename Form::stage>& weights,
                                     const input_slice<Form>& slice,
                                     [[maybe_unused]] const vec<float, 2>& scales, int bands) {
-  WARPWISE_UNROLL
-  for (int tile = 0; tile < group_tiles; tile += Form::tiles_at_once) {
-    if (tile != 0 && bands <= 2 * tile) break;
+  const auto multiply_from = [&](int tile) {
     tile_sums<Form> unscaled{};
     weights.take(min(bands - 2 * tile, 2 * Form::tiles_at_once),
                  [&](auto band) { multiply_tiles(Form::is_scaled ? &unscaled : &sums[tile], slice, band); });
@@ -53,6 +51,12 @@ WARPWISE_DEVICE void multiply_group(group_sums<Form>& sums, stream<typename Form
         sums[tile][octet] =
             fma(unscaled[octet], vec<float, 4>{upper, upper, lower, lower}, sums[tile][octet]);
     }
+  };
+  multiply_from(0);
+  WARPWISE_UNROLL
+  for (int tile = Form::tiles_at_once; tile < group_tiles; tile += Form::tiles_at_once) {
+    if (bands <= 2 * tile) break;
+    multiply_from(tile);
   }
 }
 
