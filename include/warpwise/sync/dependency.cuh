@@ -6,6 +6,19 @@
 #include <warpwise/isa.cuh>
 
 namespace warpwise {
+namespace detail {
+
+template <class T>
+WARPWISE_DEVICE unsigned word_from_all_of(T value) {
+  if constexpr (sizeof(T) == 8) {
+    const auto bits = reinterpret<uint64_t>(value);
+    return static_cast<unsigned>(bits ^ bits >> 32);
+  } else {
+    return reinterpret<unsigned>(value);
+  }
+}
+
+}  // namespace detail
 
 /// Waits until the launches that this one depends on have finished, and their writes are visible. Every
 /// thread calls it before it touches memory that they use. It returns at once in an ordinary launch.
@@ -18,15 +31,7 @@ WARPWISE_DEVICE void dependency_wait() {
 template <class... Values>
 WARPWISE_DEVICE void dependency_wait(Values... needed_afterwards) {
   if constexpr (target::has_dependent_launch) {
-    const auto mixed = [](auto value) {
-      if constexpr (sizeof(decltype(value)) == 8) {
-        const auto bits = reinterpret<detail::uint64_t>(value);
-        return static_cast<unsigned>(bits ^ bits >> 32);
-      } else {
-        return reinterpret<unsigned>(value);
-      }
-    };
-    isa::wait_for_prerequisites_unless_zero((mixed(needed_afterwards) ^ ...));
+    isa::wait_for_prerequisites_unless_zero((detail::word_from_all_of(needed_afterwards) ^ ...));
   }
   dependency_wait();
 }

@@ -27,7 +27,7 @@ struct stream_room {
   }
 
   /// As many stages as fit between those two offsets, which may be none.
-  static constexpr stream_room between(int first, int last) {
+  WARPWISE_HOST_DEVICE static constexpr stream_room between(int first, int last) {
     constexpr int busy_bytes = 32 << 10, size = sizeof(Stage),
                   alignment = detail::max<int>(alignof(Stage), 16);
     const int start = (first + alignment - 1) / alignment * alignment,
@@ -65,6 +65,17 @@ struct stream_memory {
   }
   WARPWISE_DEVICE barrier<scope::block>& full(int i) const { return barrier_at(2 * i); }
   WARPWISE_DEVICE barrier<scope::block>& empty(int i) const { return barrier_at(2 * i + 1); }
+};
+
+/// NVRTC would take a generic lambda for a host function.
+template <class Use>
+struct using_one_item {
+  Use& use;
+
+  template <class Item>
+  WARPWISE_DEVICE void operator()(Item item) const {
+    use(item(0));
+  }
 };
 
 }  // namespace detail
@@ -162,7 +173,7 @@ class stream : detail::immovable {
   /// Waits for the next item, calls `use(const Stage&)`, and gives the stage back. A whole warp calls.
   template <class Use>
   WARPWISE_DEVICE void take(Use use) {
-    take(1, [&](auto item) { use(item(0)); });
+    take(1, detail::using_one_item<Use>{use});
   }
 
   /// The same for the next `count` items at once, at most the stages and 32. It calls `use(item)`, in which `item(i)` is the stage of
