@@ -4,6 +4,7 @@
 #include <optional>
 
 #include <warpwise/kernels/detail/attention_kernels.cuh>
+#include <warpwise/kernels/detail/streaming_device.cuh>
 
 namespace warpwise {
 
@@ -25,16 +26,21 @@ namespace kernels::detail {
 
 template <class Form, class T>
 status launch_attention(const attention_plan<T>& plan, cudaStream_t stream, const kernel_options& options) {
+  streaming_device device;
+  if (const status found = device.find(); !found.ok()) return found;
   const attention_results<T>& results = plan.results;
   const std::int64_t blocks = results.out.tokens * plan.request_blocks.value();
+  // A small launch takes half of every SM, as `linear` does. The next product may then start early, and still gets one block on each.
+  const bool fills_sms = blocks <= device.sms;
   launch_config config = config_for(attention_threads, stream, options);
-  config.shared_bytes = sizeof(typename Form::room);
-  const status started = launch_blocks(blocks, config, attend_to_section<Form, T>, plan);
+  config.shared_bytes = max<std::size_t>(fills_sms ? device.usual_bytes : 0, sizeof(typename Form::room));
+  const status started =
+      launch_blocks(fills_sms ? device.sms : blocks, config, attend_to_section<Form, T>, plan);
   if (!started.ok() || results.sections == 1) return started;
 
   config = config_for(merging_threads, stream, options);
   config.grid.y = static_cast<unsigned>(divide_up(results.out.heads * Form::head_size / 2, merging_threads));
-  return launch_blocks(results.out.tokens, config, merge_sections<Form::head_size, T>, results);
+  return launch_blocks(results.out.tokens, config, merge_sections<Form::head_size, T>, results, fills_sms);
 }
 
 template <class Cached, bool IsAligned, class T>

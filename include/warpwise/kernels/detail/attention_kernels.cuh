@@ -26,9 +26,9 @@ __global__ void __launch_bounds__(attention_threads, Form::head_size > 128 || !F
   const int cache_head = static_cast<int>(plan.group_blocks.divide(of_section));
   const int in_group = (of_section - cache_head * plan.group_blocks.value()) * block_heads + lane_id() / 4;
   const int head = cache_head * plan.group + in_group;
-  const int length = results.load_length(request);
+  const int length = request < plan.queries.tokens ? results.load_length(request) : -1;
   const request_cut cut = results.cut(length);
-  if (section >= cut.sections) return dependency_wait();
+  if (length < 0 || section >= cut.sections) return dependency_wait();
 
   const int first = section * cut.section_tokens,
             end = min(first + cut.section_tokens, min(length, results.capacity));
@@ -91,8 +91,9 @@ inline constexpr int merging_threads = 128;
 /// A warp merges 64 columns of one head.
 template <int HeadSize, class T>
 __global__ void __launch_bounds__(merging_threads, 8)
-    merge_sections(const __grid_constant__ attention_results<T> results) {
+    merge_sections(const __grid_constant__ attention_results<T> results, bool triggers_early) {
   static_assert(most_sections == 2 * warp_size);
+  if (triggers_early) dependency_trigger();
   if (!results.lengths.is_constant) dependency_wait();
   const int request = static_cast<int>(blockIdx.x),
             pair = static_cast<int>(blockIdx.y * merging_threads + threadIdx.x);
@@ -102,7 +103,6 @@ __global__ void __launch_bounds__(merging_threads, 8)
   const float* parts = results.section_results + results.first_section(request, head) * HeadSize + column;
   T* const to = results.out.head(request, head) + column;
   dependency_wait(sections, logs, parts, to);
-  // Any earlier, the next product's weights would hold up the loads of attention.
   dependency_trigger();
   if (sections == 1 || head >= results.out.heads) return;
 
