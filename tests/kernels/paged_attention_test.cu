@@ -203,6 +203,22 @@ TEST(paged_attention, of_more_tokens_than_the_most_sections_of_the_least_size_ho
   expect_attention<bf16, bf16>({{8300, 4200}});
 }
 
+TEST(paged_attention, has_the_same_bits_whether_a_block_takes_a_section_or_a_run) {
+  int sms = 0;
+  test::check(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
+  // These have one section, part of a run, a run, and several runs. The empty requests make the batch large enough for runs.
+  requests r{{50, 130, 256, 700}, 1, 3, 128};
+  r.lengths.resize(2 * sms + 4);
+  attention_case<bf16, bf16> own(r);
+  const attention_result all = own.run();
+  own.expect_right(all);
+  for (int request = 0; request < 5; ++request) {
+    const attention_result alone = own.run(request, 1, r.pages_of(r.lengths[request]));
+    EXPECT_TRUE(test::same(alone.values, part_of(all.values, r.count(), request))) << request;
+    EXPECT_TRUE(test::same(alone.logs, part_of(all.logs, r.count(), request))) << request;
+  }
+}
+
 TEST(paged_attention, gives_nan_to_a_request_whose_tokens_are_not_all_in_pages) {
   for (const int length : {40, 300}) {
     requests r{{length, length, length, length}};

@@ -41,6 +41,10 @@ status launch_linear(const Problem& problem, const streaming_device& device, lau
   plan.share = bands / shares;
   plan.longer_shares = bands % shares;
   config.shared_bytes = share_memory(plan, device.usual_bytes);
+  // Two such blocks never share an SM. So the next product finds room for exactly one block on each, and starts early if it has no residual.
+  // In a model, every second product has one.
+  if (problem.after.residual.data != nullptr)
+    config.shared_bytes = max<std::size_t>(config.shared_bytes, device.bytes_for_at_most(1));
 
   plan.is_input_aligned =
       problem.in.values.is_in_pieces(16) && matrix{problem.in.weights, 0, 0}.is_in_pieces(16);

@@ -25,32 +25,35 @@ struct workspace {
 namespace kernels::detail {
 
 template <class Form, class T>
-status launch_attention(const attention_plan<T>& plan, cudaStream_t stream, const kernel_options& options) {
-  streaming_device device;
-  if (const status found = device.find(); !found.ok()) return found;
+status launch_attention(const attention_plan<T>& plan, const streaming_device& device, cudaStream_t stream,
+                        const kernel_options& options) {
   const attention_results<T>& results = plan.results;
   const std::int64_t blocks = results.out.tokens * plan.request_blocks.value();
-  // A small launch takes half of every SM, as `linear` does. The next product may then start early, and still gets one block on each.
+  // A small launch takes half of every SM, as `linear` does, so that the next product can start beside it. A larger one spreads evenly.
   const bool fills_sms = blocks <= device.sms;
   launch_config config = config_for(attention_threads, stream, options);
-  config.shared_bytes = max<std::size_t>(fills_sms ? device.usual_bytes : 0, sizeof(typename Form::room));
+  const int spread_bytes =
+      fills_sms
+          ? device.usual_bytes
+          : device.bytes_for_at_most(static_cast<int>(min<std::int64_t>(divide_up(blocks, device.sms), 32)));
+  config.shared_bytes = max<std::size_t>(spread_bytes, sizeof(typename Form::room));
   const status started =
-      launch_blocks(fills_sms ? device.sms : blocks, config, attend_to_section<Form, T>, plan);
-  if (!started.ok() || results.sections == 1) return started;
+      launch_blocks(fills_sms ? device.sms : blocks, config, attend_to_part<Form, T>, plan);
+  if (!started.ok() || results.parts == 1) return started;
 
   config = config_for(merging_threads, stream, options);
   config.grid.y = static_cast<unsigned>(divide_up(results.out.heads * Form::head_size / 2, merging_threads));
-  return launch_blocks(results.out.tokens, config, merge_sections<Form::head_size, T>, results, fills_sms);
+  return launch_blocks(results.out.tokens, config, merge_parts<Form::head_size, T>, results);
 }
 
 template <class Cached, bool IsAligned, class T>
-status launch_for_head_size(const attention_plan<T>& plan, cudaStream_t stream,
-                            const kernel_options& options) {
+status launch_for_head_size(const attention_plan<T>& plan, const streaming_device& device,
+                            cudaStream_t stream, const kernel_options& options) {
   if (plan.queries.columns == 64)
-    return launch_attention<attention_form<T, Cached, 64, IsAligned>>(plan, stream, options);
+    return launch_attention<attention_form<T, Cached, 64, IsAligned>>(plan, device, stream, options);
   if (plan.queries.columns == 128)
-    return launch_attention<attention_form<T, Cached, 128, IsAligned>>(plan, stream, options);
-  return launch_attention<attention_form<T, Cached, 256, IsAligned>>(plan, stream, options);
+    return launch_attention<attention_form<T, Cached, 128, IsAligned>>(plan, device, stream, options);
+  return launch_attention<attention_form<T, Cached, 256, IsAligned>>(plan, device, stream, options);
 }
 
 template <class T>
@@ -106,6 +109,27 @@ status check_attention(const attention_plan<T>& plan, const kv_cache<const Cache
                     "an output or the workspace overlaps another argument")});
 }
 
+/// Chooses the blocks' parts, and finds room for their results.
+template <class T>
+void deal_out(attention_plan<T>& plan, const cache_shape& shape, int sms, const workspace& room) {
+  attention_results<T>& results = plan.results;
+  const section_rule rule(shape, plan.page_table.value.columns);
+  results.capacity = rule.capacity;
+  results.section_limit = divisor(rule.limit);
+  results.section_shift = rule.shift;
+  plan.group_blocks = divisor(static_cast<std::uint32_t>(divide_up(plan.group, block_heads)));
+  plan.part_blocks = divisor(static_cast<std::uint32_t>(shape.heads) * plan.group_blocks.value());
+  // Whole runs keep the copies going for longer, and leave less to merge. About two blocks on each SM keep memory busy.
+  const std::int64_t runs = divide_up(rule.sections, run_sections);
+  const bool takes_runs = 2 * runs * plan.part_blocks.value() * plan.queries.tokens >= 3 * sms;
+  results.part_shift = takes_runs ? run_shift : 0;
+  results.parts = takes_runs ? static_cast<int>(runs) : rule.sections;
+  plan.request_blocks = divisor(plan.part_blocks.value() * results.parts);
+  results.part_values = static_cast<float*>(room.data);
+  if (results.parts > 1)
+    results.part_logs = results.part_values + plan.queries.rows * results.parts * shape.head_size;
+}
+
 template <class T>
 bool has_aligned_heads(const cache_heads<T>& heads) {
   return matrix{heads.data, 0, heads.page_stride | heads.token_stride, heads.head_stride}.is_in_pieces(16);
@@ -140,27 +164,18 @@ status paged_attention(const head_matrix<T>& out, const kernels::detail::input_h
       plan, for_reading(cache), room, attention_workspace_bytes(queries.tokens, queries.heads, shape, pages));
   if (!checked.ok() || out.empty()) return checked;
 
-  attention_results<T>& results = plan.results;
-  const section_rule rule(shape, pages);
-  results.capacity = rule.capacity;
-  results.section_limit = divisor(rule.limit);
-  results.section_shift = rule.shift;
-  results.sections = rule.sections;
-  results.section_results = static_cast<float*>(room.data);
-  if (results.sections > 1)
-    results.section_logs = results.section_results + queries.rows * results.sections * shape.head_size;
+  streaming_device device;
+  if (const status found = device.find(); !found.ok()) return found;
   plan.page_size = divisor(static_cast<std::uint32_t>(shape.page_size));
   plan.group = static_cast<int>(queries.heads / shape.heads);
   plan.keys = side_of(cache.keys);
   plan.values = side_of(cache.values);
   plan.pages = static_cast<unsigned>(shape.pages);
-  plan.group_blocks = divisor(static_cast<std::uint32_t>(divide_up(plan.group, block_heads)));
-  plan.section_blocks = divisor(static_cast<std::uint32_t>(shape.heads) * plan.group_blocks.value());
-  plan.request_blocks = divisor(plan.section_blocks.value() * results.sections);
+  deal_out(plan, shape, device.sms, room);
   const bool is_aligned = queries.is_in_pieces(16) && out.is_in_pieces(4) && has_aligned_heads(cache.keys) &&
                           has_aligned_heads(cache.values);
-  return is_aligned ? launch_for_head_size<cached, true>(plan, stream, options)
-                    : launch_for_head_size<cached, false>(plan, stream, options);
+  return is_aligned ? launch_for_head_size<cached, true>(plan, device, stream, options)
+                    : launch_for_head_size<cached, false>(plan, device, stream, options);
 }
 
 }  // namespace warpwise

@@ -5,14 +5,14 @@
 
 namespace warpwise::kernels::detail {
 
-/// Follows a lane's tokens through a section.
+/// Follows a lane's tokens through a block's part of a request.
 template <class Form>
 class chunk_loader {
   using cached = typename Form::cached;
   using plan_type = attention_plan<typename Form::element>;
 
  public:
-  /// The section ends before token `end`.
+  /// The part ends before token `end`.
   WARPWISE_DEVICE chunk_loader(const plan_type& plan, int request, int head, int end)
       : plan_(plan),
         table_(plan.page_table.value.first.words + ((request * plan.page_table.value.stride) << shift())),

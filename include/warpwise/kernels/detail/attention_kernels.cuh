@@ -13,25 +13,27 @@ WARPWISE_DEVICE float scale_of(const cache_side& side) {
 }
 
 template <class Form, class T>
-__global__ void __launch_bounds__(attention_threads, Form::head_size > 128 || !Form::is_aligned ? 3 : 4)
-    attend_to_section(const __grid_constant__ attention_plan<T> plan) {
+__global__ void __launch_bounds__(attention_threads, Form::head_size > 128 ? 2
+                                                     : Form::is_aligned    ? 4
+                                                                           : 3)
+    attend_to_part(const __grid_constant__ attention_plan<T> plan) {
   dependency_trigger();
   const attention_results<T>& results = plan.results;
   const bool is_constant = plan.page_table.is_constant && results.lengths.is_constant;
   if (!is_constant) dependency_wait();
   const int request = static_cast<int>(plan.request_blocks.divide(blockIdx.x));
   const unsigned of_request = blockIdx.x - request * plan.request_blocks.value();
-  const int section = static_cast<int>(plan.section_blocks.divide(of_request));
-  const unsigned of_section = of_request - section * plan.section_blocks.value();
-  const int cache_head = static_cast<int>(plan.group_blocks.divide(of_section));
-  const int in_group = (of_section - cache_head * plan.group_blocks.value()) * block_heads + lane_id() / 4;
+  const int part = static_cast<int>(plan.part_blocks.divide(of_request));
+  const unsigned of_part = of_request - part * plan.part_blocks.value();
+  const int cache_head = static_cast<int>(plan.group_blocks.divide(of_part));
+  const int in_group = (of_part - cache_head * plan.group_blocks.value()) * block_heads + lane_id() / 4;
   const int head = cache_head * plan.group + in_group;
   const int length = request < plan.queries.tokens ? results.load_length(request) : -1;
   const request_cut cut = results.cut(length);
-  if (length < 0 || section >= cut.sections) return dependency_wait();
+  if (length < 0 || part >= cut.parts) return dependency_wait();
 
-  const int first = section * cut.section_tokens,
-            end = min(first + cut.section_tokens, min(length, results.capacity));
+  const int part_tokens = cut.section_tokens << results.part_shift, first = part * part_tokens,
+            end = min(first + part_tokens, min(length, results.capacity));
   chunk_loader<Form> loader(plan, request, cache_head, end);
   loader.look_up(first);
   loader.locate();
@@ -41,16 +43,17 @@ __global__ void __launch_bounds__(attention_threads, Form::head_size > 128 || !F
   // The lanes that have no head repeat the last, and write nothing.
   const T* const own_query =
       plan.queries.head(request, cache_head * plan.group + min(in_group, plan.group - 1));
-  const std::int64_t own_section = results.first_section(request, head) + section;
-  float* const own_results = results.section_results + own_section * Form::head_size;
-  dependency_wait(own_query, own_results);
+  const std::int64_t own_part = results.first_part(request, head) + part;
+  float* const own_values = results.part_values + own_part * Form::head_size;
+  dependency_wait(own_query, own_values);
 
   loader.load_keys();
   const lane_query<Form> query(own_query);
   const float key_scale = scale_of<Form>(plan.keys), value_scale = scale_of<Form>(plan.values);
   loader.load_values();
   running_sums<Form> sums;
-  for (int start = first;; start += Form::chunk_tokens) {
+  joined_parts<2 * running_sums<Form>::pairs> run;
+  for (int start = first, section_end = first + cut.section_tokens;; start += Form::chunk_tokens) {
     const bool has_more = start + Form::chunk_tokens < end;
     const bool is_valid = length <= results.capacity && !any(warp{}, loader.lacks_page());
     wait_async<1>(thread{});
@@ -68,21 +71,30 @@ __global__ void __launch_bounds__(attention_threads, Form::head_size > 128 || !F
     if (!has_more) break;
     sync(block<attention_threads>{});
     loader.load_values();
+    if (start + Form::chunk_tokens == section_end) {
+      run.add(sums.result(value_scale));
+      sums = {};
+      section_end += cut.section_tokens;
+    }
   }
 
   if (in_group >= plan.group) return;
-  if (cut.sections == 1) {
+  run.add(sums.result(value_scale));
+  const auto [values, log2_weight] = run.result();
+  const auto pairs = reinterpret<vec<vec<float, 2>, running_sums<Form>::pairs>>(values);
+  const bool writes_log = threadIdx.x % 4 == 0 && Form::own_warp() == 0;
+  if (cut.parts == 1) {
     T* const to = results.out.head(request, head);
-    const float log2_total = sums.finish(value_scale, [&](int column, const vec<float, 2>& pair) {
-      store(to + column, convert<T>(pair), space::global, aligned<(Form::is_aligned ? 2 : 1) * sizeof(T)>);
-    });
-    results.store_log(threadIdx.x % 4 == 0 && Form::own_warp() == 0, request, head, log2_total);
+    WARPWISE_UNROLL
+    for (int i = 0; i < pairs.size(); ++i)
+      store(to + sums.column_of_pair(i), convert<T>(pairs[i]), space::global,
+            aligned<(Form::is_aligned ? 2 : 1) * sizeof(T)>);
+    results.store_log(writes_log, request, head, log2_weight);
   } else {
-    const float log2_total = sums.finish(value_scale, [&](int column, const vec<float, 2>& pair) {
-      store(own_results + column, pair, space::global);
-    });
-    store_if(threadIdx.x % 4 == 0 && Form::own_warp() == 0, results.section_logs + own_section, log2_total,
-             space::global);
+    WARPWISE_UNROLL
+    for (int i = 0; i < pairs.size(); ++i)
+      store(own_values + sums.column_of_pair(i), pairs[i], space::global);
+    store_if(writes_log, results.part_logs + own_part, log2_weight, space::global);
   }
 }
 
@@ -91,54 +103,46 @@ inline constexpr int merging_threads = 128;
 /// A warp merges 64 columns of one head.
 template <int HeadSize, class T>
 __global__ void __launch_bounds__(merging_threads, 8)
-    merge_sections(const __grid_constant__ attention_results<T> results, bool triggers_early) {
-  static_assert(most_sections == 2 * warp_size);
-  if (triggers_early) dependency_trigger();
+    merge_parts(const __grid_constant__ attention_results<T> results) {
+  dependency_trigger();
   if (!results.lengths.is_constant) dependency_wait();
   const int request = static_cast<int>(blockIdx.x),
             pair = static_cast<int>(blockIdx.y * merging_threads + threadIdx.x);
   const int head = pair / (HeadSize / 2), column = pair % (HeadSize / 2) * 2;
-  const int sections = results.cut(results.load_length(request)).sections;
-  const float* const logs = results.section_logs + results.first_section(request, head) + lane_id();
-  const float* parts = results.section_results + results.first_section(request, head) * HeadSize + column;
+  int left = results.cut(results.load_length(request)).parts;
+  const float* logs = results.part_logs + results.first_part(request, head) + lane_id();
+  const float* values = results.part_values + results.first_part(request, head) * HeadSize + column;
   T* const to = results.out.head(request, head) + column;
-  dependency_wait(sections, logs, parts, to);
-  dependency_trigger();
-  if (sections == 1 || head >= results.out.heads) return;
+  dependency_wait(left, logs, values, to);
+  if (left == 1 || head >= results.out.heads) return;
 
   constexpr int at_once = 16;
-  vec<float, 2> some[at_once];
-  const auto load_some = [&](int count) {
+  joined_parts<2> all;
+  WARPWISE_NO_UNROLL
+  for (; left > 0; left -= at_once, logs += at_once, values += at_once * HeadSize) {
+    const float own_log = load_or(lane_id() < left, logs, -INFINITY, space::global);
+    vec<float, 2> some[at_once];
     WARPWISE_UNROLL
     for (int i = 0; i < at_once; ++i)
-      some[i] = load_vec_or<2>(i < count, parts + i * HeadSize, 0.0F, space::global);
-  };
-  const vec<float, 2> own_logs{
-      load_or(lane_id() < sections, logs, -INFINITY, space::global),
-      load_or(lane_id() + warp_size < sections, logs + warp_size, -INFINITY, space::global)};
-  load_some(sections);
-  const float maximum = reduce(warp{}, fmaxf(fmaxf(own_logs[0], own_logs[1]), least_score), op::max);
-  const vec<float, 2> weights{approximate_exp2(own_logs[0] - maximum),
-                              approximate_exp2(own_logs[1] - maximum)};
-  vec<float, 2> sums{};
-  float total = 0;
-  WARPWISE_NO_UNROLL
-  for (int first = 0;;) {
+      some[i] = load_vec_or<2>(i < left, values + i * HeadSize, 0.0F, space::global);
     WARPWISE_UNROLL
-    for (int i = 0; i < at_once; ++i) {
-      const float weight =
-          shuffle(warp{}, first < warp_size ? weights[0] : weights[1], first % warp_size + i);
-      total += weight;
-      sums = fma(some[i], weight, sums);
+    for (int first = 0; first < at_once; first += run_sections) {
+      if (first >= left) break;
+      // Parts that are runs already go straight into the whole.
+      joined_parts<2> some_more = results.part_shift == 0 ? joined_parts<2>{} : all;
+      WARPWISE_UNROLL
+      for (int i = first; i < first + run_sections; ++i)
+        some_more.add({some[i], shuffle(warp{}, own_log, i)});
+      if (results.part_shift == 0) {
+        all.add(some_more.result());
+      } else {
+        all = some_more;
+      }
     }
-    first += at_once;
-    if (first >= sections) break;
-    parts += at_once * HeadSize;
-    load_some(sections - first);
   }
-  store(to, convert<T>(sums * (total == 0 ? 0 : approximate_reciprocal(total))), space::global,
-        aligned<sizeof(T)>);
-  results.store_log(column == 0, request, head, maximum + __log2f(total));
+  const auto [joined, log2_weight] = all.result();
+  store(to, convert<T>(joined), space::global, aligned<sizeof(T)>);
+  results.store_log(column == 0, request, head, log2_weight);
 }
 
 }  // namespace warpwise::kernels::detail

@@ -1,10 +1,11 @@
 // How decode attention is dealt out.
 //
-// A request's tokens are cut into sections, by its own length alone. A block takes one section, for one head of the cache and up to 8
-// of its query heads. It works through the section a chunk at a time, with a running softmax. Each of its 4 warps finds the scores
-// of a quarter of the chunk's tokens, and then sums a quarter of the values' columns. A second kernel merges a request's sections.
+// A request's tokens are cut into sections, by its own length alone, and adjacent sections make a run. A block works for one head of
+// the cache and up to 8 of its query heads. It takes a section a chunk at a time, with a running softmax. Each of its 4 warps finds
+// the scores of a quarter of the chunk's tokens, and then sums a quarter of the values' columns.
 //
-// The other requests change none of this. That is why a request's result does not depend on the batch.
+// A block's part of a request is one section, or a whole run if that still leaves enough blocks. A second kernel merges the parts.
+// Either way, each run's sections are joined in turn, and then the runs. That is why a request's result does not depend on the batch.
 #pragma once
 
 #include <cfloat>
@@ -16,6 +17,7 @@ namespace warpwise::kernels::detail {
 
 inline constexpr int attention_warps = 4, attention_threads = attention_warps * warp_size;
 inline constexpr int block_heads = 8;
+inline constexpr int run_shift = 2, run_sections = 1 << run_shift;
 /// The elements of a chunk's keys.
 inline constexpr int chunk_elements = 8192;
 /// It stands in for the maximum of no scores, so that differences are never NaN.
@@ -23,7 +25,7 @@ inline constexpr float least_score = -FLT_MAX;
 
 /// How a request of some length is cut.
 struct request_cut {
-  int sections;
+  int parts;
   int section_tokens;
 };
 
@@ -37,18 +39,20 @@ struct attention_results {
   int capacity = 0;
   /// A section's tokens are a multiple of 2 to this power.
   int section_shift = 0;
-  /// The most sections of any request, which depends on the heads alone, and the most of a request that fits the page table.
+  /// The most sections of any request, which depends on the heads alone.
   divisor section_limit{};
-  int sections = 0;
-  /// For each request, query head and section, the result, and the log2 of its total weight.
-  float* section_results = nullptr;
-  float* section_logs = nullptr;
+  /// A part has up to 2^part_shift sections, and a request that fits the page table has up to so many parts.
+  int part_shift = 0;
+  int parts = 0;
+  /// For each request, query head and part, the result, and the log2 of its total weight.
+  float* part_values = nullptr;
+  float* part_logs = nullptr;
 
   WARPWISE_DEVICE request_cut cut(int length) const {
     // An empty request has one section too, which writes its zeros.
     const unsigned more_units = (max(min(length, capacity), 1) - 1) >> section_shift;
     const unsigned units_in_section = section_limit.divide(more_units) + 1;
-    return {static_cast<int>(more_units / units_in_section + 1),
+    return {static_cast<int>((more_units / units_in_section >> part_shift) + 1),
             static_cast<int>(units_in_section << section_shift)};
   }
 
@@ -56,8 +60,8 @@ struct attention_results {
     return max(lengths.value.load_or(true, request, 0), 0);
   }
 
-  WARPWISE_DEVICE std::int64_t first_section(int request, int head) const {
-    return (request * out.heads + head) * sections;
+  WARPWISE_DEVICE std::int64_t first_part(int request, int head) const {
+    return (request * out.heads + head) * parts;
   }
 
   WARPWISE_DEVICE void store_log(bool is_wanted, int request, int head, float log2_total) const {
@@ -87,10 +91,10 @@ struct attention_plan {
   cache_side values{};
   unsigned pages = 0;
   divisor page_size{};
-  /// The query heads of one head of the cache, the blocks that they take, and the blocks of one section and of one request.
+  /// The query heads of one head of the cache, the blocks that they take, and the blocks of one part and of one request.
   int group = 0;
   divisor group_blocks{};
-  divisor section_blocks{};
+  divisor part_blocks{};
   divisor request_blocks{};
 };
 

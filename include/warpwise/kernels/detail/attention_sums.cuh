@@ -3,8 +3,7 @@
 
 #include <cmath>
 
-#include <warpwise/kernels/detail/attention_plan.cuh>
-#include <warpwise/math.cuh>
+#include <warpwise/kernels/detail/attention_parts.cuh>
 #include <warpwise/tile/matrices.cuh>
 #include <warpwise/tile/multiply.cuh>
 
@@ -60,6 +59,8 @@ class running_sums {
   using T = typename Form::element;
 
  public:
+  static constexpr int pairs = 2 * Form::slabs;
+
   /// Leaves the weights of the warp's tokens in shared memory. The chunk has `count` tokens. The whole block calls.
   WARPWISE_DEVICE void weigh(const lane_scores<Form>& products, float scale, int count, bool is_valid) {
     const int first = Form::own_warp() * Form::warp_tokens + lane_id() % 4 * 2;
@@ -107,23 +108,22 @@ class running_sums {
     }
   }
 
-  /// Calls `put(column, two results)` for the lane's columns, and returns the log2 of the total weight.
-  template <class Put>
-  WARPWISE_DEVICE float finish(float value_scale, Put put) const {
+  /// The lane's pairs of columns, in the order of `column_of_pair`.
+  WARPWISE_DEVICE attended_part<2 * pairs> result(float value_scale) const {
     const vec<float, 4> totals = load(&Form::shared().totals[head()], space::shared);
     const float total = (totals[0] + totals[1]) + (totals[2] + totals[3]);
     const float factor = total == 0 ? 0 : value_scale * approximate_reciprocal(total);
+    attended_part<2 * pairs> part{{}, maximum_ + __log2f(total)};
     WARPWISE_UNROLL
-    for (int i = 0; i < 2 * Form::slabs; ++i) {
-      const int of_slab = Form::own_warp() * Form::warp_columns + i / 2 * 16;
-      if constexpr (is_fp8<typename Form::cached>) {
-        put(of_slab + lane_id() % 4 * 4 + i % 2 * 2,
-            vec<float, 2>{sums_[i & ~1][i % 2], sums_[i | 1][i % 2]} * factor);
-      } else {
-        put(of_slab + lane_id() % 4 * 2 + i % 2 * 8, vec<float, 2>{sums_[i][0], sums_[i][1]} * factor);
-      }
-    }
-    return maximum_ + __log2f(total);
+    for (int i = 0; i < 2 * pairs; ++i)
+      part.values[i] = factor * (is_fp8<typename Form::cached> ? sums_[i / 4 * 2 + i % 2][i / 2 % 2]
+                                                               : sums_[i / 2][i % 2]);
+    return part;
+  }
+
+  WARPWISE_DEVICE static int column_of_pair(int i) {
+    return Form::own_warp() * Form::warp_columns + i / 2 * 16 +
+           (is_fp8<typename Form::cached> ? lane_id() % 4 * 4 + i % 2 * 2 : lane_id() % 4 * 2 + i % 2 * 8);
   }
 
  private:
@@ -155,7 +155,7 @@ class running_sums {
   }
 
   /// Only the upper rows of each product are heads.
-  vec<float, 4> sums_[2 * Form::slabs] = {};
+  vec<float, 4> sums_[pairs] = {};
   float maximum_ = least_score;
   /// Of the lane's own tokens.
   float total_ = 0;
