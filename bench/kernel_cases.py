@@ -239,27 +239,26 @@ KERNELS = {
         modulate_by_formula, modulate, matches(modulate, absolute=1e-4), inputs=("uneven",), weights=2
     ),
     "smoothed_int8": Kernel(smooth_int8_by_formula, smooth_int8, matches_in_int8(torch.mul), weights=1),
-    "python_deep_norm": Kernel(
-        partial(python_formulas.result_of, python_formulas.deep_norm_kernel),
-        python_formulas.deep_norm,
-        matches(python_formulas.deep_norm, absolute=1e-4),
-        inputs=("uneven", "uneven"),
+    "python_dynamic_tanh": Kernel(
+        partial(python_formulas.result_of, python_formulas.dynamic_tanh_kernel),
+        python_formulas.dynamic_tanh,
+        matches(python_formulas.dynamic_tanh, absolute=1e-5),
         weights=2,
-        passes=2,
     ),
-    "python_squared_relu_norm": Kernel(
-        partial(python_formulas.result_of, python_formulas.squared_relu_norm_kernel),
-        python_formulas.squared_relu_norm,
-        matches(python_formulas.squared_relu_norm),
-        inputs=("uneven", "matrix"),
+    "python_spherical_step": Kernel(
+        partial(python_formulas.result_of, python_formulas.spherical_step_kernel),
+        python_formulas.spherical_step,
+        matches(python_formulas.spherical_step, absolute=1e-6),
+        inputs=("uneven", "uneven"),
         weights=1,
         passes=2,
     ),
-    "python_clamped_swiglu": Kernel(
-        partial(python_formulas.result_of, python_formulas.clamped_swiglu_kernel),
-        python_formulas.clamped_swiglu,
-        matches(python_formulas.clamped_swiglu, absolute=1e-5),
-        inputs=("uneven", "uneven"),
+    "python_gated_head_norm": Kernel(
+        partial(python_formulas.result_of, python_formulas.gated_head_norm_kernel),
+        python_formulas.gated_head_norm,
+        matches(python_formulas.gated_head_norm),
+        inputs=("uneven", "matrix"),
+        weights=1,
         passes=2,
     ),
     "softmax": Kernel(lambda x: ops.softmax(x, 1.0), softmax, matches(softmax)),

@@ -6,51 +6,49 @@ import own_kernels  # noqa: F401
 import torch
 from torch import Tensor
 from torch.nn import functional
-from warpwise.torch import clamp, minimum, relu, row_kernel, rsqrt, sigmoid
+from warpwise.torch import row_kernel, rsqrt, sigmoid, tanh
 
 EPSILON = 1e-6
-RESIDUAL_GAIN = 2.2
-LIMIT, SLOPE = 7.0, 1.702
+STEEPNESS = 0.5
 
 
 @row_kernel
-def deep_norm_kernel(
-    row: Any, out: Tensor, x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor
-) -> None:
-    """DeepNet's layer norm of a weighted sum."""
-    v = row.load(x) + RESIDUAL_GAIN * row.load(residual)
-    v = v - row.mean(v)
-    row.store(out, v * rsqrt(row.mean(v * v) + EPSILON) * row.load(weight) + row.load(bias))
+def dynamic_tanh_kernel(row: Any, out: Tensor, x: Tensor, weight: Tensor, bias: Tensor) -> None:
+    """What "Transformers without Normalization" puts in the place of a norm."""
+    row.store(out, tanh(STEEPNESS * row.load(x)) * row.load(weight) + row.load(bias))
 
 
 @row_kernel
-def squared_relu_norm_kernel(row: Any, out: Tensor, gate: Tensor, up: Tensor, weight: Tensor) -> None:
-    """BitNet's activation, and the norm after it."""
-    positive = relu(row.load(gate))
-    v = positive * positive * row.load(up)
-    row.store(out, v * rsqrt(row.mean(v * v) + EPSILON) * row.load(weight))
+def spherical_step_kernel(row: Any, out: Tensor, x: Tensor, update: Tensor, rates: Tensor) -> None:
+    """The residual connection of nGPT, which keeps each row on the unit sphere."""
+    start, aim = row.load(x), row.load(update)
+    v = start + row.load(rates) * (aim * rsqrt(row.sum(aim * aim) + EPSILON) - start)
+    row.store(out, v * rsqrt(row.sum(v * v) + EPSILON))
 
 
 @row_kernel
-def clamped_swiglu_kernel(row: Any, out: Tensor, gate: Tensor, up: Tensor) -> None:
-    """The activation of gpt-oss."""
-    g = minimum(row.load(gate), LIMIT)
-    row.store(out, g * sigmoid(SLOPE * g) * (clamp(row.load(up), -LIMIT, LIMIT) + 1))
+def gated_head_norm_kernel(row: Any, out: Tensor, x: Tensor, gate: Tensor, weight: Tensor) -> None:
+    """The RMS norm of each head of 128 columns, and the gate after it, as in Kimi's linear attention."""
+    v = row.load(x)
+    normed = v * rsqrt(row.sum(v * v, groups=128) / 128 + EPSILON)
+    row.store(out, normed * row.load(weight) * sigmoid(row.load(gate)))
 
 
-def deep_norm(x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    total = x.float() + RESIDUAL_GAIN * residual.float()
-    return functional.layer_norm(total, weight.shape, weight.float(), bias.float(), EPSILON).to(x.dtype)
+def dynamic_tanh(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return (torch.tanh(STEEPNESS * x.float()) * weight + bias).to(x.dtype)
 
 
-def squared_relu_norm(gate: Tensor, up: Tensor, weight: Tensor) -> Tensor:
-    product = gate.float().relu().square() * up
-    return functional.rms_norm(product, weight.shape, weight.float(), EPSILON).to(gate.dtype)
+def on_sphere(x: Tensor) -> Tensor:
+    return x * torch.rsqrt(x.square().sum(-1, keepdim=True) + EPSILON)
 
 
-def clamped_swiglu(gate: Tensor, up: Tensor) -> Tensor:
-    limited = gate.float().clamp(max=LIMIT)
-    return (limited * torch.sigmoid(SLOPE * limited) * (up.float().clamp(-LIMIT, LIMIT) + 1)).to(gate.dtype)
+def spherical_step(x: Tensor, update: Tensor, rates: Tensor) -> Tensor:
+    return on_sphere(x.float() + rates * (on_sphere(update.float()) - x)).to(x.dtype)
+
+
+def gated_head_norm(x: Tensor, gate: Tensor, weight: Tensor) -> Tensor:
+    normed = functional.rms_norm(x.float().unflatten(-1, (-1, 128)), [128], eps=EPSILON).flatten(-2)
+    return (normed * weight * torch.sigmoid(gate.float())).to(x.dtype)
 
 
 def result_of(kernel: Any, *inputs: Tensor) -> Tensor:

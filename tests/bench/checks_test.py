@@ -117,16 +117,14 @@ WRONG_KERNELS = {
     "silu_mul_fp8": {"is GELU": lambda x: cases.quantize_fp8(cases.gated(functional.gelu)(x))},
     "soft_cap_log_softmax": {"does not cap": lambda x: x.log_softmax(-1)},
     "smoothed_int8": {"truncates": truncated_int8},
-    "python_deep_norm": {
-        "swaps its matrices": lambda x, residual, *rest: formulas.deep_norm(residual, x, *rest)
+    "python_dynamic_tanh": {
+        "swaps its vectors": lambda x, weight, bias: formulas.dynamic_tanh(x, bias, weight)
     },
-    "python_squared_relu_norm": {
-        "swaps its matrices": lambda gate, up, weight: formulas.squared_relu_norm(up, gate, weight)
+    "python_spherical_step": {
+        "swaps its matrices": lambda x, update, rates: formulas.spherical_step(update, x, rates)
     },
-    "python_clamped_swiglu": {
-        "does not clamp": lambda gate, up: (
-            gate.float() * torch.sigmoid(1.702 * gate.float()) * (up.float() + 1)
-        ).to(gate.dtype)
+    "python_gated_head_norm": {
+        "takes the norm of the whole row": lambda x, gate, weight: cases.rms_norm(x, weight) * gate.sigmoid()
     },
     "softmax": {"leaves columns out of the sum": softmax_of_most},
     "topk_softmax": {
