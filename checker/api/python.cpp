@@ -1,7 +1,7 @@
 // What the hooks in checker/python call. It is no part of the released interface.
 #include "analysis/analyser.hpp"
 #include "api/entry.hpp"
-#include "device/transfers.hpp"
+#include "device/unwritten_marks.hpp"
 #include "host/python_lines.hpp"
 #include "report/suppressions.hpp"
 #include "report/text.hpp"
@@ -24,38 +24,39 @@ void refuse(const char* message) {
   run_aside([&](process& p) { p.engine.refuse(message); });
 }
 
-/// For the host when it stands in for a kernel. Returns the runtime's code.
-int copy_in_stream(void* to, const void* from, std::size_t width, const std::size_t* pitches,
-                   const std::size_t* counts, std::size_t loops, CUstream on) {
+/// Where a tensor's elements are, as `Layout` in checker/python has it.
+struct tensor_layout {
+  std::size_t width;
+  std::size_t loops;
+  const std::size_t* pitches;
+  const std::size_t* counts;
+
+  device::pitched from(const void* start) const { return {start, {pitches, pitches + loops}}; }
+  device::box size() const { return {width, {counts, counts + loops}}; }
+};
+
+/// For the host when it stands in for a kernel. `marks` may say which of the host's bytes are to be unwritten. Returns the runtime's code.
+int copy_in_stream(void* to, std::byte* from, const tensor_layout* layout, const std::uint8_t* marks,
+                   CUstream on) {
   return run_call("cudaMemcpyAsync", [&](process& p) {
-    device::copy(p, *p.stream_of(on), "a PyTorch operator", {to, {pitches, pitches + loops}},
-                 {from, {pitches, pitches + loops}}, {width, {counts, counts + loops}},
+    device::pitched source = layout->from(from);
+    source.has_unwritten = marks != nullptr;
+    if (marks != nullptr) device::plant_unwritten(layout->from(to), layout->size(), from, marks);
+    device::copy(p, *p.stream_of(on), "a PyTorch operator", layout->from(to), source, layout->size(),
                  device::host_waits::unobserved);
   });
+}
+
+int find_unwritten(const void* start, const tensor_layout* layout, std::uint8_t* marks) {
+  bool has_any = false;
+  run_aside(
+      [&](process& p) { has_any = device::find_unwritten(p, layout->from(start), layout->size(), marks); });
+  return has_any ? 1 : 0;
 }
 
 void read_lines_by(int signal, int descriptor, const char* const* installed, std::size_t count) {
   host::start_reading_python(signal, descriptor, {installed, installed + count});
 }
-
-/// PyTorch's `Allocator::allocate`, as the compiler passes its result and `this`.
-using tensor_allocation = void*(void* result, void* allocator, std::size_t bytes);
-tensor_allocation* allocate_tensor = nullptr;
-constinit thread_local std::size_t bytes_of_new_tensor = 0;
-
-/// Takes its place, to leave a gap after each tensor. It must not be Python, since PyTorch's exceptions pass through it.
-void* allocate_tensor_with_gap(void* result, void* allocator, std::size_t bytes) {
-  bytes_of_new_tensor = bytes;
-  return allocate_tensor(result, allocator, bytes + (bytes != 0 ? machine::pool_gap_bytes : 0));
-}
-
-tensor_allocation* add_gaps_to(tensor_allocation* original) {
-  allocate_tensor = original;
-  return allocate_tensor_with_gap;
-}
-
-/// Of the allocation that the calling thread is in, or 0 if it has not come through the above.
-std::size_t take_bytes_of_new_tensor() { return std::exchange(bytes_of_new_tensor, 0); }
 
 /// Returns the folder that the test's child processes must be told of.
 const char* begin_test() {
@@ -98,10 +99,9 @@ EXPORT("warpwise_remember_ptx", remember_ptx)
 EXPORT("warpwise_note_unchecked", note_unchecked)
 EXPORT("warpwise_refuse", refuse)
 EXPORT("warpwise_copy_in_stream", copy_in_stream)
+EXPORT("warpwise_find_unwritten", find_unwritten)
 EXPORT("warpwise_read_lines_by", read_lines_by)
 EXPORT("warpwise_stop_reading_lines", host::stop_reading_python)
-EXPORT("warpwise_add_gaps_to", add_gaps_to)
-EXPORT("warpwise_take_bytes_of_new_tensor", take_bytes_of_new_tensor)
 EXPORT("warpwise_begin_test", begin_test)
 EXPORT("warpwise_end_test", end_test)
 

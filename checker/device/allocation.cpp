@@ -1,5 +1,7 @@
 #include "device/allocation.hpp"
 
+#include "device/pool_allocators.hpp"
+
 namespace checker::device {
 namespace {
 
@@ -134,6 +136,7 @@ void renew_memory(platform& p, graph_instance& instance) {
     if (auto* kernel = std::get_if<kernel_call>(&each.work.what))
       kernel->shape.pieces.time = p.engine.context.pieces.now();
     const auto* call = std::get_if<memory_call>(&each.work.what);
+    if (call != nullptr) hold_replay_to_pieces(p, *call);
     if (call != nullptr && call->ranges.size() == 1 &&
         call->ranges[0].lifetime != analysis::lifetime_event::none)
       steps.push_back(call->ranges[0]);

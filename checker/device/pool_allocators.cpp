@@ -70,7 +70,8 @@ void hold_to_pieces(platform& p, memory_call& call) {
     machine::allocation* pool = p.memory.find(each.address);
     if (pool == nullptr || !pool->is_pool()) continue;
     const machine::piece_ptr piece = pieces.find(each.address, present);
-    if (piece) used.try_emplace(piece, pool->shared_from_this());
+    if (piece && used.try_emplace(piece, pool->shared_from_this()).second)
+      call.pieces.emplace_back(piece, each);
     if ((!piece || !piece->holds(each.address, each.bytes)) && !std::exchange(has_strayed, true))
       report_stray(p, call.name, pieces.explain(each.address, each.bytes, each.writes, present));
   }
@@ -79,6 +80,13 @@ void hold_to_pieces(platform& p, memory_call& call) {
     for (const auto& [piece, pool] : used) pieces.prepare(*piece, *pool);
     run();
   };
+}
+
+void hold_replay_to_pieces(platform& p, const memory_call& call) {
+  for (const auto& [piece, range] : call.pieces) {
+    if (piece->freed_at != machine::pool_piece::never)
+      report_stray(p, call.name, {range.address, range.bytes, range.writes, piece.get(), true});
+  }
 }
 
 }  // namespace checker::device

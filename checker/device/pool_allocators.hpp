@@ -18,4 +18,7 @@ machine::pool_view view_for(platform& p, const stream& on, const machine::progra
 /// the pieces that it uses.
 void hold_to_pieces(platform& p, memory_call& call);
 
+/// For the same call in a graph that is about to be replayed. Reports it if one of its pieces has been freed.
+void hold_replay_to_pieces(platform& p, const memory_call& call);
+
 }  // namespace checker::device

@@ -104,6 +104,7 @@ class stream_set {
                              error cause = error::capture_unsupported);
   /// True of a legacy stream while one that it would wait for is capturing.
   bool would_join_capture(const stream& s) const;
+  bool is_any_capturing() const { return !capturing_.empty(); }
   void forbid_any_capture(const context& owner) const;
   /// For calls such as an allocation, which a capture would silently leave out. The modes decide which captures mind.
   void forbid_strict_capture(capture_mode of_thread) const;

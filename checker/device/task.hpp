@@ -28,6 +28,8 @@ struct memory_call {
   std::string name = {};
   std::vector<analysis::host_range> ranges = {};
   host::call_stack called_from = {};
+  /// The pools' pieces that it uses, each with the first of its ranges there.
+  std::vector<std::pair<machine::piece_ptr, analysis::host_range>> pieces = {};
 };
 
 struct host_call {

@@ -17,7 +17,10 @@ bool is_empty(const box& size) { return size.width == 0 || std::ranges::count(si
 class runs {
  public:
   runs(platform& p, const pitched& where, box size)
-      : address_(std::bit_cast<u64>(where.start)), pitches_(where.pitches), size_(std::move(size)) {
+      : address_(std::bit_cast<u64>(where.start)),
+        pitches_(where.pitches),
+        size_(std::move(size)),
+        has_unwritten_(where.has_unwritten) {
     require(where.start != nullptr);
     u64 span = size_.width;
     for (std::size_t loop = 0; loop < pitches_.size(); ++loop) {
@@ -70,9 +73,11 @@ class runs {
 
   /// After run i has been written, from `source` if that is not null.
   void tell(analysis::analyser* checks, u64 i, const runs* source) const {
-    if (checks != nullptr && is_on_device())
-      checks->unwritten().on_transfer(start_of(i), {run(i), width()},
-                                      source != nullptr ? source->start_of(i) : 0);
+    if (checks == nullptr || !is_on_device()) return;
+    if (source != nullptr && source->has_unwritten_)
+      return checks->unwritten().forget_written(start_of(i), width());
+    checks->unwritten().on_transfer(start_of(i), {run(i), width()},
+                                    source != nullptr ? source->start_of(i) : 0);
   }
 
   /// From now on reads a copy of what the host's memory holds now.
@@ -85,16 +90,12 @@ class runs {
   }
 
  private:
-  u64 start_of(u64 i) const {
-    u64 start = address_;
-    for (std::size_t loop = 0; loop < pitches_.size(); i /= size_.counts[loop++])
-      start += i % size_.counts[loop] * pitches_[loop];
-    return start;
-  }
+  u64 start_of(u64 i) const { return address_ + offset_of_run(i, pitches_, size_); }
 
   u64 address_;
   std::vector<std::size_t> pitches_;
   box size_;
+  bool has_unwritten_;
   u64 count_ = 1;
   std::shared_ptr<machine::allocation> owner_;
   std::shared_ptr<std::vector<std::byte>> staged_;
@@ -136,6 +137,13 @@ void watch_target(platform& p, const runs& to, const operation_ptr& copy) {
 }
 
 }  // namespace
+
+u64 offset_of_run(u64 i, const std::vector<std::size_t>& pitches, const box& size) {
+  u64 offset = 0;
+  for (std::size_t loop = 0; loop < pitches.size(); i /= size.counts[loop++])
+    offset += i % size.counts[loop] * pitches[loop];
+  return offset;
+}
 
 void copy(platform& p, stream& on, std::string name, const pitched& destination, const pitched& source,
           const box& size, host_waits waits) {

@@ -20,7 +20,12 @@ struct pitched {
   std::vector<std::size_t> pitches = {};
   /// The caller has said that it is no ordinary host memory.
   bool is_for_device = false;
+  /// Those of the host's words that look like unwritten memory stand for it.
+  bool has_unwritten = false;
 };
+
+/// Where run i of the box starts.
+std::uint64_t offset_of_run(std::uint64_t i, const std::vector<std::size_t>& pitches, const box& size);
 
 enum class host_waits {
   where_it_must,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -10,44 +11,54 @@ from typing import Any
 from .runtime import library
 
 ALLOCATOR_SYMBOL = "_ZN3c104cuda20CUDACachingAllocator9allocatorE"
-# In the allocator's table of virtual functions, `allocate` follows the two forms of the destructor.
+HOST_ALLOCATOR_SYMBOL = "_ZN2at16getHostAllocatorEN3c1010DeviceTypeE"
+CUDA_DEVICE_TYPE = 1
+# In an allocator's table of virtual functions, `allocate` follows the two forms of the destructor.
 ALLOCATE_SLOT = 2
 # A table has this many entries before the first function, and fewer than this many in all.
 TABLE_HEADER, TABLE_LENGTH = 2, 160
 TRACE_SYMBOL = "_ZN3c104impl8GPUTrace13gpuTraceStateE"
 
-# The allocator points into these for good.
+# The allocators point into these for good.
 _tables: list[Any] = []
 
 
-def leave_gaps_between_tensors(torch: ModuleType) -> None:
-    """Gives the allocator a copy of its table of virtual functions, with the simulator's `allocate` in it."""
-    c10 = ctypes.CDLL(str(Path(torch.__path__[0], "lib", "libc10_cuda.so")))
-    allocator = ctypes.POINTER(ctypes.c_size_t).from_address(
-        ctypes.cast(c10[ALLOCATOR_SYMBOL], ctypes.c_void_p).value or 0
-    )
+def part_of(torch: ModuleType, name: str) -> ctypes.CDLL:
+    return ctypes.CDLL(str(Path(torch.__path__[0], "lib", name)))
+
+
+def replace_allocate(allocator_address: int, replacement_for: Callable[[int], int]) -> None:
+    """Gives an allocator a copy of its table of virtual functions, with the simulator's `allocate` in it."""
+    allocator = ctypes.cast(allocator_address, ctypes.POINTER(ctypes.c_size_t))
     header_bytes = TABLE_HEADER * ctypes.sizeof(ctypes.c_size_t)
     table_type = ctypes.c_size_t * TABLE_LENGTH
     table = table_type.from_buffer_copy(table_type.from_address(allocator[0] - header_bytes))
-    table[TABLE_HEADER + ALLOCATE_SLOT] = library.warpwise_add_gaps_to(table[TABLE_HEADER + ALLOCATE_SLOT])
+    table[TABLE_HEADER + ALLOCATE_SLOT] = replacement_for(table[TABLE_HEADER + ALLOCATE_SLOT])
     _tables.append(table)
     allocator[0] = ctypes.addressof(table) + header_bytes
 
 
 def keep_errors_across_trace(torch: ModuleType) -> None:
     """See api/pytorch_trace.cpp, whose `python_calls` has these functions in this order."""
-    c10 = ctypes.CDLL(str(Path(torch.__path__[0], "lib", "libc10.so")))
     names = ("Py_IsInitialized", "PyGILState_Ensure", "PyGILState_Release", "PyErr_Fetch", "PyErr_Restore")
     calls = (ctypes.c_void_p * len(names))(
         *(ctypes.cast(ctypes.pythonapi[each], ctypes.c_void_p) for each in names)
     )
-    library.warpwise_keep_errors_across_trace(c10[TRACE_SYMBOL], calls)
+    library.warpwise_keep_errors_across_trace(part_of(torch, "libc10.so")[TRACE_SYMBOL], calls)
 
 
 def watch_pytorch(torch: ModuleType) -> None:
-    # With the other backends, each tensor is its own allocation, made by CUDA or by the program.
-    if not library.warpwise_pool_gap_bytes() or torch.cuda.get_allocator_backend() != "native":
+    if not library.warpwise_pool_gap_bytes():
         return
+    host_allocator_of = part_of(torch, "libtorch_cpu.so")[HOST_ALLOCATOR_SYMBOL]
+    host_allocator_of.restype = ctypes.c_size_t
+    replace_allocate(host_allocator_of(CUDA_DEVICE_TYPE), library.warpwise_watch_pinned)
+    # With the other backends, each tensor is its own allocation, made by CUDA or by the program.
+    if torch.cuda.get_allocator_backend() == "native":
+        watch_caching_allocator(torch)
+
+
+def watch_caching_allocator(torch: ModuleType) -> None:
     from torch.cuda import _gpu_trace
 
     current_stream, current_device = torch._C._cuda_getCurrentRawStream, torch._C._cuda_getDevice
@@ -63,7 +74,10 @@ def watch_pytorch(torch: ModuleType) -> None:
             size, name = requested_at(address), b"a buffer"
         library.warpwise_pool_allocated(address, size, current_stream(current_device()), name, False)
 
-    leave_gaps_between_tensors(torch)
+    allocator = ctypes.cast(
+        part_of(torch, "libc10_cuda.so")[ALLOCATOR_SYMBOL], ctypes.POINTER(ctypes.c_size_t)
+    )
+    replace_allocate(allocator[0], library.warpwise_add_gaps_to)
     _gpu_trace.register_callback_for_memory_allocation(note_allocation)
     _gpu_trace.register_callback_for_memory_deallocation(library.warpwise_pool_freed)
     torch._C._activate_gpu_trace()

@@ -18,7 +18,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
-from . import pools, tensors
+from . import pools, tensors, unwritten
 from .runtime import expect_success, library, refuse, relying_on
 
 CPU = torch.device("cpu")
@@ -28,6 +28,16 @@ KERNEL_FREE = {
     "_efficientzerotensor", "_fused_sdp_choice", "_local_scalar_dense", "_pin_memory", "_resize_output_",
     "empty", "empty_strided", "is_pinned", "is_set_to", "record_stream", "resize_", "set_",
 }  # fmt: skip
+
+# They are often given a fresh tensor as their first argument, and never read it.
+OVERWRITING = (
+    "aten::copy_",
+    "aten::fill_",
+    "aten::normal_",
+    "aten::random_",
+    "aten::uniform_",
+    "aten::zero_",
+)
 
 # They have no CUDA version of their own, but choose kernels by the device.
 CHOOSING_BY_DEVICE = ("aten::convolution", "aten::convolution_backward")
@@ -47,14 +57,11 @@ def note_unchecked(name: str) -> None:
     library.warpwise_note_unchecked(name.encode())
 
 
-@contextlib.contextmanager
-def randomness_of(generator: torch.Generator) -> Iterator[None]:
-    """Makes the CPU's draws follow a device's generator. They repeat with its seed, but are not a GPU's."""
+def next_seed_of(generator: torch.Generator) -> int:
+    """The CPU's draws follow a device's generator. They repeat with its seed, but are not a GPU's."""
     offset = generator.get_offset()
     generator.set_offset(offset + 4)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(hash((generator.initial_seed(), offset)))
-        yield
+    return hash((generator.initial_seed(), offset))
 
 
 def device_among(values: list[Any]) -> torch.device:
@@ -84,6 +91,25 @@ def written_by(operator: Any, given: dict[str, Any]) -> list[Any]:
     return list(tree_leaves([given.get(each) for each in names]))
 
 
+def read_by(operator: Any, given: dict[str, Any]) -> list[Any]:
+    arguments = operator._schema.arguments[operator._schema.name in OVERWRITING :]
+    return list(tree_leaves([given.get(each.name) for each in arguments if not each.is_out]))
+
+
+def call_with_twins(
+    operator: Any, args: Any, kwargs: Any, twins: dict[int, torch.Tensor], seed: int | None
+) -> Any:
+    def to_host(value: Any) -> Any:
+        if isinstance(value, torch.Generator):
+            return None
+        return CPU if isinstance(value, torch.device) else twins.get(id(value), value)
+
+    with contextlib.nullcontext() if seed is None else torch.random.fork_rng(devices=[]):
+        if seed is not None:
+            torch.default_generator.manual_seed(seed)
+        return operator(*tree_map(to_host, args), **tree_map(to_host, kwargs))
+
+
 def compute_on_cpu(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
     name = operator._schema.name
     if torch.cuda.is_current_stream_capturing():
@@ -96,21 +122,22 @@ def compute_on_cpu(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
     device = device_among(values)
     on_device = {id(each): each for each in values if isinstance(each, torch.Tensor) and each.is_cuda}
     twins = {key: tensors.moved(each, CPU) for key, each in on_device.items()}
-
-    def to_host(value: Any) -> Any:
-        if isinstance(value, torch.Generator):
-            return None
-        return CPU if isinstance(value, torch.device) else twins.get(id(value), value)
-
-    randomness: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+    seed = None
     if torch.Tag.nondeterministic_seeded in operator.tags:
         usual = torch.cuda.default_generators[device.index]
-        randomness = randomness_of(
-            next((each for each in values if isinstance(each, torch.Generator)), usual)
-        )
+        seed = next_seed_of(next((each for each in values if isinstance(each, torch.Generator)), usual))
+    call = functools.partial(call_with_twins, overload_for(operator, given), args, kwargs, seed=seed)
+
+    marks = {
+        id(each): tensors.unwritten_bytes(each) for each in read_by(operator, given) if id(each) in twins
+    }
+    trial_twins, trial = {}, None
+    if any(each is not None for each in marks.values()):
+        with contextlib.suppress(RuntimeError, IndexError):
+            others = {key: unwritten.with_other_garbage(each, marks.get(key)) for key, each in twins.items()}
+            trial_twins, trial = others, call(others)
     try:
-        with randomness:
-            result = overload_for(operator, given)(*tree_map(to_host, args), **tree_map(to_host, kwargs))
+        result = call(twins)
     except NotImplementedError as error:
         cause = str(error).partition(". ")[0]
         raise refuse(
@@ -122,12 +149,15 @@ def compute_on_cpu(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
         twin = twins.get(id(each), each)
         originals[id(twin)] = each
         if twin is not each:
-            tensors.write_back(each, twin)
+            tensors.write_back(each, twin, unwritten.garbage_in(twin, trial_twins.get(id(each))))
+    trials = dict(zip(map(id, tree_leaves(result)), tree_leaves(trial), strict=False))
 
     def to_device(value: Any) -> Any:
         if not isinstance(value, torch.Tensor):
             return value
-        return originals[id(value)] if id(value) in originals else tensors.moved(value, device)
+        if id(value) in originals:
+            return originals[id(value)]
+        return tensors.moved(value, device, unwritten.garbage_in(value, trials.get(id(value))))
 
     return tree_map(to_device, result)
 

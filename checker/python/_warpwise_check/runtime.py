@@ -8,13 +8,14 @@ from collections.abc import Iterator
 library = ctypes.CDLL("libcuda.so.1")
 
 _address, _size = ctypes.c_void_p, ctypes.c_size_t
-library.warpwise_copy_in_stream.argtypes = [_address, _address, _size, _address, _address, _size, _address]
+library.warpwise_copy_in_stream.argtypes = [_address, _address, _address, _address, _address]
+library.warpwise_find_unwritten.argtypes = [_address, _address, _address]
 library.cudaMemsetAsync.argtypes = [_address, ctypes.c_int, _size, _address]
 library.warpwise_pool_allocated.argtypes = [_address, _size, _address, ctypes.c_char_p, ctypes.c_int]
 library.warpwise_pool_freed.argtypes = [_address]
 library.warpwise_pool_gap_bytes.restype = _size
-library.warpwise_add_gaps_to.argtypes = [_address]
-library.warpwise_add_gaps_to.restype = _address
+library.warpwise_add_gaps_to.argtypes = library.warpwise_watch_pinned.argtypes = [_address]
+library.warpwise_add_gaps_to.restype = library.warpwise_watch_pinned.restype = _address
 library.warpwise_take_bytes_of_new_tensor.restype = _size
 library.warpwise_read_lines_by.argtypes = [ctypes.c_int, ctypes.c_int, _address, _size]
 library.cudaGetErrorString.restype = ctypes.c_char_p

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 import unittest
 from pathlib import Path
 from xml.etree import ElementTree
@@ -15,6 +16,9 @@ from toolkit import output_of
 PYTHON = Path(sys.argv[2]).absolute()
 # For ninja.
 os.environ["PATH"] = f"{PYTHON.parent}:{os.environ['PATH']}"
+# The tests share what they build of our operators.
+CACHE = tempfile.TemporaryDirectory()
+os.environ["WARPWISE_CACHE_DIR"] = CACHE.name
 
 
 class PyTorch(Route):
@@ -71,7 +75,7 @@ class PyTorch(Route):
         for case in ElementTree.parse(self.folder / "tests.xml").iter("testcase"):
             name = case.get("name")
             shown = "".join(each.text for each in case if each.tag in ("failure", "error"))
-            kind, _, mark = name.partition("_finds_")[2].partition("__")
+            kind, _, mark = name.partition("[")[0].partition("_finds_")[2].partition("__")
             with self.subTest(name):
                 expected = "torch.profiler cannot" if "refused" in name else kind.replace("_", "-") or "^$"
                 self.assertRegex(shown, expected)
@@ -115,29 +119,28 @@ class PyTorch(Route):
 
     def test_wrong_arguments_launch_nothing(self):
         script = HERE.parents[1] / "pytorch/arguments_test.py"
-        result = self.check("--allow-unchecked", "env", f"WARPWISE_CACHE_DIR={self.folder}", PYTHON, script)
+        result = self.check("--allow-unchecked", PYTHON, script)
         self.expect(result, 0, r"(?s)Ran \d+ tests.*OK.*no kernel ran")
 
     def test_formulas_in_python(self):
         command = [PYTHON, HERE.parents[1] / "pytorch/formulas_test.py", "Mistakes", "GatedNorm"]
-        result = self.check("env", f"WARPWISE_CACHE_DIR={self.folder}", *command)
+        result = self.check(*command)
         self.expect(result, 0, r"(?s)Ran \d+ tests.*OK.*no findings")
 
     def test_a_decode_step_of_tiny_models(self):
         tests = HERE.parents[1] / "pytorch"
-        python = ["env", f"WARPWISE_CACHE_DIR={self.folder}", PYTHON]
         self.expect(
-            self.check(*python, tests / "generate_test.py", "Tiny"), 0, r"(?s)Ran \d+ tests.*OK.*no findings"
+            self.check(PYTHON, tests / "generate_test.py", "Tiny"), 0, r"(?s)Ran \d+ tests.*OK.*no findings"
         )
         self.expect(
-            self.check(*python, tests / "decode_test.py", "Bf16"), 0, r"(?s)Ran \d+ tests.*OK.*no findings"
+            self.check(PYTHON, tests / "decode_test.py", "Bf16"), 0, r"(?s)Ran \d+ tests.*OK.*no findings"
         )
-        racy = self.check(*python, tests / "generate_test.py", "WithoutAWait")
+        racy = self.check(PYTHON, tests / "generate_test.py", "WithoutAWait")
         self.expect(racy, 66, r"(?s)data-race.*rotate_and_append_heads")
 
     def test_how_our_operators_behave_towards_autograd(self):
         script = HERE.parents[1] / "pytorch/behaviour_test.py"
-        result = self.check("env", f"WARPWISE_CACHE_DIR={self.folder}", PYTHON, script)
+        result = self.check(PYTHON, script)
         self.expect(result, 0, r"(?s)Ran \d+ tests.*OK.*no findings")
 
 

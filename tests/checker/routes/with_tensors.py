@@ -71,6 +71,99 @@ def test_finds_unwritten_global__in_reused_memory():
     double[(1,)](target, source, 128)
 
 
+def with_unwritten_tail(dtype=torch.float32):
+    values = torch.empty(128, dtype=dtype, device="cuda")
+    values[:100] = 1
+    return values
+
+
+def in_place(values):
+    values[::2].add_(1)
+    return values
+
+
+OPERATORS = {
+    "arithmetic": lambda x: x * 2 + 1,
+    "conversion": lambda x: x.half().float(),
+    "bounded": torch.relu,
+    "joined": lambda x: torch.cat([x[64:], x[:64]]),
+    "transposed": lambda x: x.view(8, 16).t().contiguous(),
+    "in_place": in_place,
+    "product": lambda x: x.view(16, 8) @ x.new_ones(8, 8),
+    "random": lambda x: torch.nn.functional.dropout(x, 0.1),
+}
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_finds_unwritten_global(name, dtype):
+    source = OPERATORS[name](with_unwritten_tail(dtype))
+    double[(1,)](torch.empty_like(source), source, 128)
+
+
+def test_finds_unwritten_global__after_a_sum_of_counts():
+    offsets = with_unwritten_tail(torch.int32).cumsum(0).float()  # after_a_sum_of_counts
+    double[(1,)](torch.empty_like(offsets), offsets, 128)
+
+
+def test_clean_operators_on_unwritten_padding():
+    values, target = with_unwritten_tail(), torch.empty(128, device="cuda")
+    double[(1,)](target, values * 3, 64)
+    assert target[:64].sum() == 384
+    double[(1,)](target, torch.where(torch.arange(128, device="cuda") < 100, values.exp().log(), 0), 128)
+    assert target.sum() == 200
+    order = values.argsort()
+    double[(1,)](target, order.float(), 128)
+    assert values[order][order < 100].sum() == 100
+
+
+def test_clean_operator_on_what_only_looks_unwritten():
+    looks_unwritten = torch.full(
+        [128], torch.empty(1, dtype=torch.int32, device="cuda").item(), dtype=torch.int32
+    )
+    source = looks_unwritten.cuda() + 1
+    double[(1,)](source, source.clone(), 128)
+    assert torch.equal(source.cpu(), 2 * (looks_unwritten + 1))
+
+
+def test_finds_out_of_bounds__past_a_pinned_tensor():
+    pinned = torch.zeros(100).pin_memory()  # past_a_pinned_tensor
+    fill[(1,)](pinned, 0, 128)
+    torch.cuda.synchronize()
+
+
+def test_finds_use_after_free__of_a_pinned_tensor():
+    dangling = Pointer(torch.zeros(128, pin_memory=True))  # of_a_pinned_tensor
+    fill[(1,)](dangling, 0, 128)
+
+
+def test_clean_pinned_tensors():
+    pinned = torch.zeros(128, pin_memory=True)
+    fill[(1,)](pinned, 0, 128)
+    on_device = torch.ones(128).pin_memory().cuda(non_blocking=True)
+    torch.cuda.synchronize()
+    assert on_device.sum() == pinned.sum() == 128
+
+
+def capture_copy(source):
+    graph, target = torch.cuda.CUDAGraph(), torch.zeros(128, device="cuda")
+    with torch.cuda.graph(graph):
+        target.copy_(source, non_blocking=True)
+    return graph, target
+
+
+def test_finds_use_after_free__by_a_graphs_copy():
+    graph, _ = capture_copy(torch.ones(128, pin_memory=True))  # by_a_graphs_copy
+    graph.replay()
+
+
+def test_clean_copy_in_a_graph():
+    source = torch.ones(128, pin_memory=True)
+    graph, target = capture_copy(source)
+    graph.replay()
+    assert target.sum() == 128
+
+
 def use_on_another_stream(records):
     other, target = torch.cuda.Stream(), torch.empty(128, device="cuda")
     source = torch.ones(128, device="cuda")  # without_record_stream
