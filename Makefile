@@ -13,6 +13,8 @@ SIMULATE ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo OFF || ec
 simulating := $(filter ON,$(SIMULATE))
 # Joined tests take less time in all, but keep fewer cores busy, and an edit to one rebuilds its neighbours.
 JOIN_TESTS ?= $(shell test $(JOBS) -le 4 && echo ON || echo OFF)
+# With OFF, the tests are simulated and assembled only for sm_90.
+EVERY_GPU ?= OFF
 python_environment := PYTHONPATH=tests/support PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache
 python_test := $(python_environment) python3
 
@@ -36,7 +38,7 @@ demo: $(if $(simulating),checker)
 
 test:
 	@scripts/setup programs tests $(if $(simulating),checker fuzzers)
-	cmake --preset test -DWARPWISE_SIMULATE=$(SIMULATE) -DWARPWISE_JOIN_TESTS=$(JOIN_TESTS)
+	cmake --preset test -DWARPWISE_SIMULATE=$(SIMULATE) -DWARPWISE_JOIN_TESTS=$(JOIN_TESTS) -DWARPWISE_TEST_EVERY_GPU=$(EVERY_GPU)
 	cmake --build --preset test
 	ctest --preset test
 

@@ -135,8 +135,5 @@ set_target_properties(checker_analysis checker_device checker_host checker_machi
 foreach(part IN ITEMS checker_report warpwise-check warpwise-runtime)
   target_compile_options(${part} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
-# These use the same private names.
-file(GLOB instruction_sources machine/instructions/*.cpp)
-set_property(SOURCE ${instruction_sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 add_executable(warpwise::check ALIAS warpwise-check)
 set_property(TARGET warpwise-check PROPERTY EXPORT_NAME check)

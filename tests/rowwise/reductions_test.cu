@@ -15,7 +15,7 @@ enum result {
   plain_sum,
   mean_square,
   log_sum_exp,
-  norm,
+  two_norm,
   top_value,
   its_column,
   least_column,
@@ -74,11 +74,11 @@ doubles exact_summary(doubles row, bool has_groups) {
   }
   for (const double each : row) {
     all[plain_sum] += each;
-    all[norm] += each * each;
+    all[two_norm] += each * each;
     all[log_sum_exp] += std::exp(each);
   }
-  all[mean_square] = all[norm] / static_cast<double>(row.size());
-  all[norm] = std::sqrt(all[norm]);
+  all[mean_square] = all[two_norm] / static_cast<double>(row.size());
+  all[two_norm] = std::sqrt(all[two_norm]);
   all[log_sum_exp] = std::log(all[log_sum_exp]);
   const auto top = std::max_element(row.begin(), row.end());
   all[top_value] = *top;

@@ -1,5 +1,13 @@
 # The functions that add this project's own tests.
 
+# Leaves only sm_90 in a list of architectures, unless every GPU is tested. Most of the tests' time goes into compiling for each.
+function(keep_tested_architectures list_name)
+  if(WARPWISE_SIMULATE AND NOT WARPWISE_TEST_EVERY_GPU AND "${${list_name}}" MATCHES "90")
+    list(FILTER ${list_name} INCLUDE REGEX "^90")
+    set(${list_name} ${${list_name}} PARENT_SCOPE)
+  endif()
+endfunction()
+
 # add_device_test(<name> <program> [ARCHITECTURES <arch>...] [OPTIONS <of warpwise-check>...] [ARGUMENTS <word>...])
 # Runs a program in the simulator, once for each architecture, or else on the GPU.
 function(add_device_test name program)
@@ -8,6 +16,7 @@ function(add_device_test name program)
     add_test(NAME ${name} COMMAND ${program} ${arg_ARGUMENTS})
     return()
   endif()
+  keep_tested_architectures(arg_ARCHITECTURES)
   foreach(arch IN LISTS arg_ARCHITECTURES)
     string(REGEX REPLACE "[af]$" "" arch ${arch})
     add_test(NAME ${name}/sm_${arch}
@@ -18,6 +27,7 @@ endfunction()
 
 # The program carries only PTX: ptxas is tested in codegen/.
 function(add_kernel_test_program program source architectures)
+  keep_tested_architectures(architectures)
   list(TRANSFORM architectures APPEND -virtual)
   warpwise_add_program(${program} SOURCES ${source} ARCHITECTURES ${architectures})
   target_link_libraries(${program} PRIVATE kernel_test_main)
@@ -69,4 +79,7 @@ function(add_script_test name script)
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
     "NVCC=${CMAKE_CUDA_COMPILER};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/support;PYTHONDONTWRITEBYTECODE=1")
+  if(NOT WARPWISE_TEST_EVERY_GPU)
+    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT WARPWISE_ONLY_TARGET=90)
+  endif()
 endfunction()

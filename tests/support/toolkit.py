@@ -32,7 +32,9 @@ def output_of(*command: str | Path, folder: Path | None = None) -> str:
 
 
 def targets() -> list[int]:
-    """The targets that the library supports and this nvcc knows."""
+    """The targets that the library supports and this nvcc knows, unless the build has chosen one."""
+    if only := os.environ.get("WARPWISE_ONLY_TARGET"):
+        return [int(only)]
     known = output_of(NVCC, "--list-gpu-code").split()
     return [sm for sm in (75, 80, 90, 100, 120) if f"sm_{sm}" in known]
 

@@ -145,14 +145,14 @@ action create_policy(decoder& d) {
   return lanewise<>(d.output(0), {}, [] { return 0; });
 }
 
-constexpr family families[] = {{"ld", load},
-                               {"ldu", load},
-                               {"st", store},
-                               {"prefetch", cache_hint},
-                               {"prefetchu", cache_hint},
-                               {"applypriority", cache_hint},
-                               {"discard", cache_hint},
-                               {"createpolicy", create_policy}};
+constexpr family access_table[] = {{"ld", load},
+                                   {"ldu", load},
+                                   {"st", store},
+                                   {"prefetch", cache_hint},
+                                   {"prefetchu", cache_hint},
+                                   {"applypriority", cache_hint},
+                                   {"discard", cache_hint},
+                                   {"createpolicy", create_policy}};
 
 }  // namespace
 
@@ -181,6 +181,6 @@ void fence_host(ordering how) {
         : std::atomic_thread_fence(std::memory_order_acq_rel);
 }
 
-family_list access_families() { return families; }
+family_list access_families() { return access_table; }
 
 }  // namespace checker::machine

@@ -178,7 +178,7 @@ action on_queue(sync_kind kind, bool bulk, u64 kept = 0) {
   };
 }
 
-action any_form(decoder& d) {
+action any_copy(decoder& d) {
   d.require(d.take("async"));
   const bool bulk = d.take("bulk");
   if (bulk && d.take("tensor")) return tensor_copy(d);
@@ -228,7 +228,7 @@ action from_registers(decoder& d, bool reduces) {
   };
 }
 
-constexpr family families[] = {{"cp", any_form}};
+constexpr family copy_table[] = {{"cp", any_copy}};
 
 }  // namespace
 
@@ -269,6 +269,6 @@ reduction_for take_tensor_reduction(decoder& d) {
 action store_async(decoder& d) { return from_registers(d, false); }
 action reduce_async(decoder& d) { return from_registers(d, true); }
 
-family_list copy_families() { return families; }
+family_list copy_families() { return copy_table; }
 
 }  // namespace checker::machine

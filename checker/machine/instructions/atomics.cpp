@@ -86,10 +86,10 @@ action atomic(decoder& d) {
   };
 }
 
-constexpr family families[] = {{"atom", atomic<true>}, {"red", atomic<false>}};
+constexpr family atomic_table[] = {{"atom", atomic<true>}, {"red", atomic<false>}};
 
 }  // namespace
 
-family_list atomic_families() { return families; }
+family_list atomic_families() { return atomic_table; }
 
 }  // namespace checker::machine

@@ -165,7 +165,7 @@ action permute_bytes(decoder& d) {
   });
 }
 
-constexpr family families[] = {
+constexpr family bitwise_table[] = {
     {"and", logic<std::bit_and<>>},
     {"or", logic<std::bit_or<>>},
     {"xor", logic<std::bit_xor<>>},
@@ -189,6 +189,6 @@ constexpr family families[] = {
 
 }  // namespace
 
-family_list bitwise_families() { return families; }
+family_list bitwise_families() { return bitwise_table; }
 
 }  // namespace checker::machine

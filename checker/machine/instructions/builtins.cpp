@@ -125,7 +125,7 @@ u64 allocate(const caller& from) {
   return memory->address();
 }
 
-u64 release(const caller& from) {
+u64 free_in_heap(const caller& from) {
   const u64 address = from.arguments[0];
   if (address == 0) return 0;
   device_heap& heap = from.w.context.heaps[from.w.launch.device];
@@ -148,7 +148,7 @@ struct builtin {
 constexpr builtin builtins[] = {{"vprintf", 2, print},
                                 {"__assertfail", 5, fail_assertion},
                                 {"malloc", 1, allocate},
-                                {"free", 1, release}};
+                                {"free", 1, free_in_heap}};
 
 }  // namespace
 
@@ -162,7 +162,7 @@ action call_builtin(decoder& d, std::string_view name, const call_site& site) {
   }
   d.require(site.arguments.size() == found->arguments);
   d.communicates();
-  if (found->run == allocate || found->run == release) d.linker.result.uses_heap = true;
+  if (found->run == allocate || found->run == free_in_heap) d.linker.result.uses_heap = true;
   return [site, run = found->run](warp& w, lane_mask lanes) {
     for_each_lane(lanes, [&](int lane) {
       std::byte* frame = w.stack(lane).memory.data() + w.values(site.frame_pointer)[lane];

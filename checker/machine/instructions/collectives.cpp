@@ -143,8 +143,8 @@ action active_mask(decoder& d) {
   };
 }
 
-constexpr family families[] = {{"shfl", shuffle}, {"vote", vote},   {"match", match},
-                               {"redux", reduce}, {"elect", elect}, {"activemask", active_mask}};
+constexpr family collective_table[] = {{"shfl", shuffle}, {"vote", vote},   {"match", match},
+                                       {"redux", reduce}, {"elect", elect}, {"activemask", active_mask}};
 
 }  // namespace
 
@@ -152,6 +152,6 @@ action warp_barrier(decoder& d) {
   return collective(d, {}, [](warp& w, lane_mask lanes) { w.announce(lanes, {sync_kind::warp_barrier}); });
 }
 
-family_list collective_families() { return families; }
+family_list collective_families() { return collective_table; }
 
 }  // namespace checker::machine

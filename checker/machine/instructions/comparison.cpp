@@ -142,14 +142,14 @@ action classify(decoder& d) {
   };
 }
 
-constexpr family families[] = {{"setp", set_predicate},
-                               {"set", set_value},
-                               {"selp", select},
-                               {"slct", select_by_sign},
-                               {"testp", classify}};
+constexpr family comparison_table[] = {{"setp", set_predicate},
+                                       {"set", set_value},
+                                       {"selp", select},
+                                       {"slct", select_by_sign},
+                                       {"testp", classify}};
 
 }  // namespace
 
-family_list comparison_families() { return families; }
+family_list comparison_families() { return comparison_table; }
 
 }  // namespace checker::machine

@@ -270,7 +270,7 @@ action trap(decoder&) {
   return [](warp& w, lane_mask lanes) { throw kernel_abort(w, first_lane(lanes), ""); };
 }
 
-constexpr family families[] = {
+constexpr family control_table[] = {
     {"bra", branch},
     {"brx", branch_by_index},
     {"call", call},
@@ -302,6 +302,6 @@ action return_from(const ptx::function& function) {
   };
 }
 
-family_list control_families() { return families; }
+family_list control_families() { return control_table; }
 
 }  // namespace checker::machine

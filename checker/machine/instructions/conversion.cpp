@@ -110,10 +110,10 @@ action convert(decoder& d) {
   return to.is_float() ? integer_to_float(d, to, from) : between_integers(d, to, from);
 }
 
-constexpr family families[] = {{"cvt", convert}};
+constexpr family conversion_table[] = {{"cvt", convert}};
 
 }  // namespace
 
-family_list conversion_families() { return families; }
+family_list conversion_families() { return conversion_table; }
 
 }  // namespace checker::machine

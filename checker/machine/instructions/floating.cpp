@@ -121,7 +121,7 @@ action approximation(decoder& d, Function function) {
   return lanewise<u64>(d.output(0), {d.input(1, type)}, [=](u64 a) { return per_element(type, element, a); });
 }
 
-action divide(decoder& d) {
+action divide_floats(decoder& d) {
   d.take("full");
   if (!d.take("approx")) return arithmetic<quotient, 2>(d);
   d.require(d.take_type() == ptx::f32);
@@ -175,13 +175,13 @@ action extreme(decoder& d) {
                                  [=](u64 x, u64 y, u64 z) { return pair(pair(x, y), z); });
 }
 
-constexpr family families[] = {
+constexpr family float_table[] = {
     {"add", arithmetic<sum, 2>},
     {"sub", arithmetic<difference, 2>},
     {"mul", arithmetic<product, 2>},
     {"fma", arithmetic<fused, 3>},
     {"mad", arithmetic<fused, 3>},
-    {"div", divide},
+    {"div", divide_floats},
     {"rcp", exact_or_approximate<reciprocal>},
     {"sqrt", exact_or_approximate<root>},
     {"rsqrt", [](decoder& d) { return approximation(d, [](double a) { return 1 / std::sqrt(a); }); }},
@@ -199,6 +199,6 @@ constexpr family families[] = {
 
 }  // namespace
 
-family_list float_families() { return families; }
+family_list float_families() { return float_table; }
 
 }  // namespace checker::machine

@@ -109,7 +109,7 @@ action divide(decoder& d) {
 }
 
 template <bool Largest>
-action extreme(decoder& d) {
+action integer_extreme(decoder& d) {
   const ptx::type type = d.take_type();
   const bool relu = d.take("relu");
   return with_integer(d, type.element(), [&]<class T>(T) {
@@ -153,16 +153,29 @@ action dot_product(decoder& d) {
   });
 }
 
-constexpr family families[] = {
-    {"add", add<false>},      {"addc", add<false>},     {"sub", add<true>},    {"subc", add<true>},
-    {"mul", multiply},        {"mul24", multiply},      {"mad", multiply_add}, {"madc", multiply_add},
-    {"mad24", multiply_add},  {"div", divide<false>},   {"rem", divide<true>}, {"min", extreme<false>},
-    {"max", extreme<true>},   {"abs", absolute},        {"neg", negate},       {"sad", add_distance},
-    {"dp2a", dot_product<2>}, {"dp4a", dot_product<4>},
+constexpr family integer_table[] = {
+    {"add", add<false>},
+    {"addc", add<false>},
+    {"sub", add<true>},
+    {"subc", add<true>},
+    {"mul", multiply},
+    {"mul24", multiply},
+    {"mad", multiply_add},
+    {"madc", multiply_add},
+    {"mad24", multiply_add},
+    {"div", divide<false>},
+    {"rem", divide<true>},
+    {"min", integer_extreme<false>},
+    {"max", integer_extreme<true>},
+    {"abs", absolute},
+    {"neg", negate},
+    {"sad", add_distance},
+    {"dp2a", dot_product<2>},
+    {"dp4a", dot_product<4>},
 };
 
 }  // namespace
 
-family_list integer_families() { return families; }
+family_list integer_families() { return integer_table; }
 
 }  // namespace checker::machine

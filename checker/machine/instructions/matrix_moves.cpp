@@ -86,9 +86,9 @@ action transpose(decoder& d) {
       });
 }
 
-constexpr family families[] = {{"ldmatrix", move_shared_matrices<false>},
-                               {"stmatrix", move_shared_matrices<true>},
-                               {"movmatrix", transpose}};
+constexpr family matrix_move_table[] = {{"ldmatrix", move_shared_matrices<false>},
+                                        {"stmatrix", move_shared_matrices<true>},
+                                        {"movmatrix", transpose}};
 
 }  // namespace
 
@@ -120,6 +120,6 @@ action move_wmma_matrix(decoder& d, bool stores) {
   });
 }
 
-family_list matrix_move_families() { return families; }
+family_list matrix_move_families() { return matrix_move_table; }
 
 }  // namespace checker::machine

@@ -110,7 +110,7 @@ action pending_count(decoder& d) {
   return lanewise<u64>(d, [](u64 token) -> u64 { return std::bit_cast<mbarrier>(token).pending; });
 }
 
-action any_form(decoder& d) {
+action any_mbarrier(decoder& d) {
   if (d.take("init")) return initialise(d);
   if (d.take("inval")) return invalidate(d);
   if (const auto drops = d.take_any({"arrive", "arrive_drop"})) return arrive(d, *drops != 0);
@@ -123,7 +123,7 @@ action any_form(decoder& d) {
   return pending_count(d);
 }
 
-constexpr family families[] = {{"mbarrier", any_form}};
+constexpr family mbarrier_table[] = {{"mbarrier", any_mbarrier}};
 
 }  // namespace
 
@@ -157,6 +157,6 @@ void settle_mbarrier(cluster& c, u64 generic, s64 arrivals, s64 bytes) {
   ++c.activity.changes;
 }
 
-family_list mbarrier_families() { return families; }
+family_list mbarrier_families() { return mbarrier_table; }
 
 }  // namespace checker::machine

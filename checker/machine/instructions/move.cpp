@@ -98,14 +98,14 @@ action rank_of_address(decoder& d) {
   return lanewise<u64>(d, rank_of);
 }
 
-constexpr family families[] = {{"mov", move},
-                               {"cvta", convert_address},
-                               {"isspacep", test_space},
-                               {"mapa", map_to_block},
-                               {"getctarank", rank_of_address}};
+constexpr family move_table[] = {{"mov", move},
+                                 {"cvta", convert_address},
+                                 {"isspacep", test_space},
+                                 {"mapa", map_to_block},
+                                 {"getctarank", rank_of_address}};
 
 }  // namespace
 
-family_list move_families() { return families; }
+family_list move_families() { return move_table; }
 
 }  // namespace checker::machine

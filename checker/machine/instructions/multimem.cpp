@@ -86,7 +86,7 @@ action write(decoder& d, const memory_access& what, ptx::type type, const value_
   };
 }
 
-action any_form(decoder& d) {
+action any_multimem(decoder& d) {
   const auto kind = std::array{access_kind::load, access_kind::store,
                                access_kind::reduction}[d.take_one({"ld_reduce", "st", "red"})];
   const ptx::type type = d.take_type();
@@ -102,10 +102,10 @@ action any_form(decoder& d) {
   return loads ? load_reduced(d, what, type, values, where) : write(d, what, type, values, where);
 }
 
-constexpr family families[] = {{"multimem", any_form}};
+constexpr family multimem_table[] = {{"multimem", any_multimem}};
 
 }  // namespace
 
-family_list multimem_families() { return families; }
+family_list multimem_families() { return multimem_table; }
 
 }  // namespace checker::machine

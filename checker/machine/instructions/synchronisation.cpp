@@ -126,16 +126,16 @@ action set_register_count(decoder& d) {
   };
 }
 
-constexpr family families[] = {{"bar", barrier},
-                               {"barrier", barrier},
-                               {"fence", fence},
-                               {"membar", fence},
-                               {"griddepcontrol", dependency},
-                               {"nanosleep", sleep},
-                               {"setmaxnreg", set_register_count}};
+constexpr family synchronisation_table[] = {{"bar", barrier},
+                                            {"barrier", barrier},
+                                            {"fence", fence},
+                                            {"membar", fence},
+                                            {"griddepcontrol", dependency},
+                                            {"nanosleep", sleep},
+                                            {"setmaxnreg", set_register_count}};
 
 }  // namespace
 
-family_list synchronisation_families() { return families; }
+family_list synchronisation_families() { return synchronisation_table; }
 
 }  // namespace checker::machine

@@ -210,7 +210,7 @@ action change_map(decoder& d) {
   return d.take_one({"replace", "cp_fenceproxy"}) == 0 ? replace_field(d) : copy_and_release(d);
 }
 
-constexpr family families[] = {{"tensormap", change_map}};
+constexpr family tensor_map_table[] = {{"tensormap", change_map}};
 
 }  // namespace
 
@@ -244,6 +244,6 @@ action tensor_map_fence(decoder& d) {
   };
 }
 
-family_list tensor_map_families() { return families; }
+family_list tensor_map_families() { return tensor_map_table; }
 
 }  // namespace checker::machine

@@ -28,7 +28,7 @@ action video(decoder& d, Operation operation) {
       });
 }
 
-action add(decoder& d) { return video(d, std::plus<>()); }
+action add_parts(decoder& d) { return video(d, std::plus<>()); }
 action subtract(decoder& d) { return video(d, std::minus<>()); }
 action distance(decoder& d) {
   return video(d, [](s64 a, s64 b) { return std::abs(a - b); });
@@ -48,16 +48,16 @@ action shift(decoder& d) {
   });
 }
 
-constexpr family families[] = {
-    {"vadd", add},           {"vadd2", add},      {"vadd4", add},         {"vsub", subtract},
-    {"vsub2", subtract},     {"vsub4", subtract}, {"vabsdiff", distance}, {"vabsdiff2", distance},
-    {"vabsdiff4", distance}, {"vmin", least},     {"vmin2", least},       {"vmin4", least},
-    {"vmax", largest},       {"vmax2", largest},  {"vmax4", largest},     {"vshl", shift<true>},
+constexpr family video_table[] = {
+    {"vadd", add_parts},     {"vadd2", add_parts}, {"vadd4", add_parts},   {"vsub", subtract},
+    {"vsub2", subtract},     {"vsub4", subtract},  {"vabsdiff", distance}, {"vabsdiff2", distance},
+    {"vabsdiff4", distance}, {"vmin", least},      {"vmin2", least},       {"vmin4", least},
+    {"vmax", largest},       {"vmax2", largest},   {"vmax4", largest},     {"vshl", shift<true>},
     {"vshr", shift<false>},
 };
 
 }  // namespace
 
-family_list video_families() { return families; }
+family_list video_families() { return video_table; }
 
 }  // namespace checker::machine

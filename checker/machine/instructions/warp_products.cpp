@@ -16,7 +16,7 @@ action product(decoder& d, const fragment& result, const fragment& a, const frag
   });
 }
 
-action multiply(decoder& d) {
+action multiply_in_warp(decoder& d) {
   const auto [m, n, k] = take_shape(d);
   const ptx::type result = take_accumulator_type(d), a = take_factor_type(d), b = take_factor_type(d);
   if (m == 8 && k == 4) d.unsupported("Volta's shape is not simulated");
@@ -43,10 +43,10 @@ action any_wmma(decoder& d) {
                  take_wmma_fragment(d, 3, 'c', shape, take_accumulator_type(d), false));
 }
 
-constexpr family families[] = {{"mma", multiply}, {"wmma", any_wmma}};
+constexpr family warp_product_table[] = {{"mma", multiply_in_warp}, {"wmma", any_wmma}};
 
 }  // namespace
 
-family_list warp_product_families() { return families; }
+family_list warp_product_families() { return warp_product_table; }
 
 }  // namespace checker::machine

@@ -83,7 +83,7 @@ void join_warpgroup(warp& w, const warpgroup_product& own) {
     multiply_together(w.block, w.index / warps_in_warpgroup * warps_in_warpgroup);
 }
 
-action multiply(decoder& d) {
+action multiply_in_warpgroup(decoder& d) {
   const auto [m, n, k] = take_shape(d);
   const ptx::type result = take_accumulator_type(d), a = take_factor_type(d), b = take_factor_type(d);
   d.require(m == rows_in_warp * warps_in_warpgroup && n <= 256 &&
@@ -108,18 +108,18 @@ action multiply(decoder& d) {
   return in_whole_warp(d, [own](warp& w) { join_warpgroup(w, *own); });
 }
 
-action any_form(decoder& d) {
-  if (d.take("mma_async")) return multiply(d);
+action any_wgmma(decoder& d) {
+  if (d.take("mma_async")) return multiply_in_warpgroup(d);
   constexpr std::array kinds{sync_kind::products_fence, sync_kind::products_commit, sync_kind::products_wait};
   sync_event event{kinds[d.take_one({"fence", "commit_group", "wait_group"})]};
   if (event.kind == sync_kind::products_wait) event.count = d.immediate(0);
   return in_whole_warp(d, [event](warp& w) { w.announce(all_lanes, event); });
 }
 
-constexpr family families[] = {{"wgmma", any_form}};
+constexpr family warpgroup_product_table[] = {{"wgmma", any_wgmma}};
 
 }  // namespace
 
-family_list warpgroup_product_families() { return families; }
+family_list warpgroup_product_families() { return warpgroup_product_table; }
 
 }  // namespace checker::machine
