@@ -15,21 +15,36 @@ inline constexpr int bound_on_threads = Layout::span != row_span::batches || Lay
                                         : sizeof(Formula) <= 2 * sizeof(matrix<float>) + 8 ? 448
                                                                                            : 320;
 
-/// A word from each line of the constant cache that a parameter covers. The first use of a line takes about 50 ns, which should pass
-/// before the dependency wait and not after it.
+inline constexpr int constant_line_bytes = 64;
+
+/// A word from each line of the constant cache that the start of a parameter covers.
 template <class Parameter>
 WARPWISE_DEVICE uint32_t word_from_each_line(const Parameter& parameter) {
-  constexpr int line_bytes = 64, size = min<int>(sizeof(Parameter), 8 * line_bytes);
+  constexpr int size = min<int>(sizeof(Parameter), 8 * constant_line_bytes);
   uint32_t all = 0;
   if constexpr (size >= 4) {
     WARPWISE_UNROLL
-    for (int at = 0; at < size + line_bytes - 4; at += line_bytes) {
+    for (int at = 0; at < size + constant_line_bytes - 4; at += constant_line_bytes) {
       uint32_t word = 0;
-      memcpy(&word, reinterpret_cast<const char*>(&parameter) + min(at, size - 4), sizeof word);
+      WARPWISE_DETAIL_MEMCPY(&word, reinterpret_cast<const char*>(&parameter) + min(at, size - 4),
+                             sizeof word);
       all ^= word;
     }
   }
   return all;
+}
+
+/// The first use of each line of the parameters takes about 50 ns, which should pass before the wait. A small formula on a short row
+/// loses more by those extra instructions than it gains.
+template <class Layout, class Formula>
+WARPWISE_DEVICE void wait_with_parameters_at_hand(const Formula& formula, const row_plan& plan) {
+  if constexpr (Layout::span == row_span::batches) {
+    dependency_wait(word_from_each_line(formula), word_from_each_line(plan));
+  } else if constexpr (sizeof(Formula) > 2 * constant_line_bytes) {
+    dependency_wait(word_from_each_line(formula));
+  } else {
+    dependency_wait();
+  }
 }
 
 template <class Layout, class Formula>
@@ -40,8 +55,7 @@ __global__ void __launch_bounds__((bound_on_threads<Layout, Formula>), Layout::l
   isa::compute_now(static_cast<uint32_t>(worker.share().column(0)));
   worker.prefetch_own_input();
   // The previous kernel may have written any input while this one was starting, so no load is read_only.
-  dependency_wait(word_from_each_line(formula),
-                  Layout::span == row_span::batches ? word_from_each_line(plan) : 0);
+  wait_with_parameters_at_hand<Layout>(formula, plan);
   dependency_trigger();
   do {
     formula(formula_row<Layout>(worker));
