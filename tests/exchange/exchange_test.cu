@@ -63,18 +63,23 @@ TEST(cluster_reduction, goes_in_rank_order_round_after_round) {
 }
 
 /// Each round uses the same place, which the other block has said that it has read.
-template <int N>
+template <int N, bool AsWarp>
 __global__ void play_catch(int* out) {
   if constexpr (ww::target::has_cluster) {
     __shared__ ww::vec<int, N> places[32];
     __shared__ ww::barrier<ww::scope::cluster> bar;
-    ww::init(ww::cluster{}, bar, 32);
+    ww::init(ww::cluster{}, bar, AsWarp ? 1 : 32);
     ww::phase next;
     auto ball = ww::repeat<N>(static_cast<int>(threadIdx.x));
     for (int i = 0; i < rounds; ++i) {
       if (i % 2 == static_cast<int>(blockIdx.x)) {
         ball[i % N] += 100;
-        ww::send_to_block(1 - static_cast<int>(blockIdx.x), &places[31 - threadIdx.x], ball, bar);
+        const int other = 1 - static_cast<int>(blockIdx.x);
+        if constexpr (AsWarp) {
+          ww::send_to_block(ww::warp{}, other, &places[31 - threadIdx.x], ball, bar);
+        } else {
+          ww::send_to_block(other, &places[31 - threadIdx.x], ball, bar);
+        }
       } else {
         bar.wait(next);
         ball = places[threadIdx.x];
@@ -84,10 +89,10 @@ __global__ void play_catch(int* out) {
   }
 }
 
-template <int N>
+template <int N, bool AsWarp = false>
 void expect_caught() {
   const device_buffer<int> out(32 * N);
-  check(ww::launch({2, 32, 0, nullptr, false, 2}, play_catch<N>, out.data()));
+  check(ww::launch({2, 32, 0, nullptr, false, 2}, play_catch<N, AsWarp>, out.data()));
   std::vector<int> expected(32 * N);
   for (int i = 0; i < 32 * N; ++i) expected[i] = 31 - i / N + (rounds + N - 1 - i % N) / N * 100;
   EXPECT_TRUE(test::same(out.read(), expected));
@@ -99,6 +104,12 @@ TEST(send_to_block, carries_values_of_any_size) {
   expect_caught<2>();
   expect_caught<3>();
   expect_caught<8>();
+}
+
+TEST(send_to_block, counts_one_arrival_for_a_warp) {
+  if (!has_clusters()) GTEST_SKIP();
+  expect_caught<1, true>();
+  expect_caught<8, true>();
 }
 
 /// Two blocks swap their values and add to them, several times in a launch.

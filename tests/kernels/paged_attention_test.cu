@@ -207,15 +207,18 @@ TEST(paged_attention, has_the_same_bits_whether_a_block_takes_a_section_or_a_run
   int sms = 0;
   test::check(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
   // These have one section, part of a run, a run, and several runs. The empty requests make the batch large enough for runs.
-  requests r{{50, 130, 256, 700}, 1, 3, 128};
-  r.lengths.resize(2 * sms + 4);
-  attention_case<bf16, bf16> own(r);
-  const attention_result all = own.run();
-  own.expect_right(all);
-  for (int request = 0; request < 5; ++request) {
-    const attention_result alone = own.run(request, 1, r.pages_of(r.lengths[request]));
-    EXPECT_TRUE(test::same(alone.values, part_of(all.values, r.count(), request))) << request;
-    EXPECT_TRUE(test::same(alone.logs, part_of(all.logs, r.count(), request))) << request;
+  requests r{{50, 130, 512, 1100}, 1, 3, 128};
+  // In the smaller batch, only the longest request takes runs.
+  for (const int count : {2 * sms + 5, std::max(sms * 5 / 4, 5)}) {
+    r.lengths.resize(count);
+    attention_case<bf16, bf16> own(r);
+    const attention_result all = own.run();
+    own.expect_right(all);
+    for (int request = 0; request < 5; ++request) {
+      const attention_result alone = own.run(request, 1, r.pages_of(r.lengths[request]));
+      EXPECT_TRUE(test::same(alone.values, part_of(all.values, count, request))) << request;
+      EXPECT_TRUE(test::same(alone.logs, part_of(all.logs, count, request))) << request;
+    }
   }
 }
 

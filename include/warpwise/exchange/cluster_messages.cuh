@@ -16,6 +16,21 @@ WARPWISE_DEVICE void send_pieces(uint32_t to, const T& value, uint32_t bar) {
   if constexpr (Offset + width < sizeof(T)) send_pieces<Offset + width>(to, value, bar);
 }
 
+/// Returns the address of the barrier in that block.
+template <class T>
+WARPWISE_DEVICE uint32_t send_value(int rank, T* place, const T& value, barrier<scope::cluster>& bar) {
+  require_clusters<T>();
+  static_assert(
+      is_bit_copyable_v<T> && !is_const<T> && alignof(T) >= 4,
+      "warpwise: send_to_block takes a trivially copyable value that is aligned to at least 4 bytes");
+  WARPWISE_DETAIL_ASSERT(rank >= 0 && rank < cluster::block_count<T>() && cluster::block_count<T>() > 1,
+                         "a message to rank %d, in a cluster of %d blocks", rank, cluster::block_count<T>());
+  assert_accessible<store_options<option_of<address_space::shared>>, alignof(T)>(true, place);
+  const uint32_t far_barrier = isa::address_in_block(&bar, rank);
+  send_pieces<0>(isa::address_in_block(place, rank), value, far_barrier);
+  return far_barrier;
+}
+
 }  // namespace detail
 
 /// Lets the cluster's next sync publish the barriers that the caller has initialised, even if its arrival is `relaxed`.
@@ -31,17 +46,17 @@ WARPWISE_DEVICE void fence_barrier_init() {
 template <class T>
 WARPWISE_DEVICE void send_to_block(int rank, T* place, const detail::non_deduced<T>& value,
                                    barrier<scope::cluster>& bar) {
-  detail::require_clusters<T>();
-  static_assert(
-      is_bit_copyable_v<T> && !detail::is_const<T> && alignof(T) >= 4,
-      "warpwise: send_to_block takes a trivially copyable value that is aligned to at least 4 bytes");
-  WARPWISE_DETAIL_ASSERT(rank >= 0 && rank < cluster::block_count<T>() && cluster::block_count<T>() > 1,
-                         "a message to rank %d, in a cluster of %d blocks", rank, cluster::block_count<T>());
-  detail::assert_accessible<detail::store_options<detail::option_of<detail::address_space::shared>>,
-                            alignof(T)>(true, place);
-  const detail::uint32_t far_barrier = isa::address_in_block(&bar, rank);
-  detail::send_pieces<0>(isa::address_in_block(place, rank), value, far_barrier);
-  isa::arrive_after_shared<true>(far_barrier, sizeof(T));
+  isa::arrive_after_shared<true>(detail::send_value(rank, place, value, bar), sizeof(T));
+}
+
+/// The same for a whole warp, whose lanes give the same rank and barrier. Each lane writes its own value, and together they count one
+/// arrival, which is faster than 32.
+template <class T>
+WARPWISE_DEVICE void send_to_block(warp all, int rank, T* place, const detail::non_deduced<T>& value,
+                                   barrier<scope::cluster>& bar) {
+  const detail::uint32_t far_barrier = detail::send_value(rank, place, value, bar);
+  sync(all);
+  if (lane_id() == 0) isa::arrive_after_shared<true>(far_barrier, warp_size * sizeof(T));
 }
 
 /// What a cluster needs to reduce values of T by messages. Declare it `__shared__`, and pass it to `with_scratch`.

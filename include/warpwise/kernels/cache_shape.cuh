@@ -23,7 +23,7 @@ inline constexpr int most_sections = 64;
 struct section_rule {
   /// A section's tokens are a multiple of 2 to this power.
   int shift;
-  /// The most sections of any request. One long request should have a few blocks for every SM of a large GPU.
+  /// The most sections of any request. One long request should have two blocks for every SM of a large GPU.
   int limit;
   /// The most tokens that a row of the page table can name, and the most sections that those make.
   int capacity;
@@ -32,7 +32,7 @@ struct section_rule {
   constexpr section_rule(const cache_shape& shape, std::int64_t table_columns)
       : shift(shape.head_size == 64 ? 7 : 6),
         limit(static_cast<int>(
-            std::clamp<std::int64_t>(512 / std::max<std::int64_t>(shape.heads, 1), 16, most_sections))),
+            std::clamp<std::int64_t>(256 / std::max<std::int64_t>(shape.heads, 1), 16, most_sections))),
         capacity(static_cast<int>(bounded(bounded(table_columns) * bounded(shape.page_size)))),
         sections(std::clamp((capacity + (1 << shift) - 1) >> shift, 1, limit)) {}
 

@@ -10,16 +10,22 @@ namespace kernels::detail {
 /// Deals out the shared memory. What the input does not need is left to the stream.
 template <class Form>
 int share_memory(linear_plan<Form>& plan, int bytes) {
-  // A span of more chunks saves a trip to L2 for each, but should not cost the stream a stage.
-  constexpr int spare_bytes = 13 << 10;
+  constexpr int stage_bytes = sizeof(typename Form::stage);
   const int rows = plan.held_rows() + (Form::has_norm ? 1 : 0);
-  plan.span_terms = max(spare_bytes / (rows * plan.row_bytes()), 1) * chunk_terms;
+  const std::int64_t chunks = divide_up(plan.terms, chunk_terms),
+                     bands = (plan.share + (plan.longer_shares != 0 ? 1 : 0)) * plan.bands_of_column();
+  const std::int64_t streamed_bytes = bands * chunks * stage_bytes;
+  // A span of more chunks saves a trip to L2 for each, but should not cost the stream a stage that it uses.
+  constexpr int usual_spare_bytes = 13 << 10, bookkeeping_bytes = 3 << 10;
+  const std::int64_t unused_bytes =
+                         bytes - bookkeeping_bytes - max<std::int64_t>(streamed_bytes, 2 * stage_bytes),
+                     spare_chunks =
+                         max<std::int64_t>(unused_bytes, usual_spare_bytes) / (rows * plan.row_bytes());
+  plan.span_terms = max(static_cast<int>(min(spare_chunks, chunks)), 1) * chunk_terms;
   plan.room = plan.room.between(sizeof(linear_scratch<Form>) + rows * plan.row_bytes(), bytes);
   // A deeper queue gains a little speed, but delays the kernel's start and end. That pays only where the stream is long.
   constexpr int long_stream_bytes = 192 << 10;
-  const std::int64_t streamed_bytes =
-      std::int64_t{2} * plan.share * band_rows * plan.bands_of_column() * plan.terms;
-  if (!Form::is_scaled && Form::octets == 1 && streamed_bytes >= long_stream_bytes)
+  if (!Form::is_scaled && streamed_bytes > long_stream_bytes)
     plan.room.in_flight = min(plan.room.in_flight * 3 / 2, plan.room.stages);
   return plan.room.end();
 }

@@ -28,7 +28,7 @@ template <class Form, class T>
 status launch_attention(const attention_plan<T>& plan, const streaming_device& device, cudaStream_t stream,
                         const kernel_options& options) {
   const attention_results<T>& results = plan.results;
-  const std::int64_t blocks = results.out.tokens * plan.request_blocks.value();
+  const std::int64_t blocks = std::int64_t{results.parts} * plan.batch_blocks.value();
   // A small launch takes half of every SM, as `linear` does, so that the next product can start beside it. A larger one spreads evenly.
   const bool fills_sms = blocks <= device.sms;
   launch_config config = config_for(attention_threads, stream, options);
@@ -42,8 +42,11 @@ status launch_attention(const attention_plan<T>& plan, const streaming_device& d
   if (!started.ok() || results.parts == 1) return started;
 
   config = config_for(merging_threads, stream, options);
-  config.grid.y = static_cast<unsigned>(divide_up(results.out.heads * Form::head_size / 2, merging_threads));
-  return launch_blocks(results.out.tokens, config, merge_parts<Form::head_size, T>, results);
+  int lane_shift = 0;
+  while (run_sections << lane_shift < results.parts) ++lane_shift;
+  config.grid.y = static_cast<unsigned>(
+      divide_up(results.out.heads * Form::head_size / 2 << lane_shift, merging_threads));
+  return launch_blocks(results.out.tokens, config, merge_parts<Form::head_size, T>, results, lane_shift);
 }
 
 template <class Cached, bool IsAligned, class T>
@@ -87,8 +90,8 @@ status check_attention(const attention_plan<T>& plan, const kv_cache<const Cache
       {require_that(shape.head_size == 64 || shape.head_size == 128 || shape.head_size == 256,
                     "the head size is not 64, 128 or 256"),
        require_that(queries.columns == shape.head_size, "the queries do not have the cache's head size"),
-       require_that(queries.heads % shape.heads == 0 && queries.heads <= 1 << 16,
-                    "the query heads are not a multiple of the cache's heads, or more than 65,536"),
+       require_that(queries.heads % shape.heads == 0 && queries.heads <= 4096,
+                    "the query heads are not a multiple of the cache's heads, or more than 4,096"),
        require_that(
            out.tokens == queries.tokens && out.heads == queries.heads && out.columns == queries.columns,
            "the output does not have the queries' shape"),
@@ -119,12 +122,14 @@ void deal_out(attention_plan<T>& plan, const cache_shape& shape, int sms, const 
   results.section_shift = rule.shift;
   plan.group_blocks = divisor(static_cast<std::uint32_t>(divide_up(plan.group, block_heads)));
   plan.part_blocks = divisor(static_cast<std::uint32_t>(shape.heads) * plan.group_blocks.value());
-  // Whole runs keep the copies going for longer, and leave less to merge. About two blocks on each SM keep memory busy.
-  const std::int64_t runs = divide_up(rule.sections, run_sections);
-  const bool takes_runs = 2 * runs * plan.part_blocks.value() * plan.queries.tokens >= 3 * sms;
-  results.part_shift = takes_runs ? run_shift : 0;
-  results.parts = takes_runs ? static_cast<int>(runs) : rule.sections;
-  plan.request_blocks = divisor(plan.part_blocks.value() * results.parts);
+  plan.batch_blocks = divisor(plan.part_blocks.value() * static_cast<std::uint32_t>(plan.queries.tokens));
+  // Whole runs keep the copies going for longer, and leave less to merge. About two blocks on each SM keep memory busy. But where some
+  // requests may take sections, many blocks are idle, and the others spread evenly only if they fill nearly all four places of an SM.
+  const std::int64_t of_run = plan.batch_blocks.value(),
+                     least_runs = 2 * of_run >= 3 * sms ? 1 : divide_up(7 * sms, 2 * of_run);
+  results.least_for_runs = static_cast<int>((least_runs - 1) * run_sections + 1);
+  results.parts = max(static_cast<int>(divide_up(rule.sections, run_sections)),
+                      min(rule.sections, results.least_for_runs - 1));
   results.part_values = static_cast<float*>(room.data);
   if (results.parts > 1)
     results.part_logs = results.part_values + plan.queries.rows * results.parts * shape.head_size;

@@ -77,6 +77,15 @@ class chunk_loader {
  private:
   WARPWISE_DEVICE int shift() const { return plan_.page_table.value.first.is_wide ? 1 : 0; }
 
+  /// More than a head would be another block's, and might leave L2 before that block comes to it.
+  WARPWISE_DEVICE static auto prefetch_of_head() {
+    if constexpr (Form::head_size * sizeof(cached) >= 256) {
+      return l2::prefetch_256;
+    } else {
+      return l2::prefetch_128;
+    }
+  }
+
   /// A token that is not there gives zeros, since a weight of 0 would not cancel a NaN.
   template <class Place>
   WARPWISE_DEVICE void copy(const cached* const (&heads)[Form::lane_tokens], Place place_of) const {
@@ -87,7 +96,7 @@ class chunk_loader {
         const cached* const from = heads[i] + 4 * piece * Form::piece;
         if constexpr (Form::is_aligned) {
           copy_async_or_zero(exists_[i], thread{}, place_of(i, piece), from, bytes<16>, aligned<16>,
-                             l2::prefetch_128);
+                             prefetch_of_head());
         } else {
           *place_of(i, piece) =
               load_vec_or<Form::piece>(exists_[i], from, cached{}, space::global, aligned<sizeof(cached)>);

@@ -21,19 +21,19 @@ __global__ void __launch_bounds__(attention_threads, Form::head_size > 128 ? 2
   const attention_results<T>& results = plan.results;
   const bool is_constant = plan.page_table.is_constant && results.lengths.is_constant;
   if (!is_constant) dependency_wait();
-  const int request = static_cast<int>(plan.request_blocks.divide(blockIdx.x));
-  const unsigned of_request = blockIdx.x - request * plan.request_blocks.value();
-  const int part = static_cast<int>(plan.part_blocks.divide(of_request));
-  const unsigned of_part = of_request - part * plan.part_blocks.value();
+  // The later parts come last, since many of them do not exist where the page table is wider than the requests.
+  const int part = static_cast<int>(plan.batch_blocks.divide(blockIdx.x));
+  const unsigned of_batch = blockIdx.x - part * plan.batch_blocks.value();
+  const int request = static_cast<int>(plan.part_blocks.divide(of_batch));
+  const unsigned of_part = of_batch - request * plan.part_blocks.value();
   const int cache_head = static_cast<int>(plan.group_blocks.divide(of_part));
   const int in_group = (of_part - cache_head * plan.group_blocks.value()) * block_heads + lane_id() / 4;
   const int head = cache_head * plan.group + in_group;
-  const int length = request < plan.queries.tokens ? results.load_length(request) : -1;
+  const int length = results.load_length(request);
   const request_cut cut = results.cut(length);
-  if (length < 0 || part >= cut.parts) return dependency_wait();
+  if (part >= cut.parts) return dependency_wait();
 
-  const int part_tokens = cut.section_tokens << results.part_shift, first = part * part_tokens,
-            end = min(first + part_tokens, min(length, results.capacity));
+  const int first = part * cut.part_tokens, end = min(first + cut.part_tokens, min(length, results.capacity));
   chunk_loader<Form> loader(plan, request, cache_head, end);
   loader.look_up(first);
   loader.locate();
@@ -100,49 +100,45 @@ __global__ void __launch_bounds__(attention_threads, Form::head_size > 128 ? 2
 
 inline constexpr int merging_threads = 128;
 
-/// A warp merges 64 columns of one head.
+/// Up to 2^lane_shift adjacent lanes merge two columns of one head. Each joins eight parts, which are a run's sections or all the runs.
 template <int HeadSize, class T>
 __global__ void __launch_bounds__(merging_threads, 8)
-    merge_parts(const __grid_constant__ attention_results<T> results) {
+    merge_parts(const __grid_constant__ attention_results<T> results, int lane_shift) {
+  static_assert(most_sections <= run_sections * run_sections);
   dependency_trigger();
   if (!results.lengths.is_constant) dependency_wait();
   const int request = static_cast<int>(blockIdx.x),
-            pair = static_cast<int>(blockIdx.y * merging_threads + threadIdx.x);
+            thread = static_cast<int>(blockIdx.y * merging_threads + threadIdx.x);
+  const int pair = thread >> lane_shift, rank = thread - (pair << lane_shift);
   const int head = pair / (HeadSize / 2), column = pair % (HeadSize / 2) * 2;
-  int left = results.cut(results.load_length(request)).parts;
-  const float* logs = results.part_logs + results.first_part(request, head) + lane_id();
-  const float* values = results.part_values + results.first_part(request, head) * HeadSize + column;
+  const int parts = results.cut(results.load_length(request)).parts, left = parts - rank * run_sections;
+  const std::int64_t first = results.first_part(request, head) + rank * run_sections;
+  const float* const logs = results.part_logs + first;
+  const float* const values = results.part_values + first * HeadSize + column;
   T* const to = results.out.head(request, head) + column;
   dependency_wait(left, logs, values, to);
-  if (left == 1 || head >= results.out.heads) return;
+  if (parts == 1 || head >= results.out.heads) return;
 
-  constexpr int at_once = 16;
-  joined_parts<2> all;
-  WARPWISE_NO_UNROLL
-  for (; left > 0; left -= at_once, logs += at_once, values += at_once * HeadSize) {
-    const float own_log = load_or(lane_id() < left, logs, -INFINITY, space::global);
-    vec<float, 2> some[at_once];
-    WARPWISE_UNROLL
-    for (int i = 0; i < at_once; ++i)
-      some[i] = load_vec_or<2>(i < left, values + i * HeadSize, 0.0F, space::global);
-    WARPWISE_UNROLL
-    for (int first = 0; first < at_once; first += run_sections) {
-      if (first >= left) break;
-      // Parts that are runs already go straight into the whole.
-      joined_parts<2> some_more = results.part_shift == 0 ? joined_parts<2>{} : all;
-      WARPWISE_UNROLL
-      for (int i = first; i < first + run_sections; ++i)
-        some_more.add({some[i], shuffle(warp{}, own_log, i)});
-      if (results.part_shift == 0) {
-        all.add(some_more.result());
-      } else {
-        all = some_more;
-      }
+  attended_part<2> own[run_sections];
+  WARPWISE_UNROLL
+  for (int i = 0; i < run_sections; ++i)
+    own[i] = {load_vec_or<2>(i < left, values + i * HeadSize, 0.0F, space::global),
+              load_or(i < left, logs + i, -INFINITY, space::global)};
+  joined_parts<2> of_lane, all;
+  WARPWISE_UNROLL
+  for (const attended_part<2>& each : own) of_lane.add(each);
+  attended_part<2> merged = of_lane.result();
+  if (parts > run_sections) {
+    WARPWISE_NO_UNROLL
+    for (int i = 0; i * run_sections < parts; i += 2) {
+      all.add(shuffle(warp{}, merged, lane_id() - rank + i));
+      all.add(shuffle(warp{}, merged, lane_id() - rank + i + 1));
     }
+    merged = all.result();
   }
-  const auto [joined, log2_weight] = all.result();
-  store(to, convert<T>(joined), space::global, aligned<sizeof(T)>);
-  results.store_log(column == 0, request, head, log2_weight);
+  if (rank != 0) return;
+  store(to, convert<T>(merged.values), space::global, aligned<sizeof(T)>);
+  results.store_log(column == 0, request, head, merged.log2_weight);
 }
 
 }  // namespace warpwise::kernels::detail

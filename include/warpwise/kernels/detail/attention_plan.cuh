@@ -17,7 +17,7 @@ namespace warpwise::kernels::detail {
 
 inline constexpr int attention_warps = 4, attention_threads = attention_warps * warp_size;
 inline constexpr int block_heads = 8;
-inline constexpr int run_shift = 2, run_sections = 1 << run_shift;
+inline constexpr int run_shift = 3, run_sections = 1 << run_shift;
 /// The elements of a chunk's keys.
 inline constexpr int chunk_elements = 8192;
 /// It stands in for the maximum of no scores, so that differences are never NaN.
@@ -26,6 +26,7 @@ inline constexpr float least_score = -FLT_MAX;
 /// How a request of some length is cut.
 struct request_cut {
   int parts;
+  int part_tokens;
   int section_tokens;
 };
 
@@ -41,8 +42,9 @@ struct attention_results {
   int section_shift = 0;
   /// The most sections of any request, which depends on the heads alone.
   divisor section_limit{};
-  /// A part has up to 2^part_shift sections, and a request that fits the page table has up to so many parts.
-  int part_shift = 0;
+  /// A request of at least so many sections has a run for each part.
+  int least_for_runs = 0;
+  /// The most parts of a request that fits the page table.
   int parts = 0;
   /// For each request, query head and part, the result, and the log2 of its total weight.
   float* part_values = nullptr;
@@ -52,8 +54,10 @@ struct attention_results {
     // An empty request has one section too, which writes its zeros.
     const unsigned more_units = (max(min(length, capacity), 1) - 1) >> section_shift;
     const unsigned units_in_section = section_limit.divide(more_units) + 1;
-    return {static_cast<int>((more_units / units_in_section >> part_shift) + 1),
-            static_cast<int>(units_in_section << section_shift)};
+    const int more_sections = static_cast<int>(more_units / units_in_section),
+              section_tokens = static_cast<int>(units_in_section << section_shift);
+    const int shift = more_sections + 1 >= least_for_runs ? run_shift : 0;
+    return {(more_sections >> shift) + 1, section_tokens << shift, section_tokens};
   }
 
   WARPWISE_DEVICE int load_length(int request) const {
@@ -91,11 +95,11 @@ struct attention_plan {
   cache_side values{};
   unsigned pages = 0;
   divisor page_size{};
-  /// The query heads of one head of the cache, the blocks that they take, and the blocks of one part and of one request.
+  /// The query heads of one head of the cache, the blocks that they take, and the blocks of one part of a request, and those of one part of every request.
   int group = 0;
   divisor group_blocks{};
   divisor part_blocks{};
-  divisor request_blocks{};
+  divisor batch_blocks{};
 };
 
 template <class T, class Cached, int HeadSize, bool IsAligned>

@@ -7,8 +7,8 @@
 namespace warpwise::kernels::detail {
 
 /// What a thread of a pair sends to its partner after each group: two sums for each of its turns, and a sum of squares.
-struct alignas(16) pair_message {
-  vec<float, 2> sums[2];
+struct pair_message {
+  vec<vec<float, 2>, 2> sums;
   float squares;
 };
 
@@ -22,7 +22,8 @@ struct alignas(128) linear_scratch {
   /// The partner has read what this block sent last. It says so in a message, which unlike a plain arrival waits for no stores.
   barrier<scope::cluster> was_read;
   int receipt;
-  pair_message from_partner[Form::is_paired ? multiplying_threads : 1];
+  decltype(pair_message::sums) partners_sums[Form::is_paired ? multiplying_threads : 1];
+  float partners_squares[Form::is_paired ? multiplying_threads : 1];
 
   WARPWISE_DEVICE static linear_scratch& own() { return shared_at<linear_scratch>(); }
 
@@ -36,7 +37,7 @@ struct alignas(128) linear_scratch {
     input_has_come.init(1);
     rows_are_free.init(linear_warps);
     if constexpr (Form::is_paired) {
-      has_arrived.init(multiplying_threads);
+      has_arrived.init((Form::divides_last ? 2 : 1) * linear_warps);
       was_read.init(1);
       fence_barrier_init<Form>();
     }

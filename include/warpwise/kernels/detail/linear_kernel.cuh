@@ -40,10 +40,12 @@ template <class Form>
 WARPWISE_DEVICE void multiply_group(group_sums<Form>& sums, stream<typename Form::stage>& weights,
                                     const input_slice<Form>& slice,
                                     [[maybe_unused]] const vec<float, 2>& scales, int bands) {
-  const auto multiply_from = [&](int tile) {
+  WARPWISE_UNROLL
+  for (int tile = 0; tile < group_tiles; ++tile) {
+    if (tile != 0 && bands <= 2 * tile) break;
     tile_sums<Form> unscaled{};
-    weights.take(min(bands - 2 * tile, 2 * Form::tiles_at_once),
-                 [&](auto band) { multiply_tiles(Form::is_scaled ? &unscaled : &sums[tile], slice, band); });
+    weights.take(min(bands - 2 * tile, 2),
+                 [&](auto band) { multiply_tile(Form::is_scaled ? unscaled : sums[tile], slice, band); });
     if constexpr (Form::is_scaled) {
       const auto [upper, lower] = shuffle(warp{}, scales, (lane_id() & ~3) + tile).values;
       WARPWISE_UNROLL
@@ -51,12 +53,6 @@ WARPWISE_DEVICE void multiply_group(group_sums<Form>& sums, stream<typename Form
         sums[tile][octet] =
             fma(unscaled[octet], vec<float, 4>{upper, upper, lower, lower}, sums[tile][octet]);
     }
-  };
-  multiply_from(0);
-  WARPWISE_UNROLL
-  for (int tile = Form::tiles_at_once; tile < group_tiles; tile += Form::tiles_at_once) {
-    if (bands <= 2 * tile) break;
-    multiply_from(tile);
   }
 }
 
@@ -104,6 +100,7 @@ __global__ void __launch_bounds__(Form::octets == 1 ? linear_threads + 2 * warp_
     const column_range share = column_range::of_own_share(plan);
     // Such a block only holds its place on the SM, which two of another kernel's might otherwise take.
     if (share.first >= share.end) return dependency_wait();
+    if (Form::own_warp() == weights_warp) prefetch_first_band(plan, share);
     if (threadIdx.x == input_warp * warp_size) linear_scratch<Form>::own().prepare();
     if constexpr (Form::is_paired) cluster::arrive<Form>(relaxed<scope::cluster>);
     stream<typename Form::stage> weights(block<linear_threads>{}, plan.room, linear_warps);

@@ -43,8 +43,6 @@ struct linear_form {
   using stage = swizzled_tile<Weights, own_terms / panel_terms, band_rows, panel_terms>;
   /// A pair's rows of the input, as words of four terms. The spare bytes get the next terms, which nothing reads.
   using input_tile = tile<std::uint64_t, max_linear_rows, (chunk_terms + spare_row_bytes) / 8>;
-  /// A warp multiplies so many tiles at once. With two octets, fp8 leaves it no registers for a second.
-  static constexpr int tiles_at_once = IsPaired && !is_scaled ? 2 : 1;
 
   WARPWISE_DEVICE static int rank_in_pair() { return IsPaired ? blockIdx.x % 2 : 0; }
   WARPWISE_DEVICE static int own_warp() { return static_cast<int>(threadIdx.x) / warp_size; }

@@ -141,9 +141,13 @@ class linear_results {
       phase last = trades_.next();
       pair.was_read.wait(last);
     }
-    send_to_block(partner, &pair.from_partner[threadIdx.x], of_other_rows, pair.has_arrived);
+    send_to_block(warp{}, partner, &pair.partners_sums[threadIdx.x], of_other_rows.sums, pair.has_arrived);
+    if constexpr (Form::divides_last)
+      send_to_block(warp{}, partner, &pair.partners_squares[threadIdx.x], of_other_rows.squares,
+                    pair.has_arrived);
     pair.has_arrived.wait(trades_);
-    const pair_message received = pair.from_partner[threadIdx.x];
+    const pair_message received{pair.partners_sums[threadIdx.x],
+                                Form::divides_last ? pair.partners_squares[threadIdx.x] : 0};
     if (!is_last) {
       sync(Form::team());
       if (threadIdx.x == 0) send_to_block(partner, &pair.receipt, 0, pair.was_read);

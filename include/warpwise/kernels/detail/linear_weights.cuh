@@ -38,12 +38,22 @@ WARPWISE_DEVICE void for_each_band(const linear_plan<Form>& plan, const column_r
   }
 }
 
+/// Memory stands idle until a block's first load, which waits for the barriers and the tensor map. A prefetch needs neither.
+template <class Form>
+WARPWISE_DEVICE void prefetch_first_band(const linear_plan<Form>& plan, const column_range& share) {
+  if (!target::has_tensor_maps || !plan.has_map) return;
+  prefetch_tensor_map(plan.map);
+  const int row = share.first + lane_id(), term = Form::rank_in_pair() * Form::own_terms;
+  if (lane_id() < band_rows && row < share.end && term < plan.terms)
+    prefetch_bulk(plan.weights.value.row(row) + term,
+                  min(plan.terms - term, Form::own_terms) * static_cast<int>(sizeof(typename Form::weight)));
+}
+
 template <class Form>
 WARPWISE_DEVICE void feed_weights(const linear_plan<Form>& plan, const column_range& share,
                                   const stream<typename Form::stage>& stages) {
   const bool is_constant = plan.weights.is_constant;
   if (target::has_tensor_maps && plan.has_map) {
-    prefetch_tensor_map(plan.map);
     if (!is_constant) {
       for_each_band(plan, share, [&, left = plan.room.stages](int row, int term) mutable {
         if (elect(warp{})) prefetch_tile(plan.map, {term / Form::panel_terms, row, 0});
@@ -85,27 +95,24 @@ WARPWISE_DEVICE vec<float, 2> load_scales(const linear_plan<Form>& plan, const c
   return result;
 }
 
-/// Adds the products of a slice with the tiles whose bands are `band(0)`, `band(1)` and so on.
+/// Adds the products of a slice with the tile whose bands are `band(0)` and `band(1)`.
 template <class Form, class Band>
-WARPWISE_DEVICE void multiply_tiles(tile_sums<Form>* sums, const input_slice<Form>& slice, Band band) {
+WARPWISE_DEVICE void multiply_tile(tile_sums<Form>& sums, const input_slice<Form>& slice, Band band) {
   using T = typename Form::element;
   constexpr int piece = 16 / sizeof(typename Form::weight);
   WARPWISE_UNROLL
   for (int term = 0; term < slice_terms; term += 2 * piece) {
     const int panel = Form::own_slice() * (slice_terms / Form::panel_terms) + term / Form::panel_terms;
-    WARPWISE_UNROLL
-    for (int tile = 0; tile < Form::tiles_at_once; ++tile) {
-      const auto loaded = load_matrices<4>(
-          warp{}, &band(2 * tile + lane_id() / 8 % 2)(panel, lane_id() % 8,
-                                                      term % Form::panel_terms + lane_id() / 16 * piece));
-      if constexpr (Form::is_scaled) {
-        const auto fours = reinterpret<vec<vec<T, 4>, 4>>(convert<T>(loaded));
-        slice.multiply(sums[tile], term / 16, fours[0], fours[1]);
-        slice.multiply(sums[tile], term / 16 + 1, fours[2], fours[3]);
-      } else {
-        const auto words = reinterpret<vec<std::uint32_t, 4>>(loaded);
-        slice.multiply(sums[tile], term / 16, four_of<T>(words[0], words[2]), four_of<T>(words[1], words[3]));
-      }
+    const auto loaded = load_matrices<4>(
+        warp{},
+        &band(lane_id() / 8 % 2)(panel, lane_id() % 8, term % Form::panel_terms + lane_id() / 16 * piece));
+    if constexpr (Form::is_scaled) {
+      const auto fours = reinterpret<vec<vec<T, 4>, 4>>(convert<T>(loaded));
+      slice.multiply(sums, term / 16, fours[0], fours[1]);
+      slice.multiply(sums, term / 16 + 1, fours[2], fours[3]);
+    } else {
+      const auto words = reinterpret<vec<std::uint32_t, 4>>(loaded);
+      slice.multiply(sums, term / 16, four_of<T>(words[0], words[2]), four_of<T>(words[1], words[3]));
     }
   }
 }
