@@ -36,10 +36,10 @@ struct host_context {
   size_t shared_bytes;
   cudaStream_t stream;
   char *cache, *gathered, *latent, *rope;
-  __nv_bfloat16 *x, *y, *r, *gamma;
+  __nv_bfloat16 *x, *y, *r, *gamma, *key_memory, *value_memory;
   __nv_fp8_e4m3* quantized;
-  int *indices, *tokens, *lengths;
-  float *temperatures, *weights, *bias;
+  int *indices, *tokens, *lengths, *positions;
+  float *temperatures, *weights, *bias, *scale_memory, *cos_and_sin;
   std::uint64_t *seeds, *step;
   int slots, n;
 };
