@@ -95,9 +95,10 @@ struct attention_plan {
   cache_side values{};
   unsigned pages = 0;
   divisor page_size{};
-  /// The query heads of one head of the cache, the blocks that they take, and the blocks of one part of a request, and those of one part of every request.
+  /// The query heads of one head of the cache, and the blocks that they take.
   int group = 0;
   divisor group_blocks{};
+  /// The blocks that one part takes, of one request and of all requests.
   divisor part_blocks{};
   divisor batch_blocks{};
 };
