@@ -30,6 +30,11 @@ def with_other_garbage(twin: torch.Tensor, marks: torch.Tensor | None) -> torch.
     return other
 
 
+def bytes_of(tensor: torch.Tensor) -> torch.Tensor:
+    """Has one more dimension, for the bytes of an element."""
+    return tensor.detach().unsqueeze(-1).view(torch.uint8)
+
+
 def garbage_in(result: torch.Tensor, trial: torch.Tensor | None) -> torch.Tensor | None:
     """Which elements of the result depend on garbage, given what the operator made of other garbage."""
     if trial is None or trial.shape != result.shape or result.dtype == torch.bool:
@@ -38,8 +43,8 @@ def garbage_in(result: torch.Tensor, trial: torch.Tensor | None) -> torch.Tensor
     try:
         ours, others = result.detach().to(wide), trial.detach().to(wide)
     except NotImplementedError:
-        # A packed type, such as fp4.
-        return None
+        # A packed type, such as fp4. Operators only move its elements, so equal values have equal bytes.
+        return (bytes_of(result) != bytes_of(trial)).any(-1)
     if is_float(result):
         # Some operators add in another order each time.
         return ~torch.isclose(ours, others, rtol=1e-2, atol=1e-2, equal_nan=True)

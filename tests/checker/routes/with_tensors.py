@@ -106,6 +106,21 @@ def test_finds_unwritten_global__after_a_sum_of_counts():
     double[(1,)](torch.empty_like(offsets), offsets, 128)
 
 
+def joined_as_fp4(values):
+    packed = values.view(torch.float4_e2m1fn_x2)
+    return torch.cat([packed[256:], packed[:256]]).view(torch.float32)  # in_a_packed_type
+
+
+def test_finds_unwritten_global__in_a_packed_type():
+    source = joined_as_fp4(with_unwritten_tail())
+    double[(1,)](torch.empty_like(source), source, 128)
+
+
+def test_clean_part_of_a_packed_type():
+    source = joined_as_fp4(with_unwritten_tail())
+    double[(1,)](torch.empty_like(source), source[64:], 64)
+
+
 def test_clean_operators_on_unwritten_padding():
     values, target = with_unwritten_tail(), torch.empty(128, device="cuda")
     double[(1,)](target, values * 3, 64)
