@@ -95,7 +95,6 @@ file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS api/*.cpp)
 add_library(warpwise-runtime MODULE ${runtime_sources})
 target_include_directories(warpwise-runtime SYSTEM PRIVATE ${cuda_headers} ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(warpwise-runtime PRIVATE checker_device ${CMAKE_DL_LIBS})
-target_precompile_headers(warpwise-runtime PRIVATE api/entry.hpp)
 # Its threads and exit handlers outlive a library that unloads it.
 target_link_options(warpwise-runtime PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map,--exclude-libs=ALL,-Bsymbolic
@@ -129,8 +128,10 @@ add_executable(warpwise-check ${cli_sources})
 target_link_libraries(warpwise-check PRIVATE checker_report CLI11::CLI11 Threads::Threads)
 add_dependencies(warpwise-check warpwise-runtime warpwise-alias warpwise-loader)
 # Their time goes into the headers that all their files share.
-set_target_properties(checker_analysis checker_device checker_host checker_machine checker_report
-  warpwise-check PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
+set_target_properties(checker_analysis checker_device checker_host checker_machine checker_ptx checker_report
+  warpwise-check warpwise-runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
+# Its weak definitions give way to the real ones only if those are in other objects.
+set_property(SOURCE api/unsupported.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 # A run spends almost none of its time in these, and they build in half the time with less optimisation.
 foreach(part IN ITEMS checker_report warpwise-check warpwise-runtime)
   target_compile_options(${part} PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -10,7 +10,7 @@
 namespace checker::api {
 namespace {
 
-std::string text_of(const device::failure& failure) {
+std::string described(const device::failure& failure) {
   const bool is_driver = this_thread.style.is_driver;
   const std::string name = error_name_of(code_of(failure.cause, is_driver), is_driver);
   return failure.reason.empty() ? name : fmt::format("{}, since {}", name, failure.reason);
@@ -24,7 +24,7 @@ void note_failed_call(process& p, std::string_view name, const device::failure& 
   if (name.empty()) return;
   if (name.starts_with("__")) name.remove_prefix(2);
   // The rest is a version, or says which default stream is meant.
-  const std::string text = fmt::format("{} returned {}", name.substr(0, name.find('_')), text_of(failure));
+  const std::string text = fmt::format("{} returned {}", name.substr(0, name.find('_')), described(failure));
   if (p.failed_calls.insert(text).second) p.folder.note_failed_call(text);
 }
 
@@ -44,7 +44,7 @@ void note_failed_launch(process& p, const std::string& kernel, const device::fai
   p.folder.add_for_now(name_of_unread_launches(),
                        {std::string(report::kind::failed_launch),
                         fmt::format("{} was not run, and the program never reads the error of its launch: {}",
-                                    kernel, text_of(failure)),
+                                    kernel, described(failure)),
                         {at},
                         "mend the launch, and check its result, with cudaGetLastError after <<<>>>",
                         false,

@@ -94,7 +94,7 @@ std::size_t size_of_member_header(byte_span header) {
   return (end + 7) / 8 * 8;
 }
 
-void read_group(byte_span header, byte_span payload, std::vector<fat_entry>& entries) {
+void read_entry_group(byte_span header, byte_span payload, std::vector<fat_entry>& entries) {
   const fat_entry group = read_entry(header, payload);
   std::size_t next = group_field::members;
   for (auto left = field<std::uint32_t>(header, group_field::count); left > 0; --left) {
@@ -136,7 +136,7 @@ std::vector<fat_entry> read_entries(byte_span fat_binary) {
     if (header_size < entry_field::end) damaged("an entry's header is too short");
     const byte_span payload = slice(rest, header_size, field<std::uint64_t>(rest, entry_field::padded_size));
     if (field<std::uint16_t>(rest, entry_field::kind) == group_kind) {
-      read_group(rest.first(header_size), payload, entries);
+      read_entry_group(rest.first(header_size), payload, entries);
     } else {
       entries.push_back(read_entry(rest.first(header_size), payload));
     }

@@ -8,11 +8,7 @@ namespace {
 
 using readers_by_register = std::multimap<std::uint32_t, const instruction*>;
 
-bool has(const instruction& which, std::string_view modifier) {
-  return std::ranges::count(which.modifiers, modifier) != 0;
-}
-
-bool is_prefetch(const instruction& which) { return which.opcode == "prefetch" || has(which, "prefetch"); }
+bool is_prefetch(const instruction& which) { return which.opcode == "prefetch" || which.has("prefetch"); }
 
 /// It writes its first operand, and does nothing more.
 bool only_computes(const instruction& which) {
@@ -20,7 +16,7 @@ bool only_computes(const instruction& which) {
       "abs", "add", "and",   "bfe",  "bfi",  "brev", "clz", "copysign", "cos", "cvt",  "cvta", "div",  "ex2",
       "fma", "lg2", "lop3",  "mad",  "max",  "min",  "mov", "mul",      "neg", "not",  "or",   "popc", "prmt",
       "rcp", "rem", "rsqrt", "selp", "setp", "shf",  "shl", "shr",      "sin", "sqrt", "sub",  "tanh", "xor"};
-  return opcodes.contains(which.opcode) && !has(which, "cc");
+  return opcodes.contains(which.opcode) && !which.has("cc");
 }
 
 bool is_plain(const instruction& which, std::string_view opcode) {
@@ -38,21 +34,21 @@ void add_registers(const operand& which, std::vector<std::uint32_t>& found) {
   for (const operand& part : which.parts) add_registers(part, found);
 }
 
-bool has_result(const instruction& which) {
+bool has_plain_result(const instruction& which) {
   return !which.operands.empty() && (only_computes(which) || which.opcode == "ld");
 }
 
 /// Of any other instruction, all its registers count as read.
 std::vector<std::uint32_t> registers_written(const instruction& which) {
   std::vector<std::uint32_t> found;
-  if (has_result(which)) add_registers(which.operands[0], found);
+  if (has_plain_result(which)) add_registers(which.operands[0], found);
   return found;
 }
 
 std::vector<std::uint32_t> registers_read(const instruction& which) {
   std::vector<std::uint32_t> found;
   if (which.guard) add_registers(*which.guard, found);
-  for (std::size_t i = has_result(which) ? 1 : 0; i < which.operands.size(); ++i)
+  for (std::size_t i = has_plain_result(which) ? 1 : 0; i < which.operands.size(); ++i)
     add_registers(which.operands[i], found);
   return found;
 }
@@ -103,7 +99,7 @@ bool only_steers_prefetches(const instruction& load, const readers_by_register& 
 }
 
 bool is_predicated_store(const instruction& which) {
-  return which.guard && is_plain(which, "st") && has(which, "global");
+  return which.guard && is_plain(which, "st") && which.has("global");
 }
 
 /// For each instruction, the first from which no jump, label or synchronisation parts it.
@@ -166,7 +162,7 @@ std::set<const instruction*> loads_that_only_steer_prefetches(const function& co
   if (!code.is_kernel || std::ranges::none_of(code.instructions, is_prefetch)) return found;
   const readers_by_register readers = find_readers(code);
   for (const instruction& each : code.instructions) {
-    if (each.opcode == "ld" && has(each, "relaxed") && only_steers_prefetches(each, readers))
+    if (each.opcode == "ld" && each.has("relaxed") && only_steers_prefetches(each, readers))
       found.insert(&each);
   }
   return found;
@@ -180,7 +176,7 @@ std::map<const instruction*, std::vector<const instruction*>> loads_that_only_fe
   const std::vector<const instruction*> runs = starts_of_runs(code);
   const auto run_of = [&](const instruction& which) { return runs[&which - code.instructions.data()]; };
   for (const instruction& load : code.instructions) {
-    if (!is_plain(load, "ld") || !has(load, "global")) continue;
+    if (!is_plain(load, "ld") || !load.has("global")) continue;
     const auto flow = follow(load, readers, [&](const instruction& each) {
       return &each > &load && run_of(each) == run_of(load) &&
              (only_computes(each) || is_predicated_store(each));

@@ -1,6 +1,7 @@
 // PTX as the parser leaves it: names inside a function are resolved, and instructions are not yet given meaning.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -67,6 +68,7 @@ struct instruction {
 
   /// "ld.global.f32"
   std::string name() const;
+  bool has(std::string_view modifier) const { return std::ranges::count(modifiers, modifier) != 0; }
 };
 
 /// A part of a variable's initial value that is the address of something.

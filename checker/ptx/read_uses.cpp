@@ -9,13 +9,9 @@ namespace {
 /// Bounds the time for a long unrolled sum.
 constexpr std::size_t most_registers_followed = 512;
 
-bool has(const instruction& which, std::string_view modifier) {
-  return std::ranges::count(which.modifiers, modifier) != 0;
-}
-
 bool is_wanted(const instruction& which) {
   return which.operands.size() >= 2 &&
-         (which.opcode == "atom" || (which.opcode == "ld" && has(which, "volatile")));
+         (which.opcode == "atom" || (which.opcode == "ld" && which.has("volatile")));
 }
 
 bool has_result(const instruction& which) {
@@ -81,9 +77,9 @@ class follower {
   value_use use_at(std::size_t at, std::size_t read) const {
     const instruction& user = code_[at];
     if (user.opcode == "st" || user.opcode == "red") {
-      if (has(user, "param") || has(user, "local")) return value_use::polls;
-      return (has(user, "global") || has(user, "volatile")) && !user.guard ? value_use::data
-                                                                           : value_use::decides;
+      if (user.has("param") || user.has("local")) return value_use::polls;
+      return (user.has("global") || user.has("volatile")) && !user.guard ? value_use::data
+                                                                         : value_use::decides;
     }
     if (user.opcode == "call") return value_use::polls;
     if (user.opcode != "bra" && user.opcode != "ret" && user.opcode != "exit") return value_use::decides;

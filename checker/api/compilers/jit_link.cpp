@@ -7,7 +7,7 @@
 #include "device/embedded_code.hpp"
 #include "ptx/errors.hpp"
 
-namespace checker::api {
+namespace checker::api::jit_link_calls {
 namespace {
 
 /// nvJitLink's numbers.
@@ -106,4 +106,4 @@ EXPORT("warpwise_nvJitLinkAddFile", add_file)
 EXPORT("warpwise_nvJitLinkGetLinkedCubin", get_cubin)
 EXPORT("warpwise_nvJitLinkDestroy", destroy)
 
-}  // namespace checker::api
+}  // namespace checker::api::jit_link_calls

@@ -2,7 +2,7 @@
 #include "api/compilers/real_library.hpp"
 #include "api/entry.hpp"
 
-namespace checker::api {
+namespace checker::api::nvrtc_calls {
 namespace {
 
 bool asks_for_lines(std::string_view option) {
@@ -33,4 +33,4 @@ int get_cubin(int (*real)(void*, char*), void* program, char* cubin) {
 EXPORT("warpwise_nvrtcCompileProgram", compile)
 EXPORT("warpwise_nvrtcGetCUBIN", get_cubin)
 
-}  // namespace checker::api
+}  // namespace checker::api::nvrtc_calls

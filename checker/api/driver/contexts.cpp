@@ -2,7 +2,7 @@
 #include "api/entry.hpp"
 #include "ptx/errors.hpp"
 
-namespace checker::api {
+namespace checker::api::context_calls {
 namespace {
 
 void initialise(process& p, unsigned flags) {
@@ -129,4 +129,4 @@ ENTRY("cuDevicePrimaryCtxSetFlags", set_primary_flags)
 ENTRY("cuDevicePrimaryCtxSetFlags_v2", set_primary_flags)
 ENTRY("cuDevicePrimaryCtxGetState", get_primary_state)
 
-}  // namespace checker::api
+}  // namespace checker::api::context_calls

@@ -2,7 +2,7 @@
 #include "api/entry.hpp"
 #include "api/shared/ordering.hpp"
 
-namespace checker::api {
+namespace checker::api::driver_copy_calls {
 namespace {
 
 using device::box;
@@ -115,4 +115,4 @@ STREAM_ENTRY("cuMemsetD2D8Async", set_rows<std::uint8_t, CUstream>)
 STREAM_ENTRY("cuMemsetD2D16Async", set_rows<std::uint16_t, CUstream>)
 STREAM_ENTRY("cuMemsetD2D32Async", set_rows<std::uint32_t, CUstream>)
 
-}  // namespace checker::api
+}  // namespace checker::api::driver_copy_calls

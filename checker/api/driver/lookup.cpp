@@ -5,7 +5,7 @@
 #include "api/entry.hpp"
 #include "ptx/errors.hpp"
 
-namespace checker::api {
+namespace checker::api::lookup_calls {
 namespace {
 
 struct exported_name {
@@ -119,4 +119,4 @@ STREAM_ENTRY("cudaGetDriverEntryPoint", find_for_runtime)
 STREAM_ENTRY("cudaGetDriverEntryPointByVersion", find_with_status)
 EXPORT("cudaGetExportTable", get_private_table)
 
-}  // namespace checker::api
+}  // namespace checker::api::lookup_calls

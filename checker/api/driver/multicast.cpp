@@ -3,7 +3,7 @@
 #include "api/entry.hpp"
 #include "ptx/errors.hpp"
 
-namespace checker::api {
+namespace checker::api::multicast_calls {
 namespace {
 
 using device::virtual_memory;
@@ -96,4 +96,4 @@ ENTRY("cuMulticastBindMem_v2", bind_memory_of)
 ENTRY("cuMulticastBindAddr_v2", bind_address_of)
 ENTRY("cuMulticastUnbind", unbind)
 
-}  // namespace checker::api
+}  // namespace checker::api::multicast_calls

@@ -6,7 +6,7 @@
 #include "machine/tensor_map.hpp"
 #include "ptx/errors.hpp"
 
-namespace checker::api {
+namespace checker::api::tensor_map_calls {
 namespace {
 
 using machine::tensor_map;
@@ -73,4 +73,4 @@ void replace_address(process& p, void* map, u64 address) {
 ENTRY("cuTensorMapEncodeTiled", encode_tiled)
 ENTRY("cuTensorMapReplaceAddress", replace_address)
 
-}  // namespace checker::api
+}  // namespace checker::api::tensor_map_calls

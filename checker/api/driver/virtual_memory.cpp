@@ -1,6 +1,6 @@
 #include "api/entry.hpp"
 
-namespace checker::api {
+namespace checker::api::virtual_memory_calls {
 namespace {
 
 using machine::u64;
@@ -81,4 +81,4 @@ ENTRY("cuMemUnmap", unmap)
 ENTRY("cuMemSetAccess", set_access)
 ENTRY("cuMemGetAccess", get_access)
 
-}  // namespace checker::api
+}  // namespace checker::api::virtual_memory_calls

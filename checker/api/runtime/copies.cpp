@@ -2,7 +2,7 @@
 #include "api/entry.hpp"
 #include "api/shared/ordering.hpp"
 
-namespace checker::api {
+namespace checker::api::runtime_copy_calls {
 namespace {
 
 using device::box;
@@ -133,4 +133,4 @@ STREAM_ENTRY("cudaMemset3DAsync", set_box<CUstream>)
 ENTRY("cudaGetSymbolAddress", get_symbol_address)
 ENTRY("cudaGetSymbolSize", get_symbol_size)
 
-}  // namespace checker::api
+}  // namespace checker::api::runtime_copy_calls

@@ -1,7 +1,7 @@
 // Choosing and resetting the runtime's device.
 #include "api/entry.hpp"
 
-namespace checker::api {
+namespace checker::api::runtime_device_calls {
 namespace {
 
 /// Starts no context, as PyTorch asks in order to avoid that.
@@ -26,4 +26,4 @@ ENTRY("cudaDeviceReset", reset)
 ENTRY("cudaSetDeviceFlags", set_flags)
 ENTRY("cudaGetDeviceFlags", get_flags)
 
-}  // namespace checker::api
+}  // namespace checker::api::runtime_device_calls

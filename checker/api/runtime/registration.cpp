@@ -2,7 +2,7 @@
 #include "api/entry.hpp"
 #include "ptx/errors.hpp"
 
-namespace checker::api {
+namespace checker::api::registration_calls {
 namespace {
 
 using device::binary;
@@ -68,4 +68,4 @@ EXPORT("__cudaInitModule", create_managed)
 ENTRY("__cudaPushCallConfiguration", push_configuration)
 ENTRY("__cudaPopCallConfiguration", pop_configuration)
 
-}  // namespace checker::api
+}  // namespace checker::api::registration_calls

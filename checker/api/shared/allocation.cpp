@@ -1,7 +1,7 @@
 // Allocating and freeing every kind of memory at once.
 #include "api/entry.hpp"
 
-namespace checker::api {
+namespace checker::api::allocation_calls {
 namespace {
 
 using machine::memory_kind;
@@ -92,4 +92,4 @@ STREAM_ENTRY("cuMemPrefetchAsync", accept_hint)
 STREAM_ENTRY("cuMemPrefetchAsync_v2", accept_hint)
 STREAM_ENTRY("cuStreamAttachMemAsync", accept_hint)
 
-}  // namespace checker::api
+}  // namespace checker::api::allocation_calls

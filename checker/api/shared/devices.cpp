@@ -2,7 +2,7 @@
 #include "api/entry.hpp"
 #include "machine/instructions/control.hpp"
 
-namespace checker::api {
+namespace checker::api::device_calls {
 namespace {
 
 std::size_t default_limit(int limit) {
@@ -113,4 +113,4 @@ ENTRY("cuDeviceGetP2PAttribute", get_peer_attribute)
 ENTRY("cuCtxEnablePeerAccess", enable_peer_context)
 ENTRY("cuCtxDisablePeerAccess", disable_peer_context)
 
-}  // namespace checker::api
+}  // namespace checker::api::device_calls

@@ -1,7 +1,7 @@
 #include "api/entry.hpp"
 #include "ptx/errors.hpp"
 
-namespace checker::api {
+namespace checker::api::event_calls {
 namespace {
 
 device::operation_ptr recorded_by(process& p, CUevent handle) {
@@ -80,4 +80,4 @@ ENTRY("cuEventQuery", query)
 ENTRY("cuEventElapsedTime", elapsed_time)
 ENTRY("cuEventElapsedTime_v2", elapsed_time)
 
-}  // namespace checker::api
+}  // namespace checker::api::event_calls

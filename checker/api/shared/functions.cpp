@@ -2,7 +2,7 @@
 #include "api/entry.hpp"
 #include "device/kernel.hpp"
 
-namespace checker::api {
+namespace checker::api::function_calls {
 namespace {
 
 using device::kernel_info;
@@ -196,4 +196,4 @@ ENTRY("cuOccupancyAvailableDynamicSMemPerBlock", find_shared_room)
 ENTRY("cuOccupancyMaxPotentialBlockSize", suggest_block)
 ENTRY("cuOccupancyMaxPotentialBlockSizeWithFlags", suggest_block)
 
-}  // namespace checker::api
+}  // namespace checker::api::function_calls

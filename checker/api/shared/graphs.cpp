@@ -2,7 +2,7 @@
 #include "api/entry.hpp"
 #include "ptx/errors.hpp"
 
-namespace checker::api {
+namespace checker::api::graph_calls {
 namespace {
 
 using device::capture_mode;
@@ -154,4 +154,4 @@ ENTRY("cuGraphDestroy", destroy)
 ENTRY("cuGraphExecDestroy", destroy_instance)
 ENTRY("cuDeviceGraphMemTrim", accept_hint)
 
-}  // namespace checker::api
+}  // namespace checker::api::graph_calls

@@ -6,7 +6,7 @@
 #include "device/kernel.hpp"
 #include "ptx/errors.hpp"
 
-namespace checker::api {
+namespace checker::api::launch_calls {
 namespace {
 
 using device::kernel_info;
@@ -166,4 +166,4 @@ STREAM_ENTRY("cuLaunchKernelEx", launch_configured_in_driver)
 ENTRY("cuOccupancyMaxActiveClusters", count_clusters<CUlaunchConfig>)
 ENTRY("cuOccupancyMaxPotentialClusterSize", find_largest_cluster<CUlaunchConfig>)
 
-}  // namespace checker::api
+}  // namespace checker::api::launch_calls

@@ -1,7 +1,7 @@
 // The log in which a driver explains its errors. Ours stays empty.
 #include "api/entry.hpp"
 
-namespace checker::api {
+namespace checker::api::log_calls {
 namespace {
 
 int register_callback(void*, void*, void** handle) {
@@ -30,4 +30,4 @@ EXPORT("cuLogsUnregisterCallback", unregister_callback)
 ENTRY("cuLogsCurrent", get_end)
 ENTRY("cuLogsDumpToMemory", read)
 
-}  // namespace checker::api
+}  // namespace checker::api::log_calls

@@ -6,7 +6,7 @@
 #include "api/entry.hpp"
 #include "device/embedded_code.hpp"
 
-namespace checker::api {
+namespace checker::api::module_calls {
 namespace {
 
 using device::binary;
@@ -166,4 +166,4 @@ ENTRY("cuLinkAddFile_v2", add_file_to_link)
 ENTRY("cuLinkComplete", complete_link)
 ENTRY("cuLinkDestroy", end_link)
 
-}  // namespace checker::api
+}  // namespace checker::api::module_calls

@@ -4,7 +4,7 @@
 #include "api/entry.hpp"
 #include "ptx/errors.hpp"
 
-namespace checker::api {
+namespace checker::api::pointer_calls {
 namespace {
 
 using machine::allocation;
@@ -78,4 +78,4 @@ ENTRY("cuPointerGetAttribute", get_attribute)
 ENTRY("cuPointerGetAttributes", get_attributes)
 ENTRY("cuMemGetAddressRange_v2", get_range)
 
-}  // namespace checker::api
+}  // namespace checker::api::pointer_calls

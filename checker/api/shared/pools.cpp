@@ -1,7 +1,7 @@
 // Allocating and freeing in a stream's order.
 #include "api/entry.hpp"
 
-namespace checker::api {
+namespace checker::api::pool_calls {
 namespace {
 
 void allocate_from(process& p, void** pointer, std::size_t bytes, CUmemoryPool pool, CUstream on) {
@@ -109,4 +109,4 @@ ENTRY("cuMemPoolSetAttribute", set_attribute)
 ENTRY("cuMemPoolGetAttribute", get_attribute)
 ENTRY("cuMemPoolTrimTo", trim)
 
-}  // namespace checker::api
+}  // namespace checker::api::pool_calls

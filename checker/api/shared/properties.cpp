@@ -5,7 +5,7 @@
 
 #include "api/entry.hpp"
 
-namespace checker::api {
+namespace checker::api::property_calls {
 namespace {
 
 using machine::device_model;
@@ -155,4 +155,4 @@ ENTRY("cuDeviceComputeCapability", get_capability)
 ENTRY("cuDeviceGetPCIBusId", get_bus_id)
 ENTRY("cuDeviceGetByPCIBusId", find_by_bus_id)
 
-}  // namespace checker::api
+}  // namespace checker::api::property_calls

@@ -1,7 +1,7 @@
 // Streams and host functions.
 #include "api/entry.hpp"
 
-namespace checker::api {
+namespace checker::api::stream_calls {
 namespace {
 
 constexpr int highest_priority = -5;
@@ -99,4 +99,4 @@ STREAM_ENTRY("cuStreamQuery", query)
 STREAM_ENTRY("cuLaunchHostFunc", launch_host_function)
 STREAM_ENTRY("cuStreamAddCallback", add_callback)
 
-}  // namespace checker::api
+}  // namespace checker::api::stream_calls
