@@ -38,7 +38,11 @@ class Source:
         unnamed = "".join(re.findall(r"^namespace {$.*?^}  // namespace$", self.text, re.M | re.S))
         members = re.findall(r"(?:\.|->|::)(\w+)", self.code)
         self.renameable = (self.names & set(DEFINITION.findall(unnamed))) - set(members)
-        self.using_directives = frozenset(re.findall(r"^using namespace .*", self.code, re.M))
+        # The standard's literals cannot change what another file's code means.
+        self.using_directives = frozenset(
+            re.findall(r"^using namespace (?!std::\w+_literals).*", self.code, re.M)
+        )
+        self.namespaces = set(re.findall(r"^namespace ([\w:]+) {", self.code, re.M))
 
     def must_be_alone(self) -> bool:
         configures_headers = re.search(r"^#(define|undef)(?s:.*)^#include", self.code, re.M)
@@ -48,7 +52,8 @@ class Source:
         return bool(configures_headers) or any(uses[name] == 0 for name in imported)
 
     def clashes_with(self, other: "Source") -> bool:
-        return bool((self.names - self.renameable) & (other.names - other.renameable))
+        are_apart = self.namespaces and other.namespaces and not self.namespaces & other.namespaces
+        return not are_apart and bool((self.names - self.renameable) & (other.names - other.renameable))
 
     def for_pasting(self, unit: list["Source"]) -> str:
         """Gives a suffix to each private name that another file of the unit also defines."""

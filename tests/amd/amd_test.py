@@ -68,10 +68,12 @@ def compile_for(target, source, *flags):
         )
 
 
-def kernel(body):
-    return f"""#include <warpwise/warpwise.cuh>
-    namespace ww = warpwise;
-    __global__ void k({PARAMETERS}) {{ (void)p, (void)q, (void)n; {body} }}"""
+def kernels(*bodies):
+    """They are named case_0, case_1 and so on."""
+    return "#include <warpwise/warpwise.cuh>\nnamespace ww = warpwise;\n" + "".join(
+        f'extern "C" __global__ void case_{i}({PARAMETERS}) {{ (void)p, (void)q, (void)n; {body} }}\n'
+        for i, body in enumerate(bodies)
+    )
 
 
 class Amd(unittest.TestCase):
@@ -82,9 +84,10 @@ class Amd(unittest.TestCase):
 
     def test_instructions(self):
         for target in TARGETS:
-            for body, counts in CASES.items():
-                text = self.assembly(target, kernel(body))
-                self.assertIn(".private_segment_fixed_size: 0", text)
+            whole = self.assembly(target, kernels(*CASES))
+            self.assertEqual(re.findall(r"\.private_segment_fixed_size: (\d+)", whole), ["0"] * len(CASES))
+            for i, counts in enumerate(CASES.values()):
+                text = re.search(rf"^case_{i}:.*?^\.Lfunc_end", whole, re.M | re.S)[0]
                 for pattern, count in counts.items():
                     if not pattern.startswith("gfx") or pattern.startswith(target):
                         with self.subTest(target=target, pattern=pattern):
@@ -114,7 +117,7 @@ class Amd(unittest.TestCase):
             ("gfx942", "ww::sync(ww::cluster{});", "clusters need sm_90"),
             ("gfx1100", "", "only AMD GPUs with 64-lane waves"),
         ]:
-            self.assertIn(message, compile_for(target, kernel(body)).stdout)
+            self.assertIn(message, compile_for(target, kernels(body)).stdout)
 
     def test_waves_on_the_host(self):
         with tempfile.TemporaryDirectory() as folder:
