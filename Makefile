@@ -15,7 +15,8 @@ simulating := $(filter ON,$(SIMULATE))
 JOIN_TESTS ?= $(shell test $(JOBS) -le 4 && echo ON || echo OFF)
 # With OFF, the tests are simulated and assembled only for sm_90.
 EVERY_GPU ?= OFF
-python_environment := PYTHONPATH=tests/support PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache
+# Many containers forbid Python to keep its bytecode, and then each import of PyTorch takes four times as long.
+python_environment := PYTHONPATH=tests/support PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache
 python_test := $(python_environment) python3
 
 .PHONY: setup docs checker demo test test-routes test-pytorch test-model test-adoption bench-program bench bench-kernels bench-calls bench-decode bench-sampling bench-checker plot mutation-test lint lint-binding format clean
