@@ -5,4 +5,5 @@
 #include <warpwise/exchange/multimem.cuh>
 #include <warpwise/exchange/packets.cuh>
 #include <warpwise/exchange/peer_barrier.cuh>
+#include <warpwise/exchange/published.cuh>
 #include <warpwise/warpwise.cuh>

@@ -12,6 +12,15 @@ extern "C" __global__ void a_packet_needs_no_fence(ww::packet_buffer<double> to,
   ww::send_packet(to, threadIdx.x, ww::receive_packet(from, threadIdx.x, round, order).value, round, order);
 }
 
+// CHECK ptx x1: st\.relaxed\.gpu.*\.v4\.b32
+// CHECK ptx: ld\.relaxed\.gpu.*\.v4\.b32
+// CHECK sass x0: MEMBAR|ATOM
+extern "C" __global__ void a_published_value_needs_no_fence(void* to, const void* from) {
+  constexpr auto order = ww::relaxed<ww::scope::device>;
+  const auto look = [&] { return ww::peek_or(true, from, ww::vec<float, 4>{}, order); };
+  ww::publish_if(true, to, ww::wait_until_published(look).value, order);
+}
+
 // CHECK sass x0: ATOM|\bRED
 // CHECK ptx x2: fence\.\w+\.sys
 extern "C" __global__ void devices_meet_by_stores(ww::peer_barrier<> bar) {

@@ -46,6 +46,10 @@ __global__ void on_exchanges(ww::packet_buffer<int> inbox, ww::packet_round roun
   ww::send_packet(inbox, 0, 1, round, ww::relaxed<ww::scope::system>);
   // ERROR: a packet takes relaxed
   ww::send_packet(inbox, 0, 1, round, ww::release<ww::scope::system>);
+  // ERROR: a published value takes relaxed
+  ww::publish_if(true, nullptr, 1, ww::release<ww::scope::device>);
+  // ERROR: has 4, 8 or 16 bytes
+  ww::peek_or(true, nullptr, short{}, ww::relaxed<ww::scope::device>);
   // ERROR: takes only timeout_ns and cancel_if
   bar.arrive_and_wait(ww::block<>{}, 0, ww::acquire<ww::scope::system>);
   // ERROR: multicast memory needs sm_90

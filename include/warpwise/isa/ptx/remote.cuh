@@ -45,7 +45,7 @@ WARPWISE_DEVICE void store_async(detail::uint32_t to, const vec<detail::uint32_t
 }
 
 // clang-format off
-#define WARPWISE_SCOPED(emit) { if constexpr (Scope == scope::system) emit(".sys"); else emit(".gpu"); }
+#define WARPWISE_SCOPED(emit) { if constexpr (Scope == scope::system) { emit(".sys"); } else { emit(".gpu"); } }
 
 /// ld.relaxed of two 64-bit words, each of which is atomic.
 template <scope Scope>
@@ -62,9 +62,48 @@ WARPWISE_DEVICE void store_two_words(void* to, const vec<detail::uint64_t, 2>& r
 #define WARPWISE_STORE(reach) asm volatile("st.relaxed" reach ".global.v2.b64 [%0], {%1, %2};" : : "l"(global_address(to)), "l"(r[0]), "l"(r[1]) : "memory")
   WARPWISE_SCOPED(WARPWISE_STORE)
 }
+
+#define WARPWISE_IF(operands) "{ .reg .pred p; setp.ne.b32 p, " operands "; }"
+#define WARPWISE_TO "l"(to), "r"(static_cast<int>(enabled))
+#define WARPWISE_FROM "l"(from), "r"(static_cast<int>(enabled))
+
+/// ld.relaxed of one, two or four 32-bit words, each of which is atomic. Unless `enabled`, they keep their values.
+template <scope Scope, int N>
+WARPWISE_DEVICE void load_words(bool enabled, const void* from, vec<detail::uint32_t, N>& r) {
+#define WARPWISE_LOAD_WORDS(reach)                                                                                                          \
+  if constexpr (N == 1) {                                                                                                                   \
+    asm volatile(WARPWISE_IF("%2, 0; @p ld.relaxed" reach ".global.b32 %0, [%1]") : "+r"(r[0]) : WARPWISE_FROM : "memory");               \
+  } else if constexpr (N == 2) {                                                                                                            \
+    asm volatile(WARPWISE_IF("%3, 0; @p ld.relaxed" reach ".global.v2.b32 {%0, %1}, [%2]") : "+r"(r[0]), "+r"(r[1]) : WARPWISE_FROM : "memory"); \
+  } else {                                                                                                                                  \
+    asm volatile(WARPWISE_IF("%5, 0; @p ld.relaxed" reach ".global.v4.b32 {%0, %1, %2, %3}, [%4]")                                         \
+                 : "+r"(r[0]), "+r"(r[1]), "+r"(r[2]), "+r"(r[3]) : WARPWISE_FROM : "memory");                                             \
+  }
+  WARPWISE_SCOPED(WARPWISE_LOAD_WORDS)
+}
+
+/// st.relaxed of the same, if `enabled`.
+template <scope Scope, int N>
+WARPWISE_DEVICE void store_words(bool enabled, void* to, const vec<detail::uint32_t, N>& r) {
+#define WARPWISE_STORE_WORDS(reach)                                                                                                         \
+  if constexpr (N == 1) {                                                                                                                   \
+    asm volatile(WARPWISE_IF("%1, 0; @p st.relaxed" reach ".global.b32 [%0], %2") : : WARPWISE_TO, "r"(r[0]) : "memory");                  \
+  } else if constexpr (N == 2) {                                                                                                            \
+    asm volatile(WARPWISE_IF("%1, 0; @p st.relaxed" reach ".global.v2.b32 [%0], {%2, %3}") : : WARPWISE_TO, "r"(r[0]), "r"(r[1]) : "memory"); \
+  } else {                                                                                                                                  \
+    asm volatile(WARPWISE_IF("%1, 0; @p st.relaxed" reach ".global.v4.b32 [%0], {%2, %3, %4, %5}")                                         \
+                 : : WARPWISE_TO, "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3]) : "memory");                                                   \
+  }
+  WARPWISE_SCOPED(WARPWISE_STORE_WORDS)
+}
 // clang-format on
 
 #undef WARPWISE_SCOPED
+#undef WARPWISE_IF
+#undef WARPWISE_FROM
+#undef WARPWISE_TO
+#undef WARPWISE_LOAD_WORDS
+#undef WARPWISE_STORE_WORDS
 #undef WARPWISE_LOAD
 #undef WARPWISE_STORE
 
