@@ -13,7 +13,7 @@ namespace {
 constexpr int item_size = 64, stream_threads = item_size + ww::warp_size;
 using item = ww::tile<int, 1, item_size>;
 
-enum class route { range, tile, own_copies };
+enum class route { range, tile, pieces, own_copies };
 
 struct stream_job {
   ww::tensor_map<const item> map;
@@ -41,6 +41,10 @@ __device__ void feed_items(const stream_job& job, const ww::stream<item>& items)
   for (int i = 0; i < job.count; ++i) {
     if (job.how == route::range) {
       feeder.load(i * item_size, item_size);
+    } else if (job.how == route::pieces) {
+      // Every fourth lane has a piece, from the last piece to the first.
+      const int first = (7 - ww::lane_id() / 4) * 8;
+      feeder.gather(4 * first, job.values + i * item_size + first, ww::lane_id() % 4 == 1 ? 32 : 0);
     } else {
       feeder.fill([&](item& stage, const int* values) {
         ww::copy_async(ww::warp{}, &stage, values + i * item_size, sizeof stage);
@@ -68,12 +72,13 @@ __global__ void copy_through_stream(const __grid_constant__ stream_job job, int*
   }
 }
 
-void expect_streamed(route how, bool is_constant, int count, int stages, int in_flight, int at_once) {
+void expect_streamed(route how, bool is_constant, int count, int stages, int in_flight, int at_once,
+                     int eager = 0) {
   std::vector<int> expected(11 * item_size);
   std::iota(expected.begin(), expected.end(), 0);
   const device_buffer<int> constant_values(expected), written_values(expected.size()), out(count * item_size);
   stream_job job{ww::tensor_map<const item>(),
-                 {stages, in_flight, 256},
+                 {stages, in_flight, 256, eager},
                  (is_constant ? constant_values : written_values).data(),
                  count,
                  at_once,
@@ -89,12 +94,13 @@ void expect_streamed(route how, bool is_constant, int count, int stages, int in_
 }
 
 TEST(stream, gives_its_items_in_order_and_waits_unless_they_are_constant) {
-  for (const route how : {route::range, route::tile, route::own_copies}) {
+  for (const route how : {route::range, route::tile, route::pieces, route::own_copies}) {
     for (const bool is_constant : {false, true}) {
       expect_streamed(how, is_constant, 0, 2, 2, 1);
       expect_streamed(how, is_constant, 4, 1, 1, 1);
       expect_streamed(how, is_constant, 11, 3, 1, 3);
       expect_streamed(how, is_constant, 11, 5, 2, 2);
+      expect_streamed(how, is_constant, 11, 4, 1, 2, is_constant ? 3 : 4);
     }
   }
 }

@@ -20,6 +20,9 @@ struct stream_room {
   int in_flight = stages;
   /// Where the first stage starts, in bytes. It is a multiple of 16 and of the stage's alignment.
   int offset = 0;
+  /// While fewer than so many stages are loading or waiting to be taken, `in_flight` does not apply. The takers then have nothing
+  /// to wait for but the stream. It is at most `stages`.
+  int eager = 0;
 
   /// The offset just past the stream, which is a multiple of 16.
   WARPWISE_HOST_DEVICE constexpr int end() const {
@@ -110,6 +113,26 @@ class stream_feeder : detail::immovable {
     });
   }
 
+  /// The same for a piece from each lane: `size` bytes of the source's memory, which go to `offset` in the stage. The address and both
+  /// numbers are multiples of 16, and the size may be 0. Each piece takes an instruction of its own, so it should have 1 KiB or more.
+  WARPWISE_DEVICE void gather(int offset, const void* from, int size) {
+    WARPWISE_DETAIL_ASSERT(size == 0 || (offset >= 0 && offset + size <= static_cast<int>(sizeof(Stage))),
+                           "%d bytes at offset %d do not fit into a stream's stage", size, offset);
+    with_next_stage([&](Stage& stage, barrier<scope::block>& full) {
+      char* const start = reinterpret_cast<char*>(&stage);
+      const char* const own = static_cast<const char*>(from);
+      if constexpr (target::has_bulk_copy) {
+        load_bulk(thread{}, start + offset, own, size, full, already_fenced, l2::evict_first);
+      } else {
+        for (lane_mask left = ballot(warp{}, size != 0); left != 0; left &= left - 1) {
+          const int lane = first_lane(left);
+          load_bulk(warp{}, start + shuffle(warp{}, offset, lane), shuffle(warp{}, own, lane),
+                    shuffle(warp{}, size, lane), full);
+        }
+      }
+    });
+  }
+
   /// The same by `fill(stage, source)`, which uses `copy_async` or plain stores, and reads no other memory than the source's.
   template <class Fill>
   WARPWISE_DEVICE void fill(Fill fill) {
@@ -127,10 +150,17 @@ class stream_feeder : detail::immovable {
     memory_.empty(next_.stage).wait(before);
     fence_async_proxy(space::shared);
     // Before the first round this passes at once.
-    const detail::stream_place landed =
-        detail::stream_place{next_.stage, next_.round.next()}.after(stages - in_flight, stages);
-    phase own = landed.round;
-    memory_.full(landed.stage).wait(own);
+    const auto back = [&](int count) {
+      return detail::stream_place{next_.stage, next_.round.next()}.after(stages - count, stages);
+    };
+    detail::stream_place landed = back(in_flight), taken = back(memory_.room.eager);
+    if (memory_.room.eager > in_flight) {
+      while (!memory_.full(landed.stage).try_wait(landed.round) &&
+             !memory_.empty(taken.stage).try_wait(taken.round))
+        continue;
+    } else {
+      memory_.full(landed.stage).wait(landed.round);
+    }
     start(memory_.stage(next_.stage), memory_.full(next_.stage));
     sync(warp{});
     if (elect(warp{})) memory_.full(next_.stage).arrive();
