@@ -3,7 +3,7 @@
 usage: decode.py RESULTS_FOLDER [decode_step] [linear] [paged_attention] [--model NAME]... [--no-compile]
 
 The step is that of examples/generate.py, with random weights and a full cache. Before anything is timed, its
-output is compared with PyTorch's.
+output is compared with PyTorch's. "warpwise chain" is the same step with a kernel for each part of a layer.
 """
 
 import argparse
@@ -68,10 +68,8 @@ def time_reading(count: int) -> float:
 
 
 def bytes_of_step(model: generate.Model, batch: generate.Batch) -> int:
-    products = [
-        each for layer in model.layers for each in (layer.qkv, layer.out, layer.gate_and_up, layer.down)
-    ]
-    return int(sum(each.weight.nbytes for each in [*products, model.head]) + batch.cache.nbytes)
+    products = (model.qkv, model.output, model.gate_and_up, model.down, model.head)
+    return int(sum(each.weight.nbytes for each in products) + batch.cache.nbytes)
 
 
 def steps(name: str, in_fp8: bool, compiles: bool) -> Results:
@@ -80,17 +78,21 @@ def steps(name: str, in_fp8: bool, compiles: bool) -> Results:
         case = f"{name}{' fp8' if in_fp8 else ''} x{requests}"
         batch = generate.Batch(model, requests, CONTEXT)
         batch.cache.normal_()
-        step = generate.Step(batch, temperature=0.8)
+        ours = {}
+        for implementation in ("warpwise chain", "warpwise"):
+            model.takes_one_launch = implementation == "warpwise"
+            step = ours[implementation] = generate.Step(batch, temperature=0.8)
+            step(range(requests), [CONTEXT - 1] * requests)
+            yield "decode_step", case, implementation, time_replays(step.graph)
         operands = Operands(step)
-        step(range(requests), [CONTEXT - 1] * requests)
-        yield "decode_step", case, "warpwise", time_replays(step.graph)
         yield "decode_step", case, "read", time_reading(bytes_of_step(model, batch))
         peers = {"cublas": operators_layer}
         if compiles and requests < 32:
             peers["torch.compile"] = torch.compile(pytorch_layer, dynamic=False, fullgraph=True)
         for peer, layer in peers.items():
             # Each layer's rounding errors add up like a random walk. Wrong logits differ by about 1.4.
-            require_close(case, step.logits, pytorch_step(operands, layer), 0.02 * len(model.layers) ** 0.5)
+            for each in ours.values():
+                require_close(case, each.logits, pytorch_step(operands, layer), 0.02 * model.layers**0.5)
             if in_fp8:
                 break
             graph = torch.cuda.CUDAGraph()

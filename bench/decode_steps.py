@@ -24,8 +24,9 @@ class LayerOperands(NamedTuple):
     values: Tensor
 
 
-def in_bf16(product: Any) -> Tensor:
-    return product.weight if product.scales is None else (product.weight.float() * product.scales).bfloat16()
+def in_bf16(product: Any, layer: int) -> Tensor:
+    weight = product.weight[layer]
+    return weight if product.scales is None else (weight.float() * product.scales[layer]).bfloat16()
 
 
 class Operands:
@@ -34,21 +35,25 @@ class Operands:
     def __init__(self, step: Any) -> None:
         self.model, self.angles = step.batch.model, step.batch.angles
         self.tokens, self.positions = step.described[:2]
-        self.head = in_bf16(self.model.head)
+        model = self.model
+        self.head = in_bf16(model.head, 0)
+        query_norms, key_norms = (
+            [None] * model.layers if each is None else each for each in model.head_norms
+        )
         self.layers = [
             LayerOperands(
-                in_bf16(each.qkv),
-                in_bf16(each.out),
-                in_bf16(each.gate_and_up),
-                in_bf16(each.down),
-                each.qkv.norm,
-                each.gate_and_up.norm,
-                each.query_norm,
-                each.key_norm,
-                cache[0][step.page_table].flatten(1, 2),
-                cache[1][step.page_table].flatten(1, 2),
+                in_bf16(model.qkv, i),
+                in_bf16(model.output, i),
+                in_bf16(model.gate_and_up, i),
+                in_bf16(model.down, i),
+                model.qkv.norm[i],
+                model.gate_and_up.norm[i],
+                query_norms[i],
+                key_norms[i],
+                keys[step.page_table].flatten(1, 2),
+                values[step.page_table].flatten(1, 2),
             )
-            for each, cache in zip(self.model.layers, step.batch.cache, strict=True)
+            for i, (keys, values) in enumerate(step.batch.cache.unbind(1))
         ]
         self.first_slots = torch.arange(len(self.tokens), device="cuda") * self.layers[0].keys.shape[1]
 
@@ -114,8 +119,8 @@ def pytorch_layer(
 def pytorch_step(given: Operands, run_layer: Callable[..., tuple[Tensor, Tensor]]) -> Tensor:
     """The logits."""
     model, slots = given.model, given.first_slots + given.positions
-    x = ops.gather_rows(model.embedding, given.tokens)
+    x = ops.gather_rows(model.embedding[0], given.tokens)
     residual = torch.zeros_like(x)
     for layer in given.layers:
         x, residual = run_layer(x, residual, layer, given.angles, given.positions, slots, model.epsilon)
-    return functional.linear(ops.add_rms_norm(x, residual, model.head.norm, model.epsilon), given.head)
+    return functional.linear(ops.add_rms_norm(x, residual, model.head.norm[0], model.epsilon), given.head)

@@ -38,11 +38,7 @@ def head_size_of(config: Config) -> int:
 
 def rope_of(config: Config) -> Config:
     given = config.get("rope_parameters") or config.get("rope_scaling") or {}
-    return {
-        "rope_type": given.get("type", "default"),
-        "rope_theta": config.get("rope_theta", 10000.0),
-        **given,
-    }
+    return {"rope_type": given.get("type", "default"), "rope_theta": config.get("rope_theta", 1e4), **given}
 
 
 def check(config: Config) -> None:
@@ -69,16 +65,15 @@ def rotary_table(config: Config, positions: int) -> Tensor:
     elif rope["rope_type"] == "llama3":
         turns = frequencies * rope["original_max_position_embeddings"] / math.tau
         low, high = rope["low_freq_factor"], rope["high_freq_factor"]
-        frequencies = (frequencies / rope["factor"]).lerp(
-            frequencies, ((turns - low) / (high - low)).clamp(0, 1)
-        )
+        kept = ((turns - low) / (high - low)).clamp(0, 1)
+        frequencies = (frequencies / rope["factor"]).lerp(frequencies, kept)
     angles = torch.arange(positions)[:, None] * frequencies
     return torch.cat([angles.cos(), angles.sin()], 1).float().cuda()
 
 
 @dataclass
 class Product:
-    """A matrix of weights, with the weights of the norm before it."""
+    """Weights, with those of the norm before them. The first dimension counts the layers."""
 
     weight: Tensor
     scales: Tensor | None
@@ -86,76 +81,63 @@ class Product:
     norm: Tensor | None
     epsilon: float
 
-    def __call__(self, x: Tensor, residual: Tensor | None = None, gate: str = "none") -> Tensor:
+    def __call__(self, layer: int, x: Tensor, residual: Tensor | None = None, gate: str = "none") -> Tensor:
+        weight, scales, bias, norm = of_layer(layer, self.weight, self.scales, self.bias, self.norm)
         # No kernel of a step writes the weights, so each product loads them while the kernel before it ends.
-        return ops.linear(
-            x, self.weight, self.bias, residual, self.norm, self.epsilon, gate, self.scales, constant=True
-        )
+        return ops.linear(x, weight, bias, residual, norm, self.epsilon, gate, scales, constant=True)
 
 
-@dataclass
-class Layer:
-    qkv: Product
-    out: Product
-    gate_and_up: Product
-    down: Product
-    query_norm: Tensor | None
-    key_norm: Tensor | None
+def of_layer(layer: int, *stacks: Tensor | None) -> list[Tensor | None]:
+    return [None if each is None else each[layer] for each in stacks]
 
 
 class Model:
     def __init__(self, config: Config, fetch: Fetch, in_fp8: bool = False) -> None:
         check(config)
-        self.config, self.fetch, self.in_fp8 = config, fetch, in_fp8
-        self.dtype = (
-            torch.float16 if config.get("dtype", config.get("torch_dtype")) == "float16" else torch.bfloat16
-        )
+        self.config, self.layers = config, config["num_hidden_layers"]
+        is_half = config.get("dtype", config.get("torch_dtype")) == "float16"
+        self.dtype = torch.float16 if is_half else torch.bfloat16
         self.heads, self.head_size = config["num_attention_heads"], head_size_of(config)
         self.cache_heads = config.get("num_key_value_heads") or self.heads
         self.epsilon = config.get("rms_norm_eps", 1e-6)
-        hidden, vocabulary = config["hidden_size"], config["vocab_size"]
-        self.layers = [self.layer(f"model.layers.{i}") for i in range(config["num_hidden_layers"])]
-        self.embedding = self.load({"model.embed_tokens": vocabulary}, "weight", hidden)
-        is_tied = config.get("tie_word_embeddings", False)
-        head = self.embedding if is_tied else self.load({"lm_head": vocabulary}, "weight", hidden)
-        self.head = self.product(head, None, self.load({"model.norm": hidden}, "weight"))
-
-    def load(self, rows: dict[str, int], kind: str, *columns: int) -> Tensor:
-        """The tensors of those modules, one below another."""
-        parts = [self.fetch(f"{name}.{kind}", (count, *columns)) for name, count in rows.items()]
-        return torch.cat(parts).to(self.dtype).cuda()
-
-    def product(self, weight: Tensor, bias: Tensor | None, norm: Tensor | None) -> Product:
-        values, scales = ops.quantize_fp8(weight, "row") if self.in_fp8 else (weight, None)
-        return Product(values, scales, bias, norm, self.epsilon)
-
-    def layer(self, name: str) -> Layer:
-        hidden, inner = self.config["hidden_size"], self.config["intermediate_size"]
+        hidden, inner, vocabulary = config["hidden_size"], config["intermediate_size"], config["vocab_size"]
         of_queries, of_keys = self.heads * self.head_size, self.cache_heads * self.head_size
+        # `decode_layers` takes these shapes, which most models have, and is built for Hopper and later.
+        fits = hidden % 64 == 0 and inner % 64 == 0 and self.heads <= 8 * self.cache_heads
+        self.takes_one_launch = fits and torch.cuda.get_device_capability() >= (9, 0)
+        layers = [f"model.layers.{i}." for i in range(self.layers)]
+
+        def load(prefixes: list[str], rows: dict[str, int], kind: str, *columns: int) -> Tensor:
+            """For each prefix, the tensors of those modules, one below another."""
+            parts = [fetch(f"{at}{name}.{kind}", (rows[name], *columns)) for at in prefixes for name in rows]
+            return torch.cat(parts).to(self.dtype).cuda().view(len(prefixes), -1, *columns)
+
+        def with_weights(weight: Tensor, bias: Tensor | None, norm: Tensor | None) -> Product:
+            values, scales = ops.quantize_fp8(weight, "row") if in_fp8 else (weight, None)
+            return Product(values, scales, bias, norm, self.epsilon)
 
         def product(module: str, rows: dict[str, int], columns: int, norm: str | None = None) -> Product:
-            rows = {f"{name}.{module}.{part}_proj": count for part, count in rows.items()}
-            has_bias = self.config.get("mlp_bias" if module == "mlp" else "attention_bias")
-            return self.product(
-                self.load(rows, "weight", columns),
-                self.load(rows, "bias") if has_bias else None,
-                self.load({f"{name}.{norm}": hidden}, "weight") if norm else None,
+            rows = {f"{module}.{part}_proj": count for part, count in rows.items()}
+            has_bias = config.get("mlp_bias" if module == "mlp" else "attention_bias")
+            return with_weights(
+                load(layers, rows, "weight", columns),
+                load(layers, rows, "bias") if has_bias else None,
+                load(layers, {norm: hidden}, "weight") if norm else None,
             )
 
-        def head_norm(part: str) -> Tensor | None:
-            has_norm = self.config["model_type"] == "qwen3"
-            return (
-                self.load({f"{name}.self_attn.{part}_norm": self.head_size}, "weight") if has_norm else None
-            )
-
-        return Layer(
-            product("self_attn", {"q": of_queries, "k": of_keys, "v": of_keys}, hidden, "input_layernorm"),
-            product("self_attn", {"o": hidden}, of_queries),
-            product("mlp", {"gate": inner, "up": inner}, hidden, "post_attention_layernorm"),
-            product("mlp", {"down": hidden}, inner),
-            head_norm("q"),
-            head_norm("k"),
-        )
+        of_heads = {"q": of_queries, "k": of_keys, "v": of_keys}
+        self.qkv = product("self_attn", of_heads, hidden, "input_layernorm")
+        self.output = product("self_attn", {"o": hidden}, of_queries)
+        self.gate_and_up = product("mlp", {"gate": inner, "up": inner}, hidden, "post_attention_layernorm")
+        self.down = product("mlp", {"down": hidden}, inner)
+        self.head_norms = [
+            load(layers, {name: self.head_size}, "weight") if config["model_type"] == "qwen3" else None
+            for name in ("self_attn.q_norm", "self_attn.k_norm")
+        ]
+        self.embedding = load(["model."], {"embed_tokens": vocabulary}, "weight", hidden)
+        is_tied = config.get("tie_word_embeddings", False)
+        head = self.embedding if is_tied else load([""], {"lm_head": vocabulary}, "weight", hidden)
+        self.head = with_weights(head, None, load(["model."], {"norm": hidden}, "weight"))
 
 
 class Batch:
@@ -169,7 +151,7 @@ class Batch:
         # An engine hands pages out as requests grow, so they come in any order.
         self.pages = torch.randperm(requests * pages).view(requests, pages)
         self.angles = rotary_table(model.config, most_tokens)
-        shape = (len(model.layers), 2, requests * pages, PAGE_SIZE, model.cache_heads, model.head_size)
+        shape = (2, model.layers, requests * pages, PAGE_SIZE, model.cache_heads, model.head_size)
         self.cache = torch.empty(shape, dtype=model.dtype, device="cuda")
 
     def describe(self, requests: Sequence[int], tokens: Sequence[int], positions: Sequence[int]) -> Tensor:
@@ -178,29 +160,42 @@ class Batch:
         slots = self.pages[list(requests), at // PAGE_SIZE] * PAGE_SIZE + at % PAGE_SIZE
         return torch.stack([torch.tensor(tokens), at, at + 1, slots])
 
-    def forward(self, described: Tensor, page_table: Tensor) -> Tensor:
-        """The last layer's output. Only the host writes the arguments, so they are `constant` too."""
+    def in_one_launch(self, described: Tensor, page_table: Tensor) -> Tensor:
+        """The last layer's output."""
+        model, (tokens, _, lengths, _) = self.model, described
+        x = ops.gather_rows(model.embedding[0], tokens)
+        products = [model.qkv, model.output, model.gate_and_up, model.down]
+        weights = [*(each.weight for each in products), model.qkv.norm, model.gate_and_up.norm]
+        extras = [*(each.bias for each in products), *(each.scales for each in products)]
+        settings = [model.epsilon, *model.head_norms, "silu", *extras]
+        ops.decode_layers(x, *weights, *self.cache, page_table, lengths, self.angles, *settings)
+        return x
+
+    def layer_by_layer(self, described: Tensor, page_table: Tensor) -> Tensor:
+        """The same from a chain of kernels. Only the host writes the arguments, so they are `constant`."""
         model, (tokens, positions, lengths, slots) = self.model, described
-        x = ops.gather_rows(model.embedding, tokens)
-        for layer, (keys, values) in zip(model.layers, self.cache, strict=True):
-            heads = layer.qkv(x).view(len(x), -1, model.head_size)
+        x = ops.gather_rows(model.embedding[0], tokens)
+        for i, cache in enumerate(self.cache.unbind(1)):
+            heads = model.qkv(i, x).view(len(x), -1, model.head_size)
             q, k, v = heads.split([model.heads, model.cache_heads, model.cache_heads], 1)
-            norm = {"query_weight": layer.query_norm, "key_weight": layer.key_norm, "epsilon": model.epsilon}
-            ops.rotate_and_append(q, k, v, keys, values, slots, positions, self.angles, **norm, constant=True)
-            attended = ops.paged_attention(q, keys, values, page_table, lengths, constant=True)
-            x = layer.out(attended.flatten(1), residual=x)
-            x = layer.down(layer.gate_and_up(x, gate="silu"), residual=x)
+            turning = (self.angles, "halves", *of_layer(i, *model.head_norms), model.epsilon)
+            ops.rotate_and_append(q, k, v, *cache, slots, positions, *turning, constant=True)
+            attended = ops.paged_attention(q, *cache, page_table, lengths, constant=True)
+            x = model.output(i, attended.flatten(1), residual=x)
+            x = model.down(i, model.gate_and_up(i, x, gate="silu"), residual=x)
         return x
 
     def read_prompts(self, prompts: Sequence[Sequence[int]]) -> None:
         """Fills the cache with all but each prompt's last token, which starts the first step.
 
-        Up to 32 tokens go at once, as if each were a request that shares its pages with the others.
+        Up to 32 tokens go at once, as if each were a request that shares its pages with the others. They read
+        each other's new keys, which only the chain of kernels allows.
         """
         rows = [(i, token, at) for i, prompt in enumerate(prompts) for at, token in enumerate(prompt[:-1])]
         for first in range(0, len(rows), MOST_ROWS):
             requests, tokens, positions = zip(*rows[first : first + MOST_ROWS], strict=True)
-            self.forward(self.describe(requests, tokens, positions).cuda(), self.pages[list(requests)].cuda())
+            described = self.describe(requests, tokens, positions)
+            self.layer_by_layer(described.cuda(), self.pages[list(requests)].cuda())
 
 
 class Step:
@@ -214,8 +209,9 @@ class Step:
         self.page_table = batch.pages.cuda()
         self.seeds = torch.tensor([seed + each for each in self.requests]).cuda()
         self.graph = torch.cuda.CUDAGraph()
+        run_layers = batch.in_one_launch if batch.model.takes_one_launch else batch.layer_by_layer
         with torch.cuda.graph(self.graph):
-            self.logits = batch.model.head(batch.forward(self.described, self.page_table))
+            self.logits = batch.model.head(0, run_layers(self.described, self.page_table))
             self.tokens = ops.sample(self.logits, self.seeds, self.described[1], temperature, top_k, top_p)
 
     def __call__(self, tokens: Sequence[int], positions: Sequence[int]) -> list[int]:
@@ -268,11 +264,8 @@ def run(given: argparse.Namespace) -> None:
     prompts = [tokenizer.encode(each).ids for each in given.prompts]
     if not all(prompts) or given.tokens < 1:
         raise Refusal("each prompt needs at least one token, and so does --tokens")
-    most_tokens, limit = (
-        max(map(len, prompts)) + given.tokens,
-        config.get("max_position_embeddings", math.inf),
-    )
-    if most_tokens > limit:
+    most_tokens = max(map(len, prompts)) + given.tokens
+    if most_tokens > (limit := config.get("max_position_embeddings", math.inf)):
         raise Refusal(f"a prompt and its new tokens take {most_tokens} positions, and the model has {limit}")
     batch = Batch(Model(config, reader_of(folder), given.fp8), len(prompts), most_tokens)
     batch.read_prompts(prompts)
@@ -305,9 +298,7 @@ def main() -> None:
     parser.add_argument("--top-k", type=int, default=50)
     parser.add_argument("--top-p", type=float, default=0.9)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument(
-        "--fp8", action="store_true", help="round the weights to fp8, with a scale for each row"
-    )
+    parser.add_argument("--fp8", action="store_true", help="round each row of the weights to scaled fp8")
     try:
         run(parser.parse_args())
     except (Refusal, OSError, ValueError) as error:

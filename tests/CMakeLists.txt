@@ -27,6 +27,7 @@ foreach(name IN ITEMS cutoff sort top_k)
 endforeach()
 # Few SMs give each block several groups of tiles.
 add_kernel_test(kernels/linear_test.cu JOIN decode ARCHITECTURES 75 80 90 OPTIONS --sms 2)
+add_kernel_test(kernels/decode_layers_test.cu JOIN decode ARCHITECTURES 75 80 90 OPTIONS --sms 4)
 foreach(name IN ITEMS append_to_cache paged_attention)
   add_kernel_test(kernels/${name}_test.cu JOIN decode ARCHITECTURES 75 80 90)
 endforeach()
@@ -57,6 +58,7 @@ add_kernel_test(compat/compat_test.cu JOIN primitives ARCHITECTURES 75 80 90 OPT
 
 add_kernel_test(collective/lanes_test.cu JOIN primitives ARCHITECTURES 75 90)
 add_kernel_test(tile/matrices_test.cu JOIN primitives ARCHITECTURES 75 90)
+add_kernel_test(exchange/published_test.cu JOIN primitives ARCHITECTURES 75 90 OPTIONS --schedules 3)
 add_kernel_test(exchange/exchange_test.cu JOIN primitives ARCHITECTURES 75 90 OPTIONS --devices 3 --schedules 3)
 
 # The tests with `--ignore trap` make kernels trap on purpose, and check that they did.

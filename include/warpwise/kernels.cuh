@@ -2,6 +2,7 @@
 #pragma once
 
 #include <warpwise/kernels/append_to_cache.cuh>
+#include <warpwise/kernels/decode_layers.cuh>
 #include <warpwise/kernels/gated_activation.cuh>
 #include <warpwise/kernels/gather_scatter.cuh>
 #include <warpwise/kernels/integers.cuh>

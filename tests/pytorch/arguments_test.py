@@ -40,7 +40,15 @@ def right_arguments():
     appending |= {"table": new(3, 64), "query_weight": new(64), "key_weight": new(64)}
     attending = {**cache, "page_table": indices.view(2, 2), "lengths": indices[:2]}
     multiplying = {"x": x, "weight": new(4, 8, dtype=torch.float8_e4m3fn), "scales": floats, "bias": new(4)}
+    layers = {"x": new(2, 64), "page_table": indices.view(2, 2), "lengths": indices[:2]}
+    layers |= {name: new(2, 5, 3, 1, 64) for name in ("key_cache", "value_cache")}
+    layers |= {f"{name}_norm": new(2, 64) for name in ("attention", "mlp", "query", "key")}
+    for name, channels in (("qkv", 192), ("output", 64), ("gate_and_up", 128), ("down", 64)):
+        layers[name] = new(2, channels, 64, dtype=torch.float8_e4m3fn)
+        layers[f"{name}_bias"] = new(2, channels)
+        layers[f"{name}_scales"] = new(2, channels, dtype=torch.float32)
     return {
+        "decode_layers": {**layers, "table": new(3, 64, dtype=torch.float32)},
         "linear": {**multiplying, "residual": new(4, 4), "norm_weight": vector},
         "rotate_and_append": appending,
         **dict.fromkeys(("paged_attention", "paged_attention_with_log_sum_exp"), attending),
@@ -120,7 +128,7 @@ class WrongArguments(unittest.TestCase):
     def test_a_wrong_shape(self):
         for operator, arguments, name, value in each_tensor():
             wrong = value[0, 0] if name in ("x", "logits") else new(3, 5, 7, dtype=value.dtype)
-            if name == "first" or (name == "queries" and "key_cache" in arguments):
+            if name == "first" or (name in ("queries", "down", "output", "qkv") and "key_cache" in arguments):
                 wrong = value[0]
             # The positions decide which dimensions of the queries are tokens.
             self.expect(ValueError, rf"\b{name}\b", operator, {**arguments, name: wrong})
@@ -182,6 +190,13 @@ class WrongArguments(unittest.TestCase):
                 dict.fromkeys(("key_cache", "value_cache"), new(5, 3, 2, 64)),
             ),
             (ValueError, "queries is written in place", "rotate_and_append", {"queries": new(2, 64, 4).mT}),
+            (ValueError, "down_scales go with weights of fp8", "decode_layers", {"down_scales": None}),
+            (
+                ValueError,
+                "value_cache needs .* evenly spaced pages",
+                "decode_layers",
+                {"value_cache": new(2, 6, 3, 1, 64)[:, :5]},
+            ),
             (ValueError, "k is 17", "topk_softmax", {"k": 17}),
             (TypeError, "rows must be float32", "scatter_rows", {"pool": x.float()}),
         ]:

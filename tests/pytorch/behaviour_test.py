@@ -95,7 +95,14 @@ class Autograd(unittest.TestCase):
         registered = {name.removesuffix(".out") for space, _, name in names if space == "warpwise"}
         self.assertEqual(
             registered - set(WITH_RESULT),
-            {"_refuse_gradient", "rotary_embedding", "rotate_and_append", "sample", "scatter_rows"},
+            {
+                "_refuse_gradient",
+                "decode_layers",
+                "rotary_embedding",
+                "rotate_and_append",
+                "sample",
+                "scatter_rows",
+            },
         )
         for name, call in WITH_RESULT.items():
             with self.subTest(name), FakeTensorMode():

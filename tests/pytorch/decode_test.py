@@ -3,6 +3,7 @@
 The kernels' own tests try many more shapes. These show that each argument reaches its kernel.
 """
 
+import functools
 import itertools
 import unittest
 
@@ -11,12 +12,13 @@ from references import ROUNDING, assert_rounded, exact_gated, exact_norm, exact_
 from torch.nn import functional
 
 FP8 = torch.float8_e4m3fn
+LAYER_CHANNELS = (384, 128, 256, 128)
 
 
-def assert_near(actual, exact):
+def assert_near(actual, exact, roundings=2):
     """Where terms are rounded before they are added, the error is relative to the whole row."""
     error = (actual.double() - exact).norm(dim=-1)
-    assert (error <= 2 * ROUNDING[actual.dtype] * exact.norm(dim=-1)).all(), error.max()
+    assert (error <= roundings * ROUNDING[actual.dtype] * exact.norm(dim=-1)).all(), error.max()
 
 
 def exact_attention(queries, keys, values, table, lengths, scale):
@@ -77,6 +79,41 @@ class Bf16(unittest.TestCase):
             assert_rounded(our_logs, logs, 1e-4)
             self.assertTrue(torch.equal(ops.paged_attention(*arguments), out))
 
+    def expect_layers_like_a_chain(self, weights, scales):
+        """Each product has the bits of `linear`, so only attention's roundings differ."""
+        x, norms, head_norms = self.random(3, 128), self.random(2, 2, 128), self.random(2, 2, 64)
+        biases = [self.random(*each.shape[:2]) / 4 for each in weights]
+        cache, angles = self.random(2, 2, 9, 16, 2, 64), random(40, 64, dtype=torch.float32) / 2
+        pages, lengths = torch.randperm(9, device="cuda").view(3, 3), torch.tensor([40, 1, 17], device="cuda")
+        ours, our_cache, positions = x.clone(), cache.clone(), lengths - 1
+        common = (pages, lengths, angles, 0.01, *head_norms, "gelu", *biases, *scales)
+        ops.decode_layers(ours, *weights, *norms, *our_cache, *common)
+
+        slots = pages.gather(1, positions[:, None] // 16)[:, 0] * 16 + positions % 16
+        for i in range(2):
+            qkv, output, gate_and_up, down = (
+                functools.partial(
+                    ops.linear,
+                    weight=weight[i],
+                    bias=bias[i],
+                    epsilon=0.01,
+                    scales=None if scale is None else scale[i],
+                )
+                for weight, bias, scale in zip(weights, biases, scales, strict=True)
+            )
+            q, k, v = qkv(x, norm_weight=norms[0, i]).view(3, 6, 64).split(2, 1)
+            ops.rotate_and_append(
+                q, k, v, *cache[:, i], slots, positions, angles, "halves", *head_norms[:, i], 0.01
+            )
+            x = output(ops.paged_attention(q, *cache[:, i], pages, lengths).flatten(1), residual=x)
+            x = down(gate_and_up(x, norm_weight=norms[1, i], gate="gelu"), residual=x)
+        assert_near(ours, x.double(), 4)
+        assert_near(our_cache, cache.double(), 4)
+
+    def test_all_layers_in_one_launch(self):
+        weights = [self.random(2, each, 128) / 16 for each in LAYER_CHANNELS]
+        self.expect_layers_like_a_chain(weights, [None] * 4)
+
 
 class Half(Bf16):
     dtype = torch.float16
@@ -94,6 +131,11 @@ class OtherForms(unittest.TestCase):
                 assert_near(
                     ops.linear(x, weight, scales=scales), x.double() @ (weight.double() * factors).t()
                 )
+
+    def test_all_layers_with_weights_of_fp8(self):
+        weights = [random(2, each, 128).to(FP8) for each in LAYER_CHANNELS]
+        shapes = [(2, 384), (2, 1, 1), (2, 2, 1), (2, 128, 1)]
+        Bf16().expect_layers_like_a_chain(weights, [torch.rand(each, device="cuda") / 8 for each in shapes])
 
     def test_a_row_of_a_models_size_has_the_same_bits_in_any_batch(self):
         for channels, terms in ((6144, 1024), (2048, 8192), (24576, 4096)):

@@ -41,7 +41,14 @@ TINY_LLAMA = {
     "mlp_bias": True,
     "rope_scaling": STRETCHED,
 }
-TINY_QWEN = {**SMALL, "model_type": "qwen3", "tie_word_embeddings": True}
+# Unlike those of the Llama, its sizes let all its layers run in one launch.
+TINY_QWEN = {
+    **SMALL,
+    "model_type": "qwen3",
+    "tie_word_embeddings": True,
+    "hidden_size": 128,
+    "intermediate_size": 192,
+}
 
 
 def random_model(settings, device="cpu"):
@@ -124,7 +131,7 @@ class Tiny(Comparison):
             ({"quantization_config": {"bits": 4}}, ["w1"], "quantisation"),
             ({"use_sliding_window": True}, ["w1"], "sliding_window"),
             ({"tie_word_embeddings": False}, ["w1"], "has lm_head.weight"),
-            ({"num_attention_heads": 2}, ["w1"], r"shape \(256, 96\)"),
+            ({"num_attention_heads": 2}, ["w1"], r"shape \(256, 128\)"),
             ({"max_position_embeddings": 60}, ["w1"], "65 positions"),
             ({}, [""], "at least one token"),
             ({}, ["w1"] * 33, "at most 32"),
@@ -148,7 +155,7 @@ class WithoutAWait(Comparison):
             )
 
         with mock.patch.object(warpwise.torch._binding, "ready_library", without_waits):
-            self.expect_logits(TINY_QWEN, [1], steps=1)
+            self.expect_logits(TINY_QWEN, [2], steps=1)
 
 
 class Pretrained(unittest.TestCase):

@@ -1,4 +1,4 @@
-// The sizes of a paged cache, and the workspace that attention to it needs. Code with no CUDA in it may include this.
+// The sizes of a paged cache, and the workspaces of the kernels that attend to it. Code with no CUDA in it may include this.
 #pragma once
 
 #include <algorithm>
@@ -13,6 +13,13 @@ struct cache_shape {
   std::int64_t page_size = 1;  ///< Tokens in a page.
   std::int64_t heads = 0;      ///< Heads in a token.
   std::int64_t head_size = 0;  ///< Elements in a head. They are adjacent.
+};
+
+/// The sizes of a model's layers that its cache does not show.
+struct layer_sizes {
+  std::int64_t hidden = 0;       ///< Elements in the hidden state.
+  std::int64_t inner = 0;        ///< Elements in the gated activations.
+  std::int64_t query_heads = 0;  ///< Query heads in a token.
 };
 
 namespace kernels::detail {
@@ -43,6 +50,40 @@ struct section_rule {
   }
 };
 
+/// `decode_layers` attends to so many tokens at a time, a tile.
+inline constexpr int tile_tokens = 16;
+
+/// Its layers take turns in so many sets of results.
+inline constexpr int result_sets = 3;
+/// A request's parts are single sections only if a run would be more than one in so many of all the batch's tiles.
+inline constexpr int fair_runs = 50;
+
+/// Where `decode_layers` keeps what in its workspace, in bytes. A counter and a row of NaN come first, and then the sets.
+struct layers_room {
+  static constexpr std::int64_t missing_row = 256, first_set = missing_row + 1024;
+  /// The results in the first set, which starts with the hidden state.
+  std::int64_t new_heads = 0, attended = 0, middle_state = 0, activations = 0, parts = 0;
+  std::int64_t part_floats = 0, set_bytes = 0;
+
+  constexpr layers_room(std::int64_t requests, const layer_sizes& sizes, const cache_shape& shape,
+                        std::int64_t table_columns)
+      : part_floats((sizes.query_heads * (shape.head_size + 1) + 31) / 32 * 32) {
+    const auto after = [&](std::int64_t start, std::int64_t columns) {
+      return start + requests * columns * 2;
+    };
+    new_heads = after(first_set, sizes.hidden);
+    attended = after(new_heads, (sizes.query_heads + 2 * shape.heads) * shape.head_size);
+    middle_state = after(attended, sizes.query_heads * shape.head_size);
+    activations = after(middle_state, sizes.hidden);
+    parts = after(activations, sizes.inner);
+    // A request has at most 8 runs. If it takes sections, each has more than one in 8 * fair_runs of the batch's tiles, but for its last.
+    const std::int64_t tiles = (section_rule(shape, table_columns).capacity + tile_tokens - 1) / tile_tokens,
+                       most_parts = std::min(requests * std::min<std::int64_t>(tiles, most_sections),
+                                             8 * (requests + fair_runs));
+    set_bytes = parts + most_parts * part_floats * 4 - first_set;
+  }
+};
+
 }  // namespace kernels::detail
 
 /// The workspace that `paged_attention` needs for so many requests and query heads, with a page table of that many columns.
@@ -53,6 +94,14 @@ constexpr std::size_t attention_workspace_bytes(std::int64_t requests, std::int6
   const std::size_t floats = static_cast<std::size_t>(requests) * static_cast<std::size_t>(query_heads) *
                              sections * (static_cast<std::size_t>(shape.head_size) + 1);
   return sections == 1 ? 0 : (floats + 3) / 4 * 16;
+}
+
+/// The workspace that `decode_layers` needs for so many requests, with a page table of that many columns.
+constexpr std::size_t layers_workspace_bytes(std::int64_t requests, const layer_sizes& sizes,
+                                             const cache_shape& shape, std::int64_t table_columns) {
+  using kernels::detail::layers_room;
+  const layers_room room(requests, sizes, shape, table_columns);
+  return static_cast<std::size_t>(layers_room::first_set + kernels::detail::result_sets * room.set_bytes);
 }
 
 }  // namespace warpwise

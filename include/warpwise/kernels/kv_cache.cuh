@@ -42,6 +42,12 @@ constexpr kv_cache<T> dense_cache(T* keys, T* values, const cache_shape& shape) 
           {values, shape.page_size * token, token, shape.head_size}};
 }
 
+/// Device memory that a launcher may use as it likes, aligned to 16 bytes. It needs no initialising.
+struct workspace {
+  void* data = nullptr;   ///< Its start.
+  std::size_t bytes = 0;  ///< Its size.
+};
+
 namespace kernels::detail {
 
 template <class T>

@@ -32,20 +32,11 @@ int share_memory(linear_plan<Form>& plan, int bytes) {
 
 template <class Form, class Problem>
 status launch_linear(const Problem& problem, const streaming_device& device, launch_config config) {
-  linear_plan<Form> plan{problem};
+  linear_plan<Form> plan{{problem}};
   const auto& [values, rows, terms, stride] = problem.weights.value;
-  const bool is_gated = problem.after.activation != gating::none;
-  plan.rows = static_cast<int>(problem.out.rows);
-  plan.columns = static_cast<int>(problem.out.columns);
-  plan.terms = static_cast<int>(terms);
-  plan.lower_columns = is_gated ? 0 : band_rows;
-  plan.lower_rows = is_gated ? plan.columns : band_rows;
-  plan.tile_columns = band_rows + plan.lower_columns;
-  config.cluster.x = Form::is_paired ? 2 : 1;
-  const int shares = max<int>(device.sms / config.cluster.x, 1),
-            bands = static_cast<int>(divide_up(plan.columns, band_rows));
-  plan.share = bands / shares;
-  plan.longer_shares = bands % shares;
+  config.cluster.x = Form::team_blocks;
+  const int blocks = max(device.sms / Form::team_blocks, 1) * Form::team_blocks;
+  plan.deal_out(blocks);
   config.shared_bytes = share_memory(plan, device.usual_bytes);
   // Two such blocks never share an SM. So the next product finds room for exactly one block on each, and starts early if it has no residual.
   // In a model, every second product has one.
@@ -72,7 +63,7 @@ status launch_linear(const Problem& problem, const streaming_device& device, lau
                                                terms / 4, in.stride / 4})
             .ok();
   }
-  return launch_blocks(shares * config.cluster.x, config, linear_kernel<Form>, plan);
+  return launch_blocks(blocks, config, linear_kernel<Form>, plan);
 }
 
 template <bool HasNorm, class T, class Weights>
@@ -145,48 +136,11 @@ status check_linear(const linear_problem<T, Weights>& problem) {
 
 template <class T, class Weights>
 status run_linear(linear_problem<T, Weights> problem, cudaStream_t stream, const kernel_options& options) {
-  static_assert(std::is_same_v<T, __half> || std::is_same_v<T, __nv_bfloat16>,
-                "warpwise: linear takes __half or __nv_bfloat16");
   if (const status checked = check_linear(problem); !checked.ok() || problem.out.empty()) return checked;
   const launch_config config = config_for(linear_threads, stream, options);
   if (problem.in.has_norm && problem.in.values.columns != 0) return choose_linear<true>(problem, config);
   problem.in.weights = nullptr;
   return choose_linear<false>(problem, config);
-}
-
-template <class T, class Element>
-status linear_by(const matrix<T>& out, const linear_input<T>& in,
-                 const maybe_constant<matrix<Element>>& weights, const epilogue<T>& after,
-                 cudaStream_t stream, const kernel_options& options) {
-  static_assert(std::is_same_v<std::remove_cv_t<Element>, T>,
-                "warpwise: the weights have the input's type, or are channel_scaled or block_scaled fp8");
-  return run_linear(linear_problem<T, T>{out, in, weights, after}, stream, options);
-}
-
-template <class T, class Fp8>
-status linear_by(const matrix<T>& out, const linear_input<T>& in,
-                 const maybe_constant<scaled_weights<Fp8>>& weights, const epilogue<T>& after,
-                 cudaStream_t stream, const kernel_options& options) {
-  static_assert(std::is_same_v<Fp8, __nv_fp8_e4m3> || std::is_same_v<Fp8, __nv_fp8_e5m2>,
-                "warpwise: scaled weights are __nv_fp8_e4m3 or __nv_fp8_e5m2");
-  const auto& [values, scales, is_in_blocks] = weights.value;
-  const bool fits = is_in_blocks ? scales.rows == divide_up(values.rows, weight_block_size) &&
-                                       scales.columns == divide_up(values.columns, weight_block_size)
-                                 : scales.rows == values.rows && scales.columns == 1;
-  const status checked =
-      first_error({validate(scales),
-                   require_that(fits, "there is not one scale for each channel or block of the weights"),
-                   require_that(!overlaps(out, scales), "the output overlaps the scales")});
-  if (!checked.ok()) return checked;
-  constexpr int block_shift = 7;
-  static_assert(1 << block_shift == weight_block_size);
-  return run_linear(linear_problem<T, Fp8>{out,
-                                           in,
-                                           {values, weights.is_constant},
-                                           after,
-                                           {scales.data, scales.stride, is_in_blocks ? block_shift : 0,
-                                            is_in_blocks ? 1 : 0}},
-                    stream, options);
 }
 
 }  // namespace kernels::detail
@@ -199,7 +153,12 @@ status linear(const matrix<T>& out, const kernels::detail::non_deduced<linear_in
               const Weights& weights, const kernels::detail::non_deduced<epilogue<T>>& after,
               cudaStream_t stream, const kernel_options& options = {}) {
   using namespace kernels::detail;
-  return linear_by(out, in, promised<Weights>(weights), after, stream, options);
+  const promised<Weights> given(weights);
+  const auto& [values, scales] = parts_of_weights<T>(given.value);
+  if (const status checked = check_scales(given.value, out); !checked.ok()) return checked;
+  using weight = std::remove_const_t<typename std::decay_t<decltype(values)>::element_type>;
+  return run_linear(linear_problem<T, weight>{out, in, {values, given.is_constant}, after, scales}, stream,
+                    options);
 }
 
 /// The same with nothing after the product.

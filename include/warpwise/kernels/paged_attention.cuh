@@ -16,12 +16,6 @@ struct attention_options : kernel_options {
   matrix<float> log_sum_exp;
 };
 
-/// Device memory that a launcher may use as it likes, aligned to 16 bytes. It needs no initialising.
-struct workspace {
-  void* data = nullptr;   ///< Its start.
-  std::size_t bytes = 0;  ///< Its size.
-};
-
 namespace kernels::detail {
 
 template <class Form, class T>

@@ -258,6 +258,36 @@ def merge_attention(
     return attended(first)
 
 
+@operator(None, writes=["x", "key_cache", "value_cache"])
+def decode_layers(
+    x: Tensor,
+    qkv: Tensor,
+    output: Tensor,
+    gate_and_up: Tensor,
+    down: Tensor,
+    attention_norm: Tensor,
+    mlp_norm: Tensor,
+    key_cache: Tensor,
+    value_cache: Tensor,
+    page_table: Tensor,
+    lengths: Tensor,
+    table: Tensor,
+    epsilon: float = 1e-6,
+    query_norm: Tensor | None = None,
+    key_norm: Tensor | None = None,
+    gate: str = "silu",
+    qkv_bias: Tensor | None = None,
+    output_bias: Tensor | None = None,
+    gate_and_up_bias: Tensor | None = None,
+    down_bias: Tensor | None = None,
+    qkv_scales: Tensor | None = None,
+    output_scales: Tensor | None = None,
+    gate_and_up_scales: Tensor | None = None,
+    down_scales: Tensor | None = None,
+) -> None:
+    pass
+
+
 @operator("Tensor(y!) weights, Tensor(z!) experts")
 def topk_softmax(
     logits: Tensor, k: int, renormalize: bool = False, index_dtype: dtype | None = None

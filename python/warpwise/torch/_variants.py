@@ -41,6 +41,7 @@ def _choices(element: str, fp8: list[str]) -> dict[str, list[Sequence[str]]]:
         "rotate_and_append": [half, own + fp8, wider, wider],
         "paged_attention": [half, own + fp8],
         "merge_attention": [own],
+        "decode_layers": [half, own + fp8],
         "topk_softmax": [own],
         "route_grouped": [own, list(FLOAT_TYPES.values())],
         "top_k": [own],

@@ -6,9 +6,10 @@
 
 namespace warpwise::kernels::detail {
 
-/// What a thread of a pair sends to its partner after each group: two sums for each of its turns, and a sum of squares.
-struct pair_message {
-  vec<vec<float, 2>, 2> sums;
+/// What a thread adds up after each group, and in a pair sends to its partner: two sums for each of its turns, and a sum of squares.
+template <class Form>
+struct thread_sums {
+  vec<vec<float, 2>, Form::octets> sums;
   float squares;
 };
 
@@ -22,12 +23,12 @@ struct alignas(128) linear_scratch {
   /// The partner has read what this block sent last. It says so in a message, which unlike a plain arrival waits for no stores.
   barrier<scope::cluster> was_read;
   int receipt;
-  decltype(pair_message::sums) partners_sums[Form::is_paired ? multiplying_threads : 1];
+  decltype(thread_sums<Form>::sums) partners_sums[Form::is_paired ? multiplying_threads : 1];
   float partners_squares[Form::is_paired ? multiplying_threads : 1];
 
   WARPWISE_DEVICE static linear_scratch& own() { return shared_at<linear_scratch>(); }
 
-  WARPWISE_DEVICE static typename Form::element* row(const linear_plan<Form>& plan, int number) {
+  WARPWISE_DEVICE static typename Form::element* row(const product_plan<Form>& plan, int number) {
     return &shared_at<typename Form::element>(static_cast<int>(sizeof(linear_scratch)) +
                                               number * plan.row_bytes());
   }
@@ -37,7 +38,7 @@ struct alignas(128) linear_scratch {
     input_has_come.init(1);
     rows_are_free.init(linear_warps);
     if constexpr (Form::is_paired) {
-      has_arrived.init((Form::divides_last ? 2 : 1) * linear_warps);
+      has_arrived.init(2 * linear_warps);
       was_read.init(1);
       fence_barrier_init<Form>();
     }
@@ -161,7 +162,7 @@ class slice_reader {
   /// The row of an octet that the caller names.
   WARPWISE_DEVICE static int row_in_octet() { return Form::is_scaled ? lane_id() / 4 : lane_id() % 8; }
 
-  WARPWISE_DEVICE slice_reader(const linear_plan<Form>& plan, int row)
+  WARPWISE_DEVICE slice_reader(const product_plan<Form>& plan, int row)
       : first_(linear_scratch<Form>::row(plan, row) + Form::own_slice() * slice_terms +
                (Form::is_scaled ? lane_id() % 4 * 4 : lane_id() / 8 * 8)) {}
 
@@ -191,12 +192,13 @@ class input_slice {
   using T = typename Form::element;
 
  public:
-  WARPWISE_DEVICE input_slice(const linear_plan<Form>& plan, int offset) {
+  /// Shared memory holds so many rows.
+  WARPWISE_DEVICE input_slice(const product_plan<Form>& plan, int offset, int rows) {
     WARPWISE_UNROLL
     for (int octet = 0; octet < Form::octets; ++octet) {
       // In the place of a row that does not exist, the warp takes the last of its own.
       const int row =
-          min(Form::first_row() + octet * octet_rows + slice_reader<Form>::row_in_octet(), plan.rows - 1);
+          min(Form::first_row() + octet * octet_rows + slice_reader<Form>::row_in_octet(), rows - 1);
       terms_[octet] = slice_reader<Form>(plan, row).load(offset);
     }
   }
@@ -242,28 +244,34 @@ class input_slice {
   vec<vec<T, 4>, 8> terms_[Form::octets];
 };
 
-/// For each of the lane's rows, 1 / sqrt(mean square + epsilon). All the multiplying threads call.
-template <class Form>
-WARPWISE_DEVICE vec<float, Form::octets> find_norm_factors(const linear_plan<Form>& plan) {
+/// Calls `add` for a lane's share of a row, eight terms at a time.
+template <class Form, class Add>
+WARPWISE_DEVICE void for_each_eight(const product_plan<Form>& plan, const typename Form::element* row,
+                                    Add add) {
   using T = typename Form::element;
+  const auto add_all = [&](auto load_eight) {
+#pragma unroll 4
+    for (int at = 8 * lane_id(); at < plan.terms; at += 8 * warp_size) add(load_eight(at));
+  };
+  if (plan.is_input_aligned) {
+    add_all([&](int at) { return load_vec<8>(row + at, space::global); });
+  } else {
+    add_all([&](int at) {
+      return load_first<8>(plan.terms - at, row + at, T{}, space::global, aligned<sizeof(T)>);
+    });
+  }
+}
+
+/// For each of the lane's rows, 1 / sqrt(mean square + epsilon). All the multiplying threads call. `read(row, add)` is like `for_each_eight`.
+template <class Form, class Read>
+WARPWISE_DEVICE vec<float, Form::octets> find_norm_factors(const product_plan<Form>& plan, Read read) {
   float* const factors = linear_scratch<Form>::own().norm_factors;
   for (int row = Form::own_warp(); row < plan.rows; row += linear_warps) {
-    const T* const values = plan.in.values.row(row);
     float sum = 0;
-    const auto add_all = [&](auto load_eight) {
-#pragma unroll 4
-      for (int at = 8 * lane_id(); at < plan.terms; at += 8 * warp_size) {
-        WARPWISE_UNROLL
-        for (const float x : convert<float>(load_eight(at))) sum = fmaf(x, x, sum);
-      }
-    };
-    if (plan.is_input_aligned) {
-      add_all([&](int at) { return load_vec<8>(values + at, space::global); });
-    } else {
-      add_all([&](int at) {
-        return load_first<8>(plan.terms - at, values + at, T{}, space::global, aligned<sizeof(T)>);
-      });
-    }
+    read(plan.in.values.row(row), [&](const vec<typename Form::element, 8>& eight) {
+      WARPWISE_UNROLL
+      for (const float x : convert<float>(eight)) sum = fmaf(x, x, sum);
+    });
     sum = reduce(warp{}, sum, op::sum);
     if (lane_id() == 0) factors[row] = rsqrtf(__fdividef(sum, plan.terms) + plan.in.epsilon);
   }

@@ -4,7 +4,6 @@
 // instructions a warp runs between the dependency wait and its stores.
 #pragma once
 
-#include <warpwise/kernels/detail/linear_results.cuh>
 #include <warpwise/kernels/detail/linear_weights.cuh>
 
 namespace warpwise::kernels::detail {
@@ -20,7 +19,7 @@ WARPWISE_DEVICE void prefetch_elements(const T* first, std::int64_t count) {
 
 /// The small operands were last used a whole step ago, so they are no longer in L2.
 template <class Form>
-WARPWISE_DEVICE void prefetch_small_operands(const linear_plan<Form>& plan, const column_range& share) {
+WARPWISE_DEVICE void prefetch_small_operands(const product_plan<Form>& plan, const column_range& share) {
   if (Form::has_norm && blockIdx.x == 0) prefetch_elements(plan.in.weights, plan.terms);
   if (!Form::is_scaled && plan.after.bias == nullptr) return;
   WARPWISE_NO_UNROLL
@@ -35,36 +34,17 @@ WARPWISE_DEVICE void prefetch_small_operands(const linear_plan<Form>& plan, cons
   }
 }
 
-/// Multiplies one slice of the input with all of a group's tiles.
-template <class Form>
-WARPWISE_DEVICE void multiply_group(group_sums<Form>& sums, stream<typename Form::stage>& weights,
-                                    const input_slice<Form>& slice,
-                                    [[maybe_unused]] const vec<float, 2>& scales, int bands) {
-  WARPWISE_UNROLL
-  for (int tile = 0; tile < group_tiles; ++tile) {
-    if (tile != 0 && bands <= 2 * tile) break;
-    tile_sums<Form> unscaled{};
-    weights.take(min(bands - 2 * tile, 2),
-                 [&](auto band) { multiply_tile(Form::is_scaled ? unscaled : sums[tile], slice, band); });
-    if constexpr (Form::is_scaled) {
-      const auto [upper, lower] = shuffle(warp{}, scales, (lane_id() & ~3) + tile).values;
-      WARPWISE_UNROLL
-      for (int octet = 0; octet < Form::octets; ++octet)
-        sums[tile][octet] =
-            fma(unscaled[octet], vec<float, 4>{upper, upper, lower, lower}, sums[tile][octet]);
-    }
-  }
-}
-
 template <class Form>
 WARPWISE_DEVICE void multiply_share(const linear_plan<Form>& plan, column_range left,
                                     stream<typename Form::stage>& weights) {
   prefetch_small_operands(plan, left);
-  linear_results<Form> results(plan);
+  trade_phases trades;
+  linear_results<Form> results(plan, trades);
   linear_scratch<Form>& scratch = linear_scratch<Form>::own();
   dependency_wait();
   vec<float, Form::octets> factors{}, squares{};
-  if constexpr (Form::has_norm && !Form::divides_last) factors = find_norm_factors(plan);
+  if constexpr (Form::has_norm && !Form::divides_last)
+    factors = find_norm_factors(plan, [&](auto* row, auto add) { for_each_eight(plan, row, add); });
   phase spans;
   for (bool is_first = true; left.first < left.end; is_first = false, left.first += plan.group_columns()) {
     if (Form::octets == 1) results.load_addends(left);
@@ -74,19 +54,28 @@ WARPWISE_DEVICE void multiply_share(const linear_plan<Form>& plan, column_range 
     for (int chunk = 0, in_span = 0;;) {
       const vec<float, 2> scales = load_scales(plan, left, chunk);
       if (in_span == 0) scratch.input_has_come.wait(spans);
-      input_slice<Form> slice(plan, in_span);
+      input_slice<Form> slice(plan, in_span, plan.rows);
       if (Form::divides_last && is_first) slice.add_squares(squares);
       if constexpr (Form::has_norm)
         slice.normalise(slice_reader<Form>(plan, plan.held_rows()).load(in_span), factors);
       chunk += chunk_terms;
       in_span = in_span + chunk_terms == plan.span() ? 0 : in_span + chunk_terms;
       if (in_span == 0 && chunk < plan.terms) scratch.free_rows();
-      multiply_group(sums, weights, slice, scales, bands);
+      multiply_group<Form>(sums, scales, bands, [&](tile_sums<Form>& of_tile, int count) {
+        weights.take(count, [&](auto band) {
+          multiply_tile(of_tile, slice, [&](int term) {
+            const int panel =
+                Form::own_slice() * (slice_terms / Form::panel_terms) + term / Form::panel_terms;
+            return &band(lane_id() / 8 % 2)(panel, lane_id() % 8,
+                                            term % Form::panel_terms + lane_id() / 16 * Form::piece);
+          });
+        });
+      });
       if (chunk >= plan.terms) break;
     }
     // Two octets leave no registers for the addends until now.
     if (Form::octets != 1) results.load_addends(left);
-    results.finish(left, is_first, sums, squares);
+    results.finish(left, sums, squares, [&] { scratch.free_rows(); });
   }
 }
 

@@ -10,7 +10,7 @@
 // Either way a sum has the same terms in the same order. That is why a row's result does not depend on the batch.
 #pragma once
 
-#include <warpwise/kernels/linear_operands.cuh>
+#include <warpwise/kernels/detail/weight_parts.cuh>
 #include <warpwise/tile.cuh>
 
 namespace warpwise::kernels::detail {
@@ -35,9 +35,11 @@ struct linear_form {
   /// The input times the norm's weights always fits into bf16, so there the division can follow the product. That spares a pass over
   /// the input. In f16 it might overflow or vanish.
   static constexpr bool divides_last = HasNorm && std::is_same_v<T, __nv_bfloat16>;
-  static constexpr int octets = Octets;
+  static constexpr int octets = Octets, team_blocks = IsPaired ? 2 : 1;
   static constexpr int own_slices = IsPaired ? linear_warps / 2 : linear_warps,
                        own_terms = own_slices * slice_terms;
+  /// The weights in 16 bytes.
+  static constexpr int piece = 16 / sizeof(Weights);
   /// A stage holds a band's part of a chunk, as panels that are 128 bytes wide.
   static constexpr int panel_terms = 128 / sizeof(Weights);
   using stage = swizzled_tile<Weights, own_terms / panel_terms, band_rows, panel_terms>;
@@ -54,14 +56,6 @@ struct linear_form {
   WARPWISE_DEVICE static warps<linear_warps> team() { return {0, barrier_id<1>}; }
 };
 
-/// The scale of a row and a slice is `values[(row >> shift) * stride + slice * step]`.
-struct weight_scales {
-  const float* values = nullptr;
-  std::int64_t stride = 0;
-  int shift = 0;
-  int step = 0;
-};
-
 /// What the caller has asked for.
 template <class T, class Weights>
 struct linear_problem {
@@ -72,8 +66,9 @@ struct linear_problem {
   weight_scales scales{};
 };
 
+/// What the multiplying warps need to know.
 template <class Form>
-struct linear_plan : linear_problem<typename Form::element, typename Form::weight> {
+struct product_plan : linear_problem<typename Form::element, typename Form::weight> {
   int rows = 0;
   int columns = 0;
   int terms = 0;
@@ -85,16 +80,9 @@ struct linear_plan : linear_problem<typename Form::element, typename Form::weigh
   /// A block or a pair takes so many times 8 columns, and the first `longer_shares` take 8 more.
   int share = 0;
   int longer_shares = 0;
-
-  stream_room<typename Form::stage> room{};
   /// Shared memory holds the input's rows for the chunks of so many terms at a time, a span.
   int span_terms = chunk_terms;
   bool is_input_aligned = false;
-  bool are_weights_aligned = false;
-  bool has_map = false;
-  bool has_input_map = false;
-  tensor_map<const typename Form::stage> map{};
-  std::conditional_t<Form::is_paired, tensor_map<const typename Form::input_tile>, bool> input_map{};
 
   /// Only a single octet leaves room for more than one chunk.
   WARPWISE_HOST_DEVICE int span() const { return Form::octets == 1 ? span_terms : chunk_terms; }
@@ -106,6 +94,30 @@ struct linear_plan : linear_problem<typename Form::element, typename Form::weigh
   /// With a gate, 8 of the output's columns take two bands.
   WARPWISE_HOST_DEVICE int bands_of_column() const { return lower_columns == 0 ? 2 : 1; }
   WARPWISE_DEVICE int group_columns() const { return group_tiles * tile_columns; }
+
+  /// Fills in the sizes, and deals the columns out to so many blocks.
+  void deal_out(int blocks) {
+    const bool is_gated = this->after.activation != gating::none;
+    rows = static_cast<int>(this->out.rows);
+    columns = static_cast<int>(this->out.columns);
+    terms = static_cast<int>(this->in.values.columns);
+    lower_columns = is_gated ? 0 : band_rows;
+    lower_rows = is_gated ? columns : band_rows;
+    tile_columns = band_rows + lower_columns;
+    const int shares = blocks / Form::team_blocks, bands = static_cast<int>(divide_up(columns, band_rows));
+    share = bands / shares;
+    longer_shares = bands % shares;
+  }
+};
+
+template <class Form>
+struct linear_plan : product_plan<Form> {
+  stream_room<typename Form::stage> room{};
+  bool are_weights_aligned = false;
+  bool has_map = false;
+  bool has_input_map = false;
+  tensor_map<const typename Form::stage> map{};
+  std::conditional_t<Form::is_paired, tensor_map<const typename Form::input_tile>, bool> input_map{};
 };
 
 /// The output's columns that are left to a block or a pair.
@@ -114,7 +126,7 @@ struct column_range {
   int end;
 
   template <class Form>
-  WARPWISE_DEVICE static column_range of_own_share(const linear_plan<Form>& plan) {
+  WARPWISE_DEVICE static column_range of_own_share(const product_plan<Form>& plan) {
     const int number = static_cast<int>(blockIdx.x) / (Form::is_paired ? 2 : 1);
     const int first = (number * plan.share + min(number, plan.longer_shares)) * band_rows;
     return {first,

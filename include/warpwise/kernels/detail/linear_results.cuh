@@ -1,6 +1,7 @@
 // From the warps' sums to the output: adding them up, within a block and across a pair, and the epilogue.
 #pragma once
 
+#include <warpwise/exchange/published.cuh>
 #include <warpwise/kernels/detail/linear_input.cuh>
 #include <warpwise/math.cuh>
 
@@ -9,9 +10,19 @@ namespace warpwise::kernels::detail {
 template <class Form>
 using group_sums = vec<tile_sums<Form>, group_tiles>;
 
+/// Where a block of a pair is in the phases of `has_arrived` and `was_read`.
+struct trade_phases {
+  phase arrived;
+  phase read;
+  /// The partner has yet to say that it has read the last message.
+  bool is_unread = false;
+};
+
 /// Each warp leaves its sums where its slices of the input were. Each thread then finishes one row of the input, in a turn for
 /// each octet. A turn takes row i of both bands of one tile.
-template <class Form>
+///
+/// With IsPublished, other blocks of the same launch wait for the output, and more products follow. The columns are then a multiple of 8.
+template <class Form, bool IsPublished = false>
 class linear_results {
   using T = typename Form::element;
   using scratch = linear_scratch<Form>;
@@ -19,7 +30,8 @@ class linear_results {
                        row_threads = turn_tiles * band_rows;
 
  public:
-  WARPWISE_DEVICE explicit linear_results(const linear_plan<Form>& plan) : plan_(plan) {}
+  WARPWISE_DEVICE linear_results(const product_plan<Form>& plan, trade_phases& trades)
+      : plan_(plan), trades_(trades) {}
 
   /// Starts loading what the epilogue of a group will add, so that the end of the kernel does not wait for it.
   WARPWISE_DEVICE void load_addends(const column_range& left) {
@@ -41,29 +53,33 @@ class linear_results {
     }
   }
 
-  /// All the multiplying threads call, after a group's last product.
-  WARPWISE_DEVICE void finish(const column_range& left, bool is_first, const group_sums<Form>& sums,
-                              const vec<float, Form::octets>& squares) {
+  /// All the multiplying threads call, after a group's last product. If another group follows, it calls `free_rows` once the caller has
+  /// finished with the input's rows in shared memory.
+  template <class FreeRows>
+  WARPWISE_DEVICE void finish(const column_range& left, const group_sums<Form>& sums,
+                              const vec<float, Form::octets>& squares, FreeRows free_rows) {
     const int columns = left.end - left.first;
-    const bool is_last = columns <= plan_.group_columns(),
-               has_second_turn = turns > 1 && columns > turn_tiles * plan_.tile_columns;
-    leave(sums, squares, has_second_turn);
+    const bool is_last = columns <= plan_.group_columns();
+    leave(sums, squares, columns);
     sync(Form::team());
-    const pair_message own = add_up(0, has_second_turn);
-    pair_message other = add_up(1, has_second_turn);
-    if (!is_last) scratch::own().free_rows();
-    if constexpr (Form::is_paired) other = trade(other, is_first, is_last);
+    const thread_sums<Form> own = add_up(0, columns);
+    thread_sums<Form> other = add_up(1, columns);
+    if (!is_last) free_rows();
+    if constexpr (Form::is_paired) other = trade(other, is_last && !IsPublished);
     const float factor = Form::divides_last
                              ? rsqrtf(__fdividef(own.squares + other.squares, plan_.terms) + plan_.in.epsilon)
                              : 1;
     WARPWISE_UNROLL
     for (int i = 0; i < turns; ++i)
-      if (i == 0 || has_second_turn)
+      if (has_turn(i, columns))
         store_both(left, i, fma(own.sums[i] + other.sums[i], factor, widened(biases_[i])));
   }
 
  private:
   WARPWISE_DEVICE static int row() { return Form::rank_in_pair() * warp_rows + threadIdx.x / row_threads; }
+  WARPWISE_DEVICE bool has_turn(int turn, int columns) const {
+    return turn == 0 || columns > turn * turn_tiles * plan_.tile_columns;
+  }
   WARPWISE_DEVICE bool is_gated() const { return plan_.after.activation != gating::none; }
   WARPWISE_DEVICE int end_of(const column_range& left) const { return row() < plan_.rows ? left.end : 0; }
   WARPWISE_DEVICE int column_in(const column_range& left, int turn) const {
@@ -89,11 +105,11 @@ class linear_results {
   }
 
   WARPWISE_DEVICE void leave(const group_sums<Form>& sums, const vec<float, Form::octets>& squares,
-                             bool has_second_turn) const {
+                             int columns) const {
     sync(warp{});
     WARPWISE_UNROLL
     for (int tile = 0; tile < group_tiles; ++tile) {
-      if (tile == turn_tiles && !has_second_turn) break;
+      if (tile % turn_tiles == 0 && !has_turn(tile / turn_tiles, columns)) break;
       WARPWISE_UNROLL
       for (int i = 0; i < 2 * Form::octets; ++i) {
         const int own = Form::first_row() + i / 2 * octet_rows + lane_id() % 4 * 2 + i % 2;
@@ -113,8 +129,8 @@ class linear_results {
   }
 
   /// The sums of four slices: the first half of the caller's row, or the second. In a pair the second half is that of the partner's row.
-  WARPWISE_DEVICE pair_message add_up(int half, bool has_second_turn) const {
-    pair_message result{};
+  WARPWISE_DEVICE thread_sums<Form> add_up(int half, int columns) const {
+    thread_sums<Form> result{};
     if (!Form::is_paired && row() >= plan_.rows) return result;
     const int of_input = Form::is_paired ? row() ^ half * warp_rows : row(),
               first = Form::is_paired ? 0 : 4 * half;
@@ -124,7 +140,7 @@ class linear_results {
         return load(sums_of(of_input, first + slice) + i * row_threads + threadIdx.x % row_threads,
                     space::shared);
       };
-      if (i == 0 || has_second_turn) result.sums[i] = (of(0) + of(1)) + (of(2) + of(3));
+      if (has_turn(i, columns)) result.sums[i] = (of(0) + of(1)) + (of(2) + of(3));
     }
     if constexpr (Form::divides_last) {
       const vec<float, 4> of_slices = load_vec<4>(squares_of(of_input) + first, space::shared);
@@ -134,20 +150,16 @@ class linear_results {
   }
 
   /// Each block of a pair finishes 16 of the rows, so it trades its sums of the other rows for the partner's sums of these.
-  WARPWISE_DEVICE pair_message trade(const pair_message& of_other_rows, bool is_first, bool is_last) {
+  WARPWISE_DEVICE thread_sums<Form> trade(const thread_sums<Form>& of_other_rows, bool is_last) {
     scratch& pair = scratch::own();
     const int partner = 1 - Form::rank_in_pair();
-    if (!is_first) {
-      phase last = trades_.next();
-      pair.was_read.wait(last);
-    }
+    if (trades_.is_unread) pair.was_read.wait(trades_.read);
+    trades_.is_unread = !is_last;
     send_to_block(warp{}, partner, &pair.partners_sums[threadIdx.x], of_other_rows.sums, pair.has_arrived);
-    if constexpr (Form::divides_last)
-      send_to_block(warp{}, partner, &pair.partners_squares[threadIdx.x], of_other_rows.squares,
-                    pair.has_arrived);
-    pair.has_arrived.wait(trades_);
-    const pair_message received{pair.partners_sums[threadIdx.x],
-                                Form::divides_last ? pair.partners_squares[threadIdx.x] : 0};
+    send_to_block(warp{}, partner, &pair.partners_squares[threadIdx.x], of_other_rows.squares,
+                  pair.has_arrived);
+    pair.has_arrived.wait(trades_.arrived);
+    const thread_sums<Form> received{pair.partners_sums[threadIdx.x], pair.partners_squares[threadIdx.x]};
     if (!is_last) {
       sync(Form::team());
       if (threadIdx.x == 0) send_to_block(partner, &pair.receipt, 0, pair.was_read);
@@ -165,14 +177,25 @@ class linear_results {
     const vec<T, 2> results = convert<T>(values + widened(residuals_[turn]));
     const int column = column_in(left, turn);
     T* const to = plan_.out.row(row()) + column;
-    store_if(column < end_of(left), to, results[0], space::global);
-    store_if(column + band_rows < end_of(left) && !is_gated(), to + band_rows, results[1], space::global);
+    const bool has_upper = column < end_of(left),
+               has_lower = column + band_rows < end_of(left) && !is_gated();
+    if constexpr (IsPublished) {
+      // Two lanes make whole words: the first of the upper band, and the second of the lower.
+      const bool is_first = threadIdx.x % 2 == 0;
+      const auto own = reinterpret<std::uint32_t>(results);
+      publish_if(is_first ? has_upper : has_lower, is_first ? to : to + band_rows - 1,
+                 __byte_perm(own, shuffle_xor(warp{}, own, 1), is_first ? 0x5410 : 0x3276),
+                 relaxed<scope::device>);
+    } else {
+      store_if(has_upper, to, results[0], space::global);
+      store_if(has_lower, to + band_rows, results[1], space::global);
+    }
   }
 
-  const linear_plan<Form>& plan_;
+  const product_plan<Form>& plan_;
+  trade_phases& trades_;
   vec<std::uint32_t, 2> biases_[turns] = {};
   vec<std::uint32_t, 2> residuals_[turns] = {};
-  phase trades_;
 };
 
 }  // namespace warpwise::kernels::detail

@@ -1,7 +1,7 @@
 // The weights of `linear`: the warp that streams them, their scales, and a warp's product with one tile.
 #pragma once
 
-#include <warpwise/kernels/detail/linear_input.cuh>
+#include <warpwise/kernels/detail/linear_results.cuh>
 
 namespace warpwise::kernels::detail {
 
@@ -78,7 +78,7 @@ WARPWISE_DEVICE void feed_weights(const linear_plan<Form>& plan, const column_ra
 
 /// The scales of one slice of a group. Lane 4g + t loads those of row g of both bands of tile t.
 template <class Form>
-WARPWISE_DEVICE vec<float, 2> load_scales(const linear_plan<Form>& plan, const column_range& left,
+WARPWISE_DEVICE vec<float, 2> load_scales(const product_plan<Form>& plan, const column_range& left,
                                           int chunk) {
   vec<float, 2> result{};
   if constexpr (Form::is_scaled) {
@@ -95,17 +95,14 @@ WARPWISE_DEVICE vec<float, 2> load_scales(const linear_plan<Form>& plan, const c
   return result;
 }
 
-/// Adds the products of a slice with the tile whose bands are `band(0)` and `band(1)`.
-template <class Form, class Band>
-WARPWISE_DEVICE void multiply_tile(tile_sums<Form>& sums, const input_slice<Form>& slice, Band band) {
+/// Adds the products of a slice with a tile. `place_of(term)` is where the lane's row of the tile has that term of the slice. The lanes
+/// name the rows of the upper band and of the lower, and then the same again.
+template <class Form, class Place>
+WARPWISE_DEVICE void multiply_tile(tile_sums<Form>& sums, const input_slice<Form>& slice, Place place_of) {
   using T = typename Form::element;
-  constexpr int piece = 16 / sizeof(typename Form::weight);
   WARPWISE_UNROLL
-  for (int term = 0; term < slice_terms; term += 2 * piece) {
-    const int panel = Form::own_slice() * (slice_terms / Form::panel_terms) + term / Form::panel_terms;
-    const auto loaded = load_matrices<4>(
-        warp{},
-        &band(lane_id() / 8 % 2)(panel, lane_id() % 8, term % Form::panel_terms + lane_id() / 16 * piece));
+  for (int term = 0; term < slice_terms; term += 2 * Form::piece) {
+    const auto loaded = load_matrices<4>(warp{}, place_of(term));
     if constexpr (Form::is_scaled) {
       const auto fours = reinterpret<vec<vec<T, 4>, 4>>(convert<T>(loaded));
       slice.multiply(sums, term / 16, fours[0], fours[1]);
@@ -113,6 +110,25 @@ WARPWISE_DEVICE void multiply_tile(tile_sums<Form>& sums, const input_slice<Form
     } else {
       const auto words = reinterpret<vec<std::uint32_t, 4>>(loaded);
       slice.multiply(sums, term / 16, four_of<T>(words[0], words[2]), four_of<T>(words[1], words[3]));
+    }
+  }
+}
+
+/// Multiplies one slice of the input with all of a group's tiles. `add_tile(sums, bands)` takes the next tile from the stream.
+template <class Form, class AddTile>
+WARPWISE_DEVICE void multiply_group(group_sums<Form>& sums, [[maybe_unused]] const vec<float, 2>& scales,
+                                    int bands, AddTile add_tile) {
+  WARPWISE_UNROLL
+  for (int tile = 0; tile < group_tiles; ++tile) {
+    if (tile != 0 && bands <= 2 * tile) break;
+    tile_sums<Form> unscaled{};
+    add_tile(Form::is_scaled ? unscaled : sums[tile], min(bands - 2 * tile, 2));
+    if constexpr (Form::is_scaled) {
+      const auto [upper, lower] = shuffle(warp{}, scales, (lane_id() & ~3) + tile).values;
+      WARPWISE_UNROLL
+      for (int octet = 0; octet < Form::octets; ++octet)
+        sums[tile][octet] =
+            fma(unscaled[octet], vec<float, 4>{upper, upper, lower, lower}, sums[tile][octet]);
     }
   }
 }

@@ -2,8 +2,8 @@
 #include <array>
 #include <utility>
 
-#include "decode.hpp"
 #include "formula.hpp"
+#include "layers.hpp"
 #include "movement.hpp"
 #include "rotary.hpp"
 #include "selection.hpp"
@@ -20,6 +20,7 @@ ready_function find_ready(const std::string& name) {
   static const std::map<std::string, ready_function> all{
       {"add_rms_norm", ready<add_rms_norm>},
       {"add_rms_norm_fp8", ready<add_rms_norm_fp8>},
+      {"decode_layers", ready<decode_layers>},
       {"find_tensor_scale", ready<find_tensor_scale>},
       {"gather_rows", ready<gather_rows>},
       {"gelu_mul", ready<gelu_mul>},

@@ -30,6 +30,11 @@ inline const_integers integers_of(const argument& given) {
                                   : const_integers(as<const int*>(given));
 }
 
+inline const_integer_matrix integer_matrix_of(const argument& given) {
+  return given.element_bytes == 8 ? const_integer_matrix(as<matrix<std::int64_t>>(given))
+                                  : const_integer_matrix(as<matrix<int>>(given));
+}
+
 /// The keys and the values are each the heads of the first page, and have the pages' stride as their integer.
 template <class Cached>
 kv_cache<Cached> cache_of(std::int64_t pages, const argument& keys, const argument& values,
@@ -47,12 +52,10 @@ status paged_attention(cudaStream_t stream, head_matrix<T> out, matrix<float> lo
                        head_matrix<T> queries, std::int64_t pages, argument keys, argument values,
                        float* key_scale, float* value_scale, argument page_table, argument lengths,
                        matrix<char> room, bool has_scale, float scale, bool is_constant) {
-  const const_integer_matrix table = page_table.element_bytes == 8
-                                         ? const_integer_matrix(as<matrix<std::int64_t>>(page_table))
-                                         : const_integer_matrix(as<matrix<int>>(page_table));
   return warpwise::paged_attention(
-      out, queries, cache_of<Cached>(pages, keys, values, key_scale, value_scale), {table, is_constant},
-      {integers_of(lengths), is_constant}, {room.data, static_cast<std::size_t>(room.columns)}, stream,
+      out, queries, cache_of<Cached>(pages, keys, values, key_scale, value_scale),
+      {integer_matrix_of(page_table), is_constant}, {integers_of(lengths), is_constant},
+      {room.data, static_cast<std::size_t>(room.columns)}, stream,
       {{}, has_scale ? std::optional(scale) : std::nullopt, log_sum_exp});
 }
 
@@ -83,6 +86,43 @@ status rotate_and_append(cudaStream_t stream, head_matrix<T> queries, head_matri
   };
   return positions.element_bytes == 8 ? run(as<const std::int64_t*>(positions))
                                       : run(as<const int*>(positions));
+}
+
+/// The integer of a product's scales says whether they are of blocks.
+template <class T, class Weight>
+status decode_layers(cudaStream_t stream, matrix<T> x, int layers, matrix<const Weight> qkv,
+                     argument qkv_scales, T* qkv_bias, matrix<const Weight> output, argument output_scales,
+                     T* output_bias, matrix<const Weight> gate_and_up, argument gate_and_up_scales,
+                     T* gate_and_up_bias, matrix<const Weight> down, argument down_scales, T* down_bias,
+                     T* attention_norm, T* mlp_norm, T* query_norm, T* key_norm, float epsilon,
+                     gating activation, std::int64_t pages, argument keys, argument values,
+                     argument page_table, argument lengths, matrix<const float> table, matrix<char> room) {
+  const auto with = [](const matrix<const Weight>& weights, [[maybe_unused]] const argument& scales) {
+    if constexpr (std::is_same_v<T, Weight>) {
+      return weights;
+    } else {
+      return scales.integer != 0 ? block_scaled(weights, as<matrix<const float>>(scales))
+                                 : channel_scaled(weights, as<const float*>(scales));
+    }
+  };
+  const model_layers<T, decltype(with(qkv, qkv_scales))> model{layers,
+                                                               with(qkv, qkv_scales),
+                                                               with(output, output_scales),
+                                                               with(gate_and_up, gate_and_up_scales),
+                                                               with(down, down_scales),
+                                                               attention_norm,
+                                                               mlp_norm,
+                                                               epsilon,
+                                                               query_norm,
+                                                               key_norm,
+                                                               qkv_bias,
+                                                               output_bias,
+                                                               gate_and_up_bias,
+                                                               down_bias,
+                                                               activation};
+  return warpwise::decode_layers(x, model, cache_of<T>(pages, keys, values, nullptr, nullptr),
+                                 {integer_matrix_of(page_table), integers_of(lengths), table},
+                                 {room.data, static_cast<std::size_t>(room.columns)}, stream);
 }
 
 }  // namespace warpwise::detail::operators
