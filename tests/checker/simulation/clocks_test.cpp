@@ -1,5 +1,4 @@
-// Runs random programs past the analysis and past dense vector clocks, written straight from the manual's rules.
-// Both must find races at exactly the same words.
+// Runs random programs past the analysis and past dense vector clocks. Both must find races at exactly the same places.
 #include <cstring>
 #include <random>
 
@@ -7,6 +6,7 @@
 #include <gtest/gtest.h>
 
 #include "analysis/analyser.hpp"
+#include "dense_clocks.hpp"
 #include "host/system_hooks.hpp"
 #include "machine/image.hpp"
 #include "machine/scheduler.hpp"
@@ -16,150 +16,28 @@ constinit checker::host::system_hooks warpwise_system_hooks = nullptr;
 
 namespace {
 
-using namespace checker::machine;
+using namespace test;
 
-constexpr int blocks = 4;
-constexpr int cluster_size = 2;
-/// The last warp is short.
-constexpr int block_size = 70;
-constexpr int threads = blocks * block_size;
 constexpr int data_words = 12;
 constexpr int flag_words = 2;
 
-using dense_clock = std::array<u32, threads>;
-
-void join(dense_clock& into, const dense_clock& other) {
-  std::ranges::transform(into, other, into.begin(), std::ranges::max);
-}
-
-bool reaches(memory_scope scope, int a, int b) {
-  const int span = scope == memory_scope::block     ? block_size
-                   : scope == memory_scope::cluster ? cluster_size * block_size
-                                                    : threads;
-  return a / span == b / span;
-}
-
-class dense_clocks : public observer {
- public:
-  dense_clocks() {
-    for (int i = 0; i < threads; ++i) threads_[i].now[i] = 1;
-  }
-
-  std::set<u64> racy_words;
-
-  void accessed(warp& w, lane_mask lanes, const memory_access& what, const per_lane<u64>& addresses,
-                [[maybe_unused]] const per_lane<std::byte*>* contents) override {
-    if (addresses[first_lane(lanes)] < window::global) return;
-    for_each_lane(lanes, [&](int lane) {
-      what.ordering.order == memory_order::weak ? use_data(id_of(w, lane), what, addresses[lane])
-                                                : use_flag(id_of(w, lane), what, addresses[lane]);
-    });
-  }
-
-  void synchronised(const warp& w, lane_mask lanes, const sync_event& event) override {
-    dense_clock met{};
-    const std::pair barrier(static_cast<int>(w.block.index[0]), event.object);
-    const int cluster = barrier.first / cluster_size;
-    for_each_lane(lanes, [&](int lane) {
-      const int id = id_of(w, lane);
-      if (event.kind == sync_kind::fence) fence(id, event.ordering);
-      if (event.kind == sync_kind::warp_barrier) join(met, publish(id));
-      if (event.kind == sync_kind::barrier_arrive) join(arrived_[barrier], publish(id));
-      if (event.kind == sync_kind::barrier_leave) join(threads_[id].now, passed_[barrier]);
-      if (event.kind == sync_kind::cluster_arrive) join(arrived_[{cluster, 16}], publish(id));
-      if (event.kind == sync_kind::cluster_leave) join(threads_[id].now, passed_[{cluster, 16}]);
-    });
-    for_each_lane(lanes, [&](int lane) { join(threads_[id_of(w, lane)].now, met); });
-  }
-
-  void barrier_completed(const block& b, u32 id) override { complete({b.index[0], id}); }
-  void cluster_barrier_completed(const cluster& c) override { complete({c.index[0], 16}); }
-
- private:
-  struct release {
-    int thread;
-    memory_scope scope;
-    dense_clock known;
-  };
-  struct thread {
-    dense_clock now{};
-    std::vector<release> fences;
-    std::vector<release> observed;
-    /// By flag. Each later strong write of that flag by the thread completes a release pattern.
-    std::map<u64, std::vector<release>> released;
-  };
-  struct past_access {
-    int thread;
-    u32 time;
-    bool writes;
-  };
-
-  static int id_of(const warp& w, int lane) {
-    return static_cast<int>(w.block.index[0]) * block_size + w.index * warp_size + lane;
-  }
-  void complete(std::pair<int, u64> barrier) { passed_[barrier] = std::exchange(arrived_[barrier], {}); }
-
-  dense_clock publish(int id) {
-    const dense_clock known = threads_[id].now;
-    ++threads_[id].now[id];
-    return known;
-  }
-
-  void acquire(int id, const std::vector<release>& releases, memory_scope scope) {
-    for (const release& each : releases) {
-      if (reaches(scope, id, each.thread) && reaches(each.scope, id, each.thread))
-        join(threads_[id].now, each.known);
-    }
-  }
-
-  void fence(int id, ordering how) {
-    if (how.acquires()) acquire(id, threads_[id].observed, how.scope);
-    if (how.releases()) threads_[id].fences.push_back({id, how.scope, publish(id)});
-  }
-
-  void use_flag(int id, const memory_access& what, u64 address) {
-    std::vector<release>& carried = flags_[address];
-    thread& self = threads_[id];
-    if (what.kind == access_kind::load || what.kind == access_kind::atomic) {
-      self.observed.insert(self.observed.end(), carried.begin(), carried.end());
-      if (what.ordering.acquires()) acquire(id, carried, what.ordering.scope);
-    }
-    if (what.kind == access_kind::load) return;
-    if (what.kind == access_kind::store) carried.clear();
-    std::vector<release>& own = self.released[address];
-    if (what.ordering.releases()) own.push_back({id, what.ordering.scope, publish(id)});
-    carried.insert(carried.end(), own.begin(), own.end());
-    carried.insert(carried.end(), self.fences.begin(), self.fences.end());
-  }
-
-  void use_data(int id, const memory_access& what, u64 start) {
-    const bool writes = what.kind == access_kind::store;
-    for (u64 word = start; word < start + what.bytes; word += 4) {
-      for (const past_access& each : data_[word]) {
-        if ((writes || each.writes) && threads_[id].now[each.thread] < each.time) racy_words.insert(word);
-      }
-      data_[word].push_back({id, threads_[id].now[id], writes});
-    }
-  }
-
-  std::vector<thread> threads_ = std::vector<thread>(threads);
-  std::map<std::pair<int, u64>, dense_clock> arrived_, passed_;
-  std::map<u64, std::vector<release>> flags_;
-  std::map<u64, std::vector<past_access>> data_;
-};
-
-/// Straight-line code in which a few chosen threads act, so that races and order are both common.
-std::string random_program(std::mt19937& random) {
-  const auto pick = [&](std::initializer_list<const char*> choices) {
-    return *(choices.begin() + random() % choices.size());
-  };
-  const std::array actors{0, 1, 33, 69, 70, 141};
-  std::string code = R"(.version 8.6 .target sm_90 .address_size 64 .visible .entry k(.param .u64 data) {
-    .reg .b64 p; .reg .b32 t, id, x; .reg .pred q; ld.param.u64 p, [data];
+const char* const program_start =
+    R"(.version 8.6 .target sm_90 .address_size 64 .visible .entry k(.param .u64 data) {
+    .reg .b64 p; .reg .b32 t, id, x, s; .reg .b16 h; .reg .pred q; ld.param.u64 p, [data];
     mov.u32 t, %tid.x; mov.u32 id, %ctaid.x; mad.lo.u32 id, id, 70, t;
 )";
+
+const char* pick_from(std::mt19937& random, std::initializer_list<const char*> choices) {
+  return *(choices.begin() + random() % choices.size());
+}
+
+/// Straight-line code in which a few chosen threads act, so that races and order are both common.
+std::string random_program(std::mt19937& random, int steps) {
+  const auto pick = [&](std::initializer_list<const char*> choices) { return pick_from(random, choices); };
+  const std::array actors{0, 1, 33, 69, 70, 141};
+  std::string code = program_start;
   const std::size_t cast = 2 + random() % (actors.size() - 1);
-  for (int step = 0; step < 90; ++step) {
+  for (int step = 0; step < steps; ++step) {
     const auto word = random() % data_words;
     const std::string flag = fmt::format("[p+{}]", 4 * (data_words + random() % flag_words)),
                       scope = pick({"cta", "cluster", "gpu", "gpu"});
@@ -187,13 +65,46 @@ std::string random_program(std::mt19937& random) {
   return code + "}";
 }
 
-void run(context& where, const std::string& source, u64 seed, u64 data,
-         const std::function<void(launch&)>& prepare) {
+constexpr int slots = 8, slot_bytes = 1024;
+
+/// Each instruction accesses one slot of shared memory, in some pattern. Its lanes are one thread, a warp, or the whole block.
+std::string random_shared_program(std::mt19937& random) {
+  const auto pick = [&](std::initializer_list<const char*> choices) { return pick_from(random, choices); };
+  std::string code = fmt::format("{} .shared .align 16 .b8 tiles[{}];\n", program_start, slots * slot_bytes);
+  for (int step = 0; step < 70; ++step) {
+    const char* const lanes = pick({"eq.u32 q, t, 1", "eq.u32 q, t, 33", "lt.u32 q, t, 32", "lt.u32 q, t, 32",
+                                    "ge.u32 q, t, 32", "ge.u32 q, t, 0"});
+    const auto access = [&](const char* instruction, const char* strides, int first) {
+      return fmt::format("mov.u32 s, tiles; mad.lo.s32 s, t, {}, s; add.u32 s, s, {}; setp.{}; @q {};",
+                         strides, random() % slots * slot_bytes + first, lanes, instruction);
+    };
+    const std::string choices[] = {
+        access("st.shared.b32 [s], 1", pick({"4", "4", "4", "8"}), 0),
+        access("st.shared.b16 [s], 1", "2", 280),
+        access("ld.shared.b32 x, [s]", pick({"0", "4", "4", "-4", "8"}), random() % 2 == 0 ? 276 : 280),
+        access("ld.shared.b32 x, [s]", pick({"0", "4"}), 0),
+        access("ld.shared.v2.b32 {x, x}, [s]", pick({"0", "8"}), 0),
+        access("ld.shared.b16 h, [s]", "2", 2),
+        random() % 2 == 0 ? access("cp.async.ca.shared.global [s], [p], 4", "4", 0) : "cp.async.wait_all;",
+        pick({"barrier.sync 0;", "cp.async.wait_all; barrier.sync 0;", "cp.async.wait_all; barrier.sync 0;"}),
+        pick({"bar.warp.sync -1;", "setp.lt.u32 q, t, 64; @q barrier.sync 1, 64;", "barrier.sync 0;"})};
+    code += choices[random() % std::size(choices)] + '\n';
+    if (random() % 500 == 0) code += "cp.async.wait_all; setp.eq.u32 q, t, 33; @q exit;\n";
+  }
+  return code + "cp.async.wait_all; }";
+}
+
+std::unique_ptr<image> load(context& where, const std::string& source) {
   std::vector<checker::ptx::module> modules;
   modules.push_back(checker::ptx::parse(source));
-  image code(where, std::move(modules));
-  launch l(where, code.link(code.find("k"), 0),
-           {{{blocks, 1, 1}}, {{block_size, 1, 1}}, {{cluster_size, 1, 1}}, true});
+  return std::make_unique<image>(where, std::move(modules));
+}
+
+constexpr launch_shape in_clusters{{{blocks, 1, 1}}, {{block_size, 1, 1}}, {{cluster_size, 1, 1}}, true};
+
+void run(context& where, image& code, const launch_shape& shape, u64 seed, u64 data,
+         const std::function<void(launch&)>& prepare) {
+  launch l(where, code.link(code.find("k"), 0), shape);
   ASSERT_EQ(l.program.unsupported, "");
   l.parameters.resize(sizeof data);
   std::memcpy(l.parameters.data(), &data, sizeof data);
@@ -220,33 +131,98 @@ struct one_word : checker::analysis::analyser {
   }
 };
 
+struct planned_launch {
+  std::string source;
+  std::optional<int> follows;
+};
+
+/// Counts the words that are racy, and those that are clean.
+void expect_the_same_words(const std::vector<planned_launch>& plan, unsigned seed,
+                           std::array<int, 2>& counts) {
+  context first;
+  dense_clocks reference;
+  first.events = &reference;
+  const u64 first_data = allocate(first);
+  for (int i = 0; i < std::ssize(plan); ++i)
+    run(first, *load(first, plan[i].source), in_clusters, seed, first_data,
+        [&](launch&) { reference.start_launch(i, plan[i].follows); });
+
+  for (int word = 0; word < data_words; ++word) {
+    context where;
+    std::vector<std::unique_ptr<image>> images;
+    bool found = false;
+    one_word checks(where, {}, [&](const checker::report::finding& each) {
+      found = found || each.summary.find(fmt::format("offset {} ", 4 * word)) != std::string::npos;
+    });
+    where.events = &checks;
+    const u64 data = allocate(where);
+    checks.word = data + 4 * word;
+    std::vector<checker::analysis::clock> known_after;
+    for (const auto& [source, follows] : plan) {
+      const checker::analysis::clock before = follows ? known_after[*follows] : checker::analysis::clock{};
+      checker::analysis::task* running = nullptr;
+      run(where, *images.emplace_back(load(where, source)), in_clusters, seed, data,
+          [&](launch& l) { running = &checks.start_launch(l, before, false); });
+      known_after.push_back(checks.finish(*running));
+    }
+    ASSERT_EQ(found, reference.racy_bytes.contains(first_data + 4 * word))
+        << "seed " << seed << ", word " << word;
+    ++counts[found ? 0 : 1];
+  }
+}
+
 TEST(clocks, find_the_races_that_dense_clocks_find) {
-  int racy = 0, clean = 0;
-  for (unsigned seed = 0; seed < 400; ++seed) {
+  std::array<int, 2> counts{};
+  for (unsigned seed = 0; seed < 400 && !HasFailure(); ++seed) {
     std::mt19937 random(seed);
-    const std::string source = random_program(random);
+    expect_the_same_words({{random_program(random, 90), {}}}, seed, counts);
+  }
+  EXPECT_GT(std::ranges::min(counts), 1000);
+}
+
+TEST(clocks, do_so_across_launches) {
+  std::array<int, 2> counts{};
+  for (unsigned seed = 0; seed < 120 && !HasFailure(); ++seed) {
+    std::mt19937 random(seed);
+    std::vector<planned_launch> plan;
+    for (int i = 0; i < most_launches; ++i) {
+      const int follows = static_cast<int>(random() % (i + 2)) - 1;
+      plan.push_back({random_program(random, 25),
+                      i == 0 || follows < 0 ? std::nullopt : std::optional(std::min(follows, i - 1))});
+    }
+    expect_the_same_words(plan, seed, counts);
+  }
+  EXPECT_GT(std::ranges::min(counts), 300);
+}
+
+TEST(clocks, do_so_in_shared_memory_with_and_without_clusters) {
+  std::size_t racy = 0;
+  constexpr unsigned seeds = 400;
+  for (unsigned seed = 0; seed < seeds; ++seed) {
+    std::mt19937 random(seed);
+    const std::string source = random_shared_program(random);
+    const extent two{{cluster_size, 1, 1}};
+    const launch_shape shape = seed % 8 == 0 ? launch_shape{two, in_clusters.block, two, true}
+                                             : launch_shape{unit_extent, in_clusters.block};
     context first;
     dense_clocks reference;
     first.events = &reference;
-    run(first, source, seed, allocate(first), [](launch&) {});
+    run(first, *load(first, source), shape, seed, allocate(first), [](launch&) {});
+    std::set<int> expected, found;
+    for (const u64 each : reference.racy_bytes)
+      expected.insert((shared_offset_of(each) - reserved_shared_bytes) / slot_bytes);
 
-    for (int word = 0; word < data_words; ++word) {
-      context where;
-      bool found = false;
-      one_word checks(where, {}, [&](const checker::report::finding& each) {
-        found = found || each.summary.find(fmt::format("offset {} ", 4 * word)) != std::string::npos;
-      });
-      where.events = &checks;
-      const u64 data = allocate(where);
-      checks.word = data + 4 * word;
-      run(where, source, seed, data, [&](launch& l) { checks.start_launch(l, {}, false); });
-      ASSERT_EQ(found, reference.racy_words.contains(checks.word))
-          << "seed " << seed << ", word " << word << '\n'
-          << source;
-      ++(found ? racy : clean);
-    }
+    context where;
+    checker::analysis::analyser checks(where, {}, [&](const checker::report::finding& each) {
+      found.insert(std::stoi(each.summary.substr(each.summary.find("offset ") + 7)) / slot_bytes);
+    });
+    where.events = &checks;
+    run(where, *load(where, source), shape, seed, allocate(where),
+        [&](launch& l) { checks.start_launch(l, {}, false); });
+    ASSERT_EQ(found, expected) << "seed " << seed << '\n' << source;
+    racy += found.size();
   }
-  EXPECT_GT(std::min(racy, clean), 1000) << racy << " racy words, " << clean << " clean";
+  EXPECT_GT(std::min<std::size_t>(racy, seeds * slots - racy), 600U);
 }
 
 }  // namespace
