@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "machine/program.hpp"
+#include "machine/warp.hpp"
 
 namespace checker::machine {
 
@@ -38,14 +38,38 @@ class fragment {
   int rows;
   int columns;
   ptx::type type;
-  /// The matrix's own come first, and then any repeats.
+  /// The matrix's own come first, and then any repeats. Each 32 are the lanes of one holder and shift, in order.
   std::vector<element> elements;
 
   std::span<const element> without_repeats() const {
     return std::span(elements).first(std::size_t{1} * rows * columns);
   }
-  u64 bits_of(warp& w, const element& which) const;
-  void set_bits(warp& w, const element& which, u64 bits) const;
+
+  /// Calls `visit(element, its bits)` for some of the elements, which fill whole registers.
+  template <class Visit>
+  void read(warp& w, std::span<const element> some, Visit visit) const {
+    const u64 mask = low_bits(type.bits);
+    for (const element* group = some.data(); group != some.data() + some.size(); group += warp_size) {
+      const u64* const words = w.values(group->holder);
+      const int shift = group->shift;
+      for (int lane = 0; lane < warp_size; ++lane) visit(group[lane], words[lane] >> shift & mask);
+    }
+  }
+
+  /// Sets every element to `bits_of(element)`, which has no bits beyond the type's.
+  template <class BitsOf>
+  void write(warp& w, BitsOf bits_of) const {
+    for (const element* group = elements.data(); group != elements.data() + elements.size();
+         group += warp_size) {
+      per_lane<u64> bits;
+      for (int lane = 0; lane < warp_size; ++lane) bits[lane] = bits_of(group[lane]);
+      u64* const words = w.values(group->holder);
+      const int shift = group->shift;
+      // A register's lowest element comes first.
+      const u64 kept = low_bits(shift);
+      for (int lane = 0; lane < warp_size; ++lane) words[lane] = (words[lane] & kept) | bits[lane] << shift;
+    }
+  }
 };
 
 /// One factor of `wgmma`, as its descriptor gives it: `rows` by 32 bytes.
@@ -74,12 +98,14 @@ class shared_matrix {
 /// Row after row. A double holds any element, and any sum of integers, exactly.
 using dense_matrix = std::vector<double>;
 
-dense_matrix values_of(warp& w, const fragment& from);
-/// Throws `fault` if some of it is outside the block's shared memory.
-dense_matrix values_of(warp& w, const shared_matrix& from);
+enum class orientation { as_it_is, transposed };
 
-/// Sets `result` to `sign * a * transpose(b) + added`, where `added` may be empty. Floats are rounded once, to nearest.
+dense_matrix values_of(warp& w, const fragment& from, orientation how = orientation::as_it_is);
+/// Throws `fault` if some of it is outside the block's shared memory.
+dense_matrix values_of(warp& w, const shared_matrix& from, orientation how = orientation::as_it_is);
+
+/// Sets `result` to `sign * a * b + added`, where `added` may be empty. So `b` is the transposed factor B. Floats are rounded once, to nearest.
 void write_product(warp& w, const fragment& result, const dense_matrix& a, const dense_matrix& b,
-                   const dense_matrix& added, double sign, bool saturates);
+                   dense_matrix added, double sign, bool saturates);
 
 }  // namespace checker::machine

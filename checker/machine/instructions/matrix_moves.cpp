@@ -39,14 +39,32 @@ struct matrix_move {
       locate_at(w, static_cast<lane_mask>(low_bits(line_count())), space, addresses, what, pieces[i]);
     }
     if (w.context.events != nullptr) w.context.events->matrix_moved(w, {held, lines, lines_are_rows, stores});
-    for (const fragment::element& each : held.elements) {
-      const int offset = (lines_are_rows ? each.column : each.row) * size;
-      std::byte* bytes = pieces[offset / piece][lines_are_rows ? each.row : each.column] + offset % piece;
-      u64 bits = stores ? held.bits_of(w, each) : 0;
-      stores ? std::memcpy(bytes, &bits, size) : std::memcpy(&bits, bytes, size);
-      if (!stores) held.set_bits(w, each, bits);
+    if (size == 1) return move_elements<u8>(w, pieces);
+    size == 2 ? move_elements<u16>(w, pieces) : move_elements<u32>(w, pieces);
+  }
+
+  template <class Element>
+  void move_elements(warp& w, const std::vector<per_lane<std::byte*>>& pieces) const {
+    const auto [line, in_line] = lines_are_rows
+                                     ? std::pair(&fragment::element::row, &fragment::element::column)
+                                     : std::pair(&fragment::element::column, &fragment::element::row);
+    const auto place_of = [line = line, in_line = in_line,
+                           all = pieces.data()](const fragment::element& each) {
+      const std::size_t offset = each.*in_line * sizeof(Element);
+      return all[offset / widest_piece][each.*line] + offset % widest_piece;
+    };
+    if (stores) {
+      held.read(w, held.elements, [&](const fragment::element& each, u64 bits) {
+        std::memcpy(place_of(each), &bits, sizeof(Element));
+      });
+      ++w.activity.changes;
+      return;
     }
-    if (stores) ++w.activity.changes;
+    held.write(w, [&](const fragment::element& each) {
+      Element bits = 0;
+      std::memcpy(&bits, place_of(each), sizeof bits);
+      return bits;
+    });
   }
 };
 
@@ -80,9 +98,9 @@ action transpose(decoder& d) {
       d, [to = take_stacked(d, 0, 1, true, true), from = take_stacked(d, 1, 1, false, false)](warp& w) {
         if (w.context.events != nullptr) w.context.events->multiplied(w, {.added = &from, .result = to});
         std::array<std::array<u64, 8>, 8> bits{};
-        for (const fragment::element& each : from.elements)
-          bits[each.row][each.column] = from.bits_of(w, each);
-        for (const fragment::element& each : to.elements) to.set_bits(w, each, bits[each.row][each.column]);
+        from.read(w, from.elements,
+                  [&](const fragment::element& each, u64 own) { bits[each.row][each.column] = own; });
+        to.write(w, [&](const fragment::element& each) { return bits[each.row][each.column]; });
       });
 }
 

@@ -12,7 +12,8 @@ action product(decoder& d, const fragment& result, const fragment& a, const frag
             added.type.is_float() == result.type.is_float());
   return in_whole_warp(d, [=, saturates = !result.type.is_float() && d.take("satfinite")](warp& w) {
     if (w.context.events != nullptr) w.context.events->multiplied(w, {{&a}, {&b}, &added, result});
-    write_product(w, result, values_of(w, a), values_of(w, b), values_of(w, added), 1, saturates);
+    write_product(w, result, values_of(w, a), values_of(w, b, orientation::transposed), values_of(w, added),
+                  1, saturates);
   });
 }
 

@@ -46,7 +46,7 @@ void multiply_together(block& b, int first_warp) {
   const auto [a_descriptor, b_descriptor, adds] = terms_of(first, form, 0);
   const shared_matrix shared_b(b_descriptor, b.shared_base(), 0, form.accumulator.columns, form.b_type,
                                form.transposes[1]);
-  const dense_matrix b_values = values_of(first, shared_b);
+  const dense_matrix b_values = values_of(first, shared_b, orientation::transposed);
   for (int i = 0; i < warps_in_warpgroup; ++i) {
     warp& w = b.warps[first_warp + i];
     const warpgroup_product& own = *w.awaited_product;
