@@ -7,6 +7,7 @@
 #include <random>
 #include <string>
 
+#include <mma.h>
 #include <sys/resource.h>
 
 #include <warpwise/kernels/rms_norm.cuh>
@@ -91,6 +92,53 @@ __global__ void pass_along(int* values, int* flags) {
   if (threadIdx.x != 0) return;
   __threadfence();
   static_cast<volatile int*>(flags)[blockIdx.x] = 1;
+}
+
+/// Each block multiplies tiles of 32 x 32 in shared memory, with a thread for each result.
+__global__ void multiply_tiles(float* out, const float* a, const float* b, int size) {
+  __shared__ float of_a[32][32], of_b[32][32];
+  const unsigned x = threadIdx.x, y = threadIdx.y, row = blockIdx.y * 32 + y, column = blockIdx.x * 32 + x;
+  float sum = 0;
+  for (int first = 0; first < size; first += 32) {
+    of_a[y][x] = a[row * size + first + x];
+    of_b[y][x] = b[(first + y) * size + column];
+    __syncthreads();
+    for (int k = 0; k < 32; ++k) sum += of_a[y][k] * of_b[k][x];
+    __syncthreads();
+  }
+  out[row * size + column] = sum;
+}
+
+/// The same for tiles of 64 x 64 on the tensor cores. Each of four warps has 16 rows.
+__global__ void multiply_fragments(float* out, const __half* a, const __half* b, int size) {
+  namespace wmma = nvcuda::wmma;
+  alignas(32) __shared__ __half of_a[64][64], of_b[64][64];
+  const unsigned own_rows = threadIdx.x / 32 * 16;
+  wmma::fragment<wmma::accumulator, 16, 16, 16, float> sums[4];
+  for (auto& each : sums) wmma::fill_fragment(each, 0.0F);
+  for (int first = 0; first < size; first += 64) {
+    for (unsigned i = threadIdx.x; i < 64 * 8; i += 128) {
+      const unsigned row = i / 8, column = i % 8 * 8;
+      warpwise::store(&of_a[row][column],
+                      warpwise::load_vec<8>(a + (blockIdx.y * 64 + row) * size + first + column));
+      warpwise::store(&of_b[row][column],
+                      warpwise::load_vec<8>(b + (first + row) * size + blockIdx.x * 64 + column));
+    }
+    __syncthreads();
+    for (int k = 0; k < 64; k += 16) {
+      wmma::fragment<wmma::matrix_a, 16, 16, 16, __half, wmma::row_major> left;
+      wmma::load_matrix_sync(left, &of_a[own_rows][k], 64);
+      for (int j = 0; j < 4; ++j) {
+        wmma::fragment<wmma::matrix_b, 16, 16, 16, __half, wmma::row_major> right;
+        wmma::load_matrix_sync(right, &of_b[k][16 * j], 64);
+        wmma::mma_sync(sums[j], left, right, sums[j]);
+      }
+    }
+    __syncthreads();
+  }
+  for (int j = 0; j < 4; ++j)
+    wmma::store_matrix_sync(out + (blockIdx.y * 64 + own_rows) * size + blockIdx.x * 64 + 16 * j, sums[j],
+                            size, wmma::mem_row_major);
 }
 
 struct timings {
@@ -182,6 +230,30 @@ timings time_flag_chain(int blocks) {
   return {seconds};
 }
 
+/// The size is a multiple of 64. The elements are small integers, so every sum is exact.
+template <class T>
+timings time_product(int size) {
+  const auto element = [](int i) { return static_cast<float>(i % 7 - 3); };
+  std::vector<T> values(std::size_t{1} * size * size);
+  for (int i = 0; i < size * size; ++i) values[i] = static_cast<T>(element(i));
+  const device_array<T> a(values), b(values);
+  const device_array<float> out(values.size());
+  const double seconds = seconds_for([&] {
+    if constexpr (std::is_same_v<T, float>) {
+      multiply_tiles<<<dim3(size / 32, size / 32), dim3(32, 32)>>>(out.data(), a.data(), b.data(), size);
+    } else {
+      multiply_fragments<<<dim3(size / 64, size / 64), 128>>>(out.data(), a.data(), b.data(), size);
+    }
+  });
+  const std::vector<float> results = out.to_host();
+  for (int i = 0; i < size; ++i) {
+    float sum = 0;
+    for (int k = 0; k < size; ++k) sum += element(i * size + k) * element(k * size + i);
+    expect(results[i * size + i] == sum);
+  }
+  return {seconds};
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -190,7 +262,9 @@ int main(int argc, char** argv) try {
                                                                     {"ww_softmax", time_library_softmax},
                                                                     {"blocks", time_blocks},
                                                                     {"threads", time_threads},
-                                                                    {"flag_chain", time_flag_chain}};
+                                                                    {"flag_chain", time_flag_chain},
+                                                                    {"tiles", time_product<float>},
+                                                                    {"wmma", time_product<__half>}};
   for (const auto& [name, run] : workloads) {
     if (argc != 3 || name != std::string(argv[1])) continue;
     const timings result = run(std::stoi(argv[2]));

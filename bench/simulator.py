@@ -10,6 +10,8 @@ CASES = {
     "blocks": (10_000, 100_000),
     "threads": (2**20, 10 * 2**20),
     "flag_chain": (2048, 20480),
+    "tiles": (512, 1024),
+    "wmma": (512, 1024),
 }
 MODES = {"no_check": ["--no-check"], "checked": []}
 

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "analysis/explanations.hpp"
+#include "analysis/lane_addresses.hpp"
 
 namespace checker::analysis {
 namespace {
@@ -22,12 +23,9 @@ bool can_race(u64 address) {
 
 /// A whole warp's accesses to global memory, of which each follows the one before.
 bool are_consecutive(lane_mask lanes, const machine::per_lane<u64>& addresses, u64 bytes) {
-  if (lanes != machine::all_lanes || addresses[0] < machine::window::global || !std::has_single_bit(bytes))
-    return false;
-  u64 differences = addresses[0] & (bytes - 1);
-  for (int lane = 1; lane < machine::warp_size; ++lane)
-    differences |= (addresses[lane] - addresses[lane - 1]) ^ bytes;
-  return differences == 0;
+  const std::optional<machine::byte_range> range = range_of_warp(lanes, addresses, bytes);
+  return range && range->bytes != bytes && range->address >= machine::window::global &&
+         std::has_single_bit(bytes) && range->address % bytes == 0;
 }
 
 bool is_ordinary(const traits& how) { return how == traits{.writes = how.writes}; }
@@ -139,6 +137,7 @@ void access_rules::check_shared(const machine::warp& w, const current_access& no
   owner.has_visitors = owner.has_visitors || &owner.source != &w.block || now.how.is_copy;
   if (now.how.barrier == barrier_role::none && !owner.mbarriers.empty())
     expect_no_barrier(owner, w, now, address, bytes);
+  intervals_.prepare_cells(owner, now.how, address, bytes);
   check_locks(w, owner.shared, now, address, bytes);
   check_in(owner.shared, now, address, bytes);
 }
@@ -280,6 +279,7 @@ void access_rules::on_strong_lanes(machine::warp& w, lane_mask lanes, u32 site, 
 void access_rules::on_access(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
                              const machine::per_lane<u64>& addresses,
                              const machine::per_lane<std::byte*>* contents) {
+  if (is_shared(addresses[first_lane(lanes)]) && intervals_.try_to_log(w, lanes, what, addresses)) return;
   const bool consecutive = are_consecutive(lanes, addresses, what.bytes);
   lane_mask racers = lanes;
   if (!consecutive)

@@ -7,6 +7,7 @@
 #include "analysis/journal.hpp"
 #include "analysis/lock_rules.hpp"
 #include "analysis/races.hpp"
+#include "analysis/shared_intervals.hpp"
 #include "analysis/volatile_rules.hpp"
 #include "analysis/wide_ranges.hpp"
 
@@ -35,6 +36,7 @@ class access_rules {
   void on_host_range(u32 actor, u32 site, const host_range& range, bool follows_all);
 
   host_rules& hosts() { return hosts_; }
+  const shared_intervals& intervals() const { return intervals_; }
   const race_detector& races() const { return races_; }
 
   void forget_global_memory() {
@@ -72,6 +74,7 @@ class access_rules {
   clock& host_;
   bool volatile_is_plain_;
   race_detector races_;
+  shared_intervals intervals_{past_, races_};
   global_shadow global_;
   wide_ranges wide_;
   volatile_rules volatiles_{context_, past_, out_, races_};

@@ -145,6 +145,7 @@ void analyser::cluster_started(const machine::cluster& c) {
   for (const machine::block& b : c.blocks) {
     state.blocks.push_back(std::make_unique<block_state>(b, past_.actor_of(state.first_actor + b.rank)));
     b.observer_data = state.blocks.back().get();
+    shared_intervals::on_block_start(*state.blocks.back());
   }
 }
 

@@ -79,7 +79,10 @@ class analyser : public machine::observer {
     mbarriers_.on_use(w, lanes, event);
     if (event.action == machine::mbarrier_action::passed_wait) lock_rules::on_barrier(w);
   }
-  void barrier_completed(const machine::block& b, u32 id) override { barriers_.on_complete(b, id); }
+  void barrier_completed(const machine::block& b, u32 id) override {
+    if (barriers_.on_complete(b, id))
+      accesses_.intervals().on_barrier_of_block(state_of(b), state_of(b).barriers[id].result);
+  }
   void cluster_barrier_completed(const machine::cluster& c) override {
     barrier_rules::on_cluster_complete(c);
   }

@@ -109,7 +109,7 @@ void barrier_rules::on_arrive(const machine::warp& w, lane_mask lanes, u32 id, u
   if (machine::mode_of(w, first_lane(lanes)) == machine::barrier_mode::arrive) threads_of(w).block.tick();
 }
 
-void barrier_rules::on_complete(const machine::block& b, u32 id) {
+bool barrier_rules::on_complete(const machine::block& b, u32 id) {
   block_state& state = state_of(b);
   named_barrier& barrier = state.barriers[id];
   const std::vector<record>& arrivals = barrier.arrivals;
@@ -126,8 +126,9 @@ void barrier_rules::on_complete(const machine::block& b, u32 id) {
   const bool all_wait = std::popcount(waiting) == b.live_warps;
   barrier.result = std::exchange(barrier.known, {});
   const u32 present = state.tick();
-  if (static_cast<std::size_t>(std::popcount(waiting)) == state.warps.size() &&
-      std::ranges::all_of(arrivals, is_whole)) {
+  const bool has_every_thread = static_cast<std::size_t>(std::popcount(waiting)) == state.warps.size() &&
+                                std::ranges::all_of(arrivals, is_whole);
+  if (has_every_thread) {
     barrier.result.order.join({key::of_actor(state.who.block, strand::accesses), present});
   } else {
     for (const record& each : arrivals)
@@ -137,6 +138,7 @@ void barrier_rules::on_complete(const machine::block& b, u32 id) {
   if (!all_wait) barrier.result.order.join({round_key(state, id), barrier.partial_round});
   barrier.last_arrival = arrivals.back();
   barrier.arrivals.clear();
+  return has_every_thread;
 }
 
 void barrier_rules::on_leave(const machine::warp& w, lane_mask lanes, u32 id) {

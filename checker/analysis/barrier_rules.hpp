@@ -13,7 +13,8 @@ class barrier_rules {
   void on_collective(const machine::warp& w, lane_mask lanes, lane_mask mask);
 
   void on_arrive(const machine::warp& w, lane_mask lanes, u32 id, u64 threads);
-  void on_complete(const machine::block& b, u32 id);
+  /// Returns whether every thread of the block has waited in this round.
+  bool on_complete(const machine::block& b, u32 id);
   static void on_leave(const machine::warp& w, lane_mask lanes, u32 id);
 
   void on_cluster_arrive(const machine::warp& w, lane_mask lanes, machine::ordering how);

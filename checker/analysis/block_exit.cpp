@@ -13,7 +13,7 @@ void check_block_exit(block_state& b, const history& past, const race_detector& 
   const current_access end{{}, {}, b.who, known, nullptr, nullptr, 0};
   const auto expect_over = [&](const record& what, u64 address) {
     const traits& how = past.traits_of(what);
-    if (!what || (what.actor == b.who.block && !how.is_copy)) return;
+    if (what.actor == b.who.block && !how.is_copy) return;
     lane_mask lanes = races.relate(what, end).lanes;
     if (!how.is_copy)
       lanes = unknown_lanes(known.order, what.actor, strand::progress, what.warp, lanes, what.time);
@@ -34,11 +34,7 @@ void check_block_exit(block_state& b, const history& past, const race_detector& 
             });
   };
   b.shared.for_each_used_cell([&](const cell& c, u64 address) {
-    for (const record* each : {&c.write, &c.read}) expect_over(*each, address);
-    if (!c.others) return;
-    for (const access_group& group : c.others->groups) {
-      for (const access_group::entry& each : group.entries) expect_over(each.what, address);
-    }
+    c.for_each_record([&](const record& each) { expect_over(each, address); });
   });
 }
 

@@ -1,6 +1,7 @@
 // All that the analysis keeps for a resident block and its cluster.
 #pragma once
 
+#include "analysis/interval_log.hpp"
 #include "analysis/shadow.hpp"
 
 namespace checker::analysis {
@@ -161,6 +162,8 @@ struct block_state : block_threads {
   /// Gone once the cluster has finished.
   const machine::block& source;
   shadow_memory shared;
+  /// See shared_intervals.hpp.
+  std::optional<interval_log> interval;
   /// A copy or another block has touched its shared memory, so its end needs checking.
   bool has_visitors = false;
 

@@ -43,6 +43,16 @@ struct cell {
 
   bool is_empty() const { return !write && !read && !others; }
   cell copy() const { return {write, read, others ? std::make_unique<crowd>(*others) : nullptr}; }
+
+  template <class Visit>
+  void for_each_record(Visit visit) const {
+    if (write) visit(write);
+    if (read) visit(read);
+    if (!others) return;
+    for (const access_group& group : others->groups) {
+      for (const access_group::entry& each : group.entries) visit(each.what);
+    }
+  }
 };
 
 /// Cells are made a block at a time, so that a lone byte does not pay for its page.

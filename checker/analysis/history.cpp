@@ -25,7 +25,11 @@ u32 history::intern(path_view path, const traits& how) {
     slot = &recent_sites_[((hash >> 40) + i) % recent_sites_.size()];
     const u32 number = slot->load(std::memory_order_acquire);
     if (number == 0) break;
-    if (sites_[number].how == how && std::ranges::equal(sites_[number].path, path)) return number;
+    // Most paths have one instruction, for which a call of memcmp would take longer than all the rest.
+    const site& known = sites_[number];
+    if (known.how == how && known.path.size() == path.size() &&
+        (path.size() == 1 ? known.path[0] == path[0] : std::ranges::equal(known.path, path)))
+      return number;
   }
 
   const std::scoped_lock held(lock_);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "analysis/lane_addresses.hpp"
 #include "analysis/undefined_places.hpp"
 #include "analysis/undefined_values.hpp"
 #include "machine/store_buffer.hpp"
@@ -54,6 +55,8 @@ bool may_meet_unwritten(machine::warp& w, lane_mask lanes, const machine::memory
 
 bool are_all_defined(const machine::warp& w, lane_mask lanes, int bytes,
                      const machine::per_lane<u64>& addresses) {
+  if (const std::optional<machine::byte_range> range = range_of_warp(lanes, addresses, bytes))
+    return is_all_defined(w, range->address, range->bytes);
   bool all = true;
   u64 previous = 0;
   machine::for_each_lane(lanes, [&](int lane) {
@@ -62,6 +65,24 @@ bool are_all_defined(const machine::warp& w, lane_mask lanes, int bytes,
     all = all && is_all_defined(w, address, bytes);
   });
   return all;
+}
+
+/// For a store of defined values. Returns false if some lanes store outside shared memory.
+bool define_all(const machine::warp& w, lane_mask lanes, int bytes, const machine::per_lane<u64>& addresses) {
+  const auto define_range = [&](u64 address, u64 count) {
+    block_state& owner = owner_of(w.block.cluster, address);
+    define(owner.undefined, owner, machine::shared_offset_of(address), count, true);
+  };
+  if (const std::optional<machine::byte_range> range = range_of_warp(lanes, addresses, bytes)) {
+    define_range(range->address, range->bytes);
+    return true;
+  }
+  bool are_all_shared = true;
+  machine::for_each_lane(lanes, [&](int lane) {
+    is_shared(addresses[lane]) ? define_range(addresses[lane], bytes)
+                               : static_cast<void>(are_all_shared = false);
+  });
+  return are_all_shared;
 }
 
 }  // namespace
@@ -134,6 +155,7 @@ void undefined_values::on_access(machine::warp& w, lane_mask lanes, const machin
   const bool reads = what.kind != machine::access_kind::store,
              writes = what.kind != machine::access_kind::load;
   if (const u64 first = addresses[first_lane(lanes)]; !w.is_watched) {
+    if (is_shared(first) && !reads && define_all(w, lanes, what.bytes, addresses)) return;
     const bool is_plain = is_shared(first) ? !writes && are_all_defined(w, lanes, what.bytes, addresses)
                           : is_local(first)
                               ? state_of(w.block).undefined.local.empty()

@@ -181,6 +181,7 @@ action on_queue(sync_kind kind, bool bulk, u64 kept = 0) {
 action any_copy(decoder& d) {
   d.require(d.take("async"));
   const bool bulk = d.take("bulk");
+  if (bulk) d.linker.result.uses_async_proxy = true;
   if (bulk && d.take("tensor")) return tensor_copy(d);
   if (d.take("commit_group")) return on_queue(sync_kind::copies_commit, bulk);
   if (d.take("wait_group"))

@@ -104,7 +104,7 @@ action multiply_in_warpgroup(decoder& d) {
   for (int i = 0; i < 2 && a.is_float(); ++i) own->sign *= static_cast<s64>(d.immediate(next++)) < 0 ? -1 : 1;
   for (int i = own->a_in_registers ? 1 : 0; i < 2 && a.bits == 16; ++i)
     own->transposes[i] = d.immediate(next++) != 0;
-  d.linker.result.has_warpgroup_products = true;
+  d.linker.result.has_warpgroup_products = d.linker.result.uses_async_proxy = true;
   return in_whole_warp(d, [own](warp& w) { join_warpgroup(w, *own); });
 }
 
