@@ -105,6 +105,43 @@ TEST(stream, gives_its_items_in_order_and_waits_unless_they_are_constant) {
   }
 }
 
+/// The last two warps feed. The first takes nothing until they have found the stream full.
+__global__ void feed_in_turns(ww::stream_room<item> room, const int* values, int count, int* out,
+                              int* items_until_full) {
+  constexpr int threads = 3 * ww::warp_size;
+  ww::stream<item> items(ww::block<threads>{}, room, 1);
+  const ww::warps<3> all(0, ww::barrier_id<1>);
+  if (ww::warp_id() == 0) {
+    ww::sync(all);
+    for (int i = 0; i < count; ++i) {
+      items.take([&](const item& stage) {
+        for (int j = ww::lane_id(); j < item_size; j += ww::warp_size) out[i * item_size + j] = stage(0, j);
+      });
+    }
+    return;
+  }
+  auto feeder = items.feed_from<2>(values, ww::warp_id() - 1);
+  int i = 0;
+  for (; !feeder.is_full(); ++i) feeder.load(i * item_size, item_size);
+  if (ww::lane_id() == 0) items_until_full[ww::warp_id() - 1] = i;
+  ww::sync(all);
+  for (; i < count; ++i) feeder.load(i * item_size, item_size);
+}
+
+TEST(stream, may_have_two_feeders_that_take_turns) {
+  constexpr int count = 15;
+  std::vector<int> expected(count * item_size);
+  std::iota(expected.begin(), expected.end(), 0);
+  for (const int eager : {0, 4}) {
+    const device_buffer<int> values(expected), out(expected.size()), items_until_full(2);
+    const ww::stream_room<item> room{6, 2, 0, eager};
+    feed_in_turns<<<1, 3 * ww::warp_size, room.end()>>>(room, values.data(), count, out.data(),
+                                                        items_until_full.data());
+    EXPECT_TRUE(test::same(out.read(), expected));
+    EXPECT_TRUE(test::same(items_until_full.read(), std::vector{5, 6}));
+  }
+}
+
 TEST(stream, takes_the_stages_that_fit) {
   using stage = ww::swizzled_tile<float, 64, 32>;
   constexpr auto room = ww::stream_room<stage>::between(100, 1024 + 5 * (8192 + 16));

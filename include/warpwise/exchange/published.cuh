@@ -21,13 +21,17 @@ inline constexpr uint32_t blank_word = ~0U;
 template <class T>
 using words_in = vec<uint32_t, sizeof(T) / 4>;
 
+template <class T>
+inline constexpr bool can_publish =
+    is_bit_copyable_v<T> && (sizeof(T) == 4 || sizeof(T) == 8 || sizeof(T) == 16);
+
 template <class T, class Order>
 WARPWISE_DEVICE void check_published(bool enabled, const void* pointer) {
   using access = ordered_options<Order>;
   static_assert(
       access::strength == order::relaxed && access::reach >= scope::device,
       "warpwise: a published value takes relaxed<scope::device>, or between devices relaxed<scope::system>");
-  static_assert(is_bit_copyable_v<T> && (sizeof(T) == 4 || sizeof(T) == 8 || sizeof(T) == 16),
+  static_assert(can_publish<T>,
                 "warpwise: a published value is trivially copyable, and has 4, 8 or 16 bytes");
   assert_accessible<load_options<option_of<address_space::global>>, sizeof(T)>(enabled, pointer);
 }
@@ -39,19 +43,25 @@ WARPWISE_DEVICE void check_published(bool enabled, const void* pointer) {
 template <class T, class Order>
 WARPWISE_DEVICE void publish_if(detail::condition enabled, void* to, const T& value, Order) {
   detail::check_published<T, Order>(enabled.holds, to);
-  auto words = detail::bit_cast<detail::words_in<T>>(value);
-  WARPWISE_UNROLL
-  for (detail::uint32_t& each : words) each = detail::min(each, detail::blank_word - 1);
-  isa::store_words<detail::ordered_options<Order>::reach>(enabled.holds, to, words);
+  if constexpr (detail::can_publish<T>) {
+    auto words = detail::bit_cast<detail::words_in<T>>(value);
+    WARPWISE_UNROLL
+    for (detail::uint32_t& each : words) each = detail::min(each, detail::blank_word - 1);
+    isa::store_words<detail::ordered_options<Order>::reach>(enabled.holds, to, words);
+  }
 }
 
 /// Looks once at 4, 8 or 16 bytes of global memory that may not all be published yet. Unless `enabled`, it gives `fill`.
 template <class T, class Order>
 WARPWISE_DEVICE T peek_or(detail::condition enabled, const void* from, const T& fill, Order) {
   detail::check_published<T, Order>(enabled.holds, from);
-  auto words = detail::bit_cast<detail::words_in<T>>(fill);
-  isa::load_words<detail::ordered_options<Order>::reach>(enabled.holds, from, words);
-  return detail::bit_cast<T>(words);
+  if constexpr (detail::can_publish<T>) {
+    auto words = detail::bit_cast<detail::words_in<T>>(fill);
+    isa::load_words<detail::ordered_options<Order>::reach>(enabled.holds, from, words);
+    return detail::bit_cast<T>(words);
+  } else {
+    return fill;
+  }
 }
 
 /// Whether no word of the value is blank. It may hold the results of many looks.

@@ -58,6 +58,9 @@ inline constexpr int result_sets = 3;
 /// A request's parts are single sections only if a run would be more than one in so many of all the batch's tiles.
 inline constexpr int fair_runs = 50;
 
+/// The log that follows a head's result in a part has a whole sector of 32 bytes.
+inline constexpr int log_floats = 8;
+
 /// Where `decode_layers` keeps what in its workspace, in bytes. A counter and a row of NaN come first, and then the sets.
 struct layers_room {
   static constexpr std::int64_t missing_row = 256, first_set = missing_row + 1024;
@@ -67,7 +70,7 @@ struct layers_room {
 
   constexpr layers_room(std::int64_t requests, const layer_sizes& sizes, const cache_shape& shape,
                         std::int64_t table_columns)
-      : part_floats((sizes.query_heads * (shape.head_size + 1) + 31) / 32 * 32) {
+      : part_floats(sizes.query_heads * (shape.head_size + log_floats)) {
     const auto after = [&](std::int64_t start, std::int64_t columns) {
       return start + requests * columns * 2;
     };

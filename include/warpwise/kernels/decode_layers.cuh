@@ -84,16 +84,19 @@ void share_layers_memory(layers_plan<Form>& plan, int bytes) {
   using product_form = typename Form::plain;
   const auto& down = plan.narrowing[1].first;
   const int norm_rows = product_form::team_blocks, start = sizeof(linear_scratch<product_form>),
-            table_bytes = sizeof(request_table) + sizeof(set_barriers);
+            table_bytes = sizeof(request_table) + sizeof(feeding_progress) + sizeof(set_barriers);
   // A span of more chunks saves a trip to L2 for each, which is worth a stage or two.
   constexpr int wanted_bytes = 24 << 10;
   const int least_bytes =
       max<int>((down.held_rows() + norm_rows) * down.row_bytes(), bundle_rows<typename Form::element>::bytes);
   plan.room = plan.room.between(start + max(least_bytes, wanted_bytes) + table_bytes, bytes);
+  plan.room.stages -= plan.room.stages % feeding_warps;
   plan.room.offset += (bytes - plan.room.end()) / 16 * 16;
-  plan.room.in_flight = min(2, plan.room.stages);
-  plan.room.eager = min(4, plan.room.stages);
+  // A deeper queue would delay the results that the blocks wait for.
+  plan.room.in_flight = feeding_warps;
+  plan.room.eager = min(2 * feeding_warps, plan.room.stages);
   plan.barriers_offset = plan.room.offset - sizeof(set_barriers);
+  plan.progress_offset = plan.barriers_offset - sizeof(feeding_progress);
   plan.attention.table_offset = plan.room.offset - table_bytes;
   const auto choose_span = [&](auto& product, int rows, int most_chunks) {
     const int row_bytes = (plan.attention.table_offset - start) / rows - spare_row_bytes;
@@ -141,6 +144,7 @@ status launch_layers(const layers_call<T, Weights>& call) {
       call.x,
       call.room + places.first_set,
       places.set_bytes,
+      0,
       0,
       call.template at<unsigned>(0)};
   share_layers_memory(plan, call.device.most_bytes);

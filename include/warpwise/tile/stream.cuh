@@ -83,13 +83,20 @@ struct using_one_item {
 
 }  // namespace detail
 
-/// Fills a stream's stages in turn. One whole warp makes every call.
-template <class Stage, class Source>
+/// Fills a stream's stages in turn. One whole warp makes every call. If several warps feed a stream, each makes all the calls, and
+/// carries out those of its own turn.
+template <class Stage, class Source, int Feeders = 1>
 class stream_feeder : detail::immovable {
  public:
   /// `feed_from` makes it.
-  WARPWISE_DEVICE stream_feeder(const stream_room<Stage>& room, const maybe_constant<Source>& source)
-      : memory_{room}, source_(source.value) {
+  WARPWISE_DEVICE stream_feeder(const stream_room<Stage>& room, const maybe_constant<Source>& source,
+                                int turn = 0)
+      : memory_{room}, source_(source.value), next_{turn, {}}, calls_to_skip_(turn) {
+    // Each stage then has one feeder, which never looks at the barriers of another's.
+    WARPWISE_DETAIL_ASSERT(turn >= 0 && turn < Feeders && room.stages % Feeders == 0 &&
+                               room.in_flight % Feeders == 0 && room.eager % Feeders == 0,
+                           "a turn is not below %d, or the room's counts of stages are not multiples of it",
+                           Feeders);
     if (!source.is_constant) dependency_wait();
   }
 
@@ -142,9 +149,19 @@ class stream_feeder : detail::immovable {
     });
   }
 
+  /// Whether the next stage of this feeder's has yet to be given back.
+  WARPWISE_DEVICE bool is_full() const {
+    phase before = next_.round.next();
+    return !memory_.empty(next_.stage).try_wait(before);
+  }
+
  private:
   template <class Start>
   WARPWISE_DEVICE void with_next_stage(Start start) {
+    if constexpr (Feeders > 1) {
+      if (calls_to_skip_-- != 0) return;
+      calls_to_skip_ = Feeders - 1;
+    }
     const int stages = memory_.room.stages, in_flight = memory_.room.in_flight;
     phase before = next_.round.next();
     memory_.empty(next_.stage).wait(before);
@@ -164,12 +181,13 @@ class stream_feeder : detail::immovable {
     start(memory_.stage(next_.stage), memory_.full(next_.stage));
     sync(warp{});
     if (elect(warp{})) memory_.full(next_.stage).arrive();
-    next_ = next_.after(1, stages);
+    next_ = next_.after(Feeders, stages);
   }
 
   detail::stream_memory<Stage> memory_;
   Source source_;
   detail::stream_place next_;
+  int calls_to_skip_;
 };
 
 /// Each thread of the block makes one. One warp then calls `feed_from`, and each of the taking warps takes every item, in order.
@@ -189,15 +207,19 @@ class stream : detail::immovable {
   }
 
   /// The feeder for a source. Unless the source is `constant`, this waits for the launches that the kernel depends on.
-  template <class Source>
-  WARPWISE_DEVICE stream_feeder<Stage, Source> feed_from(const maybe_constant<Source>& source) const {
-    return {memory_.room, source};
+  ///
+  /// One warp cannot gather short rows as fast as memory gives them. So several may take turns, which count from 0. The room's
+  /// `stages`, `in_flight` and `eager` are then multiples of Feeders.
+  template <int Feeders = 1, class Source>
+  WARPWISE_DEVICE stream_feeder<Stage, Source, Feeders> feed_from(const maybe_constant<Source>& source,
+                                                                  int turn = 0) const {
+    return {memory_.room, source, turn};
   }
 
   /// The same for a source with no promise.
-  template <class Source>
-  WARPWISE_DEVICE stream_feeder<Stage, Source> feed_from(const Source& source) const {
-    return {memory_.room, source};
+  template <int Feeders = 1, class Source>
+  WARPWISE_DEVICE stream_feeder<Stage, Source, Feeders> feed_from(const Source& source, int turn = 0) const {
+    return {memory_.room, source, turn};
   }
 
   /// Waits for the next item, calls `use(const Stage&)`, and gives the stage back. A whole warp calls.

@@ -127,13 +127,14 @@ WARPWISE_DEVICE void attend_to_unit(const layers_attention<T>& plan, const layer
   if (!has_columns || lane_id() / 4 >= plan.group) return;
   const lane_part part = run.result();
   const int head = ((unit.bundle * bundle_columns + column) >> plan.head_shift) * plan.group + lane_id() / 4;
-  float* const own = layer.own(plan.parts) + std::int64_t{share.first_part + unit.part} * plan.part_floats;
-  float* const to = own + (head << plan.head_shift) + column - head_column + lane_id() % 4 * 2;
+  float* const own = layer.own(plan.parts) + std::int64_t{share.first_part + unit.part} * plan.part_floats +
+                     plan.place_of_head(head);
+  float* const to = own + column - head_column + lane_id() % 4 * 2;
   WARPWISE_UNROLL
   for (int i = 0; i < warp_columns / 8; ++i)
     publish_if(true, to + 8 * i, vec<float, 2>{part.values[2 * i], part.values[2 * i + 1]},
                relaxed<scope::device>);
-  publish_if(column == head_column && lane_id() % 4 == 0, own + plan.out.columns + head, part.log2_weight,
+  publish_if(column == head_column && lane_id() % 4 == 0, own + plan.head_size(), part.log2_weight,
              relaxed<scope::device>);
 }
 

@@ -3,14 +3,15 @@
 
 #include <warpwise/kernels/detail/layers_attention.cuh>
 #include <warpwise/kernels/detail/layers_blanking.cuh>
+#include <warpwise/kernels/detail/layers_lookahead.cuh>
 #include <warpwise/kernels/detail/layers_merge.cuh>
 #include <warpwise/kernels/detail/layers_products.cuh>
 
 namespace warpwise::kernels::detail {
 
 template <class Form>
-WARPWISE_DEVICE void feed_layers(const layers_plan<Form>& plan, const layers_stream& items) {
-  auto feeder = items.feed_from(&plan);
+WARPWISE_DEVICE void feed_layers(const layers_plan<Form>& plan, const layers_stream& items, int turn) {
+  layers_feeder feeder(items, feeding_progress::of(plan), turn);
   WARPWISE_NO_UNROLL
   for (int half = 0; half < 2 * plan.layers; ++half) {
     const layer_place layer = plan.place_of(half / 2);
@@ -52,9 +53,7 @@ WARPWISE_DEVICE void compute_layers(const layers_plan<Form>& plan, layers_stream
     }
   }
   // The partner's last message needs this block's shared memory.
-  if constexpr (Form::plain::is_paired) {
-    if (trades.is_unread) scratch::own().was_read.wait(trades.read);
-  }
+  if constexpr (Form::plain::is_paired) scratch::own().was_read.wait(trades.read);
 }
 
 template <class Form>
@@ -63,6 +62,7 @@ __global__ void __launch_bounds__(layers_threads, 1)
   using product_form = typename Form::plain;
   if constexpr (!product_form::is_paired || target::has_cluster) {
     if (threadIdx.x == 0) {
+      feeding_progress::of(plan).state = 0;
       set_barriers::of(plan).prepare();
       linear_scratch<product_form>::own().prepare();
     }
@@ -71,9 +71,15 @@ __global__ void __launch_bounds__(layers_threads, 1)
     layers_stream items(block<layers_threads>{}, plan.room, linear_warps);
     if constexpr (product_form::is_paired) cluster::wait<Form>();
     const int own_warp = warp_id();
-    if (own_warp < linear_warps) return compute_layers(plan, items);
-    if (own_warp == weights_warp) return feed_layers(plan, items);
-    set_blanker<Form>(plan).run();
+    if (own_warp < linear_warps) {
+      // A pair's syncs empty L1, so a register that was spilled would come back from L2.
+      if constexpr (product_form::is_paired) grow_registers<200>();
+      return compute_layers(plan, items);
+    }
+    if constexpr (product_form::is_paired) shrink_registers<104>();
+    if (own_warp < linear_warps + layers_feeder::warps)
+      return feed_layers(plan, items, own_warp - linear_warps);
+    if (own_warp == blanking_warp) set_blanker<Form>(plan).run();
   }
 }
 

@@ -77,10 +77,11 @@ WARPWISE_DEVICE void run_merge(const layers_attention<T>& plan, const layer_plac
         merged_columns * (has_runs ? of_request * warp_size + lane_id() : of_request * 4 + lane_id() % 4);
     const bool exists = column < plan.out.columns;
     const int count = exists ? share.parts - first : 0;
-    const float* const start =
-        layer.own(plan.parts) + std::int64_t{share.first_part + first} * plan.part_floats;
-    const float *const values = start + column, *const logs =
-                                                    start + plan.out.columns + (column >> plan.head_shift);
+    const float* const head = layer.own(plan.parts) +
+                              std::int64_t{share.first_part + first} * plan.part_floats +
+                              plan.place_of_head(column >> plan.head_shift);
+    const float *const values = head + (column & (plan.head_size() - 1)), *const logs =
+                                                                              head + plan.head_size();
     const auto look = [&] {
       eight_parts seen;
       WARPWISE_UNROLL

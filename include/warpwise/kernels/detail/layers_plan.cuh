@@ -4,9 +4,9 @@
 // three other products. Eight warps do the arithmetic. Each phase publishes its results, and the next looks at them until they have come. A
 // barrier between phases would need a fence, and while memory is busy a fence takes longer than a small product.
 //
-// A ninth warp waits for no phase. It streams all that the block will read, weights and cache alike, through the rest of shared memory. So
-// the stream fills while the others wait, and memory stays busy from the first layer to the last. A tenth warp blanks the
-// results that have been used.
+// Two more warps wait for no phase. They stream all that the block will read, weights and cache alike, through the rest of shared memory. So the
+// stream fills while the others wait, and memory stays busy from the first layer to the last. Another warp looks ahead of those two, and the last
+// blanks the results that have been used.
 #pragma once
 
 #include <warpwise/kernels/detail/linear_weights.cuh>
@@ -15,7 +15,8 @@
 
 namespace warpwise::kernels::detail {
 
-inline constexpr int layers_threads = multiplying_threads + 2 * warp_size;
+inline constexpr int feeding_warps = 2, blanking_warp = linear_warps + feeding_warps + 1,
+                     layers_threads = (blanking_warp + 1) * warp_size;
 /// A stage has 16 rows of 1 KiB or 8 of 2 KiB. The spare bytes after each put eight rows in different banks.
 inline constexpr int short_row_bytes = 1024, spare_stage_bytes = 16;
 
@@ -102,7 +103,8 @@ struct layers_attention {
   int head_shift;
   divisor bundles;
 
-  /// Each part has its result for all the query heads, and then the log2 of each head's total weight.
+  /// For each query head, a part has its result and then the log2 of its total weight. Were the logs of all heads in one line of
+  /// memory, the hundreds of warps that wait for them would queue there.
   float* parts;
   int part_floats;
   /// A short row of NaN, which stands in for the tokens of a page that is not in the cache.
@@ -111,6 +113,8 @@ struct layers_attention {
   int table_offset;
 
   WARPWISE_DEVICE int head_size() const { return 1 << head_shift; }
+  /// Where a head starts in a part.
+  WARPWISE_DEVICE int place_of_head(int head) const { return head * (head_size() + log_floats); }
   WARPWISE_DEVICE int query_heads() const { return cache_heads * group; }
   WARPWISE_DEVICE int columns_of_bundle(int bundle) const {
     return min((cache_heads << head_shift) - bundle * bundle_columns, bundle_columns);
@@ -129,8 +133,9 @@ struct layers_plan {
   matrix<typename Form::element> x;
   char* first_set;
   std::int64_t set_bytes;
-  /// Where the block's `set_barriers` are in shared memory.
+  /// Where the block's `set_barriers` and `feeding_progress` are in shared memory.
   int barriers_offset;
+  int progress_offset;
   /// It starts with all bits set.
   unsigned* arrivals;
 

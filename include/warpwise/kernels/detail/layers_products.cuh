@@ -83,7 +83,7 @@ WARPWISE_DEVICE void run_product(const product_plan<Form>& plan, layers_stream& 
   input.start(0);
   for (bool is_first = true; left.first < left.end; is_first = false, left.first += plan.group_columns()) {
     // The residual is what this same block published.
-    results.load_addends(left);
+    if (Form::octets == 1) results.load_addends(left);
     const int bands = (left.end - left.first) / band_rows * plan.bands_of_column();
     group_sums<Form> sums{};
     WARPWISE_NO_UNROLL
@@ -106,8 +106,9 @@ WARPWISE_DEVICE void run_product(const product_plan<Form>& plan, layers_stream& 
         take_tile(of_tile, slice, items, count, terms_left);
       });
     }
+    // Two octets leave no registers for the addends until now.
+    if (Form::octets != 1) results.load_addends(left);
     results.finish(left, sums, squares, [] {});
-    sync(multiplying_team());
   }
 }
 

@@ -8,7 +8,7 @@ namespace warpwise::kernels::detail {
 
 /// What a thread adds up after each group, and in a pair sends to its partner: two sums for each of its turns, and a sum of squares.
 template <class Form>
-struct thread_sums {
+struct alignas(16) thread_sums {
   vec<vec<float, 2>, Form::octets> sums;
   float squares;
 };
@@ -23,8 +23,7 @@ struct alignas(128) linear_scratch {
   /// The partner has read what this block sent last. It says so in a message, which unlike a plain arrival waits for no stores.
   barrier<scope::cluster> was_read;
   int receipt;
-  decltype(thread_sums<Form>::sums) partners_sums[Form::is_paired ? multiplying_threads : 1];
-  float partners_squares[Form::is_paired ? multiplying_threads : 1];
+  thread_sums<Form> partners_sums[Form::is_paired ? multiplying_threads : 1];
 
   WARPWISE_DEVICE static linear_scratch& own() { return shared_at<linear_scratch>(); }
 
@@ -38,7 +37,7 @@ struct alignas(128) linear_scratch {
     input_has_come.init(1);
     rows_are_free.init(linear_warps);
     if constexpr (Form::is_paired) {
-      has_arrived.init(2 * linear_warps);
+      has_arrived.init(linear_warps);
       was_read.init(1);
       fence_barrier_init<Form>();
     }

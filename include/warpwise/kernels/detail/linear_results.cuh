@@ -13,9 +13,8 @@ using group_sums = vec<tile_sums<Form>, group_tiles>;
 /// Where a block of a pair is in the phases of `has_arrived` and `was_read`.
 struct trade_phases {
   phase arrived;
-  phase read;
-  /// The partner has yet to say that it has read the last message.
-  bool is_unread = false;
+  /// Before the first message there is no receipt to wait for.
+  phase read = phase::before_first();
 };
 
 /// Each warp leaves its sums where its slices of the input were. Each thread then finishes one row of the input, in a turn for
@@ -65,7 +64,7 @@ class linear_results {
     const thread_sums<Form> own = add_up(0, columns);
     thread_sums<Form> other = add_up(1, columns);
     if (!is_last) free_rows();
-    if constexpr (Form::is_paired) other = trade(other, is_last && !IsPublished);
+    if constexpr (Form::is_paired) other = trade(other);
     const float factor = Form::divides_last
                              ? rsqrtf(__fdividef(own.squares + other.squares, plan_.terms) + plan_.in.epsilon)
                              : 1;
@@ -73,6 +72,10 @@ class linear_results {
     for (int i = 0; i < turns; ++i)
       if (has_turn(i, columns))
         store_both(left, i, fma(own.sums[i] + other.sums[i], factor, widened(biases_[i])));
+    if (IsPublished || (Form::is_paired && !is_last)) {
+      sync(Form::team());
+      if constexpr (Form::is_paired) send_receipt();
+    }
   }
 
  private:
@@ -150,21 +153,19 @@ class linear_results {
   }
 
   /// Each block of a pair finishes 16 of the rows, so it trades its sums of the other rows for the partner's sums of these.
-  WARPWISE_DEVICE thread_sums<Form> trade(const thread_sums<Form>& of_other_rows, bool is_last) {
+  WARPWISE_DEVICE thread_sums<Form> trade(const thread_sums<Form>& of_other_rows) {
     scratch& pair = scratch::own();
     const int partner = 1 - Form::rank_in_pair();
-    if (trades_.is_unread) pair.was_read.wait(trades_.read);
-    trades_.is_unread = !is_last;
-    send_to_block(warp{}, partner, &pair.partners_sums[threadIdx.x], of_other_rows.sums, pair.has_arrived);
-    send_to_block(warp{}, partner, &pair.partners_squares[threadIdx.x], of_other_rows.squares,
-                  pair.has_arrived);
+    pair.was_read.wait(trades_.read);
+    send_to_block(warp{}, partner, &pair.partners_sums[threadIdx.x], of_other_rows, pair.has_arrived);
     pair.has_arrived.wait(trades_.arrived);
-    const thread_sums<Form> received{pair.partners_sums[threadIdx.x], pair.partners_squares[threadIdx.x]};
-    if (!is_last) {
-      sync(Form::team());
-      if (threadIdx.x == 0) send_to_block(partner, &pair.receipt, 0, pair.was_read);
-    }
-    return received;
+    return pair.partners_sums[threadIdx.x];
+  }
+
+  /// It is not urgent, so it follows the stores.
+  WARPWISE_DEVICE void send_receipt() const {
+    scratch& pair = scratch::own();
+    if (threadIdx.x == 0) send_to_block(1 - Form::rank_in_pair(), &pair.receipt, 0, pair.was_read);
   }
 
   WARPWISE_DEVICE void store_both(const column_range& left, int turn, vec<float, 2> values) const {
