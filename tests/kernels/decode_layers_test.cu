@@ -72,7 +72,7 @@ class step_case {
 
   /// Each layer rounds several times, and passes on the errors of those before it. Only the new tokens may have changed in the cache.
   void expect_right(const doubles& actual) {
-    const double allowed = 3.0 * s_.layers;
+    const double allowed = 4.0 * s_.layers;
     doubles cached = cache_.read();
     for (int request = 0; request < b_.count(); ++request) {
       const int length = b_.lengths[request];

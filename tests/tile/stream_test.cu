@@ -134,7 +134,7 @@ TEST(stream, may_have_two_feeders_that_take_turns) {
   std::iota(expected.begin(), expected.end(), 0);
   for (const int eager : {0, 4}) {
     const device_buffer<int> values(expected), out(expected.size()), items_until_full(2);
-    const ww::stream_room<item> room{6, 2, 0, eager};
+    const ww::stream_room<item> room{6, 2, 0, eager, 300};
     feed_in_turns<<<1, 3 * ww::warp_size, room.end()>>>(room, values.data(), count, out.data(),
                                                         items_until_full.data());
     EXPECT_TRUE(test::same(out.read(), expected));

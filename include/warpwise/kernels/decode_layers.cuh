@@ -109,6 +109,16 @@ void share_layers_memory(layers_plan<Form>& plan, int bytes) {
     choose_span(each.first, down.held_rows(), span_loader<product_form>::most_chunks(down.rows));
 }
 
+/// With little to stream, the time goes into the blocks' waits for each other, and those end sooner if memory is not quite busy.
+template <class Form>
+bool is_bound_by_waits(const layers_plan<Form>& plan, int blocks) {
+  std::int64_t weights = 0;
+  for (int i = 0; i < 2; ++i) weights += plan.widening[i].weights_step + plan.narrowing[i].weights_step;
+  const std::int64_t stream_bytes = plan.room.end() - plan.room.offset;
+  return plan.x.rows <= 2 &&
+         2 * weights * std::int64_t{sizeof(typename Form::plain::weight)} < 3 * stream_bytes * blocks;
+}
+
 template <class Form, class T, class Weights>
 status launch_layers(const layers_call<T, Weights>& call) {
   using with_norm = typename Form::with_norm;
@@ -148,6 +158,8 @@ status launch_layers(const layers_call<T, Weights>& call) {
       0,
       call.template at<unsigned>(0)};
   share_layers_memory(plan, call.device.most_bytes);
+  constexpr int rest_ns = 500;
+  if (is_bound_by_waits(plan, blocks)) plan.room.rest_ns = rest_ns;
   // All bits set are NaN in both f16 and bf16.
   if (const status set = cudaMemsetAsync(call.room, 0xFF, layers_room::first_set, call.stream); !set.ok())
     return set;

@@ -23,6 +23,8 @@ struct stream_room {
   /// While fewer than so many stages are loading or waiting to be taken, `in_flight` does not apply. The takers then have nothing
   /// to wait for but the stream. It is at most `stages`.
   int eager = 0;
+  /// If `eager` is more than `in_flight`, a load that is not eager waits so much longer. Memory then answers other loads sooner.
+  int rest_ns = 0;
 
   /// The offset just past the stream, which is a multiple of 16.
   WARPWISE_HOST_DEVICE constexpr int end() const {
@@ -175,6 +177,10 @@ class stream_feeder : detail::immovable {
       while (!memory_.full(landed.stage).try_wait(landed.round) &&
              !memory_.empty(taken.stage).try_wait(taken.round))
         continue;
+      if (memory_.room.rest_ns != 0) {
+        taken = back(memory_.room.eager);
+        static_cast<void>(memory_.empty(taken.stage).wait(taken.round, timeout_ns(memory_.room.rest_ns)));
+      }
     } else {
       memory_.full(landed.stage).wait(landed.round);
     }

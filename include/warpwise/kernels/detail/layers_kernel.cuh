@@ -26,8 +26,7 @@ template <class Form>
 WARPWISE_DEVICE void compute_layers(const layers_plan<Form>& plan, layers_stream& items) {
   using scratch = linear_scratch<typename Form::plain>;
   set_barriers& sets = set_barriers::of(plan);
-  trade_phases trades;
-  phase blankings;
+  phase trades, blankings;
   // This is for the first two sets.
   sets.is_blank.wait(blankings);
   WARPWISE_NO_UNROLL
@@ -53,7 +52,7 @@ WARPWISE_DEVICE void compute_layers(const layers_plan<Form>& plan, layers_stream
     }
   }
   // The partner's last message needs this block's shared memory.
-  if constexpr (Form::plain::is_paired) scratch::own().was_read.wait(trades.read);
+  if constexpr (Form::plain::is_paired) scratch::own().wait_for_receipt(trades);
 }
 
 template <class Form>
@@ -64,7 +63,7 @@ __global__ void __launch_bounds__(layers_threads, 1)
     if (threadIdx.x == 0) {
       feeding_progress::of(plan).state = 0;
       set_barriers::of(plan).prepare();
-      linear_scratch<product_form>::own().prepare();
+      linear_scratch<product_form>::own().prepare(linear_results<product_form, true>::messages);
     }
     if constexpr (product_form::is_paired) cluster::arrive<Form>(relaxed<scope::cluster>);
     if (product_form::own_warp() == 1) fill_request_table(plan.attention);

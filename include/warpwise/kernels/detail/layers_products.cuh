@@ -66,7 +66,7 @@ WARPWISE_DEVICE void take_tile(tile_sums<Form>& sums, const input_slice<Form>& s
 
 /// One phase. All the multiplying threads call.
 template <class Form>
-WARPWISE_DEVICE void run_product(const product_plan<Form>& plan, layers_stream& items, trade_phases& trades) {
+WARPWISE_DEVICE void run_product(const product_plan<Form>& plan, layers_stream& items, phase& trades) {
   column_range left = column_range::of_own_share(plan);
   if (left.first >= left.end) return;
   linear_results<Form, true> results(plan, trades);
@@ -108,7 +108,7 @@ WARPWISE_DEVICE void run_product(const product_plan<Form>& plan, layers_stream& 
     }
     // Two octets leave no registers for the addends until now.
     if (Form::octets != 1) results.load_addends(left);
-    results.finish(left, sums, squares, [] {});
+    results.finish(left, is_first, sums, squares, [] {});
   }
 }
 

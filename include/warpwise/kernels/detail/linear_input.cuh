@@ -8,7 +8,7 @@ namespace warpwise::kernels::detail {
 
 /// What a thread adds up after each group, and in a pair sends to its partner: two sums for each of its turns, and a sum of squares.
 template <class Form>
-struct alignas(16) thread_sums {
+struct thread_sums {
   vec<vec<float, 2>, Form::octets> sums;
   float squares;
 };
@@ -23,7 +23,8 @@ struct alignas(128) linear_scratch {
   /// The partner has read what this block sent last. It says so in a message, which unlike a plain arrival waits for no stores.
   barrier<scope::cluster> was_read;
   int receipt;
-  thread_sums<Form> partners_sums[Form::is_paired ? multiplying_threads : 1];
+  decltype(thread_sums<Form>::sums) partners_sums[Form::is_paired ? multiplying_threads : 1];
+  float partners_squares[Form::is_paired ? multiplying_threads : 1];
 
   WARPWISE_DEVICE static linear_scratch& own() { return shared_at<linear_scratch>(); }
 
@@ -33,14 +34,20 @@ struct alignas(128) linear_scratch {
   }
 
   /// One thread calls it. A sync of the block follows, and in a pair one of the cluster.
-  WARPWISE_DEVICE void prepare() {
+  WARPWISE_DEVICE void prepare([[maybe_unused]] int messages) {
     input_has_come.init(1);
     rows_are_free.init(linear_warps);
     if constexpr (Form::is_paired) {
-      has_arrived.init(linear_warps);
+      has_arrived.init(messages * linear_warps);
       was_read.init(1);
       fence_barrier_init<Form>();
     }
+  }
+
+  /// Waits until the partner has read the message before that one. For the first it returns at once.
+  WARPWISE_DEVICE void wait_for_receipt(phase trade) {
+    phase before = trade.next();
+    was_read.wait(before);
   }
 
   /// A multiplying warp has finished with the input's rows.

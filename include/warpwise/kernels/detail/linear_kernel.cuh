@@ -38,7 +38,7 @@ template <class Form>
 WARPWISE_DEVICE void multiply_share(const linear_plan<Form>& plan, column_range left,
                                     stream<typename Form::stage>& weights) {
   prefetch_small_operands(plan, left);
-  trade_phases trades;
+  phase trades;
   linear_results<Form> results(plan, trades);
   linear_scratch<Form>& scratch = linear_scratch<Form>::own();
   dependency_wait();
@@ -75,7 +75,7 @@ WARPWISE_DEVICE void multiply_share(const linear_plan<Form>& plan, column_range 
     }
     // Two octets leave no registers for the addends until now.
     if (Form::octets != 1) results.load_addends(left);
-    results.finish(left, sums, squares, [&] { scratch.free_rows(); });
+    results.finish(left, is_first, sums, squares, [&] { scratch.free_rows(); });
   }
 }
 
@@ -90,7 +90,8 @@ __global__ void __launch_bounds__(Form::octets == 1 ? linear_threads + 2 * warp_
     // Such a block only holds its place on the SM, which two of another kernel's might otherwise take.
     if (share.first >= share.end) return dependency_wait();
     if (Form::own_warp() == weights_warp) prefetch_first_band(plan, share);
-    if (threadIdx.x == input_warp * warp_size) linear_scratch<Form>::own().prepare();
+    if (threadIdx.x == input_warp * warp_size)
+      linear_scratch<Form>::own().prepare(linear_results<Form>::messages);
     if constexpr (Form::is_paired) cluster::arrive<Form>(relaxed<scope::cluster>);
     stream<typename Form::stage> weights(block<linear_threads>{}, plan.room, linear_warps);
     if constexpr (Form::is_paired) cluster::wait<Form>();

@@ -10,13 +10,6 @@ namespace warpwise::kernels::detail {
 template <class Form>
 using group_sums = vec<tile_sums<Form>, group_tiles>;
 
-/// Where a block of a pair is in the phases of `has_arrived` and `was_read`.
-struct trade_phases {
-  phase arrived;
-  /// Before the first message there is no receipt to wait for.
-  phase read = phase::before_first();
-};
-
 /// Each warp leaves its sums where its slices of the input were. Each thread then finishes one row of the input, in a turn for
 /// each octet. A turn takes row i of both bands of one tile.
 ///
@@ -29,7 +22,11 @@ class linear_results {
                        row_threads = turn_tiles * band_rows;
 
  public:
-  WARPWISE_DEVICE linear_results(const product_plan<Form>& plan, trade_phases& trades)
+  /// What each warp sends in a trade. The products of one launch share a barrier, so they all send the same.
+  static constexpr int messages = Form::divides_last || IsPublished ? 2 : 1;
+
+  /// `trades` is where a block of a pair is in the phases of `has_arrived`.
+  WARPWISE_DEVICE linear_results(const product_plan<Form>& plan, phase& trades)
       : plan_(plan), trades_(trades) {}
 
   /// Starts loading what the epilogue of a group will add, so that the end of the kernel does not wait for it.
@@ -55,7 +52,7 @@ class linear_results {
   /// All the multiplying threads call, after a group's last product. If another group follows, it calls `free_rows` once the caller has
   /// finished with the input's rows in shared memory.
   template <class FreeRows>
-  WARPWISE_DEVICE void finish(const column_range& left, const group_sums<Form>& sums,
+  WARPWISE_DEVICE void finish(const column_range& left, bool is_first, const group_sums<Form>& sums,
                               const vec<float, Form::octets>& squares, FreeRows free_rows) {
     const int columns = left.end - left.first;
     const bool is_last = columns <= plan_.group_columns();
@@ -64,7 +61,7 @@ class linear_results {
     const thread_sums<Form> own = add_up(0, columns);
     thread_sums<Form> other = add_up(1, columns);
     if (!is_last) free_rows();
-    if constexpr (Form::is_paired) other = trade(other);
+    if constexpr (Form::is_paired) other = trade(other, is_first && !IsPublished);
     const float factor = Form::divides_last
                              ? rsqrtf(__fdividef(own.squares + other.squares, plan_.terms) + plan_.in.epsilon)
                              : 1;
@@ -153,13 +150,16 @@ class linear_results {
   }
 
   /// Each block of a pair finishes 16 of the rows, so it trades its sums of the other rows for the partner's sums of these.
-  WARPWISE_DEVICE thread_sums<Form> trade(const thread_sums<Form>& of_other_rows) {
+  WARPWISE_DEVICE thread_sums<Form> trade(const thread_sums<Form>& of_other_rows, bool is_first) {
     scratch& pair = scratch::own();
     const int partner = 1 - Form::rank_in_pair();
-    pair.was_read.wait(trades_.read);
-    send_to_block(warp{}, partner, &pair.partners_sums[threadIdx.x], of_other_rows, pair.has_arrived);
-    pair.has_arrived.wait(trades_.arrived);
-    return pair.partners_sums[threadIdx.x];
+    if (!is_first) pair.wait_for_receipt(trades_);
+    send_to_block(warp{}, partner, &pair.partners_sums[threadIdx.x], of_other_rows.sums, pair.has_arrived);
+    if constexpr (messages > 1)
+      send_to_block(warp{}, partner, &pair.partners_squares[threadIdx.x], of_other_rows.squares,
+                    pair.has_arrived);
+    pair.has_arrived.wait(trades_);
+    return {pair.partners_sums[threadIdx.x], Form::divides_last ? pair.partners_squares[threadIdx.x] : 0};
   }
 
   /// It is not urgent, so it follows the stores.
@@ -194,7 +194,7 @@ class linear_results {
   }
 
   const product_plan<Form>& plan_;
-  trade_phases& trades_;
+  phase& trades_;
   vec<std::uint32_t, 2> biases_[turns] = {};
   vec<std::uint32_t, 2> residuals_[turns] = {};
 };
