@@ -10,7 +10,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(source_line, file, line, function)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(site, kernel, action, block, thread, thread_count, instruction, lines,
                                    device, stream, launch)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(finding, kind, summary, sites, remedy, fatal, seed, count)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(suppression, kind, function, needs_all_sites, is_compilers)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(suppression, kind, function, is_vendors, is_compilers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(settings, arch, sms, devices, seed, jobs, check, kernel_pattern,
                                    volatile_is_plain, host_wait_seconds, suppressions, scratch_folder, ptxas)
 

@@ -9,8 +9,9 @@ namespace checker::report {
 struct suppression {
   std::string kind;
   std::string function;
+  /// It is for a race within one call of a vendor's library, so all the sites must be in the function, and in one stream.
   /// Otherwise one site in the function is enough.
-  bool needs_all_sites = false;
+  bool is_vendors = false;
   /// It covers only findings with that flag.
   bool is_compilers = false;
   /// The file and line, for one that a user wrote.

@@ -71,9 +71,12 @@ bool rule_covers(const suppression& rule, const finding& what) {
     return is_named(at.kernel.empty() ? at.instruction : at.kernel) ||
            std::ranges::any_of(at.lines, is_named, &source_line::function);
   };
+  const auto is_of_one_call = [&](const site& at) {
+    return is_inside(at) && at.device == what.sites[0].device && at.stream == what.sites[0].stream;
+  };
   return !what.fatal && rule.kind == what.kind && (what.is_compilers || !rule.is_compilers) &&
-         (rule.needs_all_sites ? std::ranges::all_of(what.sites, is_inside)
-                               : std::ranges::any_of(what.sites, is_inside));
+         (rule.is_vendors ? std::ranges::all_of(what.sites, is_of_one_call)
+                          : std::ranges::any_of(what.sites, is_inside));
 }
 
 /// A kernel's if there is one, else a host function's, else a call's of the runtime.
