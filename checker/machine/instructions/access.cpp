@@ -130,6 +130,28 @@ action store(decoder& d) {
   });
 }
 
+/// The manual makes it a weak write of no particular value, so the line is as if it had never been written.
+action discard_line(decoder& d) {
+  constexpr int line_bytes = 128;
+  d.require(d.take("L2") && d.immediate(1) == line_bytes);
+  const address_operand where = d.address(0, d.take_space());
+  d.communicates();
+  return [where](warp& w, lane_mask lanes) {
+    for_each_lane(lanes, [&](int lane) {
+      per_lane<u64> addresses{};
+      addresses[lane] = where.generic(w, lane);
+      std::byte* const bytes =
+          locate_range(w, lane, ptx::state_space::global, addresses[lane], line_bytes, line_bytes, true).data;
+      if (w.context.events != nullptr)
+        w.context.events->accessed(w, lane_bit(lane), {access_kind::store, line_bytes, 8}, addresses,
+                                   nullptr);
+      for (int at = 0; at < line_bytes; at += sizeof unwritten_word)
+        std::memcpy(bytes + at, &unwritten_word, sizeof unwritten_word);
+      ++w.activity.changes;
+    });
+  };
+}
+
 action cache_hint(decoder& d) {
   skip_cache_hints(d);
   d.take_space();
@@ -151,7 +173,7 @@ constexpr family access_table[] = {{"ld", load},
                                    {"prefetch", cache_hint},
                                    {"prefetchu", cache_hint},
                                    {"applypriority", cache_hint},
-                                   {"discard", cache_hint},
+                                   {"discard", discard_line},
                                    {"createpolicy", create_policy}};
 
 }  // namespace

@@ -96,6 +96,18 @@ SCENARIO(unwritten_index) {
   gather<<<1, 32>>>(partly_written<unsigned char>(32, fixed ? 32 : 28), zeros(256), zeros(32));
 }
 
+__global__ void use_after_discard(int* lines, int discarded) {
+  lines[threadIdx.x] = 7;
+  __syncthreads();
+  if (threadIdx.x == 0) asm volatile("discard.L2 [%0], 128;" : : "l"(lines + 32 * discarded) : "memory");
+  __syncthreads();
+  // SITE discarded_line
+  lines[64 + threadIdx.x] = lines[threadIdx.x] + 1;
+}
+
+// FINDING unwritten-global: nothing had been written
+SCENARIO(discarded_line) { use_after_discard<<<1, 32>>>(zeros(96), fixed ? 1 : 0); }
+
 __global__ void count(int* histogram) {
   // SITE counters_not_cleared
   atomicAdd(histogram + threadIdx.x % 4, 1);
