@@ -1,5 +1,7 @@
 #include "analysis/explanations.hpp"
 
+#include <ranges>
+
 #include <fmt/core.h>
 
 #include "machine/addressing.hpp"
@@ -135,10 +137,16 @@ class explainer {
             "use one stream, or an event between the two"};
   }
 
+  /// Not every atomic or volatile read is meant to order something. Between two threads of a block, which have barriers, only a wait is.
+  bool may_be_a_flag(const sighting& seen) const {
+    return needed_ != memory_scope::block || past_.traits_of(seen.read).use == ptx::value_use::polls;
+  }
+
   /// Looks for a flag that was meant to order the two.
   std::optional<reason> of_flag() const {
     if (later_.block == nullptr) return std::nullopt;
-    const auto& seen = block().sightings;
+    auto seen =
+        block().sightings | std::views::filter([&](const sighting& each) { return may_be_a_flag(each); });
     const auto from_its_block = [&](const sighting& each) {
       return each.write.actor == who_.block && each.write.time >= earlier_.time;
     };

@@ -21,6 +21,21 @@ __global__ void reverse(int* out, bool sync) {
 // ADVICE __syncthreads
 SCENARIO(missing_block_barrier) { reverse<<<1, 64>>>(zeros(64), fixed); }
 
+__global__ void count_old_values(int* total, bool sync) {
+  __shared__ int tile[64];
+  tile[threadIdx.x] = 1;
+  __syncthreads();
+  // SITE counter_is_no_flag
+  if (threadIdx.x >= 32) atomicAdd(total, tile[threadIdx.x]);
+  if (sync) __syncthreads();
+  // SITE counter_is_no_flag
+  if (threadIdx.x < 32) tile[threadIdx.x + 32] = 0;
+}
+
+// FINDING data-race: different warps, and no barrier
+// ADVICE __syncthreads
+SCENARIO(counter_is_no_flag) { count_old_values<<<1, 64>>>(zeros(1), fixed); }
+
 __global__ void pass_to_neighbour(int* values, bool sync) {
   // SITE shuffle_is_no_barrier
   values[threadIdx.x] = 1;

@@ -59,6 +59,27 @@ __global__ void sum_in_step(int* out, bool syncs) {
 // ADVICE __syncwarp
 SCENARIO(volatile_warp_in_step) { sum_in_step<<<1, 32>>>(zeros(32), fixed); }
 
+__global__ void largest_in_step(int* out, bool syncs) {
+  __shared__ volatile int values[64];
+  values[threadIdx.x] = static_cast<int>(threadIdx.x);
+  values[threadIdx.x + 32] = 0;
+  __syncwarp();
+#pragma unroll
+  for (unsigned distance = 16; distance != 0; distance /= 2) {
+    // SITE volatile_compared_in_step
+    const int other = values[threadIdx.x + distance];
+    if (syncs) __syncwarp();
+    // SITE volatile_compared_in_step
+    if (other > values[threadIdx.x]) values[threadIdx.x] = other;
+    if (syncs) __syncwarp();
+  }
+  if (threadIdx.x == 0) *out = values[0];
+}
+
+// FINDING volatile-race: lanes of one warp
+// NEVER flag
+SCENARIO(volatile_compared_in_step) { largest_in_step<<<1, 32>>>(zeros(1), fixed); }
+
 __global__ void all_store(volatile unsigned* word, bool same_value) {
   // SITE volatile_stores_differ
   *word = same_value ? 1 : blockIdx.x;
