@@ -9,8 +9,6 @@ from pathlib import Path
 
 INCLUDE = Path(os.environ.get("WARPWISE_INCLUDE", Path(__file__).resolve().parents[2] / "include"))
 NVCC = os.environ.get("NVCC", "nvcc")
-# CMake puts the same words before nvcc.
-LAUNCHER = [word for word in os.environ.get("CMAKE_CUDA_COMPILER_LAUNCHER", "").split(";") if word]
 
 
 @dataclass
@@ -23,8 +21,6 @@ class Kernel:
 
 
 def run(*command: str | Path, folder: Path | None = None) -> subprocess.CompletedProcess[str]:
-    if command[0] == NVCC:
-        command = (*LAUNCHER, *command)
     return subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
