@@ -220,12 +220,23 @@ TEST(decode_layers, uses_its_workspace_again_in_later_layers_and_replays) {
   own.expect_right(own.run(2));
 }
 
-TEST(decode_layers, has_the_same_bits_whether_a_part_is_a_section_or_a_run) {
-  // Alone, each takes sections. In the batch the longest still does, with several tiles in each, and the others take runs.
-  step_case<bf16, bf16> own({}, {{3500, 1024, 1000, 700, 130, 17, 1}});
+TEST(decode_layers, has_the_same_bits_whether_a_part_is_a_section_a_run_or_a_quarter) {
+  // On four SMs the second request takes quarters alone, sections beside the first, and runs beside both.
+  step_case<bf16, bf16> own({}, {{100, 2040, 200}});
   const doubles all = own.run();
   own.expect_right(all);
-  for (const int request : {0, 1, 4, 5}) own.expect_the_same_alone(all, request);
+  own.expect_the_same_alone(all, 1);
+  EXPECT_TRUE(test::same(own.row_of(own.run(0, 2, 128), 1), own.row_of(all, 1)));
+}
+
+TEST(decode_layers, of_sections_that_have_several_tiles) { expect_step<bf16, bf16>({}, {{2100}}); }
+
+TEST(decode_layers_soak, has_the_same_bits_in_a_batch_that_fills_a_large_gpu) {
+  for (const int count : {8, 32}) expect_step<bf16, bf16>({}, {std::vector<int>(count, 2040)});
+}
+
+bool is_all_nan(const doubles& all) {
+  return std::all_of(all.begin(), all.end(), [](double x) { return std::isnan(x); });
 }
 
 TEST(decode_layers, gives_nan_to_a_request_whose_tokens_are_not_all_in_pages) {
@@ -236,13 +247,24 @@ TEST(decode_layers, gives_nan_to_a_request_whose_tokens_are_not_all_in_pages) {
   own.table[4] = 13;
   own.table[10] += std::int64_t{1} << 32;
   const doubles broken = own.run();
-  const auto is_all_nan = [](const doubles& all) {
-    return std::all_of(all.begin(), all.end(), [](double x) { return std::isnan(x); });
-  };
   for (int request = 0; request < 3; ++request)
     EXPECT_TRUE(is_all_nan(own.row_of(broken, request))) << request;
   EXPECT_TRUE(test::same(own.row_of(broken, 3), own.row_of(right, 3)));
   EXPECT_TRUE(is_all_nan(own.run(3, 1, 2)));
+}
+
+TEST(decode_layers, gives_nan_to_a_request_that_meets_the_new_token_of_another) {
+  // Before sm_90 the last request has a launch of its own.
+  step_case<bf16, bf16> own({2}, {{7, 3, 3, 2, 6, 6, 0, 0, 5}, 16});
+  const doubles right = own.run();
+  const auto share_page = [&](int request, int other) { own.table[2 * request] = own.table[2 * other]; };
+  share_page(0, 8);
+  share_page(1, 2);
+  share_page(4, 3);
+  const doubles shared = own.run();
+  for (const int request : {0, 1, 2, 4}) EXPECT_TRUE(is_all_nan(own.row_of(shared, request))) << request;
+  for (const int request : {3, 5, 8})
+    EXPECT_TRUE(test::same(own.row_of(shared, request), own.row_of(right, request))) << request;
 }
 
 TEST(decode_layers, refuses_bad_arguments_and_writes_nothing) {

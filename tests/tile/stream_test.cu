@@ -44,7 +44,10 @@ __device__ void feed_items(const stream_job& job, const ww::stream<item>& items)
     } else if (job.how == route::pieces) {
       // Every fourth lane has a piece, from the last piece to the first.
       const int first = (7 - ww::lane_id() / 4) * 8;
-      feeder.gather(4 * first, job.values + i * item_size + first, ww::lane_id() % 4 == 1 ? 32 : 0);
+      feeder.fill_in_bulk([&](item& stage, const int* values, ww::barrier<ww::scope::block>& full) {
+        ww::load_bulk(ww::thread{}, &stage(0, first), values + i * item_size + first,
+                      ww::lane_id() % 4 == 1 ? 32 : 0, full, ww::already_fenced);
+      });
     } else {
       feeder.fill([&](item& stage, const int* values) {
         ww::copy_async(ww::warp{}, &stage, values + i * item_size, sizeof stage);

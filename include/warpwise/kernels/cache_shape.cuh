@@ -30,14 +30,14 @@ inline constexpr int most_sections = 64;
 struct section_rule {
   /// A section's tokens are a multiple of 2 to this power.
   int shift;
-  /// The most sections of any request. One long request should have two blocks for every SM of a large GPU.
+  /// The most sections of any request. One long request should have two teams for every SM of a large GPU.
   int limit;
   /// The most tokens that a row of the page table can name, and the most sections that those make.
   int capacity;
   int sections;
 
   constexpr section_rule(const cache_shape& shape, std::int64_t table_columns)
-      : shift(shape.head_size == 64 ? 7 : 6),
+      : shift(shape.head_size <= 128 ? 7 : 6),
         limit(static_cast<int>(
             std::clamp<std::int64_t>(256 / std::max<std::int64_t>(shape.heads, 1), 16, most_sections))),
         capacity(static_cast<int>(bounded(bounded(table_columns) * bounded(shape.page_size)))),
@@ -51,15 +51,17 @@ struct section_rule {
 };
 
 /// `decode_layers` attends to so many tokens at a time, a tile.
-inline constexpr int tile_tokens = 16;
+inline constexpr int tile_tokens = 32;
+/// It joins so many adjacent sections into a run.
+inline constexpr int joined_shift = 2, joined_sections = 1 << joined_shift;
 
 /// Its layers take turns in so many sets of results.
 inline constexpr int result_sets = 3;
 /// A request's parts are single sections only if a run would be more than one in so many of all the batch's tiles.
-inline constexpr int fair_runs = 50;
+inline constexpr int fair_runs = 100;
 
-/// The log that follows a head's result in a part has a whole sector of 32 bytes.
-inline constexpr int log_floats = 8;
+/// The maximum and the total that follow a head's sums in a part have a whole sector of 32 bytes.
+inline constexpr int total_floats = 8;
 
 /// Where `decode_layers` keeps what in its workspace, in bytes. A counter and a row of NaN come first, and then the sets.
 struct layers_room {
@@ -70,7 +72,7 @@ struct layers_room {
 
   constexpr layers_room(std::int64_t requests, const layer_sizes& sizes, const cache_shape& shape,
                         std::int64_t table_columns)
-      : part_floats(sizes.query_heads * (shape.head_size + log_floats)) {
+      : part_floats(sizes.query_heads * (shape.head_size + total_floats)) {
     const auto after = [&](std::int64_t start, std::int64_t columns) {
       return start + requests * columns * 2;
     };
@@ -79,10 +81,11 @@ struct layers_room {
     middle_state = after(attended, sizes.query_heads * shape.head_size);
     activations = after(middle_state, sizes.hidden);
     parts = after(activations, sizes.inner);
-    // A request has at most 8 runs. If it takes sections, each has more than one in 8 * fair_runs of the batch's tiles, but for its last.
+    // If a request takes sections, each has more than one in joined_sections * fair_runs of the batch's tiles, but for its last.
     const std::int64_t tiles = (section_rule(shape, table_columns).capacity + tile_tokens - 1) / tile_tokens,
-                       most_parts = std::min(requests * std::min<std::int64_t>(tiles, most_sections),
-                                             8 * (requests + fair_runs));
+                       most_parts =
+                           std::min(requests * std::min<std::int64_t>(tiles, most_sections),
+                                    requests * most_sections / joined_sections + joined_sections * fair_runs);
     set_bytes = parts + most_parts * part_floats * 4 - first_set;
   }
 };

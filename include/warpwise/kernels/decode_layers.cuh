@@ -20,6 +20,8 @@ struct layers_call {
   char* room;
   streaming_device device;
   cudaStream_t stream;
+  /// Which of the `requests` the first row of `x` is.
+  int first_request = 0;
 
   layers_room places() const {
     return {x.rows, sizes_of(x, model, cache.shape), cache.shape, requests.page_table.columns};
@@ -33,15 +35,29 @@ struct layers_call {
 
 template <class Form, class T, class Weights>
 layer_product<Form> plan_product(const matrix<T>& out, const linear_input<T>& in, const Weights& weights,
-                                 const T* bias, epilogue<T> after, int blocks) {
+                                 const T* bias, epilogue<T> after, int blocks,
+                                 const streaming_device& device) {
   const auto [values, scales] = parts_of_weights<T>(weights);
   after.bias = bias;
   product_plan<Form> first{{out, in, values, after, scales}};
   first.deal_out(blocks);
   first.is_input_aligned = true;
   const int channels = first.columns * first.bands_of_column();
-  return {first, channels * values.stride, (channels >> scales.shift) * scales.stride,
-          bias != nullptr ? channels : 0, Form::has_norm ? first.terms : 0};
+  layer_product<Form> product{first, channels, (channels >> scales.shift) * scales.stride,
+                              bias != nullptr ? channels : 0, Form::has_norm ? first.terms : 0};
+  product.has_map = device.has_tensor_maps && make_band_map<Form>(product.map, values);
+  return product;
+}
+
+template <class T>
+bool make_cache_map(tensor_map<const cache_stage<T>>& map, const cache_shape& shape,
+                    const cache_heads<T>& side) {
+  const std::int64_t panels = shape.heads * shape.head_size / warp_columns;
+  return shape.page_size % stage_tokens == 0 &&
+         make_tensor_map(map, {side.data,
+                               {shape.pages, panels, shape.page_size, warp_columns},
+                               {side.page_stride, warp_columns, side.token_stride, 1}})
+             .ok();
 }
 
 template <class T, class Weights>
@@ -51,7 +67,7 @@ layers_attention<T> plan_attention(const layers_call<T, Weights>& call) {
   const std::int64_t query_heads = sizes_of(call.x, call.model, shape).query_heads;
   constexpr float log2_of_e = 1.44269504088896F;
   const auto& [table, lengths, angles] = call.requests;
-  return {
+  layers_attention<T> plan{
       {call.template at<T>(places.new_heads), call.x.rows, (query_heads + 2 * shape.heads) * shape.head_size},
       {call.template at<T>(places.attended), call.x.rows, query_heads * shape.head_size},
       call.model.query_norm,
@@ -65,17 +81,21 @@ layers_attention<T> plan_attention(const layers_call<T, Weights>& call) {
       divisor(static_cast<std::uint32_t>(shape.page_size)),
       table,
       lengths,
+      static_cast<int>(table.rows),
+      call.first_request,
       static_cast<int>(min<std::int64_t>(section_rule(shape, table.columns).capacity, angles.rows)),
       static_cast<int>(shape.heads),
       static_cast<int>(query_heads / shape.heads),
       shape.head_size == 64    ? 6
       : shape.head_size == 128 ? 7
                                : 8,
-      divisor(static_cast<std::uint32_t>(divide_up(shape.heads * shape.head_size, bundle_columns))),
+      static_cast<int>(divide_up(shape.heads * shape.head_size, bundle_columns)),
       call.template at<float>(places.parts),
       static_cast<int>(places.part_floats),
-      call.template at<T>(places.missing_row),
-      0};
+      call.template at<T>(places.missing_row)};
+  plan.has_maps = call.device.has_tensor_maps && make_cache_map(plan.maps[0], shape, call.cache.keys) &&
+                  make_cache_map(plan.maps[1], shape, call.cache.values);
+  return plan;
 }
 
 /// The scratch comes first, then the products' input or a bundle's heads, then the table of requests, and then the stream.
@@ -91,10 +111,7 @@ void share_layers_memory(layers_plan<Form>& plan, int bytes) {
       max<int>((down.held_rows() + norm_rows) * down.row_bytes(), bundle_rows<typename Form::element>::bytes);
   plan.room = plan.room.between(start + max(least_bytes, wanted_bytes) + table_bytes, bytes);
   plan.room.stages -= plan.room.stages % feeding_warps;
-  plan.room.offset += (bytes - plan.room.end()) / 16 * 16;
-  // A deeper queue would delay the results that the blocks wait for.
-  plan.room.in_flight = feeding_warps;
-  plan.room.eager = min(2 * feeding_warps, plan.room.stages);
+  plan.room.offset += (bytes - plan.room.end()) / alignof(layers_stage) * alignof(layers_stage);
   plan.barriers_offset = plan.room.offset - sizeof(set_barriers);
   plan.progress_offset = plan.barriers_offset - sizeof(feeding_progress);
   plan.attention.table_offset = plan.room.offset - table_bytes;
@@ -109,14 +126,20 @@ void share_layers_memory(layers_plan<Form>& plan, int bytes) {
     choose_span(each.first, down.held_rows(), span_loader<product_form>::most_chunks(down.rows));
 }
 
-/// With little to stream, the time goes into the blocks' waits for each other, and those end sooner if memory is not quite busy.
+/// Where the time goes into the blocks' waits for each other, those end sooner if memory is not quite busy. That is so for many requests, and for little to stream.
 template <class Form>
-bool is_bound_by_waits(const layers_plan<Form>& plan, int blocks) {
+void pace_stream(layers_plan<Form>& plan, int blocks) {
+  const auto count = [](const auto& product) { return std::int64_t{product.channels} * product.first.terms; };
   std::int64_t weights = 0;
-  for (int i = 0; i < 2; ++i) weights += plan.widening[i].weights_step + plan.narrowing[i].weights_step;
+  for (int i = 0; i < 2; ++i) weights += count(plan.widening[i]) + count(plan.narrowing[i]);
   const std::int64_t stream_bytes = plan.room.end() - plan.room.offset;
-  return plan.x.rows <= 2 &&
-         2 * weights * std::int64_t{sizeof(typename Form::plain::weight)} < 3 * stream_bytes * blocks;
+  const bool is_small =
+                 2 * weights * std::int64_t{sizeof(typename Form::plain::weight)} < 3 * stream_bytes * blocks,
+             is_tiny = is_small && plan.x.rows <= 2;
+  // A deeper queue would delay the results that the blocks wait for.
+  plan.room.in_flight = feeding_warps;
+  plan.room.eager = min((is_tiny ? 3 : 2) * feeding_warps, plan.room.stages);
+  plan.room.rest_ns = is_tiny ? 500 : is_small || Form::plain::is_paired ? 300 : 0;
 }
 
 template <class Form, class T, class Weights>
@@ -142,12 +165,14 @@ status launch_layers(const layers_call<T, Weights>& call) {
                   activations = results(places.activations, sizes_of(x, model, call.cache.shape).inner);
   layers_plan<Form> plan{
       {plan_product<with_norm, T>(qkv, normalized(x, model.attention_norm, model.epsilon), model.qkv,
-                                  model.qkv_bias, {}, blocks),
+                                  model.qkv_bias, {}, blocks, call.device),
        plan_product<with_norm, T>(activations, normalized(middle, model.mlp_norm, model.epsilon),
-                                  model.gate_and_up, model.gate_and_up_bias, model.activation, blocks)},
+                                  model.gate_and_up, model.gate_and_up_bias, model.activation, blocks,
+                                  call.device)},
       {plan_product<plain, T>(middle, attention.out, model.output, model.output_bias, plus_residual(x),
-                              blocks),
-       plan_product<plain, T>(x, activations, model.down, model.down_bias, plus_residual(middle), blocks)},
+                              blocks, call.device),
+       plan_product<plain, T>(x, activations, model.down, model.down_bias, plus_residual(middle), blocks,
+                              call.device)},
       attention,
       model.count,
       {},
@@ -158,8 +183,7 @@ status launch_layers(const layers_call<T, Weights>& call) {
       0,
       call.template at<unsigned>(0)};
   share_layers_memory(plan, call.device.most_bytes);
-  constexpr int rest_ns = 500;
-  if (is_bound_by_waits(plan, blocks)) plan.room.rest_ns = rest_ns;
+  pace_stream(plan, blocks);
   // All bits set are NaN in both f16 and bf16.
   if (const status set = cudaMemsetAsync(call.room, 0xFF, layers_room::first_set, call.stream); !set.ok())
     return set;
@@ -182,12 +206,8 @@ status choose_layers(layers_call<T, Weights> call) {
   for (std::int64_t left = call.x.rows; left > 0 && result.ok(); left -= octet_rows) {
     call.x.rows = min<std::int64_t>(left, octet_rows);
     result = launch_layers<layers_form<T, weight, 1, false>>(call);
-    const auto skip = [](const_integers& integers, std::int64_t count) {
-      integers.words += integers.is_wide ? 2 * count : count;
-    };
     call.x.data = call.x.row(call.x.rows);
-    skip(call.requests.page_table.first, call.x.rows * call.requests.page_table.stride);
-    skip(call.requests.lengths, call.x.rows);
+    call.first_request += octet_rows;
   }
   return result;
 }
@@ -198,8 +218,8 @@ status choose_layers(layers_call<T, Weights> call) {
 /// new token's key and value to its own pages of the cache, which has an equal number of pages for each layer in turn.
 ///
 /// A request of length 0 is padding, and leaves the cache alone. One that names a page outside its layer's, or is longer than its row of the
-/// table or than `cos_and_sin`, gives NaN. No request may read the page and token to which another appends. A request's result has
-/// the same bits whatever the other requests.
+/// table or than `cos_and_sin`, gives NaN. So does one that reads a token which this call appends, or appends to the same
+/// place as another. Otherwise a request's result has the same bits whatever the other requests.
 ///
 /// The blocks wait for each other, so this is a cooperative launch that takes the whole device.
 template <class T, class Weights>

@@ -14,11 +14,12 @@ int share_memory(linear_plan<Form>& plan, int bytes) {
   const int rows = plan.held_rows() + (Form::has_norm ? 1 : 0);
   const std::int64_t chunks = divide_up(plan.terms, chunk_terms),
                      bands = (plan.share + (plan.longer_shares != 0 ? 1 : 0)) * plan.bands_of_column();
-  const std::int64_t streamed_bytes = bands * chunks * stage_bytes;
-  // A span of more chunks saves a trip to L2 for each, but should not cost the stream a stage that it uses.
+  const std::int64_t streamed_bytes = divide_up(bands, Form::stage_bands) * chunks * stage_bytes;
+  // A span of more chunks saves a trip to L2 for each, but should not cost the stream a stage that it uses, unless the input is the larger.
   constexpr int usual_spare_bytes = 13 << 10, bookkeeping_bytes = 3 << 10;
-  const std::int64_t unused_bytes =
-                         bytes - bookkeeping_bytes - max<std::int64_t>(streamed_bytes, 2 * stage_bytes),
+  const std::int64_t wanted_bytes = !Form::is_paired && plan.rows > bands * band_rows ? 0 : streamed_bytes,
+                     unused_bytes =
+                         bytes - bookkeeping_bytes - max<std::int64_t>(wanted_bytes, 2 * stage_bytes),
                      spare_chunks =
                          max<std::int64_t>(unused_bytes, usual_spare_bytes) / (rows * plan.row_bytes());
   plan.span_terms = max(static_cast<int>(min(spare_chunks, chunks)), 1) * chunk_terms;
@@ -33,7 +34,6 @@ int share_memory(linear_plan<Form>& plan, int bytes) {
 template <class Form, class Problem>
 status launch_linear(const Problem& problem, const streaming_device& device, launch_config config) {
   linear_plan<Form> plan{{problem}};
-  const auto& [values, rows, terms, stride] = problem.weights.value;
   config.cluster.x = Form::team_blocks;
   const int blocks = max(device.sms / Form::team_blocks, 1) * Form::team_blocks;
   plan.deal_out(blocks);
@@ -46,21 +46,13 @@ status launch_linear(const Problem& problem, const streaming_device& device, lau
   plan.is_input_aligned =
       problem.in.values.is_in_pieces(16) && matrix{problem.in.weights, 0, 0}.is_in_pieces(16);
   plan.are_weights_aligned = problem.weights.value.is_in_pieces(16);
-  constexpr int line_bytes = 128;
-  // With the panels as a dimension of their own, one instruction loads a stage. So the last panel must be whole too.
-  plan.has_map =
-      device.has_tensor_maps && plan.are_weights_aligned && terms % Form::panel_terms == 0 &&
-      make_tensor_map(
-          plan.map,
-          {values, {terms / Form::panel_terms, rows, Form::panel_terms}, {Form::panel_terms, stride, 1}},
-          {false, line_bytes})
-          .ok();
+  plan.has_map = device.has_tensor_maps && make_band_map<Form>(plan.map, problem.weights.value);
   if constexpr (Form::is_paired) {
     const auto& in = problem.in.values;
     plan.has_input_map =
         plan.is_input_aligned &&
         make_tensor_map(plan.input_map, matrix{reinterpret_cast<const std::uint64_t*>(in.data), in.rows,
-                                               terms / 4, in.stride / 4})
+                                               in.columns / 4, in.stride / 4})
             .ok();
   }
   return launch_blocks(blocks, config, linear_kernel<Form>, plan);

@@ -18,21 +18,31 @@ struct attention_options : kernel_options {
 
 namespace kernels::detail {
 
+/// So many teams on each SM keep memory busy, if each has a whole run. More would only mix up the order in which memory is asked.
+template <class Cached>
+inline constexpr int busy_teams = 4 / sizeof(Cached);
+
 template <class Form, class T>
 status launch_attention(const attention_plan<T>& plan, const streaming_device& device, cudaStream_t stream,
                         const kernel_options& options) {
   const attention_results<T>& results = plan.results;
-  const std::int64_t blocks = std::int64_t{results.parts} * plan.batch_blocks.value();
+  const std::int64_t teams = std::int64_t{results.parts} * plan.batch_teams.value();
   // A small launch takes half of every SM, as `linear` does, so that the next product can start beside it. A larger one spreads evenly.
-  const bool fills_sms = blocks <= device.sms;
+  const bool fills_sms = teams <= device.sms;
+  constexpr int team_bytes = sizeof(typename Form::room);
+  const int block_teams = !fills_sms && plan.part_teams.value() % Form::teams == 0 &&
+                                  Form::teams * team_bytes <= device.most_bytes
+                              ? Form::teams
+                              : 1;
+  const std::int64_t blocks = fills_sms ? device.sms : teams / block_teams;
+  const int most_on_sm = plan.may_take_runs ? busy_teams<typename Form::cached> / block_teams : 32;
+  const int spread_bytes = fills_sms ? device.usual_bytes
+                                     : device.bytes_for_at_most(static_cast<int>(
+                                           min<std::int64_t>(divide_up(blocks, device.sms), most_on_sm)));
   launch_config config = config_for(attention_threads, stream, options);
-  const int spread_bytes =
-      fills_sms
-          ? device.usual_bytes
-          : device.bytes_for_at_most(static_cast<int>(min<std::int64_t>(divide_up(blocks, device.sms), 32)));
-  config.shared_bytes = max<std::size_t>(spread_bytes, sizeof(typename Form::room));
-  const status started =
-      launch_blocks(fills_sms ? device.sms : blocks, config, attend_to_part<Form, T>, plan);
+  config.block.y = block_teams;
+  config.shared_bytes = max(spread_bytes, block_teams * team_bytes);
+  const status started = launch_blocks(blocks, config, attend_to_part<Form, T>, plan);
   if (!started.ok() || results.parts == 1) return started;
 
   config = config_for(merging_threads, stream, options);
@@ -107,21 +117,23 @@ status check_attention(const attention_plan<T>& plan, const kv_cache<const Cache
 }
 
 /// Chooses the blocks' parts, and finds room for their results.
-template <class T>
+template <class Cached, class T>
 void deal_out(attention_plan<T>& plan, const cache_shape& shape, int sms, const workspace& room) {
   attention_results<T>& results = plan.results;
   const section_rule rule(shape, plan.page_table.value.columns);
   results.capacity = rule.capacity;
   results.section_limit = divisor(rule.limit);
   results.section_shift = rule.shift;
-  plan.group_blocks = divisor(static_cast<std::uint32_t>(divide_up(plan.group, block_heads)));
-  plan.part_blocks = divisor(static_cast<std::uint32_t>(shape.heads) * plan.group_blocks.value());
-  plan.batch_blocks = divisor(plan.part_blocks.value() * static_cast<std::uint32_t>(plan.queries.tokens));
-  // Whole runs keep the copies going for longer, and leave less to merge. About two blocks on each SM keep memory busy. But where some
-  // requests may take sections, many blocks are idle, and the others spread evenly only if they fill nearly all four places of an SM.
-  const std::int64_t of_run = plan.batch_blocks.value(),
-                     least_runs = 2 * of_run >= 3 * sms ? 1 : divide_up(7 * sms, 2 * of_run);
+  plan.group_teams = divisor(static_cast<std::uint32_t>(divide_up(plan.group, team_heads)));
+  plan.part_teams = divisor(static_cast<std::uint32_t>(shape.heads) * plan.group_teams.value());
+  plan.batch_teams = divisor(plan.part_teams.value() * static_cast<std::uint32_t>(plan.queries.tokens));
+  // Whole runs keep the copies going for longer, and leave less to merge. But where some requests may take sections, many teams are idle,
+  // and the others spread evenly only if they fill nearly all the places that an SM allows them.
+  const std::int64_t of_run = plan.batch_teams.value(),
+                     least_runs =
+                         2 * of_run >= 3 * sms ? 1 : divide_up(7 * busy_teams<Cached> * sms, 8 * of_run);
   results.least_for_runs = static_cast<int>((least_runs - 1) * run_sections + 1);
+  plan.may_take_runs = rule.sections >= results.least_for_runs;
   results.parts = max(static_cast<int>(divide_up(rule.sections, run_sections)),
                       min(rule.sections, results.least_for_runs - 1));
   results.part_values = static_cast<float*>(room.data);
@@ -170,7 +182,7 @@ status paged_attention(const head_matrix<T>& out, const kernels::detail::input_h
   plan.keys = side_of(cache.keys);
   plan.values = side_of(cache.values);
   plan.pages = static_cast<unsigned>(shape.pages);
-  deal_out(plan, shape, device.sms, room);
+  deal_out<cached>(plan, shape, device.sms, room);
   const bool is_aligned = queries.is_in_pieces(16) && out.is_in_pieces(4) && has_aligned_heads(cache.keys) &&
                           has_aligned_heads(cache.values);
   return is_aligned ? launch_for_head_size<cached, true>(plan, device, stream, options)

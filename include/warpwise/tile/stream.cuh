@@ -99,6 +99,7 @@ class stream_feeder : detail::immovable {
                                room.in_flight % Feeders == 0 && room.eager % Feeders == 0,
                            "a turn is not below %d, or the room's counts of stages are not multiples of it",
                            Feeders);
+    fence_async_proxy(space::shared);
     if (!source.is_constant) dependency_wait();
   }
 
@@ -122,24 +123,11 @@ class stream_feeder : detail::immovable {
     });
   }
 
-  /// The same for a piece from each lane: `size` bytes of the source's memory, which go to `offset` in the stage. The address and both
-  /// numbers are multiples of 16, and the size may be 0. Each piece takes an instruction of its own, so it should have 1 KiB or more.
-  WARPWISE_DEVICE void gather(int offset, const void* from, int size) {
-    WARPWISE_DETAIL_ASSERT(size == 0 || (offset >= 0 && offset + size <= static_cast<int>(sizeof(Stage))),
-                           "%d bytes at offset %d do not fit into a stream's stage", size, offset);
-    with_next_stage([&](Stage& stage, barrier<scope::block>& full) {
-      char* const start = reinterpret_cast<char*>(&stage);
-      const char* const own = static_cast<const char*>(from);
-      if constexpr (target::has_bulk_copy) {
-        load_bulk(thread{}, start + offset, own, size, full, already_fenced, l2::evict_first);
-      } else {
-        for (lane_mask left = ballot(warp{}, size != 0); left != 0; left &= left - 1) {
-          const int lane = first_lane(left);
-          load_bulk(warp{}, start + shuffle(warp{}, offset, lane), shuffle(warp{}, own, lane),
-                    shuffle(warp{}, size, lane), full);
-        }
-      }
-    });
+  /// The same by `start(stage, source, barrier)`, which starts any number of bulk or tile copies from the source's memory. They complete
+  /// at that barrier, and may be `already_fenced`.
+  template <class Start>
+  WARPWISE_DEVICE void fill_in_bulk(Start start) {
+    with_next_stage([&](Stage& stage, barrier<scope::block>& full) { start(stage, source_, full); });
   }
 
   /// The same by `fill(stage, source)`, which uses `copy_async` or plain stores, and reads no other memory than the source's.
@@ -164,36 +152,41 @@ class stream_feeder : detail::immovable {
       if (calls_to_skip_-- != 0) return;
       calls_to_skip_ = Feeders - 1;
     }
+    // The first loads are urgent, and nothing holds them back.
+    if (is_starting_) is_starting_ = next_.stage < detail::max(memory_.room.in_flight, memory_.room.eager);
+    if (!is_starting_) wait_for_turn();
+    start(memory_.stage(next_.stage), memory_.full(next_.stage));
+    sync(warp{});
+    if (elect(warp{})) memory_.full(next_.stage).arrive();
+    if (next_.stage + Feeders >= memory_.room.stages) is_starting_ = false;
+    next_ = next_.after(Feeders, memory_.room.stages);
+  }
+
+  /// Waits until the next stage is empty, and few enough loads are under way.
+  WARPWISE_DEVICE void wait_for_turn() const {
     const int stages = memory_.room.stages, in_flight = memory_.room.in_flight;
+    // In the first round this passes at once.
     phase before = next_.round.next();
     memory_.empty(next_.stage).wait(before);
     fence_async_proxy(space::shared);
-    // Before the first round this passes at once.
     const auto back = [&](int count) {
       return detail::stream_place{next_.stage, next_.round.next()}.after(stages - count, stages);
     };
     detail::stream_place landed = back(in_flight), taken = back(memory_.room.eager);
-    if (memory_.room.eager > in_flight) {
-      while (!memory_.full(landed.stage).try_wait(landed.round) &&
-             !memory_.empty(taken.stage).try_wait(taken.round))
-        continue;
-      if (memory_.room.rest_ns != 0) {
-        taken = back(memory_.room.eager);
-        static_cast<void>(memory_.empty(taken.stage).wait(taken.round, timeout_ns(memory_.room.rest_ns)));
-      }
-    } else {
-      memory_.full(landed.stage).wait(landed.round);
-    }
-    start(memory_.stage(next_.stage), memory_.full(next_.stage));
-    sync(warp{});
-    if (elect(warp{})) memory_.full(next_.stage).arrive();
-    next_ = next_.after(Feeders, stages);
+    if (memory_.room.eager <= in_flight) return memory_.full(landed.stage).wait(landed.round);
+    while (!memory_.full(landed.stage).try_wait(landed.round) &&
+           !memory_.empty(taken.stage).try_wait(taken.round))
+      continue;
+    if (memory_.room.rest_ns == 0) return;
+    taken = back(memory_.room.eager);
+    static_cast<void>(memory_.empty(taken.stage).wait(taken.round, timeout_ns(memory_.room.rest_ns)));
   }
 
   detail::stream_memory<Stage> memory_;
   Source source_;
   detail::stream_place next_;
   int calls_to_skip_;
+  bool is_starting_ = true;
 };
 
 /// Each thread of the block makes one. One warp then calls `feed_from`, and each of the taking warps takes every item, in order.
@@ -214,7 +207,7 @@ class stream : detail::immovable {
 
   /// The feeder for a source. Unless the source is `constant`, this waits for the launches that the kernel depends on.
   ///
-  /// One warp cannot gather short rows as fast as memory gives them. So several may take turns, which count from 0. The room's
+  /// A warp needs several hundred cycles for each item, and more if it copies the pieces itself. So several may take turns, which count from 0. The room's
   /// `stages`, `in_flight` and `eager` are then multiples of Feeders.
   template <int Feeders = 1, class Source>
   WARPWISE_DEVICE stream_feeder<Stage, Source, Feeders> feed_from(const maybe_constant<Source>& source,

@@ -13,21 +13,22 @@ WARPWISE_DEVICE float scale_of(const cache_side& side) {
 }
 
 template <class Form, class T>
-__global__ void __launch_bounds__(attention_threads, Form::head_size > 128 ? 2
-                                                     : Form::is_aligned    ? 4
-                                                                           : 3)
+__global__ void __launch_bounds__(Form::teams* attention_threads, Form::head_size > 128 ? 2
+                                                                  : Form::is_aligned    ? 4 / Form::teams
+                                                                                        : 3)
     attend_to_part(const __grid_constant__ attention_plan<T> plan) {
   dependency_trigger();
   const attention_results<T>& results = plan.results;
   const bool is_constant = plan.page_table.is_constant && results.lengths.is_constant;
   if (!is_constant) dependency_wait();
   // The later parts come last, since many of them do not exist where the page table is wider than the requests.
-  const int part = static_cast<int>(plan.batch_blocks.divide(blockIdx.x));
-  const unsigned of_batch = blockIdx.x - part * plan.batch_blocks.value();
-  const int request = static_cast<int>(plan.part_blocks.divide(of_batch));
-  const unsigned of_part = of_batch - request * plan.part_blocks.value();
-  const int cache_head = static_cast<int>(plan.group_blocks.divide(of_part));
-  const int in_group = (of_part - cache_head * plan.group_blocks.value()) * block_heads + lane_id() / 4;
+  const unsigned team = blockIdx.x * blockDim.y + threadIdx.y;
+  const int part = static_cast<int>(plan.batch_teams.divide(team));
+  const unsigned of_batch = team - part * plan.batch_teams.value();
+  const int request = static_cast<int>(plan.part_teams.divide(of_batch));
+  const unsigned of_part = of_batch - request * plan.part_teams.value();
+  const int cache_head = static_cast<int>(plan.group_teams.divide(of_part));
+  const int in_group = (of_part - cache_head * plan.group_teams.value()) * team_heads + lane_id() / 4;
   const int head = cache_head * plan.group + in_group;
   const int length = results.load_length(request);
   const request_cut cut = results.cut(length);
@@ -56,20 +57,21 @@ __global__ void __launch_bounds__(attention_threads, Form::head_size > 128 ? 2
   for (int start = first, section_end = first + cut.section_tokens;; start += Form::chunk_tokens) {
     const bool has_more = start + Form::chunk_tokens < end;
     const bool is_valid = length <= results.capacity && !any(warp{}, loader.lacks_page());
-    wait_async<1>(thread{});
+    wait_async<1>(warp{});
     const lane_scores<Form> products = query.multiply_keys();
     if (has_more) {
       loader.locate();
       loader.look_up(start + 2 * Form::chunk_tokens);
+      sync(warp{});
       loader.load_keys();
     } else {
       commit_async();
     }
     sums.weigh(products, plan.scale * key_scale, end - start, is_valid);
-    wait_async<1>(block<attention_threads>{});
+    wait_async<1>(block{});
     sums.add_values();
     if (!has_more) break;
-    sync(block<attention_threads>{});
+    sync(block{});
     loader.load_values();
     if (start + Form::chunk_tokens == section_end) {
       run.add(sums.result(value_scale));

@@ -1,10 +1,10 @@
 // How decode attention is dealt out.
 //
-// A request's tokens are cut into sections, by its own length alone, and adjacent sections make a run. A block works for one head of
-// the cache and up to 8 of its query heads. It takes a section a chunk at a time, with a running softmax. Each of its 4 warps finds
+// A request's tokens are cut into sections, by its own length alone, and adjacent sections make a run. A team of 4 warps works for one head of
+// the cache and up to 8 of its query heads. It takes a section a chunk at a time, with a running softmax. Each of its warps finds
 // the scores of a quarter of the chunk's tokens, and then sums a quarter of the values' columns.
 //
-// A block's part of a request is one section, or a whole run if that still leaves enough blocks. A second kernel merges the parts.
+// A team's part of a request is one section, or a whole run if that still leaves enough teams. A second kernel merges the parts.
 // Either way, each run's sections are joined in turn, and then the runs. That is why a request's result does not depend on the batch.
 #pragma once
 
@@ -16,7 +16,9 @@
 namespace warpwise::kernels::detail {
 
 inline constexpr int attention_warps = 4, attention_threads = attention_warps * warp_size;
-inline constexpr int block_heads = 8;
+/// A block has one team or two. Two work in step for adjacent heads, so that memory is asked for longer pieces at a time.
+inline constexpr int most_teams = 2;
+inline constexpr int team_heads = 8;
 inline constexpr int run_shift = 3, run_sections = 1 << run_shift;
 /// The elements of a chunk's keys.
 inline constexpr int chunk_elements = 8192;
@@ -95,12 +97,14 @@ struct attention_plan {
   cache_side values{};
   unsigned pages = 0;
   divisor page_size{};
-  /// The query heads of one head of the cache, and the blocks that they take.
+  /// The query heads of one head of the cache, and the teams that they take.
   int group = 0;
-  divisor group_blocks{};
-  /// The blocks that one part takes, of one request and of all requests.
-  divisor part_blocks{};
-  divisor batch_blocks{};
+  divisor group_teams{};
+  /// The teams that one part takes, of one request and of all requests.
+  divisor part_teams{};
+  divisor batch_teams{};
+  /// The page table is wide enough for a request whose parts are runs.
+  bool may_take_runs = false;
 };
 
 template <class T, class Cached, int HeadSize, bool IsAligned>
@@ -108,9 +112,9 @@ struct attention_form {
   using element = T;
   using cached = Cached;
   static constexpr bool is_aligned = IsAligned;
-  static constexpr int head_size = HeadSize;
+  static constexpr int head_size = HeadSize, teams = IsAligned && HeadSize <= 128 ? most_teams : 1;
   static constexpr int chunk_tokens = chunk_elements / HeadSize, warp_tokens = chunk_tokens / attention_warps;
-  /// Lane 4g + t copies a quarter of the key and the value of its warp's tokens g, g + 8 and so on, in pieces of 16 bytes.
+  /// Lane 4g + t multiplies a quarter of the key of its warp's tokens g, g + 8 and so on, in pieces of 16 bytes.
   static constexpr int lane_tokens = warp_tokens / 8, piece = 16 / sizeof(Cached),
                        pieces = HeadSize / (4 * piece);
   /// A warp sums the values in slabs of 16 columns.
@@ -121,17 +125,19 @@ struct attention_form {
     return (4 * piece_number + lane_id() % 4) * piece;
   }
 
-  /// A block's shared memory. The spare pieces put the rows that one access meets in different banks.
+  /// A team's shared memory. The spare pieces put the rows that one access meets in different banks.
   struct room {
-    /// Each lane multiplies exactly the keys that it has copied, so it waits for no other lane.
-    vec<Cached, piece> keys[lane_tokens][pieces][attention_threads];
+    /// Each warp multiplies exactly the keys that it has copied, so it waits for no other warp.
+    vec<Cached, piece> keys[lane_tokens][pieces][attention_threads + 4];
     vec<Cached, piece> values[chunk_tokens][HeadSize / piece + 1];
-    vec<T, 8> weights[block_heads][chunk_tokens / 8 + 1];
-    vec<float, attention_warps> maxima[block_heads];
-    vec<float, attention_warps> totals[block_heads];
+    vec<T, 8> weights[team_heads][chunk_tokens / 8 + 1];
+    vec<float, attention_warps> maxima[team_heads];
+    vec<float, attention_warps> totals[team_heads];
   };
 
-  WARPWISE_DEVICE static room& shared() { return shared_at<room>(); }
+  WARPWISE_DEVICE static room& shared() {
+    return shared_at<room>(static_cast<int>(threadIdx.y * sizeof(room)));
+  }
 };
 
 }  // namespace warpwise::kernels::detail

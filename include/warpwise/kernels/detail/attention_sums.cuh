@@ -72,7 +72,7 @@ class running_sums {
       own_maximum = fmaxf(own_maximum, scores[i]);
     }
     leave(Form::shared().maxima, reduce(lanes<4>{whole_warp}, own_maximum, op::max));
-    sync(block<attention_threads>{});
+    sync(block{});
     const vec<float, 4> all = load(&Form::shared().maxima[head()], space::shared);
     const float maximum = fmaxf(fmaxf(all[0], all[1]), fmaxf(all[2], all[3])),
                 shrink = approximate_exp2(maximum_ - maximum);

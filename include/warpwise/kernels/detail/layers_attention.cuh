@@ -1,154 +1,225 @@
-// The attention of `decode_layers`. Each warp sums 64 of a bundle's columns. It finds the scores of their head for itself, so the warps never
-// wait for each other within a unit. Lanes 4g to 4g + 3 work for the g-th query head.
+// The attention of `decode_layers`. Each warp sums 64 of a bundle's columns. It finds the scores of their head for itself, so the warps seldom
+// wait for each other. They are limited by how many instructions they run for each tile, and not by the products.
+//
+// Lane 4g + t has the scores of query head g, for tokens 2t and 2t + 1 of every eight. It has the sums of heads 2t and 2t + 1, for column g of every eight.
 #pragma once
 
-#include <warpwise/kernels/detail/attention_parts.cuh>
 #include <warpwise/kernels/detail/layers_heads.cuh>
+#include <warpwise/kernels/detail/layers_parts.cuh>
 
 namespace warpwise::kernels::detail {
 
-inline constexpr int warp_columns = bundle_columns / linear_warps;
-/// A lane has columns 2t and 2t + 1 of every eight.
-using lane_part = attended_part<warp_columns / 4>;
+using tile_scores = vec<float, tile_tokens / 4>;
+using lane_part = softmax_part<warp_columns / 8>;
+
+struct lane_heads {
+  lane_part even;
+  lane_part odd;
+
+  WARPWISE_DEVICE void add(const lane_heads& other) {
+    even.add(other.even);
+    odd.add(other.odd);
+  }
+};
+
+template <class T>
+WARPWISE_DEVICE vec<vec<T, 4>, 2> halves_of(const vec<T, 8>& matrices) {
+  return reinterpret<vec<vec<T, 4>, 2>>(matrices);
+}
+
+/// The products of the queries with a tile's keys, which are in those panels of two stages. `queries` is the lane's row for `load_matrices`.
+template <class T, class Stages>
+WARPWISE_DEVICE tile_scores multiply_keys(const T* queries, Stages stage, int first_panel, int end_panel) {
+  // There are only 8 heads, so the lower rows of a product hold the second half of each 32 terms.
+  vec<float, 4> by_first[tile_tokens / 8] = {}, by_second[tile_tokens / 8] = {};
+  int panel = first_panel;
+  WARPWISE_NO_UNROLL
+  do {
+    WARPWISE_UNROLL
+    for (int at = 0; at < warp_columns; at += 32) {
+      const auto words =
+          reinterpret<vec<std::uint32_t, 4>>(load_matrices<4>(warp{}, queries + panel * warp_columns + at));
+      const vec<T, 4> upper = four_of<T>(words[0], words[2]), lower = four_of<T>(words[1], words[3]);
+      WARPWISE_UNROLL
+      for (int i = 0; i < tile_tokens / 8; ++i) {
+        const cache_stage<T>& keys = stage(i / 2).template as<cache_stage<T>>();
+        const T* const first = &keys(0, 0, lane_id() % 8, at + lane_id() / 8 * 8);
+        const auto halves =
+            halves_of(load_matrices<4>(warp{}, first + (panel * stage_tokens + i % 2 * 8) * warp_columns));
+        multiply_add(warp{}, by_first[i], upper, lower, halves[0]);
+        multiply_add(warp{}, by_second[i], upper, lower, halves[1]);
+      }
+    }
+  } while (++panel < end_panel);
+  tile_scores products;
+  WARPWISE_UNROLL
+  for (int i = 0; i < products.size(); ++i)
+    products[i] = by_first[i / 2][i % 2] + by_second[i / 2][2 + i % 2];
+  return products;
+}
 
 /// The running softmax of a section.
 template <class T>
 class section_sums {
  public:
-  /// The products of the queries with a tile's keys: those of tokens 2t, 2t + 1, 2t + 8 and 2t + 9.
-  /// `queries` and `keys` are the lane's rows for `load_matrices`.
-  WARPWISE_DEVICE static vec<float, 4> multiply_keys(const T* queries, const T* keys, int head_size) {
-    vec<float, 4> sums[2][2] = {};
-    WARPWISE_NO_UNROLL
-    for (int first = 0; first < head_size; first += warp_columns) {
-      WARPWISE_UNROLL
-      for (int at = first; at < first + warp_columns; at += 32) {
-        const auto of_queries = pairs(load_matrices<4>(warp{}, queries + at));
-        WARPWISE_UNROLL
-        for (int i = 0; i < 2; ++i) {
-          const auto of_keys = pairs(load_matrices<4>(warp{}, keys + at + 16 * i));
-          multiply_add(warp{}, sums[i][0], of_queries[i], vec<T, 4>{}, of_keys[0]);
-          multiply_add(warp{}, sums[i][1], of_queries[i], vec<T, 4>{}, of_keys[1]);
-        }
-      }
-    }
-    const vec<float, 4> early = sums[0][0] + sums[1][0], late = sums[0][1] + sums[1][1];
-    return {early[0], early[1], late[0], late[1]};
-  }
-
   /// The weights of a tile of `count` tokens.
-  WARPWISE_DEVICE vec<T, 4> weigh(vec<float, 4> scores, int count) {
-    float maximum = maximum_;
-    WARPWISE_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      scores[i] = lane_id() % 4 * 2 + i / 2 * 8 + i % 2 < count ? scores[i] : -INFINITY;
-      maximum = fmaxf(maximum, scores[i]);
+  WARPWISE_DEVICE vec<T, 8> weigh(tile_scores scores, int count, bool is_first) {
+    if (count < tile_tokens) {
+      WARPWISE_UNROLL
+      for (int i = 0; i < scores.size(); ++i)
+        if (lane_id() % 4 * 2 + i / 2 * 8 + i % 2 >= count) scores[i] = -INFINITY;
     }
-    maximum = reduce(lanes<4>{whole_warp}, maximum, op::max);
-    const float shrink = approximate_exp2(maximum_ - maximum);
-    const vec<float, 4> weights = map([&](float score) { return approximate_exp2(score - maximum); }, scores);
-    maximum_ = maximum;
-    total_ = fmaf(total_, shrink, (weights[0] + weights[1]) + (weights[2] + weights[3]));
     WARPWISE_UNROLL
-    for (vec<float, 4>& each : sums_) each = {each[0] * shrink, each[1] * shrink};
-    return convert<T>(weights);
+    for (const float each : scores) maximum_ = fmaxf(maximum_, each);
+    maximum_ = reduce(lanes<4>{whole_warp}, maximum_, op::max);
+    const vec<float, 2> maxima{shuffle(warp{}, maximum_, lane_id() % 4 * 8),
+                               shuffle(warp{}, maximum_, lane_id() % 4 * 8 + 4)};
+    if (!is_first) {
+      const float even = approximate_exp2(maxima_[0] - maxima[0]),
+                  odd = approximate_exp2(maxima_[1] - maxima[1]);
+      WARPWISE_UNROLL
+      for (vec<float, 4>& each : sums_) each *= vec<float, 4>{even, odd, even, odd};
+    }
+    maxima_ = maxima;
+    return convert<T>(map([&](float score) { return approximate_exp2(score - maximum_); }, scores));
   }
 
-  /// `values` is the lane's row for `load_matrices`.
-  WARPWISE_DEVICE void add_values(const vec<T, 4>& weights, const T* values) {
+  /// Adds the values in that panel of two stages.
+  template <class Stages>
+  WARPWISE_DEVICE void add_values(const vec<T, 8>& weights, Stages stage, int panel) {
     WARPWISE_UNROLL
-    for (int i = 0; i < warp_columns / 8; i += 2) {
-      const auto columns = pairs(load_matrices<4>(warp{}, values + 8 * i, transposed));
-      multiply_add(warp{}, sums_[i], weights, vec<T, 4>{}, columns[0]);
-      multiply_add(warp{}, sums_[i + 1], weights, vec<T, 4>{}, columns[1]);
+    for (int half = 0; half < 2; ++half) {
+      const cache_stage<T>& values = stage(half).template as<cache_stage<T>>();
+      WARPWISE_UNROLL
+      for (int i = 0; i < slabs; ++i) {
+        const T* const first =
+            &values(0, 0, lane_id() % 8 + lane_id() / 16 * 8, 16 * i + lane_id() / 8 % 2 * 8);
+        const auto words = reinterpret<vec<std::uint32_t, 4>>(
+            load_matrices<4>(warp{}, first + panel * stage_tokens * warp_columns, transposed));
+        multiply_add(warp{}, sums_[i], four_of<T>(words[0], words[2]), four_of<T>(words[1], words[3]),
+                     halves_of(weights)[half]);
+      }
+      const vec<T, 4> ones = convert<T>(repeat<4>(1.0F));
+      multiply_add(warp{}, sums_[slabs], ones, ones, halves_of(weights)[half]);
     }
   }
 
-  WARPWISE_DEVICE lane_part result() const {
-    const float total = reduce(lanes<4>{whole_warp}, total_, op::sum),
-                factor = total == 0 ? 0 : approximate_reciprocal(total);
-    lane_part part{{}, maximum_ + __log2f(total)};
+  /// Of the lane's even head or its odd one.
+  WARPWISE_DEVICE lane_part part(int head) const {
+    lane_part result{{}, maxima_[head], sums_[slabs][head]};
     WARPWISE_UNROLL
-    for (int i = 0; i < part.values.size(); ++i) part.values[i] = factor * sums_[i / 2][i % 2];
-    return part;
+    for (int i = 0; i < result.sums.size(); ++i) result.sums[i] = sums_[i / 2][i % 2 * 2 + head];
+    return result;
   }
 
  private:
-  WARPWISE_DEVICE static vec<vec<T, 4>, 2> pairs(const vec<T, 8>& matrices) {
-    return reinterpret<vec<vec<T, 4>, 2>>(matrices);
-  }
+  static constexpr int slabs = warp_columns / 16;
 
-  /// Only the upper rows of each product are heads.
-  vec<float, 4> sums_[warp_columns / 8] = {};
+  /// Those of each slab of 16 columns, and then the total weights.
+  vec<float, 4> sums_[slabs + 1] = {};
+  /// Of the head whose scores the lane has, and of the two whose sums it has.
   float maximum_ = least_score;
-  /// Of the lane's own tokens.
-  float total_ = 0;
+  vec<float, 2> maxima_{};
 };
 
-/// Takes a unit's tiles from the stream, and leaves the part in the workspace.
+/// A warp's share of a stretch.
 template <class T>
-WARPWISE_DEVICE void attend_to_unit(const layers_attention<T>& plan, const layer_place& layer,
-                                    const bundle_rows<T>& rows, const request_share& share,
-                                    const attention_unit& unit, layers_stream& items) {
-  // A warp that has no columns repeats the first warp's.
-  const int wanted = static_cast<int>(threadIdx.x) / warp_size * warp_columns;
-  const bool has_columns = wanted < plan.columns_of_bundle(unit.bundle);
-  const int column = has_columns ? wanted : 0, head_column = column & -plan.head_size();
-  const T* const queries = rows[min(lane_id() % 8, plan.group - 1)] + head_column + lane_id() / 8 * 8;
-  section_sums<T> sums;
-  joined_parts<warp_columns / 4> run;
-  WARPWISE_NO_UNROLL
-  for (int tile = unit.first, section_end = tile + share.section_tokens;;) {
-    const int count = unit.end - tile;
-    // In the place of a token that does not exist, the warp reads the last, with a weight of 0.
-    const auto row_of = [&](const layers_stage& stage, int token, int new_row) {
-      const int own = min(token, count - 1);
-      return tile + own == share.length - 1
-                 ? rows[new_row]
-                 : reinterpret_cast<const T*>(stage.bytes + own * bundle_rows<T>::row_bytes);
-    };
-    vec<float, 4> products;
-    items.take([&](const layers_stage& stage) {
-      const T* const key = row_of(stage, lane_id() % 8 + lane_id() / 16 * 8, plan.group);
-      products = sums.multiply_keys(queries, key + head_column + lane_id() / 8 % 2 * 8, plan.head_size());
-    });
-    const vec<T, 4> weights = sums.weigh(products * plan.scale, count);
-    items.take([&](const layers_stage& stage) {
-      sums.add_values(weights, row_of(stage, lane_id() % 16, plan.group + 1) + column + lane_id() / 16 * 8);
-    });
-    tile += tile_tokens;
-    if (tile < min(section_end, unit.end)) continue;
-    run.add(sums.result());
-    if (tile >= unit.end) break;
-    sums = {};
-    section_end += share.section_tokens;
+class stretch_worker {
+ public:
+  WARPWISE_DEVICE stretch_worker(const layers_attention<T>& plan, const bundle_rows<T>& rows,
+                                 const request_share& share, const attention_stretch& stretch)
+      : plan_(plan), rows_(rows), share_(share), stretch_(stretch) {}
+
+  /// Takes the stretch's tiles from the stream, and leaves its parts in the workspace.
+  WARPWISE_DEVICE void run(const layer_place& layer, layers_stream& items) const {
+    float* to =
+        layer.own(plan_.parts) + std::int64_t{share_.first_part + stretch_.first_part} * plan_.part_floats;
+    WARPWISE_NO_UNROLL
+    for (int tile = stretch_.first; tile < stretch_.end; to += plan_.part_floats) {
+      const int end = min(tile + share_.part_tokens(), stretch_.end);
+      lane_heads joined;
+      WARPWISE_NO_UNROLL
+      do joined.add(attend_to_run(tile, min(tile + (share_.section_tokens << joined_shift), end), items));
+      while (tile < end);
+      publish_part(to, lane_id() % 4 * 2, joined.even);
+      publish_part(to, lane_id() % 4 * 2 + 1, joined.odd);
+    }
   }
 
-  if (!has_columns || lane_id() / 4 >= plan.group) return;
-  const lane_part part = run.result();
-  const int head = ((unit.bundle * bundle_columns + column) >> plan.head_shift) * plan.group + lane_id() / 4;
-  float* const own = layer.own(plan.parts) + std::int64_t{share.first_part + unit.part} * plan.part_floats +
-                     plan.place_of_head(head);
-  float* const to = own + column - head_column + lane_id() % 4 * 2;
-  WARPWISE_UNROLL
-  for (int i = 0; i < warp_columns / 8; ++i)
-    publish_if(true, to + 8 * i, vec<float, 2>{part.values[2 * i], part.values[2 * i + 1]},
-               relaxed<scope::device>);
-  publish_if(column == head_column && lane_id() % 4 == 0, own + plan.head_size(), part.log2_weight,
-             relaxed<scope::device>);
-}
+ private:
+  WARPWISE_DEVICE static int panel() { return static_cast<int>(threadIdx.x) / warp_size; }
+  WARPWISE_DEVICE int head_panels() const { return plan_.head_size() / warp_columns; }
+
+  /// It moves `tile` on to the end.
+  WARPWISE_DEVICE lane_heads attend_to_run(int& tile, int end, layers_stream& items) const {
+    lane_heads joined;
+    WARPWISE_NO_UNROLL
+    do {
+      section_sums<T> sums;
+      const int first = tile, section_end = min(tile + share_.section_tokens, end);
+      WARPWISE_NO_UNROLL
+      do add_tile(sums, tile, tile == first, items);
+      while ((tile += tile_tokens) < section_end);
+      joined.add({sums.part(0), sums.part(1)});
+    } while (tile < end);
+    return joined;
+  }
+
+  WARPWISE_DEVICE void add_tile(section_sums<T>& sums, int tile, bool is_first, layers_stream& items) const {
+    const int count = share_.length - tile, first_panel = panel() & -head_panels();
+    const T* const queries =
+        rows_[min(lane_id() % 8, plan_.group - 1)] + lane_id() / 8 % 2 * 16 + lane_id() / 16 * 8;
+    tile_scores products;
+    items.take(2, [&](auto stage) {
+      if (count <= tile_tokens)
+        insert_new_token(stage((count - 1) / stage_tokens), count - 1, rows_[plan_.group]);
+      products = multiply_keys(queries, stage, first_panel, first_panel + head_panels());
+    });
+    const vec<T, 8> weights = sums.weigh(products * plan_.scale, count, is_first);
+    items.take(2, [&](auto stage) {
+      if (count <= tile_tokens)
+        insert_new_token(stage((count - 1) / stage_tokens), count - 1, rows_[plan_.group + 1]);
+      sums.add_values(weights, stage, panel());
+    });
+  }
+
+  /// All the multiplying threads call, while they hold the stage.
+  WARPWISE_DEVICE static void insert_new_token(const layers_stage& stage, int token, const T* row) {
+    T* const to =
+        const_cast<T*>(&stage.as<cache_stage<T>>()(0, panel(), token % stage_tokens, 2 * lane_id()));
+    store(to, load_vec<2>(row + panel() * warp_columns + 2 * lane_id(), space::shared), space::shared);
+    sync(multiplying_team());
+  }
+
+  WARPWISE_DEVICE void publish_part(float* to, int in_group, const lane_part& part) const {
+    const int column = stretch_.bundle * bundle_columns + panel() * warp_columns,
+              in_head = column & (plan_.head_size() - 1);
+    if (in_group >= plan_.group || column >= plan_.cache_heads << plan_.head_shift) return;
+    float* const head = to + plan_.place_of_head((column >> plan_.head_shift) * plan_.group + in_group);
+    WARPWISE_UNROLL
+    for (int i = 0; i < part.sums.size(); ++i)
+      publish_if(true, head + in_head + lane_id() / 4 + 8 * i, part.sums[i], relaxed<scope::device>);
+    publish_if(in_head == 0 && lane_id() < 4, head + plan_.head_size(),
+               vec<float, 2>{part.maximum, part.total}, relaxed<scope::device>);
+  }
+
+  const layers_attention<T>& plan_;
+  const bundle_rows<T>& rows_;
+  const request_share& share_;
+  const attention_stretch& stretch_;
+};
 
 /// One phase. All the multiplying threads call.
 template <class T>
 WARPWISE_DEVICE void run_attention(const layers_attention<T>& plan, const layer_place& layer,
                                    const bundle_rows<T>& rows, layers_stream& items) {
-  for_each_unit(plan, [&](const request_share& share, const attention_unit& unit) {
-    const int end_row = plan.group + (unit.end == share.length ? 2 : 0);
+  for_each_stretch(plan, [&](const request_share& share, const attention_stretch& stretch) {
+    const int end_row = plan.group + (stretch.end == share.length ? 2 : 0);
     WARPWISE_NO_UNROLL
     for (int row = static_cast<int>(threadIdx.x) / warp_size; row < end_row; row += linear_warps)
-      head_turner<T>(plan, layer, share, unit, row).fill(rows[row]);
+      head_turner<T>(plan, layer, share, stretch, row).fill(rows[row]);
     sync(multiplying_team());
-    attend_to_unit(plan, layer, rows, share, unit, items);
+    stretch_worker<T>(plan, rows, share, stretch).run(layer, items);
     sync(multiplying_team());
   });
 }

@@ -9,7 +9,8 @@ namespace warpwise::kernels::detail {
 /// heads. The keys follow the last of those, and then the values.
 template <class T>
 struct bundle_rows {
-  static constexpr int row_bytes = short_row_bytes + spare_stage_bytes,
+  /// The spare bytes put eight rows in different banks.
+  static constexpr int row_bytes = bundle_columns * sizeof(T) + 16,
                        bytes = (most_group_heads + 2) * row_bytes;
 
   int offset;
@@ -22,16 +23,16 @@ template <class T>
 class head_turner {
  public:
   WARPWISE_DEVICE head_turner(const layers_attention<T>& plan, const layer_place& layer,
-                              const request_share& share, const attention_unit& unit, int row)
+                              const request_share& share, const attention_stretch& stretch, int row)
       : plan_(plan), half_(plan.head_size() / 2), is_value_(row > plan.group) {
     const int in_head = lane_id() * 8 & (half_ - 1), head_column = (lane_id() * 8 - in_head) * 2;
-    const bool exists = head_column < plan.columns_of_bundle(unit.bundle), is_query = row < plan.group,
+    const bool exists = head_column < plan.columns_of_bundle(stretch.bundle), is_query = row < plan.group,
                has_place = share.new_page >= 0;
-    const int in_cache = unit.bundle * bundle_columns + (exists ? head_column : 0);
+    const int in_cache = stretch.bundle * bundle_columns + (exists ? head_column : 0);
     const int column = is_query ? in_cache * plan.group + (row << plan.head_shift)
                                 : in_cache + (row * plan.cache_heads << plan.head_shift);
     is_missing_ = !is_query && !has_place;
-    from_ = layer.own(plan.new_heads.row(unit.request)) + column + in_head;
+    from_ = layer.own(plan.new_heads.row(stretch.request)) + column + in_head;
     in_row_ = head_column + in_head;
     is_appended_ = !is_query && exists && has_place;
     cached_ = (is_value_ ? plan.values : plan.keys)

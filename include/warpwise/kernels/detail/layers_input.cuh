@@ -43,13 +43,14 @@ class span_loader {
                               reinterpret_cast<const input_piece*>(plan_.in.weights + term), input_piece{},
                               space::global);
     }
-    pieces_ = {};
-    look(span);
+    WARPWISE_UNROLL
+    for (int i = 0; i < pieces::size(); ++i)
+      pieces_[i] = look_at(exists(i, plan_.terms - span - own_term()), span, i, {});
   }
 
   /// Waits until that span is published, and moves it to shared memory.
   WARPWISE_DEVICE void finish(int span) {
-    if (!is_published(pieces_)) wait_until_published([&] { return look(span); });
+    if (!is_published(pieces_)) wait_until_published([&] { return look_again(span); });
     sync(warp{});
     WARPWISE_UNROLL
     for (int i = 0; i < pieces::size(); ++i)
@@ -87,11 +88,15 @@ class span_loader {
                                   : 0);
   }
 
-  WARPWISE_DEVICE const pieces& look(int span) {
+  WARPWISE_DEVICE input_piece look_at(bool is_wanted, int span, int i, const input_piece& otherwise) const {
+    return peek_or(is_wanted, from_ + span + offset_of(i, plan_.terms), otherwise, relaxed<scope::device>);
+  }
+
+  /// If the waiting blocks loaded all their pieces again, they would take much of L2's bandwidth from those that they wait for.
+  WARPWISE_DEVICE const pieces& look_again(int span) {
     WARPWISE_UNROLL
     for (int i = 0; i < pieces::size(); ++i)
-      pieces_[i] = peek_or(exists(i, plan_.terms - span - own_term()),
-                           from_ + span + offset_of(i, plan_.terms), pieces_[i], relaxed<scope::device>);
+      pieces_[i] = look_at(!is_published(pieces_[i]), span, i, pieces_[i]);
     return pieces_;
   }
 

@@ -3,7 +3,8 @@
 
 #include <warpwise/kernels/detail/layers_attention.cuh>
 #include <warpwise/kernels/detail/layers_blanking.cuh>
-#include <warpwise/kernels/detail/layers_lookahead.cuh>
+#include <warpwise/kernels/detail/layers_cache.cuh>
+#include <warpwise/kernels/detail/layers_feeder.cuh>
 #include <warpwise/kernels/detail/layers_merge.cuh>
 #include <warpwise/kernels/detail/layers_products.cuh>
 
@@ -11,13 +12,17 @@ namespace warpwise::kernels::detail {
 
 template <class Form>
 WARPWISE_DEVICE void feed_layers(const layers_plan<Form>& plan, const layers_stream& items, int turn) {
-  layers_feeder feeder(items, feeding_progress::of(plan), turn);
+  layers_feeder<Form::looks_ahead> feeder(items, feeding_progress::of(plan), turn);
+  new_token_watch watch;
   WARPWISE_NO_UNROLL
   for (int half = 0; half < 2 * plan.layers; ++half) {
     const layer_place layer = plan.place_of(half / 2);
-    feed_product(plan.widening[half % 2].of(layer), feeder);
-    if (half % 2 == 0) feed_cache(plan.attention, layer.number, feeder);
-    feed_product(plan.narrowing[half % 2].of(layer), feeder);
+    feed_product(plan.widening[half % 2], layer, feeder);
+    if (half % 2 == 0) {
+      feed_cache(plan.attention, layer.number, watch, feeder);
+      feeder.end_cache(layer.number);
+    }
+    feed_product(plan.narrowing[half % 2], layer, feeder);
   }
 }
 
@@ -25,10 +30,9 @@ WARPWISE_DEVICE void feed_layers(const layers_plan<Form>& plan, const layers_str
 template <class Form>
 WARPWISE_DEVICE void compute_layers(const layers_plan<Form>& plan, layers_stream& items) {
   using scratch = linear_scratch<typename Form::plain>;
-  set_barriers& sets = set_barriers::of(plan);
   phase trades, blankings;
   // This is for the first two sets.
-  sets.is_blank.wait(blankings);
+  set_barriers::of(plan).is_blank.wait(blankings);
   WARPWISE_NO_UNROLL
   for (int half = 0; half < 2 * plan.layers; ++half) {
     const layer_place layer = plan.place_of(half / 2);
@@ -38,17 +42,19 @@ WARPWISE_DEVICE void compute_layers(const layers_plan<Form>& plan, layers_stream
     if (!ends_layer) {
       run_attention(plan.attention, layer, {sizeof(scratch)}, items);
       run_merge(plan.attention, layer);
+      store_if(Form::looks_ahead && threadIdx.x == 0, &feeding_progress::of(plan).merged_layers,
+               layer.number + 1, relaxed<scope::block>, space::shared);
     } else if (is_last) {
       narrowing.out = plan.x;
     } else {
       narrowing.out.data =
           reinterpret_cast<typename Form::element*>(plan.place_of(layer.number + 1).own(plan.first_set));
-      if (layer.number != 0) sets.is_blank.wait(blankings);
+      if (layer.number != 0) set_barriers::of(plan).is_blank.wait(blankings);
     }
     run_product(narrowing, items, trades);
     if (ends_layer && layer.number + 2 < plan.layers) {
       sync(multiplying_team());
-      if (threadIdx.x == 0) sets.is_used.arrive();
+      if (threadIdx.x == 0) set_barriers::of(plan).is_used.arrive();
     }
   }
   // The partner's last message needs this block's shared memory.
@@ -61,7 +67,7 @@ __global__ void __launch_bounds__(layers_threads, 1)
   using product_form = typename Form::plain;
   if constexpr (!product_form::is_paired || target::has_cluster) {
     if (threadIdx.x == 0) {
-      feeding_progress::of(plan).state = 0;
+      feeding_progress::of(plan).prepare();
       set_barriers::of(plan).prepare();
       linear_scratch<product_form>::own().prepare(linear_results<product_form, true>::messages);
     }
@@ -72,11 +78,11 @@ __global__ void __launch_bounds__(layers_threads, 1)
     const int own_warp = warp_id();
     if (own_warp < linear_warps) {
       // A pair's syncs empty L1, so a register that was spilled would come back from L2.
-      if constexpr (product_form::is_paired) grow_registers<200>();
+      grow_registers<216>();
       return compute_layers(plan, items);
     }
-    if constexpr (product_form::is_paired) shrink_registers<104>();
-    if (own_warp < linear_warps + layers_feeder::warps)
+    shrink_registers<72>();
+    if (own_warp < linear_warps + layers_feeder<Form::looks_ahead>::warps)
       return feed_layers(plan, items, own_warp - linear_warps);
     if (own_warp == blanking_warp) set_blanker<Form>(plan).run();
   }

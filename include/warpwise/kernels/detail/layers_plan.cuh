@@ -5,7 +5,7 @@
 // barrier between phases would need a fence, and while memory is busy a fence takes longer than a small product.
 //
 // Two more warps wait for no phase. They stream all that the block will read, weights and cache alike, through the rest of shared memory. So the
-// stream fills while the others wait, and memory stays busy from the first layer to the last. Another warp looks ahead of those two, and the last
+// stream fills while the others wait, and memory stays busy from the first layer to the last. Another warp may look ahead of those two, and the last
 // blanks the results that have been used.
 #pragma once
 
@@ -17,23 +17,25 @@ namespace warpwise::kernels::detail {
 
 inline constexpr int feeding_warps = 2, blanking_warp = linear_warps + feeding_warps + 1,
                      layers_threads = (blanking_warp + 1) * warp_size;
-/// A stage has 16 rows of 1 KiB or 8 of 2 KiB. The spare bytes after each put eight rows in different banks.
-inline constexpr int short_row_bytes = 1024, spare_stage_bytes = 16;
 
-struct alignas(16) layers_stage {
-  char bytes[16 * (short_row_bytes + spare_stage_bytes)];
-};
-
+/// A stage has one or two bands of weights, or the keys or the values of 16 tokens.
+using layers_stage = any_stage<full_stage_bytes>;
 using layers_stream = stream<layers_stage>;
 
-/// A bundle is as many adjacent heads of the cache as fill a short row.
-inline constexpr int bundle_columns = short_row_bytes / 2;
+/// A bundle is as many adjacent heads of the cache as give each warp 64 columns.
+inline constexpr int warp_columns = 64, bundle_columns = linear_warps * warp_columns, stage_tokens = 16;
+
+/// Each warp's columns are a panel.
+template <class T>
+using cache_stage = swizzled_tile<T, 1, linear_warps, stage_tokens, warp_columns>;
+
 inline constexpr int most_group_heads = 8;
 
 /// The two products that read the residual stream have a norm, and the two that add to it have none.
 template <class T, class Weights, int Octets, bool IsPaired>
 struct layers_form {
   using element = T;
+  static constexpr bool looks_ahead = IsPaired;
   using with_norm = linear_form<T, Weights, true, Octets, IsPaired>;
   using plain = linear_form<T, Weights, false, Octets, IsPaired>;
 };
@@ -55,14 +57,16 @@ struct layer_place {
 template <class Form>
 struct layer_product {
   product_plan<Form> first;
-  std::int64_t weights_step;
+  int channels;
   std::int64_t scales_step;
   int bias_step;
   int norm_step;
+  /// Of all the layers' weights.
+  bool has_map = false;
+  tensor_map<const typename Form::band> map{};
 
   WARPWISE_DEVICE product_plan<Form> of(const layer_place& layer) const {
     product_plan<Form> plan = first;
-    plan.weights.value.data += layer.number * weights_step;
     plan.scales.values += layer.number * scales_step;
     plan.after.bias += std::int64_t{layer.number} * bias_step;
     plan.in.weights += std::int64_t{layer.number} * norm_step;
@@ -91,8 +95,11 @@ struct layers_attention {
   /// Of one layer.
   int pages;
   divisor page_size;
+  /// These are of the whole call, of whose requests a launch may take only some.
   const_integer_matrix page_table;
   const_integers lengths;
+  int all_requests;
+  int first_request;
   /// The most tokens that both a row of the page table and the angles allow.
   int capacity;
 
@@ -101,20 +108,23 @@ struct layers_attention {
   int group;
   /// The log2 of the head size.
   int head_shift;
-  divisor bundles;
+  int bundles;
 
-  /// For each query head, a part has its result and then the log2 of its total weight. Were the logs of all heads in one line of
+  /// For each query head, a part has its result and then its maximum and its total weight. Were those of all heads in one line of
   /// memory, the hundreds of warps that wait for them would queue there.
   float* parts;
   int part_floats;
-  /// A short row of NaN, which stands in for the tokens of a page that is not in the cache.
+  /// A bundle's row of NaN, which stands in for the tokens of a page that is not in the cache.
   const T* missing_row;
   /// Where the block's `request_table` is in shared memory.
-  int table_offset;
+  int table_offset = 0;
+  /// Of the keys and of the values. They exist only if a stage's tokens are always in one page.
+  bool has_maps = false;
+  tensor_map<const cache_stage<T>> maps[2]{};
 
   WARPWISE_DEVICE int head_size() const { return 1 << head_shift; }
   /// Where a head starts in a part.
-  WARPWISE_DEVICE int place_of_head(int head) const { return head * (head_size() + log_floats); }
+  WARPWISE_DEVICE int place_of_head(int head) const { return head * (head_size() + total_floats); }
   WARPWISE_DEVICE int query_heads() const { return cache_heads * group; }
   WARPWISE_DEVICE int columns_of_bundle(int bundle) const {
     return min((cache_heads << head_shift) - bundle * bundle_columns, bundle_columns);

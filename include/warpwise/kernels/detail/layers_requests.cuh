@@ -1,8 +1,8 @@
 // How `decode_layers` deals out attention. It is the same in every layer, so each block works it out once.
 //
-// A request's tokens are cut into at most 64 sections, by its own length alone, and eight adjacent sections make a run. A part is
-// a run, or a single section if runs would leave most blocks idle. A unit of work is one part of one bundle of heads, and each
-// block takes adjacent units. Either way each run's sections are joined in turn, and then the runs in a fixed tree. That is why a request's result
+// A request's tokens are cut into at most 64 sections, by its own length alone. Four adjacent sections make a run, and four runs a quarter. A part is one of
+// those three: the largest that still lets the blocks share the work evenly. A unit of work is one part of one bundle of heads, and each
+// block takes adjacent units. Whatever the parts, sections and then runs are joined in turn, and the quarters in a fixed tree. That is why a request's result
 // does not depend on the batch.
 #pragma once
 
@@ -11,8 +11,9 @@
 
 namespace warpwise::kernels::detail {
 
-/// A lane merges so many columns.
-inline constexpr int merged_columns = 4;
+/// A lane merges so many columns of so many parts.
+inline constexpr int merged_columns = 4, lane_parts = 8;
+inline constexpr int quarter_shift = 2 * joined_shift;
 
 struct alignas(16) request_share {
   /// With the new token, and at most the capacity.
@@ -21,23 +22,28 @@ struct alignas(16) request_share {
   /// Counted over all requests, the first of its parts, and how many it has.
   int first_part;
   int parts;
-  /// Whether a part is a run.
-  int run_shift;
-  /// This block's units.
+  /// A part has so many sections, as a power of 2.
+  int part_shift;
+  /// This block's units, which are numbered bundle by bundle.
   int first_unit;
   int end_unit;
+  int first_bundle;
   /// Where the new token goes. The page is -1 if there is no such place.
   int new_page;
   int new_token;
   /// Counted over all requests, the tasks of the merge that are this request's. A task is a warp's.
   int first_task;
   int end_task;
+  /// So many lanes, as a power of 2, share each column of a task.
+  int lane_shift;
 
-  WARPWISE_DEVICE int part_tokens() const { return section_tokens << run_shift; }
+  WARPWISE_DEVICE int part_tokens() const { return section_tokens << part_shift; }
 };
 
 struct request_table {
   request_share requests[max_linear_rows];
+  /// The slots to which the call's requests append, even those of its other launches.
+  vec<unsigned, 4> new_slots[max_linear_rows / 4];
 
   template <class T>
   WARPWISE_DEVICE static request_table& of(const layers_attention<T>& plan) {
@@ -49,11 +55,13 @@ struct request_table {
   }
 };
 
+inline constexpr unsigned no_slot = UINT_MAX;
+
 /// The page of a request's token, or -1 if that is not in the cache.
 template <class T>
 WARPWISE_DEVICE int page_of(const layers_attention<T>& plan, bool is_wanted, int request, int token) {
-  const int page = plan.page_table.first.load_or(
-      is_wanted, request * plan.page_table.stride + plan.page_size.divide(max(token, 0)), -1);
+  const std::int64_t row = (plan.first_request + request) * plan.page_table.stride;
+  const int page = plan.page_table.first.load_or(is_wanted, row + plan.page_size.divide(max(token, 0)), -1);
   return page >= 0 && page < plan.pages ? page : -1;
 }
 
@@ -62,16 +70,37 @@ WARPWISE_DEVICE int place_in_page(const layers_attention<T>& plan, int token) {
   return token - static_cast<int>(plan.page_size.divide(max(token, 0)) * plan.page_size.value());
 }
 
+/// No device has room for 2^32 tokens.
+template <class T>
+WARPWISE_DEVICE unsigned slot_of(const layers_attention<T>& plan, int page, int token) {
+  return page >= 0 ? page * plan.page_size.value() + place_in_page(plan, token) : no_slot;
+}
+
+/// Fills in the table's `new_slots`, and gives the length and the new token's place of the lane's request.
+template <class T>
+WARPWISE_DEVICE request_share place_new_tokens(const layers_attention<T>& plan) {
+  const int asked = max(plan.lengths.load_or(lane_id() < plan.all_requests, lane_id(), 0), 0),
+            page = page_of(plan, asked >= 1 && asked <= plan.capacity, lane_id() - plan.first_request,
+                           asked - 1);
+  const unsigned slot = slot_of(plan, page, asked - 1);
+  request_table::of(plan).new_slots[lane_id() / 4][lane_id() % 4] = slot;
+  const bool is_contested = match(warp{}, slot) != lane_mask{1} << lane_id();
+  const auto [own_length, own_page] = shuffle(warp{}, vec<int, 2>{asked, is_contested ? -1 : page},
+                                              (plan.first_request + lane_id()) % warp_size)
+                                          .values;
+  request_share own{};
+  own.length = lane_id() < plan.out.rows ? min(own_length, plan.capacity) : 0;
+  own.new_page = own_page;
+  own.new_token = place_in_page(plan, own_length - 1);
+  return own;
+}
+
 /// One warp calls, with a lane for each request.
 template <class T>
 WARPWISE_DEVICE void fill_request_table(const layers_attention<T>& plan) {
-  const int request = lane_id(), bundles = static_cast<int>(plan.bundles.value());
+  const int request = lane_id(), bundles = plan.bundles;
   const bool exists = request < plan.out.rows;
-  const int asked = max(plan.lengths.load_or(exists, request, 0), 0);
-  request_share own{};
-  own.length = min(asked, plan.capacity);
-  own.new_page = page_of(plan, asked >= 1 && asked <= plan.capacity, request, asked - 1);
-  own.new_token = place_in_page(plan, asked - 1);
+  request_share own = place_new_tokens(plan);
 
   const int tiles = (own.length + tile_tokens - 1) / tile_tokens,
             section_tiles = max((tiles + most_sections - 1) / most_sections, 1),
@@ -79,13 +108,22 @@ WARPWISE_DEVICE void fill_request_table(const layers_attention<T>& plan) {
   own.section_tokens = section_tiles * tile_tokens;
   // Floats do not overflow. Their rounding does no harm, since all blocks round alike.
   const float blocks = gridDim.x, all_tiles = reduce(warp{}, 1.0F * tiles, op::sum) * bundles;
-  own.run_shift = 1.0F * fair_runs * run_sections * section_tiles <= all_tiles ? run_shift : 0;
-  own.parts = (sections + (1 << own.run_shift) - 1) >> own.run_shift;
+  const auto count_parts = [&](int shift) { return (sections + (1 << shift) - 1) >> shift; };
+  const auto is_even = [&](int shift) {
+    const float size = min(section_tiles << shift, tiles), largest = reduce(warp{}, size, op::max),
+                all = reduce(warp{}, size * count_parts(shift), op::sum) * bundles;
+    return ceilf(__fdividef(all, blocks * largest) - 0.001F) * largest * blocks <= 1.1F * all_tiles;
+  };
+  const bool has_quarters = is_even(quarter_shift),
+             has_runs =
+                 is_even(joined_shift) || 1.0F * fair_runs * joined_sections * section_tiles <= all_tiles;
+  own.part_shift = has_quarters ? quarter_shift : has_runs ? joined_shift : 0;
+  own.parts = count_parts(own.part_shift);
   own.first_part = exclusive_scan(warp{}, own.parts, op::sum);
 
-  // To prepare a unit's queries and to store its results takes about as long as one tile.
+  // To prepare a unit's queries and to store its results takes about as long as half a tile.
   const int units = own.parts * bundles;
-  const float unit_cost = min(section_tiles << own.run_shift, tiles) + 1;
+  const float unit_cost = min(section_tiles << own.part_shift, tiles) + 0.5F;
   const auto [before, total] = exclusive_scan(warp{}, unit_cost * units, op::sum, with_total);
   const auto first_unit_of = [&, before = before, total = total](unsigned block) {
     const float place = ceilf(__fdividef(__fdividef(total * block, blocks) - before, unit_cost));
@@ -93,26 +131,30 @@ WARPWISE_DEVICE void fill_request_table(const layers_attention<T>& plan) {
   };
   own.first_unit = first_unit_of(blockIdx.x);
   own.end_unit = first_unit_of(blockIdx.x + 1);
+  own.first_bundle = own.first_unit / max(own.parts, 1);
 
-  const int task_columns = merged_columns * (own.run_shift != 0 ? warp_size : warp_size / run_sections),
+  const int lanes = (own.parts + lane_parts - 1) / lane_parts;
+  own.lane_shift = lanes > 4 ? 3 : lanes > 2 ? 2 : lanes > 1 ? 1 : 0;
+  const int task_columns = merged_columns * warp_size >> own.lane_shift,
             tasks = exists ? (static_cast<int>(plan.out.columns) + task_columns - 1) / task_columns : 0;
   own.end_task = inclusive_scan(warp{}, tasks, op::sum);
   own.first_task = own.end_task - tasks;
   request_table::of(plan).requests[request] = own;
 }
 
-struct attention_unit {
+/// A block's adjacent units of one bundle. They have the same queries.
+struct attention_stretch {
   int request;
-  int part;
   int bundle;
+  int first_part;
   /// Its tokens.
   int first;
   int end;
 };
 
-/// Calls `visit(share, unit)` for each of the block's units. A whole warp calls.
+/// Calls `visit(share, stretch)` for each of the block's stretches. A whole warp calls.
 template <class T, class Visit>
-WARPWISE_DEVICE void for_each_unit(const layers_attention<T>& plan, Visit visit) {
+WARPWISE_DEVICE void for_each_stretch(const layers_attention<T>& plan, Visit visit) {
   const request_share(&requests)[max_linear_rows] = request_table::of(plan).requests;
   WARPWISE_NO_UNROLL
   for (lane_mask left = ballot(warp{}, requests[lane_id()].first_unit < requests[lane_id()].end_unit);
@@ -120,38 +162,13 @@ WARPWISE_DEVICE void for_each_unit(const layers_attention<T>& plan, Visit visit)
     const int request = first_lane(left);
     const request_share share = requests[request];
     WARPWISE_NO_UNROLL
-    for (int unit = share.first_unit; unit < share.end_unit; ++unit) {
-      const int part = static_cast<int>(plan.bundles.divide(unit)), first = part * share.part_tokens();
-      visit(share, attention_unit{request, part, unit - part * static_cast<int>(plan.bundles.value()), first,
-                                  min(first + share.part_tokens(), share.length)});
+    for (int bundle = share.first_bundle; bundle * share.parts < share.end_unit; ++bundle) {
+      const int first = max(share.first_unit - bundle * share.parts, 0),
+                end = min(share.end_unit - bundle * share.parts, share.parts);
+      visit(share, attention_stretch{request, bundle, first, first * share.part_tokens(),
+                                     min(end * share.part_tokens(), share.length)});
     }
   }
-}
-
-/// Streams the keys and the values of all but the new tokens, a tile of each in turn.
-template <class T, class Feeder>
-WARPWISE_DEVICE void feed_cache(const layers_attention<T>& plan, int layer, Feeder& feeder) {
-  if (plan.key_norm != nullptr) {
-    prefetch_in_all_blocks(plan.query_norm + (layer << plan.head_shift), plan.head_size());
-    prefetch_in_all_blocks(plan.key_norm + (layer << plan.head_shift), plan.head_size());
-  }
-  for_each_unit(plan, [&](const request_share& share, const attention_unit& unit) {
-    const int end = min(unit.end, share.length - 1), column = unit.bundle * bundle_columns;
-    const auto is_stored = [&](int token) { return lane_id() < tile_tokens && token < end; };
-    int token = unit.first + lane_id(), page = page_of(plan, is_stored(token), unit.request, token);
-    WARPWISE_NO_UNROLL
-    for (int tile = unit.first; tile < unit.end; tile += tile_tokens, token += tile_tokens) {
-      const int next_page = page_of(plan, is_stored(token + tile_tokens), unit.request, token + tile_tokens);
-      const auto load = [&](const cache_heads<T>& side) {
-        const T* const from = side.head(layer * plan.pages + page, place_in_page(plan, token), 0) + column;
-        feeder.gather(lane_id() * (short_row_bytes + spare_stage_bytes), page >= 0 ? from : plan.missing_row,
-                      is_stored(token) ? 2 * plan.columns_of_bundle(unit.bundle) : 0);
-      };
-      load(plan.keys);
-      load(plan.values);
-      page = next_page;
-    }
-  });
 }
 
 }  // namespace warpwise::kernels::detail

@@ -48,7 +48,7 @@ WARPWISE_DEVICE void multiply_share(const linear_plan<Form>& plan, column_range 
   phase spans;
   for (bool is_first = true; left.first < left.end; is_first = false, left.first += plan.group_columns()) {
     if (Form::octets == 1) results.load_addends(left);
-    const int bands = (left.end - left.first + band_rows - 1) / band_rows * plan.bands_of_column();
+    const int bands = plan.bands_of(left.end - left.first);
     group_sums<Form> sums{};
     WARPWISE_NO_UNROLL
     for (int chunk = 0, in_span = 0;;) {
@@ -61,16 +61,7 @@ WARPWISE_DEVICE void multiply_share(const linear_plan<Form>& plan, column_range 
       chunk += chunk_terms;
       in_span = in_span + chunk_terms == plan.span() ? 0 : in_span + chunk_terms;
       if (in_span == 0 && chunk < plan.terms) scratch.free_rows();
-      multiply_group<Form>(sums, scales, bands, [&](tile_sums<Form>& of_tile, int count) {
-        weights.take(count, [&](auto band) {
-          multiply_tile(of_tile, slice, [&](int term) {
-            const int panel =
-                Form::own_slice() * (slice_terms / Form::panel_terms) + term / Form::panel_terms;
-            return &band(lane_id() / 8 % 2)(panel, lane_id() % 8,
-                                            term % Form::panel_terms + lane_id() / 16 * Form::piece);
-          });
-        });
-      });
+      multiply_group(sums, slice, scales, bands, weights);
       if (chunk >= plan.terms) break;
     }
     // Two octets leave no registers for the addends until now.

@@ -26,6 +26,24 @@ inline constexpr int octet_rows = 8, warp_rows = 16;
 /// What follows each of the input's rows in shared memory. It puts eight rows in different banks, and has room for the warps' sums of squares.
 inline constexpr int spare_row_bytes = 48;
 
+/// A stage of a stream, which holds one or more tiles of any type.
+template <int Bytes>
+struct alignas(1024) any_stage {
+  char bytes[Bytes];
+
+  template <class Tile>
+  WARPWISE_DEVICE Tile& as(int number = 0) {
+    return reinterpret_cast<Tile*>(bytes)[number];
+  }
+  template <class Tile>
+  WARPWISE_DEVICE const Tile& as(int number = 0) const {
+    return reinterpret_cast<const Tile*>(bytes)[number];
+  }
+};
+
+/// With much smaller stages, the warp that starts their loads could hardly keep up with memory.
+inline constexpr int full_stage_bytes = 16 << 10;
+
 /// Weights has the type T or an fp8 type.
 template <class T, class Weights, bool HasNorm, int Octets, bool IsPaired>
 struct linear_form {
@@ -40,9 +58,12 @@ struct linear_form {
                        own_terms = own_slices * slice_terms;
   /// The weights in 16 bytes.
   static constexpr int piece = 16 / sizeof(Weights);
-  /// A stage holds a band's part of a chunk, as panels that are 128 bytes wide.
+  /// A band's part of a chunk is cut into panels that are 128 bytes wide.
   static constexpr int panel_terms = 128 / sizeof(Weights);
-  using stage = swizzled_tile<Weights, own_terms / panel_terms, band_rows, panel_terms>;
+  using band = swizzled_tile<Weights, own_terms / panel_terms, band_rows, panel_terms>;
+  /// A stage holds one large band, or a whole tile of smaller ones.
+  static constexpr int stage_bands = sizeof(band) == full_stage_bytes ? 1 : 2;
+  using stage = any_stage<stage_bands * sizeof(band)>;
   /// A pair's rows of the input, as words of four terms. The spare bytes get the next terms, which nothing reads.
   using input_tile = tile<std::uint64_t, max_linear_rows, (chunk_terms + spare_row_bytes) / 8>;
 
@@ -93,6 +114,9 @@ struct product_plan : linear_problem<typename Form::element, typename Form::weig
   WARPWISE_HOST_DEVICE int held_rows() const { return Form::is_paired ? max_linear_rows : rows; }
   /// With a gate, 8 of the output's columns take two bands.
   WARPWISE_HOST_DEVICE int bands_of_column() const { return lower_columns == 0 ? 2 : 1; }
+  WARPWISE_DEVICE int bands_of(int some_columns) const {
+    return (some_columns + band_rows - 1) / band_rows * bands_of_column();
+  }
   WARPWISE_DEVICE int group_columns() const { return group_tiles * tile_columns; }
 
   /// Fills in the sizes, and deals the columns out to so many blocks.
@@ -116,7 +140,7 @@ struct linear_plan : product_plan<Form> {
   bool are_weights_aligned = false;
   bool has_map = false;
   bool has_input_map = false;
-  tensor_map<const typename Form::stage> map{};
+  tensor_map<const typename Form::band> map{};
   std::conditional_t<Form::is_paired, tensor_map<const typename Form::input_tile>, bool> input_map{};
 };
 

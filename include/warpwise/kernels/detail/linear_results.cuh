@@ -36,8 +36,8 @@ class linear_results {
     for (int i = 0; i < turns; ++i) {
       const int column = column_in(left, i);
       const auto load_both = [&](const T* upper, bool has_lower, int lower_offset) {
-        return vec<std::uint32_t, 2>{bits_or_zero(column < end_of(left), upper),
-                                     bits_or_zero(has_lower, upper + lower_offset)};
+        return addends{bits_or_zero(column < end_of(left), upper),
+                       bits_or_zero(has_lower, upper + lower_offset)};
       };
       residuals_[i] = biases_[i] = {};
       if (after.residual.data != nullptr)
@@ -50,7 +50,7 @@ class linear_results {
   }
 
   /// All the multiplying threads call, after a group's last product. If another group follows, it calls `free_rows` once the caller has
-  /// finished with the input's rows in shared memory.
+  /// finished with the input's rows in shared memory. `is_first` says that the block has finished no group of any product yet.
   template <class FreeRows>
   WARPWISE_DEVICE void finish(const column_range& left, bool is_first, const group_sums<Form>& sums,
                               const vec<float, Form::octets>& squares, FreeRows free_rows) {
@@ -61,7 +61,7 @@ class linear_results {
     const thread_sums<Form> own = add_up(0, columns);
     thread_sums<Form> other = add_up(1, columns);
     if (!is_last) free_rows();
-    if constexpr (Form::is_paired) other = trade(other, is_first && !IsPublished);
+    if constexpr (Form::is_paired) other = trade(other, is_first);
     const float factor = Form::divides_last
                              ? rsqrtf(__fdividef(own.squares + other.squares, plan_.terms) + plan_.in.epsilon)
                              : 1;
@@ -96,12 +96,17 @@ class linear_results {
     return reinterpret_cast<float*>(scratch::row(plan_, of_input + 1)) - spare_row_bytes / 4;
   }
 
-  /// Each addend has a register of its own. To pack two, the warp would wait for their loads.
-  WARPWISE_DEVICE static std::uint32_t bits_or_zero(bool exists, const T* from) {
+  /// Nothing may be done with these until the epilogue. Even to pack or widen them, the warp would wait for their loads.
+  struct addends {
+    std::uint16_t upper;
+    std::uint16_t lower;
+  };
+
+  WARPWISE_DEVICE static std::uint16_t bits_or_zero(bool exists, const T* from) {
     return load_or(exists, reinterpret_cast<const std::uint16_t*>(from), std::uint16_t{0}, space::global);
   }
-  WARPWISE_DEVICE static vec<float, 2> widened(const vec<std::uint32_t, 2>& bits) {
-    return convert<float>(reinterpret<vec<T, 2>>(__byte_perm(bits[0], bits[1], 0x5410)));
+  WARPWISE_DEVICE static vec<float, 2> widened(const addends& bits) {
+    return {convert<float>(reinterpret<T>(bits.upper)), convert<float>(reinterpret<T>(bits.lower))};
   }
 
   WARPWISE_DEVICE void leave(const group_sums<Form>& sums, const vec<float, Form::octets>& squares,
@@ -195,8 +200,8 @@ class linear_results {
 
   const product_plan<Form>& plan_;
   phase& trades_;
-  vec<std::uint32_t, 2> biases_[turns] = {};
-  vec<std::uint32_t, 2> residuals_[turns] = {};
+  addends biases_[turns] = {};
+  addends residuals_[turns] = {};
 };
 
 }  // namespace warpwise::kernels::detail
