@@ -128,6 +128,7 @@ class Amd(unittest.TestCase):
                 f"-I{HERE}/double",
                 f"-I{INCLUDE}",
                 "-march=native",
+                "-O1",
             ]
             output_of(*CLANG, *flags, HERE / "wave_test.cpp", "-lgtest", "-lgtest_main", "-o", program)
             self.assertIn("[  PASSED  ] 4 tests", output_of(program))

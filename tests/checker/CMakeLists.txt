@@ -49,7 +49,7 @@ file(GLOB scenario_files CONFIGURE_DEPENDS findings/*.cu)
 warpwise_add_program(scenarios SOURCES findings/main.cpp ${scenario_files} ARCHITECTURES 90a-virtual)
 # For the host's lines.
 file(GLOB host_scenario_files CONFIGURE_DEPENDS findings/host_*.cu)
-set_property(SOURCE ${host_scenario_files} PROPERTY COMPILE_OPTIONS -g)
+set_property(SOURCE ${host_scenario_files} PROPERTY COMPILE_OPTIONS -Xcompiler=-g1)
 foreach(file IN LISTS scenario_files)
   cmake_path(GET file STEM name)
   add_script_test(checker/findings/${name} findings/findings_test.py

@@ -28,9 +28,12 @@ void instantiate_all(const argument* arguments) {
               scatter_rows<std::int64_t>);
   instantiate(arguments, linear<bf16, bf16>, paged_attention<bf16, fp8>,
               rotate_and_append<bf16, fp8, float, bf16>, merge_attention<bf16>);
+// The linter searches the ready kernels only here.
+#if defined(THOROUGH) || defined(__clang_analyzer__)
+  instantiate(arguments, decode_layers<bf16, bf16>);
+#endif
 #ifdef THOROUGH
-  instantiate(arguments, linear<bf16, fp8>, linear<__half, __half>, paged_attention<bf16, bf16>,
-              decode_layers<bf16, bf16>);
+  instantiate(arguments, linear<bf16, fp8>, linear<__half, __half>, paged_attention<bf16, bf16>);
   instantiate_in<float>(arguments);
   instantiate_in<__half>(arguments);
   instantiate_in<bf16>(arguments);

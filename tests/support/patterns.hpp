@@ -35,15 +35,6 @@ inline std::vector<double> row_of(pattern kind, int length, unsigned seed) {
 }
 
 /// The columns, best first, as the ready kernels rank them: NaN counts as -inf, and the lowest column wins a tie.
-inline std::vector<int> ranking(const double* row, int length) {
-  const auto number = [&](int i) {
-    return std::isnan(row[i]) ? -std::numeric_limits<double>::infinity() : row[i];
-  };
-  std::vector<int> order(length);
-  std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end(),
-            [&](int a, int b) { return std::pair(-number(a), a) < std::pair(-number(b), b); });
-  return order;
-}
+std::vector<int> ranking(const double* row, int length);
 
 }  // namespace test

@@ -80,7 +80,7 @@ WARPWISE_DEVICE vec<T, 4> four_of(std::uint32_t first, std::uint32_t second) {
 template <class Form>
 using tile_sums = vec<vec<float, 4>, Form::octets>;
 
-/// The warp that loads the input. The norm's weights are a row after the last.
+/// The warp that loads the input. Each lane has a row of its own, and the norm's weights are a row after the last.
 template <class Form>
 class input_feeder {
   using T = typename Form::element;
@@ -88,13 +88,17 @@ class input_feeder {
 
  public:
   WARPWISE_DEVICE explicit input_feeder(const linear_plan<Form>& plan)
-      : plan_(plan), first_row_(has_map() ? plan.rows : 0), end_row_(plan.rows + (Form::has_norm ? 1 : 0)) {}
+      : plan_(plan),
+        first_row_(has_map() ? plan.rows : 0),
+        end_row_(plan.rows + (Form::has_norm ? 1 : 0)),
+        own_source_(source_of(first_row_ + lane_id())),
+        own_place_(place_of(first_row_ + lane_id())) {}
 
   WARPWISE_DEVICE void feed(const column_range& share) const {
     if constexpr (Form::is_paired) {
       if (has_map()) prefetch_tensor_map(plan_.input_map);
     }
-    dependency_wait();
+    dependency_wait(own_source_, own_place_);
     phase freed;
     for (int group = share.first, span = 0;;) {
       load_span(span + Form::rank_in_pair() * Form::own_terms);
@@ -130,15 +134,8 @@ class input_feeder {
         load_tile(warp{}, reinterpret_cast<typename Form::input_tile&>(*scratch::row(plan_, 0)),
                   plan_.input_map, {0, first / 4}, landed, already_fenced);
     }
-    // One thread starts these sooner than a lane for each row would.
-    if (is_in_bulk && count > 0 && elect(warp{})) {
-      const auto load_row = [&](int row, const T* from) {
-        load_bulk(thread{}, scratch::row(plan_, row), from + first, 2 * count, landed, already_fenced);
-      };
-#pragma unroll 4
-      for (int row = first_row_; row < plan_.rows; ++row) load_row(row, plan_.in.values.row(row));
-      if (Form::has_norm) load_row(plan_.held_rows(), plan_.in.weights);
-    }
+    if (is_in_bulk && count > 0 && first_row_ + lane_id() < end_row_)
+      load_bulk(thread{}, own_place_, own_source_ + first, 2 * count, landed, already_fenced);
     if (is_in_bulk && count > 0 && count % Form::own_terms == 0) return;
 
     // The last chunk is filled up with zeros.
@@ -157,6 +154,8 @@ class input_feeder {
   /// The rows that no tensor map loads.
   int first_row_;
   int end_row_;
+  const T* own_source_;
+  T* own_place_;
 };
 
 /// A lane's terms of a slice in shared memory, in the order in which `load_matrices` gives the weights. For 16 bits those are two
