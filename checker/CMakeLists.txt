@@ -53,7 +53,7 @@ add_compile_definitions(
 
 function(add_checker_part name)
   list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
-  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_features(${name} PUBLIC cxx_std_20)
@@ -66,7 +66,7 @@ target_link_libraries(checker_ptx PUBLIC checker_decompressors)
 add_checker_part(checker_report report)
 target_link_libraries(checker_report PRIVATE nlohmann_json::nlohmann_json)
 
-add_checker_part(checker_machine machine machine/instructions)
+add_checker_part(checker_machine machine)
 target_link_libraries(checker_machine PUBLIC checker_ptx)
 target_precompile_headers(checker_machine PRIVATE <algorithm> <cmath> <deque> <functional> <list> <map> <memory>
   <set> <string> <unordered_map> <vector> <fmt/core.h> machine/grid.hpp)

@@ -1,7 +1,7 @@
 #include "analysis/analyser.hpp"
 
-#include "analysis/block_exit.hpp"
-#include "analysis/pool_rules.hpp"
+#include "analysis/rules/block_exit.hpp"
+#include "analysis/rules/pool_rules.hpp"
 
 namespace checker::analysis {
 namespace {
@@ -46,7 +46,8 @@ void on_exit(cluster_state& c, const warp_threads& threads, lane_mask lanes) {
 
 analyser::analyser(machine::context& where, const report::settings& chosen, findings::sink out)
     : out_(past_, std::move(out)),
-      accesses_(where, past_, out_, host, chosen.volatile_is_plain),
+      places_(where, past_, out_, host),
+      accesses_(where, past_, out_, places_, chosen.volatile_is_plain),
       unwritten_(where.memory) {
   if (!chosen.kernel_pattern.empty()) kernel_pattern_.emplace(chosen.kernel_pattern);
   where.pieces.describe = describe_piece;
@@ -58,7 +59,7 @@ task& analyser::add_task(std::string name, const report::submission& sent, const
   fresh.name = std::move(name);
   static_cast<report::submission&>(fresh) = sent;
   fresh.start = fresh.at_trigger = before;
-  accesses_.on_task_start(fresh);
+  places_.on_task_start(fresh);
   return fresh;
 }
 
@@ -71,6 +72,7 @@ task& analyser::start_launch(machine::launch& l, const clock& before, bool overl
   fresh.overlaps = overlaps;
   fresh.is_checked = !kernel_pattern_ || std::regex_search(fresh.name, *kernel_pattern_);
   l.observer_data = &fresh;
+  masked_.on_launch(l.program);
   return fresh;
 }
 
@@ -96,7 +98,7 @@ clock analyser::run_host_task(const char* name, const report::submission& sent,
   const u32 number = add_host_actor(copy);
   for (const host_range& each : ranges) {
     const u32 site = past_.site_of_host({.writes = each.writes, .lifetime = each.lifetime}, called_from);
-    accesses_.on_host_range(number, site, each, follows_all);
+    places_.check_host_range(number, site, each, follows_all);
   }
   return copy.after = finish(copy);
 }
@@ -104,7 +106,7 @@ clock analyser::run_host_task(const char* name, const report::submission& sent,
 clock analyser::run_host_access(u32 site, const host_range& range, bool is_in_host_function) {
   task& access = add_task(report::host_thread, {}, host);
   timelines_.add_host_access(access, is_in_host_function);
-  accesses_.on_host_range(add_host_actor(access), site, range, false);
+  places_.check_host_range(add_host_actor(access), site, range, false);
   host = finish(access);
   if (range.writes) hosts().on_write(range.address, range.bytes);
   return {key::of_timeline(access.timeline), access.sequence};
@@ -114,7 +116,7 @@ bool analyser::forget_if_settled() {
   if (!is_settled()) return false;
   host = {};
   timelines_.forget();
-  accesses_.forget_global_memory();
+  places_.forget_global_memory();
   past_.forget_tasks();
   return true;
 }
@@ -146,6 +148,7 @@ void analyser::cluster_started(const machine::cluster& c) {
     state.blocks.push_back(std::make_unique<block_state>(b, past_.actor_of(state.first_actor + b.rank)));
     b.observer_data = state.blocks.back().get();
     shared_intervals::on_block_start(*state.blocks.back());
+    masked_.on_block_start(*state.blocks.back());
   }
 }
 
@@ -153,9 +156,9 @@ void analyser::cluster_finished(const machine::cluster& c) {
   cluster_state& state = state_of(c);
   for (const auto& b : state.blocks) {
     mbarriers_.on_last_look(*b);
-    check_block_exit(*b, past_, accesses_.races(), out_);
+    check_block_exit(*b, past_, places_.races(), out_);
   }
-  if (std::ranges::all_of(state.blocks, [](const auto& b) { return b->sightings.empty(); })) {
+  if (std::ranges::all_of(state.blocks, [](const auto& b) { return b->flag_reads.empty(); })) {
     state.blocks = decltype(state.blocks)();
   }
   state.prerequisites.reset();
@@ -171,9 +174,8 @@ void analyser::cluster_retired(const machine::cluster& c) {
 void analyser::accessed(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
                         const machine::per_lane<u64>& addresses,
                         const machine::per_lane<std::byte*>* contents) {
-  if (!what.is_told_again) accesses_.on_access(w, lanes, what, addresses, contents);
-  if (what.earlier_load == nullptr && !what.by_warp)
-    undefined_.on_access(w, lanes, what, addresses, contents);
+  accesses_.on_access(w, lanes, what, addresses, contents);
+  if (!what.by_warp) undefined_.on_access(w, lanes, what, addresses, contents);
 }
 
 void analyser::strayed(const machine::warp& w, int lane, u64 address, u64 bytes, bool writes) {
@@ -218,8 +220,10 @@ void analyser::synchronised(const machine::warp& w, lane_mask lanes, const machi
       return lock_rules::on_fence(w, event.ordering);
     case sync_kind::init_fence: return threads.fence_inits(lanes);
     case sync_kind::proxy_fence:
-      if (static_cast<ptx::state_space>(id) != ptx::state_space::global) threads.fence_proxy(lanes, 0);
-      if (static_cast<ptx::state_space>(id) <= ptx::state_space::global) threads.fence_proxy(lanes, 1);
+      if (static_cast<ptx::state_space>(id) != ptx::state_space::global)
+        threads.fence_proxy(lanes, memory_space::shared);
+      if (static_cast<ptx::state_space>(id) <= ptx::state_space::global)
+        threads.fence_proxy(lanes, memory_space::global);
       return;
     case sync_kind::collective: return barriers_.on_collective(w, lanes, id);
     case sync_kind::warp_barrier:

@@ -3,14 +3,14 @@
 
 #include <regex>
 
-#include "analysis/backlog.hpp"
-#include "analysis/barrier_rules.hpp"
-#include "analysis/host_range.hpp"
-#include "analysis/mbarrier_rules.hpp"
-#include "analysis/tensor_map_rules.hpp"
-#include "analysis/timelines.hpp"
-#include "analysis/undefined_values.hpp"
-#include "analysis/warpgroup_rules.hpp"
+#include "analysis/access/backlog.hpp"
+#include "analysis/order/host_range.hpp"
+#include "analysis/order/timelines.hpp"
+#include "analysis/rules/barrier_rules.hpp"
+#include "analysis/rules/mbarrier_rules.hpp"
+#include "analysis/rules/tensor_map_rules.hpp"
+#include "analysis/rules/warpgroup_rules.hpp"
+#include "analysis/undefined/undefined_values.hpp"
 #include "report/settings.hpp"
 
 namespace checker::analysis {
@@ -32,7 +32,7 @@ class analyser : public machine::observer {
   /// nothing else but earlier accesses of its kind.
   clock run_host_access(u32 site, const host_range& range, bool is_in_host_function = false);
 
-  host_rules& hosts() { return accesses_.hosts(); }
+  host_rules& hosts() { return places_.hosts(); }
   unwritten_memory& unwritten() { return unwritten_; }
 
   /// The host knows of every task that has started.
@@ -52,11 +52,11 @@ class analyser : public machine::observer {
   void cluster_finished(const machine::cluster& c) override;
   void cluster_retired(const machine::cluster& c) override;
 
-  void batch_starting(std::size_t stints) override { backlog_.batch_starting(stints); }
-  void stint_starting(const machine::cluster& c, std::size_t place) override {
-    backlog_.stint_starting(state_of(c), place);
+  void batch_starting(std::size_t slices) override { backlog_.batch_starting(slices); }
+  void slice_starting(const machine::cluster& c, std::size_t place) override {
+    backlog_.slice_starting(state_of(c), place);
   }
-  void stint_ended(const machine::cluster& c) override { backlog::stint_ended(state_of(c)); }
+  void slice_ended(const machine::cluster& c) override { backlog::slice_ended(state_of(c)); }
   machine::part_set parts_behind() const override { return backlog_.parts_behind(); }
   void catch_up(std::size_t part) override { backlog_.catch_up(part); }
   void batch_ended() override { backlog_.batch_ended(); }
@@ -81,7 +81,7 @@ class analyser : public machine::observer {
   }
   void barrier_completed(const machine::block& b, u32 id) override {
     if (barriers_.on_complete(b, id))
-      accesses_.intervals().on_barrier_of_block(state_of(b), state_of(b).barriers[id].result);
+      places_.intervals().on_barrier_of_block(state_of(b), state_of(b).barriers.named[id].result);
   }
   void cluster_barrier_completed(const machine::cluster& c) override {
     barrier_rules::on_cluster_complete(c);
@@ -104,14 +104,16 @@ class analyser : public machine::observer {
   std::optional<std::regex> kernel_pattern_;
   history past_;
   findings out_;
-  access_rules accesses_;
+  locations places_;
+  masked_loads masked_;
+  access_path accesses_;
   barrier_rules barriers_{past_, out_};
   mbarrier_rules mbarriers_{past_, out_, accesses_};
   warpgroup_rules warpgroups_{past_, out_, accesses_};
   tensor_map_rules maps_{past_, out_, accesses_};
   unwritten_memory unwritten_;
   undefined_values undefined_{past_, out_, unwritten_};
-  backlog backlog_{past_, out_, accesses_};
+  backlog backlog_{past_, out_, places_};
 
   /// By first actor.
   std::map<u32, cluster_state> clusters_;

@@ -1,160 +1,18 @@
 // All that the analysis keeps for a resident block and its cluster.
 #pragma once
 
-#include "analysis/interval_log.hpp"
-#include "analysis/shadow.hpp"
+#include "analysis/access/exemption_state.hpp"
+#include "analysis/access/flag_read.hpp"
+#include "analysis/rules/barrier_state.hpp"
+#include "analysis/rules/lock_state.hpp"
+#include "analysis/rules/mbarrier_state.hpp"
+#include "analysis/rules/tensor_map_state.hpp"
+#include "analysis/rules/warpgroup_state.hpp"
+#include "analysis/shadow/interval_log.hpp"
+#include "analysis/shadow/shadow.hpp"
+#include "analysis/undefined/undefined_state.hpp"
 
 namespace checker::analysis {
-
-/// A strong read that saw another thread's write. The last few explain races that a flag failed to prevent.
-struct sighting {
-  record read;
-  machine::ordering read_ordering;
-  record write;
-  std::optional<memory_scope> released_to;
-};
-
-struct named_barrier {
-  /// What the warps that have arrived know, and which lanes they are.
-  view known;
-  std::vector<record> arrivals;
-  u64 threads = 0;
-  bool reduces = false;
-  bool aligned = false;
-
-  /// What the last round told those who left it.
-  view result;
-  /// If some warp sat the last round out, its number and one who was there.
-  u32 partial_round = 0;
-  record last_arrival;
-  u32 rounds = 0;
-};
-
-struct mbarrier_state {
-  bool is_live = false;
-  /// A rule has been broken, so its counts mean nothing.
-  bool is_broken = false;
-  record init;
-  record invalidation;
-  /// The first use, while there has been no init.
-  record early_use;
-
-  /// The open phase, counted from 0.
-  u32 phase = 0;
-  machine::s64 bytes_announced = 0;
-  machine::s64 bytes_sent = 0;
-  record announcement;
-  record last_copy;
-  record last_arrival;
-  /// Those that waited for the last phase, and have arrived since.
-  u32 warps_arrived = 0;
-  /// The actors for copies that each block ties to it.
-  std::map<u32, u32> copy_actors;
-  clock finished_copies;
-
-  /// What has been released to its own block, and to the cluster: so far, and when the last phase completed.
-  std::array<view, 2> arriving;
-  std::array<view, 2> completed;
-  /// Everything that those who arrived knew, whatever their scope.
-  clock arrivals_knew;
-  /// The first wait of each warp that the last phase satisfied.
-  std::vector<record> waits;
-  /// For each warp, how many phases had completed at its last successful wait.
-  std::array<u32, 32> phases_seen{};
-  /// A wait that is failing, by a warp that has missed two phases.
-  record overtaken;
-};
-
-/// Kept with the cluster's first block.
-struct cluster_barrier {
-  view arriving;
-  view completed;
-};
-
-/// Values that nothing defined, as they pass through one block.
-struct undefined_state {
-  /// Where such a value came from.
-  struct origin {
-    record what;
-    /// 0 for a shuffle.
-    u64 address = 0;
-    /// Something has been computed from it, where before it had only been moved about.
-    bool is_computed = false;
-
-    bool is_global() const { return address >= machine::window::global; }
-  };
-  struct stored_byte {
-    origin from;
-    /// Calls write local memory unseen, and then it differs.
-    std::byte value;
-  };
-  struct taint {
-    lane_mask lanes = 0;
-    origin from;
-  };
-
-  /// For each warp, by row, or by predicate with the top bit set.
-  std::vector<std::unordered_map<u32, taint>> registers;
-  /// For each byte of shared memory.
-  std::vector<u8> is_defined;
-  /// For bytes to which such a value was stored.
-  std::unordered_map<u32, origin> stored;
-  /// The same in local memory, by thread and offset.
-  std::unordered_map<u64, stored_byte> local;
-};
-
-/// One warp's wgmma operations, which are named by the time of their start.
-struct product_state {
-  struct register_use {
-    /// What a move passes on.
-    struct state {
-      /// The last that used it, unless it has been written since.
-      record product = {};
-      bool accumulates = false;
-      int columns = 0;
-      const machine::instruction* writer = nullptr;
-      /// How many had run by then.
-      u32 fences = 0;
-    };
-
-    state value;
-    const machine::instruction* reader = nullptr;
-    u32 fences_at_read = 0;
-  };
-
-  u32 fences = 0;
-  u32 started = 0;
-  u32 finished = 0;
-  /// The last of each group that is pending.
-  std::deque<u32> groups;
-  /// By row.
-  std::vector<register_use> registers;
-};
-
-struct map_acquire {
-  record who;
-  /// The writes that it took in.
-  clock released;
-};
-
-struct lock_state {
-  struct holding {
-    critical_section section;
-    u64 free_value;
-    /// The last that conflicts with another holder's, and the scope that reaches all of those.
-    record last_shared_access = {};
-    memory_scope needed = memory_scope::block;
-  };
-
-  std::vector<holding> held;
-  u32 last_barrier = 0;
-  /// It has read a lock that some thread had given back. What follows is kept only from then on.
-  bool is_handed_over = false;
-  /// What its threads would know in whatever order the locks were taken.
-  clock certain;
-  /// By address, a read and a write of others that the block's own accesses may have pushed out of the shadow.
-  std::unordered_map<u64, std::array<record, 2>> displaced;
-};
 
 struct block_state : block_threads {
   block_state(const machine::block& b, actor& of) : block_threads(b, of), source(b) {}
@@ -167,23 +25,15 @@ struct block_state : block_threads {
   /// A copy or another block has touched its shared memory, so its end needs checking.
   bool has_visitors = false;
 
-  std::map<u32, named_barrier> barriers;
+  /// Each rule's own.
+  barrier_state barriers;
   std::map<u64, mbarrier_state> mbarriers;
-  analysis::cluster_barrier cluster_barrier;
-  /// For each warp, the lanes that have arrived at the cluster's barrier and have yet to wait.
-  std::array<lane_mask, 32> in_cluster_barrier{};
-  std::deque<sighting> sightings;
+  std::deque<flag_read> flag_reads;
   undefined_state undefined;
   lock_state locks;
-
-  /// For each warp, in a kernel that has wgmma.
-  std::vector<product_state> products;
-  /// Of the wgmma that is starting.
-  u32 product_time = 0;
-  /// By the map's address.
-  std::map<u64, std::vector<map_acquire>> map_acquires;
-  /// At a scope that reaches no further than the cluster.
-  clock released_for_maps;
+  warpgroup_state products;
+  tensor_map_state maps;
+  exemption_state exempted;
 };
 
 class journal;
@@ -227,5 +77,8 @@ inline block_state& owner_of(const machine::cluster& c, u64 address) {
 }
 
 inline bool is_shared(u64 address) { return machine::window::contains(machine::window::shared, address); }
+inline memory_space space_of(u64 address) {
+  return is_shared(address) ? memory_space::shared : memory_space::global;
+}
 
 }  // namespace checker::analysis

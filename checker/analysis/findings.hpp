@@ -4,7 +4,7 @@
 #include <map>
 #include <tuple>
 
-#include "analysis/history.hpp"
+#include "analysis/order/history.hpp"
 #include "report/kinds.hpp"
 
 namespace checker::analysis {
@@ -15,7 +15,7 @@ struct wording {
   /// What each of the records did.
   std::string first_action;
   std::string second_action = {};
-  bool is_compilers = false;
+  bool is_from_triton = false;
 };
 
 /// Passes on one finding for each kind and pair of sites, and counts the rest.

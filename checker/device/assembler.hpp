@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "device/cubin_file.hpp"
-#include "machine/program.hpp"
+#include "machine/code/program.hpp"
 #include "report/settings.hpp"
 
 namespace checker::device {

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "analysis/pool_rules.hpp"
+#include "analysis/rules/pool_rules.hpp"
 #include "ptx/errors.hpp"
 
 namespace checker::device {

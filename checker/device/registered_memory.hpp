@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "host/lifetime.hpp"
-#include "machine/memory.hpp"
+#include "machine/memory/memory.hpp"
 
 namespace checker::device {
 

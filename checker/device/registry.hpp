@@ -7,7 +7,7 @@
 
 #include "device/assembler.hpp"
 #include "device/embedded_code.hpp"
-#include "machine/image.hpp"
+#include "machine/code/image.hpp"
 
 namespace checker::device {
 

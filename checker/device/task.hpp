@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "analysis/host_range.hpp"
+#include "analysis/order/host_range.hpp"
 #include "device/errors.hpp"
 #include "host/call_stack.hpp"
 #include "machine/grid.hpp"

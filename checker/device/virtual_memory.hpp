@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "machine/memory.hpp"
+#include "machine/memory/memory.hpp"
 
 namespace checker::device {
 

@@ -8,11 +8,11 @@
 #include <set>
 #include <vector>
 
-#include "analysis/clock.hpp"
+#include "analysis/order/clock.hpp"
 #include "device/errors.hpp"
 #include "device/task.hpp"
 #include "host/span_set.hpp"
-#include "machine/scheduler.hpp"
+#include "machine/scheduling/scheduler.hpp"
 #include "report/run_folder.hpp"
 
 namespace checker::analysis {

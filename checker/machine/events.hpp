@@ -4,8 +4,8 @@
 #include <span>
 
 #include "machine/basics.hpp"
-#include "machine/mbarrier.hpp"
-#include "machine/parted_list.hpp"
+#include "machine/memory/parted_list.hpp"
+#include "machine/sync/mbarrier.hpp"
 
 namespace checker::machine {
 
@@ -38,10 +38,6 @@ struct memory_access {
   machine::ordering ordering = {};
   bool is_volatile = false;
   bool non_coherent = false;
-  /// A load whose value is only stored is told twice: as it runs, and again by each store, for the lanes that store.
-  /// See ptx::loads_that_only_feed_stores.
-  bool is_told_again = false;
-  const instruction* earlier_load = nullptr;
   /// The whole warp makes it as one, whichever lane gives an address.
   bool by_warp = false;
 };
@@ -173,11 +169,11 @@ class observer {
   virtual void cluster_finished(const cluster&) {}
   virtual void cluster_retired(const cluster&) {}
 
-  /// In the order in which they come. A stint's events all come on one thread, and different parts on several. The
-  /// batch's accesses to global memory count as made in the order of its stints' places.
-  virtual void batch_starting(std::size_t /*stints*/) {}
-  virtual void stint_starting(const cluster&, std::size_t /*place*/) {}
-  virtual void stint_ended(const cluster&) {}
+  /// In the order in which they come. A time slice's events all come on one thread, and different parts on several. The
+  /// batch's accesses to global memory count as made in the order of its time slices' places.
+  virtual void batch_starting(std::size_t /*slices*/) {}
+  virtual void slice_starting(const cluster&, std::size_t /*place*/) {}
+  virtual void slice_ended(const cluster&) {}
   virtual part_set parts_behind() const { return {}; }
   virtual void catch_up(std::size_t /*part*/) {}
   virtual void batch_ended() {}

@@ -1,7 +1,7 @@
 #include "machine/grid.hpp"
 
-#include "machine/barriers.hpp"
-#include "machine/meeting.hpp"
+#include "machine/sync/barriers.hpp"
+#include "machine/sync/meeting.hpp"
 #include "report/kinds.hpp"
 
 namespace checker::machine {

@@ -9,16 +9,16 @@
 #include <set>
 #include <vector>
 
-#include "machine/activity.hpp"
-#include "machine/copies.hpp"
-#include "machine/device_heap.hpp"
+#include "machine/async/copies.hpp"
 #include "machine/device_model.hpp"
-#include "machine/memory.hpp"
-#include "machine/pool_pieces.hpp"
-#include "machine/register_pool.hpp"
-#include "machine/spare_registers.hpp"
+#include "machine/memory/device_heap.hpp"
+#include "machine/memory/memory.hpp"
+#include "machine/memory/pool_pieces.hpp"
+#include "machine/scheduling/activity.hpp"
+#include "machine/scheduling/spare_registers.hpp"
+#include "machine/scheduling/worker_pool.hpp"
+#include "machine/sync/register_pool.hpp"
 #include "machine/warp.hpp"
-#include "machine/worker_pool.hpp"
 
 namespace checker::machine {
 
@@ -91,7 +91,7 @@ struct launch : launch_shape {
   u64 untriggered_blocks;
   bool finished = false;
 
-  /// For `cluster::preemption`, outside a stint.
+  /// For `cluster::preemption`, outside a time slice.
   std::optional<random_stream> preemption;
 
   machine::spare_registers spare_registers;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <string_view>
 
-#include "machine/image.hpp"
-#include "machine/loop_trace.hpp"
+#include "machine/code/image.hpp"
+#include "machine/scheduling/loop_trace.hpp"
 
 namespace checker::machine {
 namespace {
@@ -71,13 +71,13 @@ warp::warp(machine::block& owner, int index_in_block, lane_mask lanes, std::vect
 }
 
 warp::~warp() {
-  for (const call_stack& each : stacks_) launch.deep_stack_bytes -= each.deep_bytes;
+  for (const thread_stack& each : stacks_) launch.deep_stack_bytes -= each.deep_bytes;
 }
 
-call_stack& warp::stack(int lane) {
+thread_stack& warp::stack(int lane) {
   if (stacks_.empty()) {
     stacks_.resize(warp_size);
-    for (call_stack& each : stacks_) {
+    for (thread_stack& each : stacks_) {
       each.memory.resize(launch.program.routines.back().frame_bytes);
       fill_with_garbage(each.memory);
     }
@@ -236,7 +236,8 @@ u64 warp::state_digest() const {
   u64 digest = mix_in<u64>(0, registers_);
   digest = mix_in<lane_mask>(digest, predicates_);
   digest = mix_in<u32>(digest, pcs_);
-  for (const call_stack& each : stacks_) digest = mix_in<std::byte>(digest + each.frames.size(), each.memory);
+  for (const thread_stack& each : stacks_)
+    digest = mix_in<std::byte>(digest + each.frames.size(), each.memory);
   return digest;
 }
 

@@ -6,9 +6,9 @@
 #include <memory>
 #include <vector>
 
-#include "machine/activity.hpp"
+#include "machine/code/program.hpp"
 #include "machine/events.hpp"
-#include "machine/program.hpp"
+#include "machine/scheduling/activity.hpp"
 #include "report/finding.hpp"
 
 namespace checker::machine {
@@ -23,7 +23,7 @@ inline constexpr int wait_reason_count = 6;
 inline constexpr int warps_in_warpgroup = 4;
 
 /// One thread's local memory and calls.
-struct call_stack {
+struct thread_stack {
   struct frame {
     u32 routine;
     u32 return_pc;
@@ -72,7 +72,7 @@ class warp {
   }
   std::vector<u64> release_registers() { return std::move(registers_); }
 
-  call_stack& stack(int lane);
+  thread_stack& stack(int lane);
   thread_copies& copies(int lane);
   bool has_copies() const { return !copies_.empty(); }
 
@@ -140,7 +140,7 @@ class warp {
 
   std::vector<u64> registers_;
   std::vector<lane_mask> predicates_;
-  std::vector<call_stack> stacks_;
+  std::vector<thread_stack> stacks_;
   std::vector<thread_copies> copies_;
 
   per_lane<u32> pcs_{};

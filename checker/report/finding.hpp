@@ -53,7 +53,7 @@ struct finding {
   std::uint64_t seed = 0;
   std::uint64_t count = 1;
   /// Threads that hold copies of one element all store it to shared memory, in code that Triton has generated.
-  bool is_compilers = false;
+  bool is_from_triton = false;
 };
 
 }  // namespace checker::report

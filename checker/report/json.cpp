@@ -10,7 +10,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(source_line, file, line, function)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(site, kernel, action, block, thread, thread_count, instruction, lines,
                                    device, stream, launch)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(finding, kind, summary, sites, remedy, fatal, seed, count)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(suppression, kind, function, is_vendors, is_compilers)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(suppression, kind, function, is_vendors, is_from_triton)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(settings, arch, sms, devices, seed, jobs, check, kernel_pattern,
                                    volatile_is_plain, host_wait_seconds, suppressions, scratch_folder, ptxas)
 
@@ -65,12 +65,12 @@ std::string to_line(const settings& chosen) { return dump(chosen, -1); }
 settings settings_from_line(const std::string& line) { return json::parse(line); }
 
 // The flag is no part of the public report.
-std::string to_line(const finding& what) { return dump(json::array({what, what.is_compilers}), -1); }
+std::string to_line(const finding& what) { return dump(json::array({what, what.is_from_triton}), -1); }
 
 finding finding_from_line(const std::string& line) {
   const json parts = json::parse(line);
   finding what = parts.at(0);
-  what.is_compilers = parts.at(1);
+  what.is_from_triton = parts.at(1);
   return what;
 }
 

@@ -15,7 +15,7 @@ bool same_place(const site& a, const site& b) {
 
 void outcome::add(finding fresh) {
   const auto known = std::ranges::find_if(findings, [&](const finding& each) {
-    return each.kind == fresh.kind && each.is_compilers == fresh.is_compilers &&
+    return each.kind == fresh.kind && each.is_from_triton == fresh.is_from_triton &&
            std::ranges::is_permutation(each.sites, fresh.sites, same_place);
   });
   if (known == findings.end()) {

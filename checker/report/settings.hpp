@@ -13,7 +13,7 @@ struct suppression {
   /// Otherwise one site in the function is enough.
   bool is_vendors = false;
   /// It covers only findings with that flag.
-  bool is_compilers = false;
+  bool is_from_triton = false;
   /// The file and line, for one that a user wrote.
   std::string origin = {};
 };

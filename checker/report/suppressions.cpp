@@ -74,7 +74,7 @@ bool rule_covers(const suppression& rule, const finding& what) {
   const auto is_of_one_call = [&](const site& at) {
     return is_inside(at) && at.device == what.sites[0].device && at.stream == what.sites[0].stream;
   };
-  return !what.fatal && rule.kind == what.kind && (what.is_compilers || !rule.is_compilers) &&
+  return !what.fatal && rule.kind == what.kind && (what.is_from_triton || !rule.is_from_triton) &&
          (rule.is_vendors ? std::ranges::all_of(what.sites, is_of_one_call)
                           : std::ranges::any_of(what.sites, is_inside));
 }

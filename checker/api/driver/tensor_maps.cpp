@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "api/entry.hpp"
-#include "machine/tensor_map.hpp"
+#include "machine/async/tensor_map.hpp"
 #include "ptx/errors.hpp"
 
 namespace checker::api::tensor_map_calls {

@@ -39,25 +39,12 @@ T read(const std::byte* from) {
   return value;
 }
 
-action repeat_of(const instruction& load, const address_operand& where, memory_access what) {
-  what.earlier_load = &load;
-  return [=](warp& w, lane_mask storing) {
-    const lane_mask lanes = storing & w.test(what.earlier_load->guard);
-    if (lanes == 0 || w.context.events == nullptr) return;
-    per_lane<u64> addresses;
-    for_lanes_in_parallel(lanes, [&](int lane) { addresses[lane] = where.generic(w, lane); });
-    w.context.events->accessed(w, lanes, what, addresses, nullptr);
-  };
-}
-
 action load(decoder& d) {
   const ptx::type type = d.take_type();
   const int length = d.take_vector_length();
-  memory_access what = take_access(d, access_kind::load, type, length);
+  const memory_access what = take_access(d, access_kind::load, type, length);
   const value_rows values = take_values(d, 0, type, length, true);
   const address_operand where = d.address(1, d.take_space());
-  if (d.told_again_as != nullptr) d.tell_again = repeat_of(*d.told_again_as, where, what);
-  what.is_told_again = d.told_again_as != nullptr;
   if (what.ordering.order != memory_order::weak) d.communicates_through(where);
   return with_word(values.bytes, type.is_signed(), [&]<class T>(T) -> action {
     return [=](warp& w, lane_mask lanes) {

@@ -257,12 +257,13 @@ action to_blocks(decoder& d, const address_operand& to, std::size_t barrier,
 reduction_for take_tensor_reduction(decoder& d) {
   return [op = take_operation(d)](ptx::type type, bool flushes) -> reduction {
     const bool is_unsigned = type.kind == ptx::type_kind::unsigned_integer;
-    const bool has_it = type.is_float()  ? op == operation::add || (op <= operation::max && type.bits == 16)
-                        : type.bits < 32 ? false
-                        : op == operation::add       ? is_unsigned || type.bits == 32
-                        : op <= operation::max       ? true
-                        : op <= operation::decrement ? is_unsigned && type.bits == 32
-                                                     : op != operation::exchange;
+    const bool has_it = type.is_float()
+                            ? op == combination::add || (op <= combination::max && type.bits == 16)
+                        : type.bits < 32               ? false
+                        : op == combination::add       ? is_unsigned || type.bits == 32
+                        : op <= combination::max       ? true
+                        : op <= combination::decrement ? is_unsigned && type.bits == 32
+                                                       : op != combination::exchange;
     return has_it ? elementwise(combiner_for(op, type, flushes), type.bytes(), true) : nullptr;
   };
 }

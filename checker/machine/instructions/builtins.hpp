@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "machine/decoder.hpp"
+#include "machine/code/decoder.hpp"
 
 namespace checker::machine {
 

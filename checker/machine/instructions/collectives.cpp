@@ -3,7 +3,7 @@
 
 #include "machine/instructions/combiner.hpp"
 #include "machine/instructions/float_rules.hpp"
-#include "machine/meeting.hpp"
+#include "machine/sync/meeting.hpp"
 
 namespace checker::machine {
 namespace {

@@ -7,17 +7,17 @@
 namespace checker::machine {
 namespace {
 
-u64 combine_integers(operation op, ptx::type type, u64 old, u64 operand) {
+u64 combine_integers(combination op, ptx::type type, u64 old, u64 operand) {
   const u64 flip = type.is_signed() ? sign_bit(type) : 0;
   switch (op) {
-    case operation::add: return old + operand;
-    case operation::min: return std::min(old ^ flip, operand ^ flip) ^ flip;
-    case operation::max: return std::max(old ^ flip, operand ^ flip) ^ flip;
-    case operation::increment: return old >= operand ? 0 : old + 1;
-    case operation::decrement: return old == 0 || old > operand ? operand : old - 1;
-    case operation::bit_and: return old & operand;
-    case operation::bit_or: return old | operand;
-    case operation::bit_xor: return old ^ operand;
+    case combination::add: return old + operand;
+    case combination::min: return std::min(old ^ flip, operand ^ flip) ^ flip;
+    case combination::max: return std::max(old ^ flip, operand ^ flip) ^ flip;
+    case combination::increment: return old >= operand ? 0 : old + 1;
+    case combination::decrement: return old == 0 || old > operand ? operand : old - 1;
+    case combination::bit_and: return old & operand;
+    case combination::bit_or: return old | operand;
+    case combination::bit_xor: return old ^ operand;
     default: return operand;
   }
 }
@@ -29,8 +29,8 @@ u64 add_f64(double old, double operand, bool in_global) {
   return std::isnan(old + operand) ? canonical_nan(ptx::f64) : to_row(old + operand);
 }
 
-u64 combine_floats(operation op, ptx::type type, u64 old, u64 operand, bool in_global, bool may_flush) {
-  if (op != operation::add) return float_extreme(old, operand, type, op == operation::max, false);
+u64 combine_floats(combination op, ptx::type type, u64 old, u64 operand, bool in_global, bool may_flush) {
+  if (op != combination::add) return float_extreme(old, operand, type, op == combination::max, false);
   if (type == ptx::f64) return add_f64(from_row<double>(old), from_row<double>(operand), in_global);
   const float_rules rules{.flushes = type == ptx::f32 && in_global && may_flush};
   return rules.write(rules.read(old, type) + rules.read(operand, type), type);
@@ -47,18 +47,19 @@ u64 update_word(std::byte* where, const std::function<u64(u64)>& update) {
 
 }  // namespace
 
-operation take_operation(decoder& d) {
-  return static_cast<operation>(d.take_one({"add", "min", "max", "inc", "dec", "and", "or", "xor", "exch"}));
+combination take_operation(decoder& d) {
+  return static_cast<combination>(
+      d.take_one({"add", "min", "max", "inc", "dec", "and", "or", "xor", "exch"}));
 }
 
 combiner take_combiner(decoder& d, ptx::type type) {
-  const operation op = take_operation(d);
-  d.require(type.bits >= 16 && type.bytes() <= 8 && (!type.is_float() || op <= operation::max));
+  const combination op = take_operation(d);
+  d.require(type.bits >= 16 && type.bytes() <= 8 && (!type.is_float() || op <= combination::max));
   // A bulk reduction keeps subnormals on an H100, though the manual says otherwise.
   return combiner_for(op, type, !d.take("noftz") && d.source.opcode != "cp");
 }
 
-combiner combiner_for(operation op, ptx::type type, bool may_flush) {
+combiner combiner_for(combination op, ptx::type type, bool may_flush) {
   return [=](u64 old, u64 operand, bool in_global) {
     return per_element(
         type,

@@ -3,20 +3,20 @@
 
 #include <functional>
 
-#include "machine/decoder.hpp"
+#include "machine/code/decoder.hpp"
 
 namespace checker::machine {
 
 /// What an operation makes of a value in memory and an operand.
 using combiner = std::function<u64(u64 old, u64 operand, bool in_global)>;
 
-enum class operation { add, min, max, increment, decrement, bit_and, bit_or, bit_xor, exchange };
+enum class combination { add, min, max, increment, decrement, bit_and, bit_or, bit_xor, exchange };
 
 /// With `may_flush`, a sum of f32 in global memory flushes subnormals.
-combiner combiner_for(operation op, ptx::type type, bool may_flush);
+combiner combiner_for(combination op, ptx::type type, bool may_flush);
 
 /// These take add, min, max, inc, dec, and, or, xor or exch.
-operation take_operation(decoder& d);
+combination take_operation(decoder& d);
 combiner take_combiner(decoder& d, ptx::type type);
 
 /// Replaces a value of 2, 4 or 8 bytes by `update(old)`, atomically even for host threads. Returns the old one.

@@ -56,13 +56,13 @@ action branch_by_index(decoder& d) {
   };
 }
 
-s64 bytes_kept_for(const call_stack::frame& call) {
+s64 bytes_kept_for(const thread_stack::frame& call) {
   return static_cast<s64>(sizeof call + call.saved.size() * sizeof(u64));
 }
 
 /// After a stack has grown or shrunk.
 void count_stack(warp& w, int lane) {
-  call_stack& stack = w.stack(lane);
+  thread_stack& stack = w.stack(lane);
   const s64 used =
       std::ssize(stack.memory) - w.launch.program.routines.back().frame_bytes + stack.frame_bytes;
   const s64 deep = stack.frames.size() > 1 ? std::max<s64>(used - free_stack_bytes, 0) : 0;
@@ -102,7 +102,7 @@ u32 grow_stack(warp& w, int lane, u64 bytes, u64 alignment) {
 
 /// Counts what a GPU's stack would gain. Its frames are ptxas's, and hold other things than the simulator's.
 void grow_gpu_stack(warp& w, int lane, u64 bytes, bool is_unforeseen) {
-  call_stack& stack = w.stack(lane);
+  thread_stack& stack = w.stack(lane);
   stack.gpu_bytes += bytes;
   stack.is_unforeseen = stack.is_unforeseen || is_unforeseen;
   const u64 needed = w.launch.frames.back() + stack.gpu_bytes;
@@ -128,7 +128,7 @@ void restore_registers(warp& w, int lane, const routine& of, const std::vector<u
   }
 }
 
-void copy_in_stack(call_stack& stack, placement to, placement from) {
+void copy_in_stack(thread_stack& stack, placement to, placement from) {
   const u32 bytes = std::min(to.size, from.size);
   if (bytes != 0) std::memmove(&stack.memory[to.offset], &stack.memory[from.offset], bytes);
 }
@@ -145,17 +145,17 @@ u32 enter(warp& w, int lane, const call_site& site, u32 routine_index) {
                 "a call passes a function the wrong number of arguments",
                 "check the type of the function pointer");
   }
-  call_stack& stack = w.stack(lane);
+  thread_stack& stack = w.stack(lane);
   const u64 caller_frame = w.values(site.frame_pointer)[lane];
-  call_stack::frame frame{routine_index,   w.next_pc(), static_cast<u32>(stack.memory.size()),
-                          stack.gpu_bytes, {},          {}};
+  thread_stack::frame frame{routine_index,   w.next_pc(), static_cast<u32>(stack.memory.size()),
+                            stack.gpu_bytes, {},          {}};
   const u32 start = grow_stack(w, lane, callee.frame_bytes + call_overhead, callee.frame_alignment);
   for (const placement each : site.results) frame.results.push_back(in_frame(caller_frame, each));
   for (std::size_t i = 0; i < site.arguments.size(); ++i) {
     copy_in_stack(stack, in_frame(start, callee.interface[site.results.size() + i]),
                   in_frame(caller_frame, site.arguments[i]));
   }
-  const auto is_callee = [&](const call_stack::frame& each) { return each.routine == routine_index; };
+  const auto is_callee = [&](const thread_stack::frame& each) { return each.routine == routine_index; };
   const bool recurses = std::any_of(stack.frames.rbegin(), stack.frames.rend(), is_callee);
   if (!w.launch.frames.empty()) grow_gpu_stack(w, lane, w.launch.frames[routine_index], recurses);
   if (recurses) frame.saved = save_registers(w, lane, callee);
@@ -168,8 +168,8 @@ u32 enter(warp& w, int lane, const call_site& site, u32 routine_index) {
 
 /// Returns where the caller goes on.
 u32 leave(warp& w, int lane) {
-  call_stack& stack = w.stack(lane);
-  const call_stack::frame frame = std::move(stack.frames.back());
+  thread_stack& stack = w.stack(lane);
+  const thread_stack::frame frame = std::move(stack.frames.back());
   stack.frames.pop_back();
   const routine& callee = w.launch.program.routines[frame.routine];
   for (std::size_t i = 0; i < frame.results.size(); ++i) {
@@ -252,7 +252,7 @@ action restore_stack(decoder& d) {
   return [top = d.input(0), own = d.layout.routine](warp& w, lane_mask lanes) {
     const routine& function = w.launch.program.routines[own];
     for_each_lane(lanes, [&](int lane) {
-      call_stack& stack = w.stack(lane);
+      thread_stack& stack = w.stack(lane);
       const u64 frame_end = w.values(function.frame_pointer)[lane] + function.frame_bytes;
       const u64 kept = std::clamp<u64>(static_cast<u32>(w.values(top)[lane]), frame_end, stack.memory.size());
       stack.gpu_bytes -= std::min(stack.gpu_bytes, stack.memory.size() - kept);

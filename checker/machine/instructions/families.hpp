@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "machine/decoder.hpp"
+#include "machine/code/decoder.hpp"
 
 namespace checker::machine {
 

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "machine/floats.hpp"
+#include "machine/instructions/floats.hpp"
 #include "machine/instructions/lanewise.hpp"
 
 namespace checker::machine {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "machine/decoder.hpp"
+#include "machine/code/decoder.hpp"
 
 namespace checker::machine {
 

@@ -1,8 +1,8 @@
 // The modifiers and operands that the instructions of tensor cores share.
 #pragma once
 
-#include "machine/decoder.hpp"
-#include "machine/matrices.hpp"
+#include "machine/async/matrices.hpp"
+#include "machine/code/decoder.hpp"
 
 namespace checker::machine {
 

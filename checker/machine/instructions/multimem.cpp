@@ -1,9 +1,9 @@
 // multimem: the same access to each device's copy, through the copy's own address, so that it meets the ordinary accesses there.
 #include <cstring>
 
-#include "machine/floats.hpp"
 #include "machine/instructions/access.hpp"
 #include "machine/instructions/combiner.hpp"
+#include "machine/instructions/floats.hpp"
 
 namespace checker::machine {
 namespace {

@@ -1,10 +1,10 @@
 // Barriers, fences, dependent launch and sleep.
 #include <fmt/core.h>
 
-#include "machine/barriers.hpp"
 #include "machine/instructions/access.hpp"
 #include "machine/instructions/collectives.hpp"
 #include "machine/instructions/tensor_copies.hpp"
+#include "machine/sync/barriers.hpp"
 
 namespace checker::machine {
 namespace {
@@ -79,7 +79,7 @@ action fence(decoder& d) {
   d.take("gl");
   event.ordering =
       d.take_ordering({is_membar ? memory_order::seq_cst : memory_order::acq_rel, memory_scope::device});
-  // It may acquire, and a race that is checked after the stint is explained by what the thread knows then.
+  // It may acquire, and a race that is checked after the time slice is explained by what the thread knows then.
   if (event.kind == sync_kind::fence && event.ordering.scope >= memory_scope::device) d.communicates();
   return [event](warp& w, lane_mask lanes) {
     fence_host(event.ordering);

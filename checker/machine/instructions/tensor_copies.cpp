@@ -5,12 +5,12 @@
 
 #include <fmt/core.h>
 
+#include "machine/async/tensor_box.hpp"
 #include "machine/instructions/access.hpp"
 #include "machine/instructions/async_copies.hpp"
 #include "machine/instructions/mbarriers.hpp"
 #include "machine/instructions/whole_warp.hpp"
-#include "machine/store_buffer.hpp"
-#include "machine/tensor_box.hpp"
+#include "machine/memory/store_buffer.hpp"
 #include "ptx/errors.hpp"
 
 namespace checker::machine {
@@ -98,7 +98,7 @@ pending_copy begin_copy(warp& w, int lane, const box_operand& operand, u64 share
         reducer(map.element().kind == ptx::type_kind::tf32 ? ptx::f32 : map.element(), map.flushes());
     if (!copy.reduce)
       misuse(w, lane, "the tensor map's type of element does not have this reduction",
-             "choose another type or operation");
+             "choose another type or combination");
     copy.what.element_bytes = map.element().bytes();
     w.block.cluster.reduces_to_global = true;
   }

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "machine/meeting.hpp"
+#include "machine/sync/meeting.hpp"
 
 namespace checker::machine {
 

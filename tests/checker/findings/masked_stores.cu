@@ -42,6 +42,22 @@ SCENARIO(copy_decides_who_stores) {
   increment_if_zero<<<1, fixed ? 32 : 64>>>(zeros<unsigned>(32), zeros<unsigned>(64));
 }
 
+__global__ void divide_by_sum(unsigned* values, unsigned* out, unsigned reporter) {
+  unsigned* mine = values + threadIdx.x % 32;
+  unsigned value = 0;
+  // SITE copy_is_shuffled_to_a_thread_that_stores
+  LOAD(value, mine);
+  const unsigned sum = value + __shfl_xor_sync(~0U, value, 1);
+  // SITE copy_is_shuffled_to_a_thread_that_stores
+  STORE_IF(threadIdx.x == 1, mine, sum);
+  STORE_IF(threadIdx.x == reporter, out, sum);
+}
+
+// FINDING data-race: a read and a write
+SCENARIO(copy_is_shuffled_to_a_thread_that_stores) {
+  divide_by_sum<<<1, 64>>>(zeros<unsigned>(32), zeros<unsigned>(1), fixed ? 0 : 32);
+}
+
 __global__ void sum_then_store(unsigned* values, unsigned* out, unsigned steps) {
   // SITE copy_is_carried_round_a_loop
   STORE_IF(threadIdx.x == 32, values, 1U);

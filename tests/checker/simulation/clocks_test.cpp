@@ -8,8 +8,8 @@
 #include "analysis/analyser.hpp"
 #include "dense_clocks.hpp"
 #include "host/system_hooks.hpp"
-#include "machine/image.hpp"
-#include "machine/scheduler.hpp"
+#include "machine/code/image.hpp"
+#include "machine/scheduling/scheduler.hpp"
 
 // The runtime defines these, and this test is linked without it.
 constinit checker::host::system_hooks warpwise_system_hooks = nullptr;

@@ -1,0 +1,76 @@
+#include "analysis/access/access_path.hpp"
+
+namespace checker::analysis {
+namespace {
+
+using machine::access_kind;
+using machine::first_lane;
+
+/// Local memory, parameters and constants cannot race. Only a generic address can be in one space for some lanes, and in another for others.
+lane_mask lanes_that_can_race(const machine::instruction& at, lane_mask lanes,
+                              const machine::per_lane<u64>& addresses) {
+  const auto can_race = [&](int lane) {
+    return is_shared(addresses[lane]) || addresses[lane] >= machine::window::global ||
+           addresses[lane] < machine::window::shared;
+  };
+  if (at.operation.space != ptx::state_space::generic) return can_race(first_lane(lanes)) ? lanes : 0;
+  lane_mask found = 0;
+  machine::for_each_lane(lanes, [&](int lane) { found |= can_race(lane) ? machine::lane_bit(lane) : 0; });
+  return found;
+}
+
+traits traits_of(const machine::memory_access& what, const machine::instruction& at, bool volatile_is_plain) {
+  traits how;
+  how.writes = what.kind != access_kind::load;
+  how.strong = what.ordering.order != machine::memory_order::weak && !(what.is_volatile && volatile_is_plain);
+  how.non_coherent = what.non_coherent;
+  how.by_warp = what.by_warp;
+  if (!how.strong) return how;
+  how.observes = what.kind == access_kind::load || what.kind == access_kind::atomic;
+  how.modifies = what.kind == access_kind::atomic || what.kind == access_kind::reduction;
+  how.scope = what.ordering.scope;
+  how.element_bytes = static_cast<u8>(what.element_bytes);
+  how.is_volatile = what.is_volatile;
+  if (how.observes) how.use = at.use;
+  return how;
+}
+
+}  // namespace
+
+void access_path::on_access(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
+                            const machine::per_lane<u64>& addresses,
+                            const machine::per_lane<std::byte*>* contents) {
+  const machine::instruction& at = w.instruction_of(first_lane(lanes));
+  if (!what.by_warp || !is_shared(addresses[first_lane(lanes)]))
+    lanes = lanes_that_can_race(at, lanes, addresses);
+  if (lanes == 0 || is_only_a_hint(at)) return;
+  const traits how = traits_of(what, at, volatile_is_plain_);
+  const warp_access access{threads_of(w).now(past_.site_of(w, first_lane(lanes), how), lanes), how,
+                           what.bytes, addresses};
+
+  if (masked_loads::defer(w, at, access)) return;
+  masked_loads::for_each_stored(w, at, lanes, [&](const deferred_load& load) {
+    places_.check_plain(w, {load.what, past_.traits_of(load.what), load.bytes, load.addresses});
+  });
+  how.strong ? strong_.check(w, access, what, contents) : places_.check_plain(w, access);
+}
+
+void access_path::on_range(const machine::warp& w, lane_mask lanes, const traits& how, u64 address, u64 bytes,
+                           const record* as) {
+  if (bytes == 0) return;
+  warp_threads& threads = threads_of(w);
+  record what = threads.now(past_.site_of(w, first_lane(lanes), how), lanes);
+  if (as != nullptr) std::tie(what.actor, what.time) = std::tie(as->actor, as->time);
+  threads.views.for_each(lanes, [&](lane_mask alike, const view& known) {
+    places_.check(w, access_by(w, what.only(alike), how, known, space_of(address)), address, bytes);
+  });
+}
+
+void access_path::on_range_knowing(const machine::warp& w, const record& what, const traits& how,
+                                   const view& known, u64 address, u64 bytes) {
+  current_access now = access_by(w, what, how, known, space_of(address));
+  if (what.warp != static_cast<u32>(w.index)) now.own = nullptr;
+  places_.check(w, now, address, bytes);
+}
+
+}  // namespace checker::analysis

@@ -1,0 +1,119 @@
+#include "analysis/access/exemptions.hpp"
+
+#include <algorithm>
+
+#include "machine/code/flow_graph.hpp"
+
+namespace checker::analysis {
+namespace {
+
+using machine::flow_graph;
+using machine::forward_slice;
+using machine::operation_kind;
+using machine::value_fate;
+
+bool is_plain_in_global(const machine::instruction& at, operation_kind kind) {
+  return at.flow && at.operation.is(kind) && at.operation.is_plain &&
+         at.operation.space == ptx::state_space::global;
+}
+
+bool is_masked_store(const machine::instruction& at) {
+  return at.is_guarded() && is_plain_in_global(at, operation_kind::store);
+}
+
+/// For each instruction, the first from which no jump, label or synchronisation parts it.
+std::vector<u32> starts_of_straight_code(const flow_graph& flow) {
+  std::vector<u32> starts;
+  for (u32 at = 0; at < flow.code.size(); ++at) {
+    const machine::operation& does = flow.code[at].operation;
+    const bool goes_on = does.only_computes() || does.is_plain || does.is(operation_kind::shuffle);
+    starts.push_back(at > 0 && goes_on && flow.block_of(at) == flow.block_of(at - 1) ? starts.back() : at);
+  }
+  return starts;
+}
+
+/// Whether no part of the value can last until the load runs again, in a loop: what is read must be freshly written.
+bool is_fresh(const flow_graph& flow, u32 start, u32 load, const forward_slice& value) {
+  std::set<u32> fresh;
+  bool is_stale = false;
+  for (u32 at = start; at <= *value.ends.rbegin(); ++at) {
+    if (at > load)
+      flow.code[at].for_each_read(
+          [&](u32 name) { is_stale = is_stale || (value.names.contains(name) && !fresh.contains(name)); });
+    if (!flow.code[at].is_guarded()) flow.code[at].for_each_write([&](u32 name) { fresh.insert(name); });
+  }
+  return !is_stale;
+}
+
+/// The value must not choose which threads store or shuffle, or where they store.
+bool is_only_data(const flow_graph& flow, const forward_slice& value) {
+  const auto has = [&](auto which) { return value.names.contains(name_of(which)); };
+  const auto is_steered = [&](u32 at) {
+    const machine::instruction& user = flow.code[at];
+    if (user.operation.only_computes()) return false;
+    const std::span inputs(user.flow->inputs);
+    return has(user.guard) ||
+           std::ranges::any_of(
+               user.operation.is(operation_kind::shuffle) ? inputs.subspan(1) : user.flow->addresses, has);
+  };
+  return std::ranges::none_of(value.steps, is_steered) && std::ranges::none_of(value.ends, is_steered);
+}
+
+masked_roles find_masked_roles(const machine::program& kernel) {
+  const machine::routine& own = kernel.routines.back();
+  const flow_graph& flow = *own.flow;
+  masked_roles roles;
+  if (std::ranges::none_of(flow.code, is_masked_store)) return roles;
+  const std::vector<u32> starts = starts_of_straight_code(flow);
+  const auto is_shuffle = [&](u32 at) { return flow.code[at].operation.is(operation_kind::shuffle); };
+  for (u32 load = 0, count = 0; load < flow.code.size(); ++load) {
+    if (!is_plain_in_global(flow.code[load], operation_kind::load)) continue;
+    const std::optional<forward_slice> value = flow.follow({&load, 1}, [&](u32 at) {
+      if (at <= load || starts[at] != starts[load]) return value_fate::is_rejected;
+      if (flow.code[at].operation.only_computes() || is_shuffle(at)) return value_fate::passes_on;
+      return is_masked_store(flow.code[at]) ? value_fate::ends : value_fate::is_rejected;
+    });
+    if (!value || !value->is_whole || value->ends.empty() || !is_only_data(flow, *value) ||
+        !is_fresh(flow, starts[load], load, *value))
+      continue;
+    roles.resize(kernel.code.size());
+    masked_role& role = roles[own.entry + load];
+    role.load = ++count;
+    role.is_shuffled = std::ranges::any_of(value->steps, is_shuffle);
+    for (const u32 store : value->ends) roles[own.entry + store].sources.push_back(&role);
+  }
+  return roles;
+}
+
+}  // namespace
+
+void masked_loads::on_launch(const machine::program& kernel) {
+  const auto [entry, is_new] = kernels_.try_emplace(kernel.routines.back().flow);
+  if (is_new) entry->second = find_masked_roles(kernel);
+}
+
+void masked_loads::on_block_start(block_state& b) const {
+  const masked_roles& roles = kernels_.at(b.source.launch.program.routines.back().flow);
+  if (!roles.empty()) b.exempted = {&roles, std::vector<std::vector<deferred_load>>(b.warps.size())};
+}
+
+deferred_load& masked_loads::deferred_by(const machine::warp& w, const masked_role& load) {
+  std::vector<deferred_load>& own = state_of(w.block).exempted.deferred[w.index];
+  if (own.size() < load.load) own.resize(load.load);
+  return own[load.load - 1];
+}
+
+bool masked_loads::defer(const machine::warp& w, const machine::instruction& at, const warp_access& access) {
+  const masked_role* role = role_of(w, at);
+  if (role == nullptr || role->load == 0) return false;
+  // Lanes that wait at a shuffle may not have stored yet, while others of the warp come to the load.
+  deferred_load& load = deferred_by(w, *role);
+  load.what =
+      access.what.only(access.what.lanes | (load.what.lanes & w.waiting(machine::wait_reason::meeting)));
+  load.bytes = access.bytes;
+  machine::for_lanes_in_parallel(access.what.lanes,
+                                 [&](int lane) { load.addresses[lane] = access.addresses[lane]; });
+  return true;
+}
+
+}  // namespace checker::analysis

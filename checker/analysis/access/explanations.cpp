@@ -1,0 +1,320 @@
+#include "analysis/access/explanations.hpp"
+
+#include <ranges>
+
+#include <fmt/core.h>
+
+#include "machine/memory/addressing.hpp"
+
+namespace checker::analysis {
+namespace {
+
+namespace kind = report::kind;
+
+struct reason {
+  std::string why;
+  std::string remedy;
+};
+
+const char* apart_by(memory_scope needed) {
+  return std::array{"in the same block", "in another block", "in another block",
+                    "on another device"}[static_cast<int>(needed)];
+}
+
+class explainer {
+ public:
+  explainer(const history& past, const record& earlier, const current_access& later)
+      : past_(past),
+        earlier_(earlier),
+        first_(past.traits_of(earlier)),
+        who_(past.actor_of(earlier.actor)),
+        later_(later),
+        needed_(scope_between(who_, later.who)) {}
+
+  reason of_race() const {
+    if (first_.strong && later_.how.strong) return of_two_strong_accesses();
+    return of_missing_order();
+  }
+
+  reason of_missing_order() const {
+    if (std::optional<reason> found = of_flag()) return *found;
+    if (who_.task != later_.who.task) return of_two_tasks();
+    if (needed_ != memory_scope::block) {
+      return {"they are in different blocks, and nothing orders them",
+              needed_ == memory_scope::cluster
+                  ? "sync the cluster between them"
+                  : "use atomics, or a flag with a release and an acquire, or two launches"};
+    }
+    if (later_.who.task->launch->program.is_from_triton) {
+      return {"they are threads of one program, and no barrier lies between them",
+              "put tl.debug_barrier() between them; every thread loads a scalar, and one stores it"};
+    }
+    if (earlier_.warp == later_.what.warp) {
+      return {
+          "they are lanes of one warp, which need not run in step, and no barrier lies between them",
+          "put __syncwarp() between them, or let only one lane write; a shuffle or a vote orders no memory"};
+    }
+    return {
+        "they are in different warps, and no barrier lies between them",
+        "put a barrier between them that all its threads reach, such as __syncthreads() outside any branch"};
+  }
+
+  reason of_copy() const {
+    if (who_.task != later_.who.task) return of_two_tasks();
+    if (first_.strand == strand::products) {
+      return {"this thread does not know that the wgmma is complete",
+              "commit it and wait for its group, and only then release its stage or sync with the writer"};
+    }
+    if (first_.strand == strand::map_reads) {
+      return {
+          "this thread does not know that the copy has read its tensor map",
+          "wait for the copy first, or let its thread commit a bulk group and wait for that group's reads"};
+    }
+    if (who_.barrier != 0) {
+      return {fmt::format("the copy completes in phase {} of the mbarrier {}, and this thread has not waited "
+                          "for that phase",
+                          earlier_.time - 1, place_of(who_.barrier)),
+              "wait for that phase first, and flip the parity after each one"};
+    }
+    const bool is_issuer = who_.block == later_.who.block && earlier_.warp == later_.what.warp &&
+                           earlier_.lanes == later_.what.lanes;
+    if (!is_issuer) {
+      return {"this thread does not know that the copy is complete",
+              "the thread that started the copy must wait for it, and only then sync with the others"};
+    }
+    return {"the thread has not waited for its copy",
+            first_.strand == strand::bulk_writes
+                ? "commit it, then wait for its group; a wait for reads only frees the source"
+                : "commit it, then wait, leaving pending only groups that are newer"};
+  }
+
+  reason of_barrier() const {
+    const barrier_role second = later_.how.barrier;
+    if (first_.barrier == barrier_role::init && second == barrier_role::init)
+      return {"two threads initialise it", "let one thread initialise it, then sync"};
+    if (first_.barrier == barrier_role::init || second == barrier_role::init) {
+      return {"its init is not ordered with this use of its bytes",
+              "sync all its users between the init and their first use, and before any new init"};
+    }
+    return {"the end of its life is not ordered with this use of its bytes",
+            "sync all its users, invalidate it, and sync again before reusing the bytes"};
+  }
+
+  std::string place_of(u64 address) const {
+    const machine::launch* running = later_.who.task->launch;
+    return machine::describe_address(running->context, running, address);
+  }
+
+ private:
+  const block_state& block() const { return *later_.block; }
+
+  reason of_two_strong_accesses() const {
+    if (first_.element_bytes != later_.how.element_bytes)
+      return {"both are atomic, but of different sizes",
+              "use one size for all atomic accesses to these bytes"};
+    const bool first_is_short = first_.scope < needed_;
+    return {fmt::format("both are atomic, but the one at {} has {} scope, and the other thread is {}",
+                        past_.line_of(first_is_short ? earlier_ : later_.what),
+                        name_of(first_is_short ? first_.scope : later_.how.scope), apart_by(needed_)),
+            fmt::format("give both {} scope", name_of(needed_))};
+  }
+
+  reason of_two_tasks() const {
+    if (later_.who.task->overlaps || who_.task->overlaps) {
+      return {"the launches may overlap, and this thread has not waited for the earlier one",
+              "call cudaGridDependencySynchronize() first, in every thread that touches that memory"};
+    }
+    // Were one made to wait for the other, a flag between them might never be set.
+    if (who_.task->may_wait_for_others || later_.who.task->may_wait_for_others)
+      return {"they are in different streams, and no event or flag orders these two accesses", ""};
+    if (who_.task->is_hosts || later_.who.task->is_hosts) {
+      return {
+          "they are in different streams, and nothing makes one wait for the other; a copy or a memset may "
+          "return before it is done",
+          "use one stream, or an event between the two, or synchronise"};
+    }
+    return {"they are in different streams, and nothing makes one wait for the other",
+            "use one stream, or an event between the two"};
+  }
+
+  /// Not every atomic or volatile read is meant to order something. Between two threads of a block, which have barriers, only a wait is.
+  bool may_be_a_flag(const flag_read& seen) const {
+    return needed_ != memory_scope::block || past_.traits_of(seen.read).use == machine::value_use::polls;
+  }
+
+  /// Looks for a flag that was meant to order the two.
+  std::optional<reason> of_flag() const {
+    if (later_.block == nullptr) return std::nullopt;
+    auto seen =
+        block().flag_reads | std::views::filter([&](const flag_read& each) { return may_be_a_flag(each); });
+    const auto from_its_block = [&](const flag_read& each) {
+      return each.write.actor == who_.block && each.write.time >= earlier_.time;
+    };
+    const auto from_its_task = [&](const flag_read& each) {
+      return past_.actor_of(each.write.actor).task == who_.task && past_.traits_of(each.write).modifies;
+    };
+    const auto released_too_soon = [&](const flag_read& each) {
+      return each.write.actor == who_.block && each.released_to.has_value();
+    };
+    auto found = std::ranges::find_if(seen, from_its_block);
+    if (found == seen.end() && needed_ != memory_scope::block)
+      found = std::ranges::find_if(seen, released_too_soon);
+    if (found == seen.end() && needed_ != memory_scope::block)
+      found = std::ranges::find_if(seen, from_its_task);
+    return found == seen.end() ? std::nullopt : std::optional(of_flag_read(*found));
+  }
+
+  reason of_flag_read(const flag_read& flag) const {
+    const std::string write = past_.line_of(flag.write), read = past_.line_of(flag.read);
+    const std::string pair = fmt::format(
+        "write the flag with a release and read it with an acquire, both at {} scope", name_of(needed_));
+    if (!flag.released_to)
+      return {fmt::format("the order falls short: the flag's write at {} is relaxed, with no fence before it",
+                          write),
+              pair};
+    if (*flag.released_to < needed_) {
+      return {fmt::format("the scope falls short: the release at {} has {} scope, and the reader is {}",
+                          write, name_of(*flag.released_to), apart_by(needed_)),
+              pair};
+    }
+    const warp_threads& reader = block().warps[flag.read.warp];
+    const clock& reader_knows = reader.views.of(machine::first_lane(flag.read.lanes)).order;
+    if (!reader_knows.has_any(key::of_strand(flag.write.actor, strand::accesses), key::unit_bits) ||
+        (needed_ == memory_scope::block && !flag.read_ordering.acquires())) {
+      if (!flag.read_ordering.acquires()) {
+        return {
+            fmt::format(
+                "the order falls short: the flag's read at {} is relaxed, with no fence of {} scope after it",
+                read, name_of(needed_)),
+            pair};
+      }
+      return {fmt::format("the scope falls short: the acquire at {} has {} scope, and the writer is {}", read,
+                          name_of(flag.read_ordering.scope), apart_by(needed_)),
+              pair};
+    }
+    if (unknown_lanes(reader_knows, earlier_.actor, first_.strand, earlier_.warp, earlier_.lanes,
+                      earlier_.time) == 0) {
+      return {fmt::format("the acquire at {} was made by another thread, and no barrier passes it on", read),
+              "sync with the acquiring thread after its wait"};
+    }
+    return {
+        fmt::format("the release at {} covers only what its thread had done or synced with by then", write),
+        // A block that has waited since may have waited for an answer to that very flag.
+        earlier_.time > flag.write.time && who_.last_wait >= flag.write.time
+            ? ""
+            : "sync all the threads that access the data, and only then release the flag"};
+  }
+
+  const history& past_;
+  const record& earlier_;
+  const traits& first_;
+  const actor& who_;
+  const current_access& later_;
+  memory_scope needed_;
+};
+
+std::string_view kind_of(const traits& first, const traits& second, relation how) {
+  if (first.lifetime != lifetime_event::none || second.lifetime != lifetime_event::none)
+    return kind::use_after_free;
+  if (how == relation::lacks_proxy_fence) return kind::missing_proxy_fence;
+  if (first.barrier != barrier_role::none || second.barrier != barrier_role::none)
+    return kind::barrier_misuse;
+  if (first.non_coherent || second.non_coherent) return kind::non_coherent_load;
+  return first.is_copy ? kind::missing_wait : kind::data_race;
+}
+
+}  // namespace
+
+const char* name_of(memory_scope scope) {
+  return std::array{"block", "cluster", "device", "system"}[static_cast<int>(scope)];
+}
+
+std::string action_of(const traits& how) {
+  if (how.lifetime != lifetime_event::none)
+    return how.lifetime == lifetime_event::free ? "frees it" : "allocates it";
+  if (how.barrier != barrier_role::none)
+    return std::array{"initialises", "uses", "invalidates"}[static_cast<int>(how.barrier) - 1] +
+           std::string(" the mbarrier");
+  if (how.strand == strand::products) return "starts a wgmma that reads it";
+  if (how.map_proxy) return "starts a copy by it";
+  if (how.is_copy) return how.writes ? "starts a copy to it" : "starts a copy from it";
+  if (how.non_coherent) return "reads it through the read-only cache";
+  return std::string(how.modifies ? "updates it"
+                     : how.writes ? "writes it"
+                                  : "reads it") +
+         (!how.strong       ? ""
+          : how.is_volatile ? " as volatile"
+                            : " atomically");
+}
+
+std::string place_of(const block_state& b, u64 address) {
+  return machine::describe_address(b.source.launch.context, &b.source.launch, address);
+}
+
+void report_race(findings& out, const history& past, machine::context& where, const record& earlier,
+                 const current_access& later, relation how, u64 address) {
+  const traits& first = past.traits_of(earlier);
+  const std::string_view found = kind_of(first, later.how, how);
+  out.add(found, earlier, later.what, [&]() -> wording {
+    const explainer explain(past, earlier, later);
+    const std::string place = machine::describe_address(where, later.who.task->launch, address);
+    const auto words = [&](std::string_view subject, const reason& text) -> wording {
+      return {fmt::format("{} {}: {}", subject, place, text.why), text.remedy, action_of(first),
+              action_of(later.how)};
+    };
+    if (first.lifetime == lifetime_event::allocation) {
+      return words("an access", {"its stream has not waited for the allocation",
+                                 "allocate it in that stream, or put an event between the two"});
+    }
+    if (found == kind::use_after_free) {
+      return words(
+          "an access and a free",
+          {"nothing makes the free wait for the access, and cudaFree does not wait for memory of a pool",
+           "free it with cudaFreeAsync in the stream of its last use, or put an event between the two"});
+    }
+    if (found == kind::missing_proxy_fence && later.how.map_proxy) {
+      return words("a copy uses a tensor map that was written",
+                   {"the write was not released and then acquired by tensor-map fences",
+                    "run fence.proxy.tensormap::generic.release after the write, and after syncing, its "
+                    "acquire in the copy's block"});
+    }
+    if (found == kind::missing_proxy_fence) {
+      const bool multiplies = later.how.strand == strand::products;
+      return words(
+          multiplies ? "a wgmma follows an ordinary write" : "a bulk copy follows an ordinary access",
+          {"no proxy fence lies between them, and a barrier does not order the two kinds",
+           fmt::format("run fence.proxy.async after the ordinary accesses and before the {}, on every path",
+                       multiplies ? "wgmma" : "copy")});
+    }
+    if (found == kind::non_coherent_load) {
+      return words(
+          "a non-coherent load reads memory",
+          {"it is written while the load's kernel may run, and no flag or fence makes such a load fresh",
+           "use an ordinary load: no __ldg, ld.global.nc or const __restrict__ for this data"});
+    }
+    if (found == kind::barrier_misuse) return words("the mbarrier", explain.of_barrier());
+    if (found == kind::missing_wait)
+      return words(first.strand == strand::products ? "a wgmma may still be reading memory"
+                                                    : "an asynchronous copy may still be using memory",
+                   explain.of_copy());
+    wording race =
+        words(first.writes && later.how.writes ? "two writes" : "a read and a write", explain.of_race());
+    race.is_from_triton = later.space == memory_space::shared && earlier.site == later.what.site &&
+                          later.who.task->launch->program.is_from_triton;
+    return race;
+  });
+}
+
+void report_volatile_race(findings& out, const history& past, machine::context& where, const record& earlier,
+                          const current_access& later, u64 address) {
+  out.add(kind::volatile_race, earlier, later.what, [&]() -> wording {
+    const traits& first = past.traits_of(earlier);
+    const reason text = explainer(past, earlier, later).of_missing_order();
+    return {fmt::format("{} of volatile data {}: {}",
+                        first.writes && later.how.writes ? "two writes" : "a read and a write",
+                        machine::describe_address(where, later.who.task->launch, address), text.why),
+            text.remedy, action_of(first), action_of(later.how)};
+  });
+}
+
+}  // namespace checker::analysis

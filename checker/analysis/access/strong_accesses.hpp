@@ -1,0 +1,40 @@
+// Atomic and volatile accesses. They are taken a lane and an element at a time, since each can teach its thread of others' accesses.
+#pragma once
+
+#include "analysis/access/locations.hpp"
+#include "analysis/rules/volatile_rules.hpp"
+
+namespace checker::analysis {
+
+class strong_accesses {
+ public:
+  strong_accesses(machine::context& where, history& past, findings& out, locations& places)
+      : context_(where), past_(past), places_(places), volatiles_(where, past, out, places.races()) {}
+
+  /// `contents`, if not null, has where each lane's bytes are.
+  void check(machine::warp& w, const warp_access& access, const machine::memory_access& made,
+             const machine::per_lane<std::byte*>* contents);
+
+ private:
+  /// One lane's access to one element.
+  struct element {
+    record what;
+    const traits& how;
+    machine::ordering ordering;
+    u64 address;
+    word_change change;
+  };
+
+  void check_element(const machine::warp& w, const element& access);
+  void observe(const machine::warp& w, const record& what, machine::ordering how, const signal* found,
+               u64 address);
+  void publish(const machine::warp& w, const element& access, const current_access& now, signal& flag);
+  bool host_can_see(u64 address) const;
+
+  machine::context& context_;
+  history& past_;
+  locations& places_;
+  volatile_rules volatiles_;
+};
+
+}  // namespace checker::analysis

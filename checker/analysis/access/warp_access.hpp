@@ -1,0 +1,16 @@
+#pragma once
+
+#include "analysis/order/history.hpp"
+
+namespace checker::analysis {
+
+/// One instruction's access by some lanes of a warp, as it goes through the analysis.
+struct warp_access {
+  record what;
+  traits how;
+  /// Of each lane's.
+  int bytes;
+  const machine::per_lane<u64>& addresses;
+};
+
+}  // namespace checker::analysis

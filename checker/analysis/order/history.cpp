@@ -1,0 +1,89 @@
+#include "analysis/order/history.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "ptx/errors.hpp"
+#include "report/names.hpp"
+
+namespace checker::analysis {
+
+u32 history::add_actor(const actor& fresh) {
+  const std::scoped_lock held(lock_);
+  if (next_actor() == ~u32{0})
+    throw refusal("the program has run more blocks than can be checked. Check fewer kernels in one run");
+  actors_.push_back(fresh);
+  return next_actor() - 1;
+}
+
+u32 history::intern(path_view path, const traits& how) {
+  constexpr u64 slots_tried = 4;
+  u64 hash = (how.writes ? 1 : 0) + 2 * static_cast<u64>(how.barrier);
+  for (const machine::instruction* each : path) hash = (hash + std::bit_cast<u64>(each)) * 0x9e3779b97f4a7c15;
+  std::atomic<u32>* slot = nullptr;
+  for (u64 i = 0; i < slots_tried; ++i) {
+    slot = &recent_sites_[((hash >> 40) + i) % recent_sites_.size()];
+    const u32 number = slot->load(std::memory_order_acquire);
+    if (number == 0) break;
+    // Most paths have one instruction, for which a call of memcmp would take longer than all the rest.
+    const site& known = sites_[number];
+    if (known.how == how && known.path.size() == path.size() &&
+        (path.size() == 1 ? known.path[0] == path[0] : std::ranges::equal(known.path, path)))
+      return number;
+  }
+
+  const std::scoped_lock held(lock_);
+  const auto [entry, is_new] =
+      site_numbers_.try_emplace({{path.begin(), path.end()}, how}, static_cast<u32>(sites_.size()));
+  if (is_new) sites_.push_back({entry->first.first, how});
+  slot->store(entry->second, std::memory_order_release);
+  return entry->second;
+}
+
+u32 history::site_of(const machine::warp& w, int lane, const traits& how) {
+  if (w.is_in_call(lane)) return intern(w.path_of(lane), how);
+  return intern(std::array{&w.instruction_of(lane)}, how);
+}
+
+u32 history::site_of_host(const traits& how, const host::call_stack& at) {
+  const auto [entry, is_new] = host_site_numbers_.try_emplace({at, how}, static_cast<u32>(sites_.size()));
+  if (is_new) sites_.push_back({{}, how, &entry->first.first});
+  return entry->second;
+}
+
+report::site history::describe(const record& what, std::string action) const {
+  const actor& who = actor_of(what.actor);
+  const machine::call_path& path = sites_[what.site].path;
+  report::site result;
+  static_cast<report::submission&>(result) = *who.task;
+  result.action = std::move(action);
+  if (const host::call_stack* at = sites_[what.site].in_host) {
+    result.instruction = who.task->name;
+    result.lines = host::lines_of(*at);
+    if (result.lines.empty() && traits_of(what).by_host_thread)
+      result.action += ", at " + host::offset_of(*at);
+    return result;
+  }
+  result.kernel = who.task->name;
+  result.block = who.block_index;
+  result.thread =
+      who.task->shape.block.point(what.warp * machine::warp_size + machine::first_lane(what.lanes));
+  result.instruction = path[0]->source != nullptr ? path[0]->source->name() : "ret";
+  result.lines = machine::lines_of(path);
+  return result;
+}
+
+std::string history::line_of(const record& what) const {
+  const report::site at = describe(what, {});
+  if (at.lines.empty()) return at.instruction;
+  const report::source_line& own = at.lines[report::own_line_of(at)];
+  return std::filesystem::path(own.file).filename().string() + ":" + std::to_string(own.line);
+}
+
+void history::forget_tasks() {
+  first_actor_ = next_actor();
+  actors_.clear();
+  tasks_.clear();
+}
+
+}  // namespace checker::analysis

@@ -1,0 +1,181 @@
+// Who made an access, where in the code, and when: all in 16 bytes, with the tables that give them meaning.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <map>
+#include <mutex>
+
+#include "analysis/order/host_range.hpp"
+#include "analysis/order/stable_array.hpp"
+#include "analysis/order/view.hpp"
+#include "analysis/rules/critical_section.hpp"
+#include "host/call_stack.hpp"
+#include "machine/grid.hpp"
+
+namespace checker::analysis {
+
+using machine::memory_scope;
+
+enum class barrier_role : u8 { none, init, use, invalidate };
+
+/// All that the rules ask about an access, besides who and when.
+struct traits {
+  bool writes = false;
+  bool strong = false;
+  /// A strong load or an atom, which learns of the write that it sees.
+  bool observes = false;
+  /// It adds to a chain of read-modify-writes, where a store would end it.
+  bool modifies = false;
+  memory_scope scope = memory_scope::block;
+  u8 element_bytes = 0;
+  analysis::strand strand = strand::accesses;
+  bool is_copy = false;
+  bool async_proxy = false;
+  bool map_proxy = false;
+  bool non_coherent = false;
+  /// It is every lane's own access.
+  bool by_warp = false;
+  barrier_role barrier = barrier_role::none;
+  bool is_volatile = false;
+  /// Of what a strong access reads.
+  machine::value_use use = machine::value_use::data;
+  lifetime_event lifetime = lifetime_event::none;
+  /// A load or a store of the CPU.
+  bool by_host_thread = false;
+
+  auto operator<=>(const traits&) const = default;
+};
+
+struct record {
+  u32 actor = 0;
+  u32 time = 0;
+  /// 0 in an empty record.
+  u32 site : 27 = 0;
+  u32 warp : 5 = 0;
+  lane_mask lanes = 0;
+
+  explicit operator bool() const { return site != 0; }
+  bool operator==(const record&) const = default;
+  record only(lane_mask some) const { return {actor, time, site, warp, some}; }
+};
+
+/// A launch, or a copy, a memset, a load or a store by the host.
+struct task : report::submission {
+  std::string name;
+  machine::launch_shape shape;
+  /// Null for the host's, and once it has finished.
+  const machine::launch* launch = nullptr;
+  bool is_checked = true;
+  bool is_hosts = false;
+  /// Its kernel polls global memory, so it may need another launch, or the host, to run beside it.
+  bool may_wait_for_others = false;
+  /// Whoever knows this time on this timeline knows the whole task.
+  u32 timeline = 0;
+  u32 sequence = 0;
+  /// It may run beside the kernel before it.
+  bool overlaps = false;
+  /// See wide_ranges.
+  u64 wide_ranges_known = ~u64{0};
+
+  /// What its threads know when they start, and after griddepcontrol.wait.
+  clock start;
+  clock prerequisites;
+  /// What a dependent launch will know at its start.
+  clock at_trigger;
+  /// What its threads knew at their exit, kept only once they may know of other tasks.
+  bool has_learnt = false;
+  clock learnt;
+  /// For a copy or a memset, what is known once it is done.
+  clock after;
+
+  bool is_known_to(const clock& known) const { return known.time_of(key::of_timeline(timeline)) >= sequence; }
+};
+
+struct actor {
+  analysis::task* task = nullptr;
+  machine::extent block_index{};
+  /// The actors of its block and of the first block of its cluster.
+  u32 block = 0;
+  u32 cluster = 0;
+  /// For the copies on an mbarrier, its address. Their time is the phase, counted from 1.
+  u64 barrier = 0;
+  /// Some thread outside it may know of it other than through its task.
+  bool has_published = false;
+  bool finished = false;
+  /// When one of its threads last read a flag of another block's, or 0.
+  u32 last_wait = 0;
+  /// In the order of their ends. Null if it has had none.
+  std::shared_ptr<std::vector<critical_section>> sections = nullptr;
+};
+
+/// Identifies the threads that a scope reaches from an actor.
+inline u32 unit_of(const actor& who, memory_scope scope) {
+  switch (scope) {
+    case memory_scope::block: return who.block;
+    case memory_scope::cluster: return who.cluster;
+    case memory_scope::device: return who.task->device;
+    default: return 0;
+  }
+}
+
+inline constexpr std::array<memory_scope, 4> all_scopes{memory_scope::block, memory_scope::cluster,
+                                                        memory_scope::device, memory_scope::system};
+
+/// The narrowest scope that holds both.
+inline memory_scope scope_between(const actor& a, const actor& b) {
+  return *std::ranges::find_if(all_scopes,
+                               [&](memory_scope each) { return unit_of(a, each) == unit_of(b, each); });
+}
+
+/// Any thread may add actors and sites, so their numbers differ from run to run, and must decide nothing.
+class history {
+ public:
+  history() { sites_.push_back({}); }
+
+  task& add_task() { return tasks_.emplace_back(); }
+  u32 add_actor(const actor& fresh);
+  actor& actor_of(u32 number) { return actors_[number - first_actor_]; }
+  const actor& actor_of(u32 number) const { return actors_[number - first_actor_]; }
+  /// Not during a batch.
+  u32 next_actor() const { return first_actor_ + static_cast<u32>(actors_.size()); }
+
+  /// For the instruction that a lane is at.
+  u32 site_of(const machine::warp& w, int lane, const traits& how = {});
+  /// Of a kernel's own instruction, outside any call.
+  u32 site_of(const machine::instruction& at, const traits& how) { return intern(std::array{&at}, how); }
+  /// Not during a batch.
+  u32 site_of_host(const traits& how, const host::call_stack& at);
+  const traits& traits_of(const record& what) const { return sites_[what.site].how; }
+
+  report::site describe(const record& what, std::string action) const;
+  /// "kernel.cu:12", the outermost line.
+  std::string line_of(const record& what) const;
+
+  /// Nothing that has happened can race with anything to come.
+  void forget_tasks();
+
+ private:
+  struct site {
+    machine::call_path path;
+    traits how;
+    /// Set in place of the path.
+    const host::call_stack* in_host = nullptr;
+  };
+
+  using path_view = std::span<const machine::instruction* const>;
+  u32 intern(path_view path, const traits& how);
+
+  std::deque<task> tasks_;
+  stable_array<actor> actors_;
+  u32 first_actor_ = 1;
+  stable_array<site> sites_;
+  std::map<std::pair<machine::call_path, traits>, u32> site_numbers_;
+  std::map<std::pair<host::call_stack, traits>, u32> host_site_numbers_;
+  /// Site numbers by hash, which need no lock to look up. 0 in a free slot.
+  std::array<std::atomic<u32>, 4096> recent_sites_{};
+  /// For adding to the tables.
+  alignas(64) std::mutex lock_;
+};
+
+}  // namespace checker::analysis

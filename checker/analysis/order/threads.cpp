@@ -1,0 +1,193 @@
+#include "analysis/order/threads.hpp"
+
+#include <algorithm>
+
+#include "ptx/errors.hpp"
+
+namespace checker::analysis {
+namespace {
+
+/// The machine completes older groups unasked.
+constexpr std::size_t most_groups = 257;
+
+}  // namespace
+
+block_threads::block_threads(const machine::block& b, actor& of) : who(of) {
+  const clock start = b.cluster.stores != nullptr ? who.task->start.private_copy() : who.task->start;
+  warps.reserve(b.warps.size());
+  for (const machine::warp& each : b.warps) warps.emplace_back(*this, each.index, each.live(), start);
+}
+
+u32 block_threads::tick() {
+  if (time == ~u32{0})
+    throw refusal(
+        "a block has synchronised more often than can be checked. Shorten the run, or pass --no-check");
+  return time++;
+}
+
+warp_threads::warp_threads(block_threads& owner, int index_in_block, lane_mask lanes, const clock& start)
+    : block(owner), index(index_in_block), existing_(lanes) {
+  views.assign(machine::all_lanes, {start});
+}
+
+warp_threads::extras& warp_threads::more() {
+  if (!extras_) extras_ = std::make_unique<extras>();
+  return *extras_;
+}
+
+record warp_threads::now(u32 site, lane_mask lanes) const {
+  return {block.who.block, block.time, site, static_cast<u32>(index), lanes};
+}
+
+clock warp_threads::entries(strand which, lane_mask lanes, u32 time) const {
+  if (time == 0) return {};
+  if (lanes == existing_) return {key::of_warp(block.who.block, which, index), time};
+  clock result;
+  machine::for_each_lane(
+      lanes, [&](int lane) { result.join({key::of_thread(block.who.block, which, index, lane), time}); });
+  return result;
+}
+
+clock warp_threads::mark(strand which, lane_mask lanes) { return entries(which, lanes, block.tick()); }
+
+void warp_threads::learn(lane_mask lanes, const view& news) {
+  // Lanes that do not exist go along, so that a short warp keeps one value.
+  views.update(lanes == existing_ ? machine::all_lanes : lanes, [&](view& known) { known.join(news); });
+}
+
+clock warp_threads::entries(const own_marks& marks, lane_mask lanes) const {
+  clock result;
+  for (const strand which :
+       {strand::accesses, strand::small_copies, strand::bulk_reads, strand::bulk_writes, strand::map_reads}) {
+    result.join(entries(which, lanes, marks.of(which)));
+  }
+  return result;
+}
+
+template <class Visit>
+void warp_threads::for_each_state(lane_mask lanes, u32 time, Visit visit) const {
+  views.for_each(lanes, [&](lane_mask alike, const view& known) {
+    own_.waited_for.for_each(alike, [&](lane_mask same, own_marks marks) {
+      marks.accesses = time;
+      visit(same, snapshot{known, marks});
+    });
+  });
+}
+
+void warp_threads::add_own_proxy_fences(view& to, lane_mask lanes, u32 until) const {
+  if (!own_.has_proxy_fence) return;
+  for (const memory_space space : all_spaces) {
+    own_.proxy_marks[space].for_each(lanes, [&](lane_mask alike, const own_marks& marks) {
+      if (marks.accesses <= until) to.proxied[space].join(entries(marks, alike));
+    });
+  }
+}
+
+view warp_threads::known(lane_mask lanes) const {
+  view result;
+  views.for_each(lanes, [&](lane_mask, const view& each) { result.join(each); });
+  own_.waited_for.for_each(
+      lanes, [&](lane_mask alike, const own_marks& marks) { result.order.join(entries(marks, alike)); });
+  add_own_proxy_fences(result, lanes, block.time);
+  return result;
+}
+
+clock warp_threads::known_or_observed() const {
+  clock all;
+  const auto add = [&](lane_mask, const view& each) { all.join(each.order); };
+  views.for_each(existing_, add);
+  for (std::size_t scope = 0; extras_ && scope < all_scopes.size(); ++scope)
+    extras_->observed[all_scopes[scope]].for_each(existing_, add);
+  return all;
+}
+
+view warp_threads::release(lane_mask lanes) {
+  view result = known(lanes);
+  result.order.join(mark(strand::accesses, lanes));
+  return result;
+}
+
+view warp_threads::fenced(lane_mask lanes, memory_scope scope) const {
+  view result;
+  if (!has_fenced()) return result;
+  extras_->fenced[scope].for_each(lanes, [&](lane_mask alike, const snapshot& each) {
+    result.join(each.known);
+    result.order.join(entries(each.own, alike));
+    add_own_proxy_fences(result, alike, each.own.accesses);
+  });
+  if (scope <= memory_scope::cluster) {
+    extras_->init_times.for_each(lanes, [&](lane_mask alike, u32 time) {
+      result.order.join(entries(strand::barrier_inits, alike, time));
+    });
+  }
+  return result;
+}
+
+void warp_threads::release_on(u64 address, int lane, memory_scope scope) {
+  std::fill_n(more().released[{address, lane}].begin(), static_cast<int>(scope) + 1,
+              release(machine::lane_bit(lane)));
+}
+
+const by_scope<view>* warp_threads::released_on(u64 address, int lane) const {
+  if (!extras_) return nullptr;
+  const auto found = extras_->released.find({address, lane});
+  return found != extras_->released.end() ? &found->second : nullptr;
+}
+
+void warp_threads::observe(lane_mask lanes, memory_scope scope, const view& seen) {
+  more().observed[scope].update(lanes, [&](view& each) { each.join(seen); });
+}
+
+void warp_threads::fence(lane_mask lanes, machine::ordering how) {
+  extras& state = more();
+  const std::span reached(all_scopes.data(), static_cast<std::size_t>(how.scope) + 1);
+  for (const memory_scope scope : how.acquires() ? reached : reached.first(0)) {
+    state.observed[scope].for_each(lanes, [&](lane_mask alike, const view& seen) { learn(alike, seen); });
+    state.observed[scope].assign(lanes, {});
+  }
+  if (!how.releases()) return;
+  state.has_fenced = true;
+  const u32 time = block.tick();
+  for_each_state(lanes, time, [&](lane_mask alike, const snapshot& present) {
+    for (const memory_scope scope : reached) state.fenced[scope].assign(alike, present);
+  });
+}
+
+void warp_threads::fence_inits(lane_mask lanes) {
+  more().has_fenced = true;
+  more().init_times.assign(lanes, block.tick());
+}
+
+void warp_threads::fence_proxy(lane_mask lanes, memory_space space) {
+  own_.has_proxy_fence = true;
+  for_each_state(lanes, block.tick(), [&](lane_mask alike, const snapshot& present) {
+    own_.proxy_marks[space].assign(alike, present.own);
+  });
+  views.update(lanes, [&](view& each) { each.proxied[space] = each.order; });
+}
+
+void warp_threads::commit_copies(lane_mask lanes, bool bulk) {
+  more().commits[bulk ? 1 : 0].update(lanes, [time = block.tick()](std::vector<u32>& times) {
+    if (times.size() == most_groups) times.erase(times.begin());
+    times.push_back(time);
+  });
+}
+
+void warp_threads::wait_for_copies(lane_mask lanes, bool bulk, u64 kept, bool only_reads) {
+  lane_values<std::vector<u32>>& commits = more().commits[bulk ? 1 : 0];
+  commits.for_each(lanes, [&](lane_mask alike, const std::vector<u32>& times) {
+    if (times.size() <= kept) return;
+    const u32 time = times[times.size() - kept - 1];
+    own_.waited_for.update(alike, [&](own_marks& marks) {
+      u32& read = bulk ? marks.bulk_reads : marks.small_copies;
+      read = std::max(read, time);
+      if (bulk && !only_reads) marks.bulk_writes = time;
+    });
+  });
+  if (only_reads) return;
+  commits.update(lanes, [&](std::vector<u32>& times) {
+    times.erase(times.begin(), times.end() - static_cast<std::ptrdiff_t>(std::min(kept, times.size())));
+  });
+}
+
+}  // namespace checker::analysis

@@ -1,0 +1,41 @@
+#include "analysis/rules/block_exit.hpp"
+
+#include <fmt/core.h>
+
+#include "analysis/access/explanations.hpp"
+
+namespace checker::analysis {
+
+void check_block_exit(block_state& b, const history& past, const race_detector& races, findings& out) {
+  if (!b.has_visitors) return;
+  view known;
+  for (const warp_threads& each : b.warps) known.join(each.known(each.existing()));
+  const current_access end{{}, {}, b.who, known, nullptr, nullptr, memory_space::shared};
+  const auto expect_over = [&](const record& what, u64 address) {
+    const traits& how = past.traits_of(what);
+    if (what.actor == b.who.block && !how.is_copy) return;
+    lane_mask lanes = races.relate(what, end).lanes;
+    if (!how.is_copy)
+      lanes = unknown_lanes(known.order, what.actor, strand::progress, what.warp, lanes, what.time);
+    if (lanes == 0) return;
+    out.add(how.is_copy ? report::kind::copy_in_flight : report::kind::absent_block, {}, what.only(lanes),
+            [&]() -> wording {
+              if (how.is_copy) {
+                const char* user = how.strand == strand::products ? "wgmma" : "copy";
+                return {fmt::format("a block may exit while a {} still uses its shared memory {}", user,
+                                    place_of(b, address)),
+                        fmt::format("wait for every {} before the block's last thread exits", user),
+                        action_of(how)};
+              }
+              return {fmt::format("an access to the block of rank {}, {}, though that block may have left",
+                                  b.source.rank, place_of(b, address)),
+                      "sync the cluster after the last access to another block's shared memory",
+                      action_of(how)};
+            });
+  };
+  b.shared.for_each_used_cell([&](const cell& c, u64 address) {
+    c.for_each_record([&](const record& each) { expect_over(each, address); });
+  });
+}
+
+}  // namespace checker::analysis

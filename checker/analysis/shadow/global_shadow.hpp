@@ -1,0 +1,68 @@
+// The shadow of global memory, in parts that different threads may use at once.
+#pragma once
+
+#include <optional>
+
+#include "analysis/shadow/arena.hpp"
+#include "analysis/shadow/shadow.hpp"
+
+namespace checker::analysis {
+
+class global_shadow {
+ public:
+  static std::size_t part_of(u64 address) { return machine::part_of(address / shadow_memory::page_bytes); }
+
+  /// Calls `visit(address, bytes)` for each page's share of a range.
+  template <class Visit>
+  static void for_each_page(u64 address, u64 bytes, Visit visit) {
+    for (const u64 end = address + bytes; address < end;) {
+      const u64 stop = std::min(end, machine::round_up(address + 1, shadow_memory::page_bytes));
+      visit(address, stop - address);
+      address = stop;
+    }
+  }
+
+  /// Calls `visit(run)` for each page's share of a whole warp's accesses, of which each follows the one before.
+  template <class Visit>
+  static void for_each_run(const record& what, u64 address, u32 bytes, Visit visit) {
+    for_each_page(address, u64{bytes} * machine::warp_size, [&](u64 start, u64 count) {
+      const int shift = std::countr_zero(bytes);
+      const auto lanes = static_cast<lane_mask>(machine::low_bits(static_cast<int>(count >> shift))
+                                                << ((start - address) >> shift));
+      visit(access_run{what.only(lanes), start, bytes, bytes});
+    });
+  }
+
+  /// It holds the address's page, and not those next to it.
+  shadow_memory& at(u64 address) {
+    part& found = parts_[part_of(address)];
+    return found.pages ? *found.pages : found.pages.emplace(&found.memory);
+  }
+
+  bool has_page(u64 address) const {
+    const part& found = parts_[part_of(address)];
+    return found.pages && found.pages->has_page(address);
+  }
+
+  void forget(machine::worker_pool& workers) {
+    std::vector<part*> used;
+    for (part& each : parts_) {
+      if (each.pages) used.push_back(&each);
+    }
+    machine::worker_pool::estimate unknown;
+    workers.for_each(used.size(), unknown, [&](std::size_t i) {
+      used[i]->pages.reset();
+      used[i]->memory.reset();
+    });
+  }
+
+ private:
+  struct alignas(64) part {
+    arena memory;
+    std::optional<shadow_memory> pages;
+  };
+
+  std::array<part, machine::part_count> parts_;
+};
+
+}  // namespace checker::analysis

@@ -1,0 +1,40 @@
+#include "analysis/shadow/interval_log.hpp"
+
+#include "analysis/access/lane_addresses.hpp"
+
+namespace checker::analysis {
+
+bool interval_log::mark(u32 offset, u32 bytes, bool writes) {
+  return all_lines(offset, bytes, [&](line& each, u64 bits) {
+    if (((each.written | each.in_cells | each.pinned | (writes ? each.read : 0)) & bits) != 0) return false;
+    (writes ? each.written : each.read) |= bits;
+    return true;
+  });
+}
+
+// A failure may leave some bytes marked with no entry. They are the caller's own, so `give_to_cells` then clears the marks.
+bool interval_log::add(const record& what, bool writes, u32 bytes, const machine::per_lane<u64>& addresses) {
+  if (entries_.size() == most_entries || bytes > line_bytes) return false;
+  if (const std::optional<machine::byte_range> range = range_of_warp(what.lanes, addresses, bytes)) {
+    const bool is_same = range->bytes == bytes;
+    const u32 offset = machine::shared_offset_of(range->address);
+    if ((is_same && writes) || !mark(offset, static_cast<u32>(range->bytes), writes)) return false;
+    entries_.push_back({what, offset, static_cast<u8>(bytes), is_same ? spread::same : spread::consecutive});
+    return true;
+  }
+  const std::size_t first = scattered_.size();
+  for (lane_mask left = what.lanes; left != 0; left &= left - 1) {
+    const u64 address = addresses[machine::first_lane(left)];
+    // A generic address may be in another space for some lanes.
+    if (!machine::window::contains(machine::window::shared, address) ||
+        !mark(machine::shared_offset_of(address), bytes, writes)) {
+      scattered_.resize(first);
+      return false;
+    }
+    scattered_.push_back(machine::shared_offset_of(address));
+  }
+  entries_.push_back({what, static_cast<u32>(first), static_cast<u8>(bytes), spread::scattered});
+  return true;
+}
+
+}  // namespace checker::analysis

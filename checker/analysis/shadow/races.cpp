@@ -1,0 +1,311 @@
+#include "analysis/shadow/races.hpp"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <tuple>
+
+namespace checker::analysis {
+namespace {
+
+constexpr std::size_t least_to_compact = 16;
+constexpr std::size_t least_to_park = 16;
+
+bool conflict(const traits& a, const traits& b) { return a.writes || b.writes; }
+
+bool may_be_morally_strong(const traits& a, const traits& b) {
+  return a.strong && b.strong && a.element_bytes == b.element_bytes && a.async_proxy == b.async_proxy;
+}
+
+bool same_moment(const record& a, const record& b) { return a.only(0) == b.only(0); }
+
+/// A block that ended without a word to anyone is known only with its task.
+bool is_silent(const actor& who) { return who.finished && !who.has_published; }
+
+// Any number of streams may read one cell, or add to it, with no order between them. So that each new access does not
+// visit all the earlier ones, the groups of finished tasks are parked at the front of the access set. The parked groups are
+// either all reads, or all atomic writes that are morally strong with each other, so the first one tells whether an
+// access is harmless to them all. A parked group is marked as seen by its own task, which is true of no other group.
+bool is_parked(const access_group& group) { return group.seen_by == group.task; }
+
+std::size_t count_parked(const access_set& all) {
+  if (all.groups.empty() || !is_parked(all.groups[0])) [[likely]]
+    return 0;
+  return std::ranges::partition_point(all.groups, is_parked) - all.groups.begin();
+}
+
+/// Among parked groups, a task's weak read stands for the same read by the earlier tasks of its timeline.
+void drop_repeated_reads(access_set& all) {
+  std::map<std::pair<u32, traits>, u32> latest;
+  for (const access_group& each : all.groups | std::views::take_while(is_parked)) {
+    u32& sequence = latest[{each.task->timeline, each.how}];
+    sequence = std::max(sequence, each.task->sequence);
+  }
+  std::erase_if(all.groups, [&](const access_group& each) {
+    return is_parked(each) && !each.how.strong &&
+           each.task->sequence < latest[{each.task->timeline, each.how}];
+  });
+}
+
+void park(access_set& all, const current_access& now) {
+  const std::size_t parked = count_parked(all);
+  const std::span unparked = std::span(all.groups).subspan(parked);
+  const bool parks_writes = is_parked(all.groups[0]) ? all.groups[0].how.writes : now.how.writes;
+  const int device = is_parked(all.groups[0]) ? all.groups[0].task->device : now.who.task->device;
+  for (access_group& each : unparked) {
+    if (each.task == now.who.task || each.task->launch != nullptr || each.how.writes != parks_writes)
+      continue;
+    if (!parks_writes || (may_be_morally_strong(each.how, now.how) &&
+                          each.how.scope >= memory_scope::device && each.task->device == device))
+      each.seen_by = each.task;
+  }
+  std::ranges::partition(unparked, is_parked);
+  if (std::bit_width(count_parked(all)) != std::bit_width(parked)) drop_repeated_reads(all);
+}
+
+}  // namespace
+
+verdict race_detector::relate(const record& earlier, const current_access& now) const {
+  const traits& how = past_.traits_of(earlier);
+  const task& its_task = *past_.actor_of(earlier.actor).task;
+  // The non-coherent path sees only what was there when the launch began.
+  const clock& known = now.how.non_coherent && how.writes ? now.who.task->start : now.known.order;
+  if (&its_task != now.who.task && its_task.is_known_to(known)) return {relation::ordered};
+  if (conflict(how, now.how) && (how.non_coherent || now.how.non_coherent))
+    return {relation::unordered, earlier.lanes};
+
+  const int lane = machine::first_lane(now.what.lanes);
+  const bool is_same_warp =
+      now.own != nullptr && earlier.actor == now.who.block && earlier.warp == now.what.warp;
+  const bool may_be_own = is_same_warp && std::has_single_bit(now.what.lanes);
+  const auto unknown = [&](const clock& in, strand which, lane_mask lanes) -> lane_mask {
+    const lane_mask found = unknown_lanes(in, earlier.actor, which, earlier.warp,
+                                          how.by_warp ? machine::all_lanes : lanes, earlier.time);
+    return !how.by_warp ? found : found == machine::all_lanes ? lanes : 0;
+  };
+  const auto without_own = [&](u32 own_time) {
+    return earlier.lanes & ~(earlier.time > own_time ? 0 : how.by_warp ? machine::all_lanes : now.what.lanes);
+  };
+
+  lane_mask lanes = may_be_own ? without_own(now.own->time(lane, how.strand)) : earlier.lanes;
+  if (is_same_warp && (how.by_warp || now.how.by_warp) && how.strand == strand::accesses) lanes = 0;
+  if (lanes != 0) lanes = unknown(known, how.strand, lanes);
+  if (lanes != 0 && how.barrier != barrier_role::none) {
+    lanes =
+        unknown(known, how.barrier == barrier_role::init ? strand::barrier_inits : strand::progress, lanes);
+  }
+  if (lanes != 0) return {relation::unordered, lanes};
+  if (now.how.map_proxy && how.writes) {
+    lanes = unknown(now.known.for_maps, how.strand, earlier.lanes);
+    return {lanes != 0 ? relation::lacks_proxy_fence : relation::ordered, lanes};
+  }
+  if (!now.how.async_proxy || how.async_proxy || how.map_proxy || how.barrier != barrier_role::none)
+    return {relation::ordered};
+
+  lanes = may_be_own ? without_own(now.own->proxied_time(lane, how.strand, now.space)) : earlier.lanes;
+  lanes = unknown(now.known.proxied[now.space], how.strand, lanes);
+  return {lanes != 0 ? relation::lacks_proxy_fence : relation::ordered, lanes};
+}
+
+bool race_detector::are_morally_strong(const record& earlier, const current_access& now) const {
+  const traits& how = past_.traits_of(earlier);
+  return may_be_morally_strong(how, now.how) &&
+         scope_between(past_.actor_of(earlier.actor), now.who) <= std::min(how.scope, now.how.scope);
+}
+
+// Given that the earlier access happens before this one: whatever would race with it races with this one too.
+bool race_detector::stands_for(const current_access& now, const record& earlier) const {
+  const traits& how = past_.traits_of(earlier);
+  if (!now.how.writes && (how.writes || how.non_coherent != now.how.non_coherent ||
+                          how.async_proxy != now.how.async_proxy || how.map_proxy != now.how.map_proxy))
+    return false;
+  return !now.how.strong || (how.scope >= now.how.scope && are_morally_strong(earlier, now));
+}
+
+bool race_detector::check_alone(cell& c, const current_access& now, u64 address) {
+  // A read after a strong write may have observed it, which only an access set keeps track of.
+  const bool may_be_observed = c.write && c.read && past_.traits_of(c.read).observes;
+  const auto can_forget = [&](const record& earlier) {
+    const traits& how = past_.traits_of(earlier);
+    return !earlier || (relate(earlier, now).relation == relation::ordered && stands_for(now, earlier) &&
+                        (now.how.writes || !how.observes));
+  };
+  if (!may_be_observed && now.how.writes && can_forget(c.write) && can_forget(c.read)) {
+    c = {now.what, {}, nullptr};
+    return true;
+  }
+  if (!may_be_observed && !now.how.writes &&
+      (!c.read || same_moment(c.read, now.what) || can_forget(c.read))) {
+    if (c.write && !are_morally_strong(c.write, now)) {
+      if (const verdict found = relate(c.write, now); found.relation != relation::ordered)
+        on_race_(c.write.only(found.lanes), now, found.relation, address);
+    }
+    c.read = now.what.only(now.what.lanes | (same_moment(c.read, now.what) ? c.read.lanes : 0));
+    return true;
+  }
+  c.others = std::make_unique<access_set>();
+  for (record* each : {&c.write, &c.read}) {
+    if (*each) remember(*c.others, std::exchange(*each, {}), nullptr);
+  }
+  return false;
+}
+
+// A write also precedes whatever follows a read that observed it.
+bool race_detector::was_observed(const access_set& all, u32 write_sequence, const current_access& now) const {
+  if (write_sequence < all.last_store || now.how.non_coherent) return false;
+  for (const access_group& group : all.groups) {
+    if (!group.how.observes) continue;
+    for (auto each = group.entries.rbegin(); each != group.entries.rend() && each->sequence >= write_sequence;
+         ++each) {
+      const verdict found = relate(each->what, now);
+      if (found.relation != relation::unordered || found.lanes != each->what.lanes) return true;
+    }
+  }
+  return false;
+}
+
+bool race_detector::check_group(const access_set& all, access_group& group, const current_access& now,
+                                u64 address) {
+  const record& sample = group.entries.front().what;
+  // Its scope reaches all in the group if it reaches one and is no narrower than theirs.
+  const bool is_harmless =
+      !conflict(group.how, now.how) || (group.how.scope <= now.how.scope && are_morally_strong(sample, now));
+  const bool replaces = stands_for(now, sample) && (!now.how.strong || group.how.scope == now.how.scope);
+  if (group.task != now.who.task && group.task->is_known_to(now.who.task->start)) {
+    group.seen_by = now.who.task;
+    return replaces;
+  }
+  const bool is_plain =
+      !now.how.async_proxy && !now.how.map_proxy && !now.how.non_coherent && !group.how.non_coherent;
+  if (is_harmless) return false;
+  if (is_plain && !group.covered_by.empty() && group.covered_by == now.known.order) return replaces;
+
+  bool all_known = true;
+  // From the last, as all writes before an observed one are observed too.
+  bool observed = false;
+  for (auto each = group.entries.rbegin(); each != group.entries.rend(); ++each) {
+    if (observed && each->sequence >= all.last_store) continue;
+    const verdict found = relate(each->what, now);
+    if (found.relation == relation::ordered) continue;
+    observed = group.how.strong && group.how.writes && found.relation == relation::unordered &&
+               was_observed(all, each->sequence, now);
+    all_known = all_known && observed;
+    if (observed || are_morally_strong(each->what, now)) continue;
+    on_race_(each->what.only(found.lanes), now, found.relation, address);
+    // One finding for the group keeps a racy kernel from taking quadratic time.
+    return now.how.writes && !now.how.strong;
+  }
+  const bool needs_no_own_knowledge =
+      !std::has_single_bit(now.what.lanes) && !now.how.by_warp && !group.how.by_warp;
+  if (all_known && is_plain && needs_no_own_knowledge) group.covered_by = now.known.order;
+  return all_known && replaces;
+}
+
+std::size_t race_detector::pass_parked(access_set& all, const current_access& now) const {
+  const std::size_t parked = count_parked(all);
+  if (parked == 0) return 0;
+  const access_group& first = all.groups[0];
+  const bool is_harmless = first.how.writes ? now.how.scope >= memory_scope::device &&
+                                                  first.task->device == now.who.task->device &&
+                                                  may_be_morally_strong(first.how, now.how)
+                                            : !now.how.writes;
+  if (is_harmless) return parked;
+  for (access_group& each : std::span(all.groups).first(parked)) each.seen_by = nullptr;
+  return 0;
+}
+
+void race_detector::check_access_set(access_set& all, const current_access& now, u64 address) {
+  const std::size_t parked = pass_parked(all, now);
+  const std::span unparked = std::span(all.groups).subspan(parked);
+  // The usual access set: many read what at most an earlier task wrote.
+  const auto is_settled = [&](const access_group& each) {
+    return each.task == now.who.task ? !each.how.writes : each.how.writes && each.seen_by == now.who.task;
+  };
+  if (!now.how.writes && std::ranges::all_of(unparked, is_settled)) {
+    // Whatever would race with this read also races with the same read by a silent block.
+    const auto stands_in = [&](const access_group& each) {
+      const record& last = each.entries.back().what;
+      return each.task == now.who.task && last.site == now.what.site && is_silent(past_.actor_of(last.actor));
+    };
+    if (now.how.strong || std::ranges::none_of(unparked, stands_in)) remember(all, now.what, &now);
+    return;
+  }
+
+  // Nothing is dropped until all are checked, since one group may have observed another.
+  std::vector<std::size_t> needless;
+  for (std::size_t i = parked; i < all.groups.size(); ++i) {
+    if (check_group(all, all.groups[i], now, address)) needless.push_back(i);
+  }
+  for (const std::size_t each : std::views::reverse(needless))
+    all.groups.erase(all.groups.begin() + static_cast<std::ptrdiff_t>(each));
+  const std::size_t groups_before = all.groups.size();
+  remember(all, now.what, &now);
+  if (all.groups.size() != groups_before && all.groups.size() - parked >= least_to_park) park(all, now);
+}
+
+void race_detector::remember(access_set& all, const record& what, const current_access* now) const {
+  const traits& how = past_.traits_of(what);
+  const actor& who = past_.actor_of(what.actor);
+  const u32 unit = how.strong ? unit_of(who, how.scope) : 0;
+  const auto unparked = all.groups.begin() + static_cast<std::ptrdiff_t>(count_parked(all));
+  auto group = std::find_if(unparked, all.groups.end(), [&](const access_group& each) {
+    return each.task == who.task && each.unit == unit &&
+           (each.entries.back().what.site == what.site || each.how == how);
+  });
+  if (group == all.groups.end()) group = all.groups.insert(group, {how, who.task, unit, {}});
+
+  std::vector<access_group::entry>& entries = group->entries;
+  const u32 sequence = ++all.next_sequence;
+  const bool follows_on = !entries.empty() && same_moment(entries.back().what, what) &&
+                          (!how.strong || entries.back().what.lanes == what.lanes || !how.writes) &&
+                          (how.writes || entries.back().sequence > all.last_write);
+  if (how.writes) all.last_write = sequence;
+  if (how.writes && !how.modifies) all.last_store = sequence;
+  group->covered_by = {};
+  if (follows_on) {
+    entries.back() = {what.only(what.lanes | entries.back().what.lanes), sequence};
+    return;
+  }
+  if (now != nullptr && entries.size() >= least_to_compact && entries.size() == entries.capacity()) {
+    compact(all, *group, *now);
+    entries.reserve(2 * entries.size());
+  }
+  entries.push_back({what, sequence});
+}
+
+void race_detector::compact(const access_set& all, access_group& group, const current_access& now) const {
+  std::vector<access_group::entry>& entries = group.entries;
+  // One silent block stands for all.
+  std::vector<u32> sites_of_silent_blocks;
+  std::erase_if(entries, [&](const access_group::entry& each) {
+    if (!is_silent(past_.actor_of(each.what.actor))) return false;
+    if (std::ranges::count(sites_of_silent_blocks, each.what.site) != 0) return true;
+    sites_of_silent_blocks.push_back(each.what.site);
+    return false;
+  });
+  if (2 * entries.size() <= entries.capacity()) return;
+
+  // A read that has observed the last write is the evidence for it, even after a later read.
+  const auto is_evidence = [&](const access_group::entry& each) {
+    return group.how.observes && each.sequence >= all.last_write;
+  };
+  // The latest of each thread comes first, and makes its earlier ones needless.
+  std::ranges::sort(entries, {}, [](const access_group::entry& each) {
+    return std::tuple(each.what.actor, u32{each.what.warp}, ~each.sequence);
+  });
+  record previous;
+  lane_mask later_lanes = 0;
+  std::erase_if(entries, [&](const access_group::entry& each) {
+    const record& what = each.what;
+    const bool same_threads = previous.actor == what.actor && previous.warp == what.warp &&
+                              (previous.time == what.time || !is_evidence(each));
+    const lane_mask covered = same_threads ? later_lanes : 0;
+    previous = what;
+    later_lanes = covered | what.lanes;
+    return (what.lanes & ~covered) == 0 ||
+           (!is_evidence(each) && relate(what, now).relation == relation::ordered);
+  });
+  std::ranges::sort(entries, {}, &access_group::entry::sequence);
+}
+
+}  // namespace checker::analysis

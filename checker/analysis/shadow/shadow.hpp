@@ -1,0 +1,211 @@
+// The accesses that each byte of memory remembers. A page's cells are as wide as all its accesses allow.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <memory_resource>
+#include <unordered_map>
+
+#include "analysis/shadow/cell_table.hpp"
+#include "analysis/shadow/signals.hpp"
+
+namespace checker::analysis {
+
+/// Accesses of one instruction to one page, which are of the same size and do not overlap.
+struct access_run {
+  record what;
+  u64 address;
+  u32 bytes;
+  /// From each lane's address to the next lane's. 0 if the lanes made one access together.
+  u32 stride;
+
+  u64 end() const { return address + u64{stride} * (std::popcount(what.lanes) - 1) + bytes; }
+
+  bool has_gaps() const { return stride > bytes; }
+  /// For two of one block: each thread is where it was, and there alone.
+  bool repeats(const access_run& earlier) const {
+    return what.warp == earlier.what.warp && what.lanes == earlier.what.lanes && address == earlier.address &&
+           bytes == earlier.bytes && stride == earlier.stride &&
+           (stride != 0 || std::has_single_bit(what.lanes));
+  }
+
+  /// Calls `visit(lanes, address)` for each access.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each(Visit visit) const {
+    u64 at = address;
+    for (lane_mask rest = what.lanes; rest != 0; at += stride) {
+      const lane_mask lanes = stride == 0 ? rest : rest & -rest;
+      visit(lanes, at);
+      rest &= ~lanes;
+    }
+  }
+};
+
+class shadow_memory {
+ public:
+  static constexpr int page_shift = 10;
+  static constexpr u64 page_bytes = 1 << page_shift;
+
+  /// For shared memory, which is small and used all over.
+  shadow_memory() : block_shift_(page_shift) {}
+  explicit shadow_memory(std::pmr::memory_resource* memory) : pages_(memory) {}
+
+  /// An `access_run` in less room.
+  struct kept_run {
+    record what;
+    machine::u16 offset;
+    machine::u16 bytes;
+    machine::u16 stride;
+    bool writes;
+
+    access_run in_page_of(u64 address) const {
+      return {what, address / page_bytes * page_bytes + offset, bytes, stride};
+    }
+  };
+
+  struct page {
+    explicit page(std::pmr::memory_resource* memory) : runs(memory) {}
+
+    /// A page has these until its first access that needs a check, and cells from then on. Most never need any.
+    std::pmr::vector<kept_run> runs;
+    std::unique_ptr<cell_table> cells;
+    int cell_shift = page_shift + 1;
+    /// By address.
+    std::unique_ptr<std::map<u64, signal>> signals;
+  };
+
+  /// Calls `visit(cell, its address)` for cells that cover the range exactly. A write ends the signals in it.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each_cell(u64 address, u64 bytes, bool ends_signals, Visit visit) {
+    for (const u64 end = address + bytes; address < end;) {
+      const u64 stop = std::min(end, (address / page_bytes + 1) * page_bytes);
+      page& p = page_of(address);
+      if (!p.runs.empty()) [[unlikely]]
+        enter_runs(p);
+      if (ends_signals && p.signals)
+        p.signals->erase(p.signals->lower_bound(address), p.signals->lower_bound(stop));
+      for_each_cell_in(p, address, stop, visit);
+      address = stop;
+    }
+  }
+
+  /// Remembers accesses that need no check, since `follows(run)` is true of each that they meet. Otherwise returns false.
+  template <class Follows>
+  bool add_if_ordered(const access_run& accesses, bool writes, Follows follows) {
+    page& p = page_of(accesses.address);
+    if (p.cells || p.signals) return false;
+    const u64 end = accesses.end();
+    bool meets_any = false;
+    for (const kept_run& each : p.runs) {
+      const access_run earlier = each.in_page_of(accesses.address);
+      if (earlier.address >= end || accesses.address >= earlier.end()) continue;
+      if (!follows(earlier)) return false;
+      meets_any = true;
+    }
+    if (meets_any && !accesses.has_gaps()) {
+      std::erase_if(p.runs, [&](const kept_run& each) {
+        const access_run earlier = each.in_page_of(accesses.address);
+        return (writes || !each.writes) && earlier.address >= accesses.address && earlier.end() <= end;
+      });
+    }
+    if (p.runs.size() == most_runs) return false;
+    if (p.runs.empty())
+      p.runs.reserve(std::clamp<u64>(page_bytes / (end - accesses.address), 2, most_runs / 4));
+    p.runs.push_back({accesses.what, static_cast<machine::u16>(accesses.address % page_bytes),
+                      static_cast<machine::u16>(accesses.bytes), static_cast<machine::u16>(accesses.stride),
+                      writes});
+    return true;
+  }
+
+  template <class Visit>
+  void for_each_used_cell(Visit visit) {
+    for (auto& [number, p] : pages_) {
+      enter_runs(p);
+      const u64 start = number * page_bytes;
+      const int shift = p.cell_shift;
+      if (p.cells) p.cells->for_each_used([&](const cell& c, u64 i) { visit(c, start + (i << shift)); });
+    }
+  }
+
+  /// Calls `visit(record, address)` for what a page keeps as runs. Returns false if it has cells instead.
+  template <class Visit>
+  bool for_each_in_runs(u64 address, u64 bytes, Visit visit) {
+    const page& p = page_of(address);
+    for (const kept_run& each : p.runs) {
+      each.in_page_of(address).for_each([&](lane_mask lanes, u64 at) {
+        if (at < address + bytes && address < at + each.bytes)
+          visit(each.what.only(lanes), std::max(at, address));
+      });
+    }
+    return !p.cells;
+  }
+
+  bool has_page(u64 address) const { return pages_.contains(address / page_bytes); }
+
+  /// Null if no strong write has come since the last weak one.
+  signal* find_signal(u64 address) {
+    const auto& signals = page_of(address).signals;
+    if (!signals) return nullptr;
+    const auto found = signals->find(address);
+    return found != signals->end() ? &found->second : nullptr;
+  }
+
+  signal& signal_at(u64 address) {
+    auto& signals = page_of(address).signals;
+    if (!signals) signals = std::make_unique<std::map<u64, signal>>();
+    return (*signals)[address];
+  }
+
+ private:
+  /// Enough for warps that write two bytes a lane, and for others that then read them.
+  static constexpr std::size_t most_runs = 32;
+
+  template <class Visit>
+  [[gnu::always_inline]] void for_each_cell_in(page& p, u64 address, u64 stop, Visit visit) {
+    if (const int needed = std::countr_zero(address | stop | page_bytes); needed < p.cell_shift)
+      split(p, needed);
+    cell_table& cells = *p.cells;
+    for (const u64 step = u64{1} << p.cell_shift; address < stop; address += step)
+      visit(cells[address % page_bytes >> p.cell_shift], address);
+  }
+
+  [[gnu::noinline]] void enter_runs(page& p) {
+    for (const kept_run& run : p.runs) {
+      run.in_page_of(0).for_each([&](lane_mask lanes, u64 address) {
+        for_each_cell_in(p, address, address + run.bytes, [&](cell& c, u64) {
+          if (run.writes) c.write = run.what.only(lanes);
+          c.read = run.writes ? record{} : run.what.only(lanes);
+        });
+      });
+    }
+    p.runs.clear();
+  }
+
+  page& page_of(u64 address) {
+    if (address / page_bytes != last_number_) {
+      last_number_ = address / page_bytes;
+      last_page_ = &pages_.try_emplace(last_number_, pages_.get_allocator().resource()).first->second;
+    }
+    return *last_page_;
+  }
+
+  [[gnu::noinline]] void split(page& p, int cell_shift) {
+    auto finer = std::make_unique<cell_table>(pages_.get_allocator().resource(), page_shift - cell_shift,
+                                              block_shift_);
+    const int more = p.cell_shift - cell_shift;
+    if (p.cells) {
+      p.cells->for_each_used([&](const cell& old, u64 i) {
+        for (u64 j = i << more; j < (i + 1) << more; ++j) (*finer)[j] = old.copy();
+      });
+    }
+    p.cells = std::move(finer);
+    p.cell_shift = cell_shift;
+  }
+
+  int block_shift_ = 4;
+  std::pmr::unordered_map<u64, page> pages_;
+  u64 last_number_ = ~u64{0};
+  page* last_page_ = nullptr;
+};
+
+}  // namespace checker::analysis

@@ -1,0 +1,42 @@
+// What undefined_values keeps for a block.
+#pragma once
+
+#include <unordered_map>
+
+#include "analysis/order/history.hpp"
+
+namespace checker::analysis {
+
+/// Values that nothing defined, as they pass through one block.
+struct undefined_state {
+  /// Where such a value came from.
+  struct origin {
+    record what;
+    /// 0 for a shuffle.
+    u64 address = 0;
+    /// Something has been computed from it, where before it had only been moved about.
+    bool is_computed = false;
+
+    bool is_global() const { return address >= machine::window::global; }
+  };
+  struct stored_byte {
+    origin from;
+    /// Calls write local memory unseen, and then it differs.
+    std::byte value;
+  };
+  struct taint {
+    lane_mask lanes = 0;
+    origin from;
+  };
+
+  /// For each warp, by row, or by predicate with the top bit set.
+  std::vector<std::unordered_map<u32, taint>> registers;
+  /// For each byte of shared memory.
+  std::vector<u8> is_defined;
+  /// For bytes to which such a value was stored.
+  std::unordered_map<u32, origin> stored;
+  /// The same in local memory, by thread and offset.
+  std::unordered_map<u64, stored_byte> local;
+};
+
+}  // namespace checker::analysis
