@@ -18,6 +18,8 @@ constexpr u32 impatience_per_quantum = 1;
 /// After this many instructions a warp counts as computing again.
 constexpr u64 poll_memory = 100'000;
 
+constexpr u64 steps_per_change_of_branch = 3;
+
 constexpr u64 turn_extension = 1024;
 constexpr u64 longest_turn = 1 << 20;
 
@@ -111,6 +113,16 @@ bool warp::holds_before(const instruction& next) {
   return false;
 }
 
+// Only at a strong access can the order of a warp's branches change what a thread learns, and so what races.
+bool warp::lets_other_lanes_go_first() {
+  random_stream* preemption = block.cluster.preemption;
+  if (preemption == nullptr || (runnable_ & ~active_) == 0 || (active_ & test(current_->guard)) == 0 ||
+      preemption->below(steps_per_change_of_branch) != 0)
+    return false;
+  deferred_ = active_;
+  return true;
+}
+
 void warp::show_instruction() {
   if (context.trace != nullptr) context.trace->on_instruction(*this, pc_ - 1);
   if (context.events != nullptr) context.events->executing(*this, *current_);
@@ -127,6 +139,8 @@ u32 warp::run(u32 quantum) {
     do {
       current_ = &code[pc_];
       if (current_->communicates && holds_before(*current_)) [[unlikely]]
+        break;
+      if (current_->operation.is_strong && lets_other_lanes_go_first()) [[unlikely]]
         break;
       ++pc_;
       ++executed_;

@@ -134,6 +134,7 @@ class warp {
   bool select_lanes();
   void show_instruction();
   bool holds_before(const instruction& next);
+  bool lets_other_lanes_go_first();
   void leave(lane_mask lanes, u32 pc);
   void end_iteration();
   void yield(u32 impatience);
@@ -147,7 +148,7 @@ class warp {
   lane_mask live_;
   lane_mask runnable_;
   std::array<lane_mask, wait_reason_count> waiting_{};
-  /// Lanes that let the others go first, because they have looped for long.
+  /// Lanes that let the others go first, because they have looped for long, or the seed says so.
   lane_mask deferred_ = 0;
   u32 impatience_ = 0;
 

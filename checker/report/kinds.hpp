@@ -8,6 +8,7 @@ namespace checker::report::kind {
 
 inline constexpr std::string_view data_race = "data-race";
 inline constexpr std::string_view volatile_race = "volatile-race";
+inline constexpr std::string_view stale_read = "stale-read";
 inline constexpr std::string_view lock_race = "lock-race";
 inline constexpr std::string_view host_race = "host-race";
 inline constexpr std::string_view use_after_free = "use-after-free";
@@ -26,24 +27,12 @@ inline constexpr std::string_view out_of_bounds = "out-of-bounds";
 inline constexpr std::string_view trap = "trap";
 inline constexpr std::string_view failed_launch = "failed-launch";
 
-inline constexpr std::array all{data_race,
-                                volatile_race,
-                                lock_race,
-                                host_race,
-                                use_after_free,
-                                unwritten_global,
-                                missing_wait,
-                                missing_proxy_fence,
-                                missing_wgmma_fence,
-                                copy_in_flight,
-                                absent_block,
-                                non_coherent_load,
-                                unwritten_shared,
-                                absent_lane,
-                                barrier_misuse,
-                                warp_misuse,
-                                trap,
-                                failed_launch,
-                                out_of_bounds};
+inline constexpr std::array all{data_race,           volatile_race,    stale_read,
+                                lock_race,           host_race,        use_after_free,
+                                unwritten_global,    missing_wait,     missing_proxy_fence,
+                                missing_wgmma_fence, copy_in_flight,   absent_block,
+                                non_coherent_load,   unwritten_shared, absent_lane,
+                                barrier_misuse,      warp_misuse,      trap,
+                                failed_launch,       out_of_bounds};
 
 }  // namespace checker::report::kind

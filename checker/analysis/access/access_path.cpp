@@ -32,6 +32,7 @@ traits traits_of(const machine::memory_access& what, const machine::instruction&
   how.element_bytes = static_cast<u8>(what.element_bytes);
   how.is_volatile = what.is_volatile;
   if (how.observes) how.use = at.use;
+  how.gives_data = at.gives_data;
   return how;
 }
 

@@ -139,6 +139,8 @@ class explainer {
 
   /// Not every atomic or volatile read is meant to order something. Between two threads of a block, which have barriers, only a wait is.
   bool may_be_a_flag(const flag_read& seen) const {
+    // Data that is atomic is not its own flag.
+    if (seen.write.site == earlier_.site) return false;
     return needed_ != memory_scope::block || past_.traits_of(seen.read).use == machine::value_use::polls;
   }
 
@@ -314,6 +316,17 @@ void report_volatile_race(findings& out, const history& past, machine::context& 
                         first.writes && later.how.writes ? "two writes" : "a read and a write",
                         machine::describe_address(where, later.who.task->launch, address), text.why),
             text.remedy, action_of(first), action_of(later.how)};
+  });
+}
+
+void report_stale_read(findings& out, const history& past, machine::context& where, const record& write,
+                       const current_access& read, u64 address) {
+  if (read.how.is_volatile) return report_volatile_race(out, past, where, write, read, address);
+  out.add(kind::stale_read, write, read.what, [&]() -> wording {
+    const reason text = explainer(past, write, read).of_missing_order();
+    return {fmt::format("a read {} may miss a write that a flag has announced: {}",
+                        machine::describe_address(where, read.who.task->launch, address), text.why),
+            text.remedy, action_of(past.traits_of(write)), "reads it atomically"};
   });
 }
 

@@ -21,4 +21,7 @@ void report_race(findings& out, const history& past, machine::context& where, co
 void report_volatile_race(findings& out, const history& past, machine::context& where, const record& earlier,
                           const current_access& later, u64 address);
 
+void report_stale_read(findings& out, const history& past, machine::context& where, const record& write,
+                       const current_access& read, u64 address);
+
 }  // namespace checker::analysis

@@ -91,6 +91,9 @@ void strong_accesses::check_element(const machine::warp& w, const element& acces
   }
   if (how.observes) observe(w, what, ordering, memory.find_signal(address), address);
   const current_access now = present();
+  // An atomic that adds something, such as one that takes a slot in a queue, is content with any old value.
+  const bool only_reads = !how.writes || change.is_exchange || change.after == change.before;
+  if (how.gives_data && only_reads) stale_reads_.check(memory, now, address);
   places_.check(w, now, address, how.element_bytes);
   if (how.writes) publish(w, access, now, memory.signal_at(address));
 }
@@ -98,9 +101,9 @@ void strong_accesses::check_element(const machine::warp& w, const element& acces
 void strong_accesses::check(machine::warp& w, const warp_access& access, const machine::memory_access& made,
                             const machine::per_lane<std::byte*>* contents) {
   const traits& how = access.how;
-  const bool values_matter =
-      how.writes && contents != nullptr &&
-      (how.is_volatile || how.use != machine::value_use::data || !state_of(w.block).locks.held.empty());
+  const bool values_matter = how.writes && contents != nullptr &&
+                             (how.is_volatile || how.gives_data || how.use != machine::value_use::data ||
+                              !state_of(w.block).locks.held.empty());
   // Memory does not yet show what the lanes before have written.
   std::map<u64, u64> pending;
   machine::for_each_lane(access.what.lanes, [&](int lane) {

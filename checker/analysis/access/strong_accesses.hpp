@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/access/locations.hpp"
+#include "analysis/rules/stale_read_rules.hpp"
 #include "analysis/rules/volatile_rules.hpp"
 
 namespace checker::analysis {
@@ -9,7 +10,11 @@ namespace checker::analysis {
 class strong_accesses {
  public:
   strong_accesses(machine::context& where, history& past, findings& out, locations& places)
-      : context_(where), past_(past), places_(places), volatiles_(where, past, out, places.races()) {}
+      : context_(where),
+        past_(past),
+        places_(places),
+        volatiles_(where, past, out, places.races()),
+        stale_reads_(where, past, out, places.races()) {}
 
   /// `contents`, if not null, has where each lane's bytes are.
   void check(machine::warp& w, const warp_access& access, const machine::memory_access& made,
@@ -35,6 +40,7 @@ class strong_accesses {
   history& past_;
   locations& places_;
   volatile_rules volatiles_;
+  stale_read_rules stale_reads_;
 };
 
 }  // namespace checker::analysis

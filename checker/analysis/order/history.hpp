@@ -40,6 +40,7 @@ struct traits {
   bool is_volatile = false;
   /// Of what a strong access reads.
   machine::value_use use = machine::value_use::data;
+  bool gives_data = false;
   lifetime_event lifetime = lifetime_event::none;
   /// A load or a store of the CPU.
   bool by_host_thread = false;

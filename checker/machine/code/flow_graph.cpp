@@ -66,4 +66,10 @@ std::optional<forward_slice> flow_graph::follow(std::span<const u32> sources,
   return found;
 }
 
+forward_slice flow_graph::follow_all(std::span<const u32> sources, const std::function<bool(u32)>& passes_on,
+                                     std::size_t most_names) const {
+  const auto fate_at = [&](u32 at) { return passes_on(at) ? value_fate::passes_on : value_fate::ends; };
+  return follow(sources, fate_at, most_names).value_or(forward_slice());
+}
+
 }  // namespace checker::machine

@@ -46,9 +46,15 @@ class flow_graph {
   /// Follows the results of the sources. It gives nothing if they reach an instruction that is rejected.
   std::optional<forward_slice> follow(std::span<const u32> sources,
                                       const std::function<value_fate(u32 reader)>& fate_at,
-                                      std::size_t most_names = 512) const;
+                                      std::size_t most_names = usual_limit) const;
+  /// The same where no instruction is rejected.
+  forward_slice follow_all(std::span<const u32> sources, const std::function<bool(u32 reader)>& passes_on,
+                           std::size_t most_names = usual_limit) const;
 
  private:
+  /// It bounds the time for a long unrolled sum.
+  static constexpr std::size_t usual_limit = 512;
+
   void find_blocks();
 
   /// Each name with an instruction that reads it, sorted.

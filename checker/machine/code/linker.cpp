@@ -174,9 +174,9 @@ void linker::decode(const function_layout& layout) {
       function.error.empty() ? return_from(function) : refuse(function.error);
 
   own.flow = std::make_shared<const flow_graph>(code);
-  for (const auto& [at, use] : find_value_uses(own)) {
-    code[at].use = use;
-    if (use == value_use::hints) code[at].communicates = nullptr;
+  find_value_uses(own, code);
+  for (instruction& each : code) {
+    if (each.use == value_use::hints) each.communicates = nullptr;
   }
   result.polls_global_memory = result.polls_global_memory || std::ranges::any_of(code, polls_global_memory);
   std::ranges::copy(rows_read_unset(own), std::back_inserter(result.rows_read_unset));

@@ -68,6 +68,8 @@ operation operation_of(const ptx::instruction& source) {
   const auto special = {"volatile", "relaxed", "acquire", "release", "mmio", "async", "bulk"};
   result.is_plain = result.is(load, store) &&
                     std::ranges::none_of(special, [&](const char* each) { return source.has(each); });
+  result.is_strong = result.is(atomic, reduction) || result.is_relaxed || result.is_volatile ||
+                     source.has("acquire") || source.has("release");
   return result;
 }
 

@@ -70,6 +70,8 @@ struct operation {
   update_kind update = update_kind::other;
   /// It has no order and no scope, and is complete at once.
   bool is_plain = false;
+  /// It is atomic or volatile, so it may be a step in a protocol.
+  bool is_strong = false;
   bool is_relaxed = false;
   bool is_volatile = false;
 

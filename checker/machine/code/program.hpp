@@ -70,6 +70,8 @@ struct instruction {
   std::function<bool(warp&, lane_mask)> communicates = {};
   /// Found for volatile loads and atomics, and for a relaxed load if it is `hints`.
   value_use use = value_use::polls;
+  /// It is a strong read whose value is used, and only as data.
+  bool gives_data = false;
 
   bool is_guarded() const { return guard.index != true_predicate.index || guard.flip != 0; }
   bool has_result() const { return flow && (!flow->outputs.empty() || !flow->predicate_outputs.empty()); }

@@ -31,20 +31,20 @@ class use_finder {
     return found && found->is_whole && !found->ends.empty();
   }
 
-  value_use use_of(u32 read) const {
+  /// With whether the value goes anywhere at all.
+  std::pair<value_use, bool> use_of(u32 read) const {
     const forward_slice found = follow_results({read});
     value_use use = found.is_whole ? value_use::data : value_use::decides;
     for (const u32 end : found.ends) {
       const bool is_only_passed_on = code_[read].operation.is(operation_kind::load) && passes_data_on(end);
       if (!is_only_passed_on) use = std::max(use, use_at(end, read));
     }
-    return use;
+    return {use, !found.ends.empty()};
   }
 
  private:
   forward_slice follow_results(const std::vector<u32>& sources) const {
-    return *flow_.follow(
-        sources, [&](u32 at) { return code_[at].has_result() ? value_fate::passes_on : value_fate::ends; });
+    return flow_.follow_all(sources, [&](u32 at) { return code_[at].has_result(); });
   }
 
   /// Whether it is a plain store to a shared variable, all of whose readers take that as data.
@@ -85,10 +85,11 @@ class use_finder {
       std::erase_if(sources, [&](u32 at) {
         return !code_[at].operation.only_computes() && accesses.insert(at).second;
       });
-      const auto fate_at = [&](u32 at) {
-        return code_[at].operation.only_computes() ? value_fate::passes_on : value_fate::ends;
-      };
-      accesses.merge(flow_.follow(sources, fate_at, ~std::size_t{0})->ends);
+      accesses.merge(
+          flow_
+              .follow_all(
+                  sources, [&](u32 at) { return code_[at].operation.only_computes(); }, ~std::size_t{0})
+              .ends);
     }
     return *shared_accesses_;
   }
@@ -118,34 +119,35 @@ class use_finder {
 
 }  // namespace
 
-std::map<u32, value_use> find_value_uses(const routine& function) {
-  const std::span<const instruction> code = function.flow->code;
+void find_value_uses(const routine& function, std::span<instruction> code) {
   // Another function can return a register without naming it.
   const bool may_give_hints =
       function.function->is_kernel && std::ranges::any_of(code, [](const instruction& each) {
         return each.operation.is(operation_kind::prefetch);
       });
   const use_finder finder(*function.flow);
-  std::map<u32, value_use> uses;
   std::vector<const ptx::operand*> polled;
-  const auto place_of = [&](u32 read) { return &code[read].source->operands[1]; };
   for (u32 at = 0; at < code.size(); ++at) {
-    const operation& does = code[at].operation;
-    if (!code[at].flow) continue;
-    if (may_give_hints && does.is(operation_kind::load) && does.is_relaxed && finder.only_gives_hints(at))
-      uses[at] = value_use::hints;
-    if (!does.is(operation_kind::atomic) && !(does.is(operation_kind::load) && does.is_volatile)) continue;
-    uses[at] = finder.use_of(at);
-    if (uses[at] == value_use::polls) polled.push_back(place_of(at));
+    instruction& read = code[at];
+    const operation& does = read.operation;
+    if (!read.flow || !does.is_strong || !does.is(operation_kind::load, operation_kind::atomic)) continue;
+    const auto [use, is_used] = finder.use_of(at);
+    read.gives_data = use == value_use::data && is_used;
+    if (does.is_volatile || does.is(operation_kind::atomic)) {
+      read.use = use;
+      if (use == value_use::polls) polled.push_back(&read.source->operands[1]);
+    } else if (may_give_hints && does.is_relaxed && finder.only_gives_hints(at)) {
+      read.use = value_use::hints;
+    }
   }
   // A compiler often puts a loop's first look before the loop.
-  for (auto& [read, use] : uses) {
-    const auto is_its_place = [&, place = place_of(read)](const ptx::operand* each) {
-      return are_equal(*each, *place);
+  for (instruction& read : code) {
+    const auto is_its_place = [&](const ptx::operand* each) {
+      return are_equal(*each, read.source->operands[1]);
     };
-    if (use == value_use::decides && std::ranges::any_of(polled, is_its_place)) use = value_use::polls;
+    if (read.use == value_use::decides && std::ranges::any_of(polled, is_its_place))
+      read.use = value_use::polls;
   }
-  return uses;
 }
 
 }  // namespace checker::machine

@@ -4,7 +4,7 @@
 
 namespace checker::machine {
 
-/// What a function does with the values of its volatile loads and atomics, and of those relaxed loads that only give hints.
-std::map<u32, value_use> find_value_uses(const routine& function);
+/// Sets `use` and `gives_data` for a function's strong reads. `code` is that of its flow graph.
+void find_value_uses(const routine& function, std::span<instruction> code);
 
 }  // namespace checker::machine

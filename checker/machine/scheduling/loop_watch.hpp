@@ -19,6 +19,9 @@ class loop_watch {
   /// Returns whether an examination has just found every running warp in an endless loop.
   bool after_round(const activity& round, const std::function<std::vector<cluster*>()>& resident);
 
+  /// The schedule has changed, so the last examination is to be made again soon.
+  void doubt() { seems_endless_ = false; }
+
   /// What the last examination found.
   bool seems_endless() const { return seems_endless_; }
   /// The warps do more than wait, however much they poll.

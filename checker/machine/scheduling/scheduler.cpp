@@ -122,6 +122,14 @@ scheduler::progress scheduler::run_round() {
   return judge(current);
 }
 
+// A loop may go on only because the warps always change at the same points. On a GPU they would not.
+bool scheduler::start_preempting(run& r) {
+  if (r.l.preemption) return false;
+  r.l.preemption.emplace(r.random.next());
+  for (cluster& c : r.clusters.resident) c.preemption = &*r.l.preemption;
+  return true;
+}
+
 scheduler::progress scheduler::judge(const round& current) {
   const activity& all = current.all;
   time_.after_round(all, all.instructions - current.instructions_ahead + current.longest_slice);
@@ -136,9 +144,14 @@ scheduler::progress scheduler::judge(const round& current) {
   is_endless_ = loops_.after_round(all, [&] { return resident_clusters(); });
   if (is_endless_) {
     // A block that has been kept back may be the one that ends the loops.
-    if (std::ranges::count_if(runs_, [](run& r) { return r.clusters.hurry(); }) == 0)
+    if (std::ranges::count_if(runs_, [](run& r) { return r.clusters.hurry(); }) != 0) {
+      loops_.start_afresh();
+    } else if (std::ranges::count_if(runs_, start_preempting) == 0) {
       return progress::endless;
-    loops_.start_afresh();
+    } else {
+      is_endless_ = false;
+      loops_.doubt();
+    }
   }
   return all.made_progress() || all.turns_cut_short != 0 ? progress::made : progress::idle;
 }

@@ -81,6 +81,8 @@ class scheduler {
   void admit(round& current);
   void run_ahead(round& current);
   void take_turns(run& r, std::span<const slice>& slices, round& current);
+  /// Returns whether the launch had no preemption before.
+  static bool start_preempting(run& r);
   progress judge(const round& current);
   std::vector<cluster*> resident_clusters();
 

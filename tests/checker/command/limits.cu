@@ -25,6 +25,16 @@ __global__ void store_tries(const volatile int* flag, volatile unsigned* tries) 
   for (unsigned i = 0; *flag == 0; ++i) tries[blockIdx.x * blockDim.x + threadIdx.x] = i;  // stores its tries
 }
 
+// It ends once the last thread comes between the offer and its withdrawal.
+__global__ void offer_and_withdraw(int* slot) {
+  if (threadIdx.x == 0) {
+    do *static_cast<volatile int*>(slot) = 7;
+    while (atomicExch(slot, 0) == 7);
+  } else if (threadIdx.x == blockDim.x - 1) {
+    while (atomicExch(slot, 0) == 0) continue;
+  }
+}
+
 __global__ void wait_for_all_blocks(unsigned* arrived, volatile unsigned* tries) {
   if (threadIdx.x == 0) atomicAdd(arrived, 1);
   for (unsigned i = 0; *static_cast<volatile unsigned*>(arrived) < gridDim.x; ++i)
@@ -158,6 +168,8 @@ int main(int, char** argv) {
     store_tries<<<1, 1>>>(flag, zeros<unsigned>(1));
     raise_after_sleep<<<1, 1, 0, other>>>(flag);
   }
+  if (name == "offers-to-warp") offer_and_withdraw<<<1, 33>>>(flag);
+  if (name == "offers-to-lane") offer_and_withdraw<<<1, 2>>>(flag);
   if (name == "waits-for-blocks")
     wait_for_all_blocks<<<32, 1024>>>(zeros<unsigned>(1), zeros<unsigned>(32 << 10));
   if (name == "waits-for-host") help_late(flag);

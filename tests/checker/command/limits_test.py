@@ -67,6 +67,8 @@ class Limits(unittest.TestCase):
             "waits-for-sleeper",
             "waits-for-blocks",
             "waits-for-host",
+            "offers-to-warp",
+            "offers-to-lane",
         ]:
             with self.subTest(name):
                 self.expect(run(name), 0, "no findings")

@@ -39,6 +39,23 @@ SCENARIO(volatile_without_acquire) { hand_over<false>(fixed, fences::reader_has_
 // FINDING volatile-race: has block scope
 SCENARIO(volatile_compared_behind_flag) { hand_over<true>(fixed, fences::writers_is_narrow); }
 
+__global__ void pass_through_shared(int* out, bool syncs) {
+  __shared__ volatile int values[64];
+  __shared__ int copies[64];
+  values[threadIdx.x] = 0;
+  __syncthreads();
+  // SITE volatile_goes_on_through_shared
+  values[threadIdx.x] = 1;
+  if (syncs) __syncthreads();
+  // SITE volatile_goes_on_through_shared
+  copies[threadIdx.x] = values[threadIdx.x ^ 32];
+  __syncthreads();
+  out[threadIdx.x] = copies[63 - threadIdx.x];
+}
+
+// FINDING volatile-race: different warps
+SCENARIO(volatile_goes_on_through_shared) { pass_through_shared<<<1, 64>>>(zeros(64), fixed); }
+
 __global__ void sum_in_step(int* out, bool syncs) {
   __shared__ volatile int sums[64];
   sums[threadIdx.x] = sums[threadIdx.x + 32] = 1;
