@@ -42,7 +42,7 @@ WARPWISE_DEVICE tile_scores multiply_keys(const T* queries, Stages stage, int fi
       const vec<T, 4> upper = four_of<T>(words[0], words[2]), lower = four_of<T>(words[1], words[3]);
       WARPWISE_UNROLL
       for (int i = 0; i < tile_tokens / 8; ++i) {
-        const cache_stage<T>& keys = stage(i / 2).template as<cache_stage<T>>();
+        const auto& keys = stage(i / 2).template as<cache_stage<T>>();
         const T* const first = &keys(0, 0, lane_id() % 8, at + lane_id() / 8 * 8);
         const auto halves =
             halves_of(load_matrices<4>(warp{}, first + (panel * stage_tokens + i % 2 * 8) * warp_columns));
@@ -89,7 +89,7 @@ class section_sums {
   WARPWISE_DEVICE void add_values(const vec<T, 8>& weights, Stages stage, int panel) {
     WARPWISE_UNROLL
     for (int half = 0; half < 2; ++half) {
-      const cache_stage<T>& values = stage(half).template as<cache_stage<T>>();
+      const auto& values = stage(half).template as<cache_stage<T>>();
       WARPWISE_UNROLL
       for (int i = 0; i < slabs; ++i) {
         const T* const first =

@@ -66,7 +66,7 @@ __global__ void __launch_bounds__(layers_threads, 1)
     layers_kernel(const __grid_constant__ layers_plan<Form> plan) {
   using product_form = typename Form::plain;
   if constexpr (!product_form::is_paired || target::has_cluster) {
-    if (threadIdx.x == 0) {
+    if (threadIdx.x == multiplying_threads) {
       feeding_progress::of(plan).prepare();
       set_barriers::of(plan).prepare();
       linear_scratch<product_form>::own().prepare(linear_results<product_form, true>::messages);
