@@ -206,7 +206,7 @@ TEST(paged_attention, of_more_tokens_than_the_most_sections_of_the_least_size_ho
 TEST(paged_attention, has_the_same_bits_whether_a_block_takes_a_section_or_a_run) {
   int sms = 0;
   test::check(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
-  // These have one section, part of a run, a run, and several runs. The empty requests make the batch large enough for runs.
+  // These have one section, two, half a run, and more than a run. The empty requests make the batch large enough for runs.
   requests r{{50, 130, 512, 1100}, 1, 3, 128};
   // In the smaller batch, only the longest request takes runs.
   for (const int count : {2 * sms + 5, std::max(sms * 5 / 4, 5)}) {
@@ -220,6 +220,18 @@ TEST(paged_attention, has_the_same_bits_whether_a_block_takes_a_section_or_a_run
       EXPECT_TRUE(test::same(alone.logs, part_of(all.logs, count, request))) << request;
     }
   }
+}
+
+TEST(paged_attention, has_the_same_bits_whether_a_block_has_one_team_or_two) {
+  int sms = 0;
+  test::check(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
+  // The empty requests give the batch more teams than there are SMs.
+  requests r{{250}, 2, 3, 64};
+  r.lengths.resize(sms);
+  attention_case<bf16, bf16> own(r);
+  const attention_result all = own.run();
+  own.expect_right(all);
+  EXPECT_TRUE(test::same(own.run(0, 1, r.pages_of(250)).values, part_of(all.values, sms, 0)));
 }
 
 TEST(paged_attention, gives_nan_to_a_request_whose_tokens_are_not_all_in_pages) {

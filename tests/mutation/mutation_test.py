@@ -61,6 +61,7 @@ SUITES = {
     "tile/copy_tile": "copy_tile change_map by_threads tensor",
     "tile/tile_pipeline": "cluster_pipeline",
     "tile/matrices": "matrices",
+    "tile/stream": "stream",
     "exchange/exchange": "exchange/ remote",
     "exchange/multimem": "multimem",
     "rowwise/formulas": "rowwise/",

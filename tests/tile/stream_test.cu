@@ -57,6 +57,8 @@ __device__ void feed_items(const stream_job& job, const ww::stream<item>& items)
 }
 
 __global__ void copy_through_stream(const __grid_constant__ stream_job job, int* out) {
+  // The block has used the first stage's memory for something else.
+  if (threadIdx.x < item_size) ww::store(&ww::shared_at<item>(job.room.offset)(0, threadIdx.x), -1);
   ww::stream<item> items(ww::block<stream_threads>{}, job.room, 2);
   if (threadIdx.x >= item_size) return feed_items(job, items);
   ww::dependency_wait(out);

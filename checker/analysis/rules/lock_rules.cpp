@@ -138,6 +138,9 @@ bool lock_rules::is_certain(const block_state& b, const record& earlier) const {
              [&](const critical_section& each) { return knows(each.warp, each.lane, each.start); });
 }
 
+// Which thread takes a lock first is luck. So two conflicting accesses that are ordered only by a lock's hand-over must both hold that lock. The block's
+// `certain` clock has only what would be known in any order of the holders. It returns whether this access depends on the earlier one, since
+// from then on the program has seen which came first, and may rely on it.
 bool lock_rules::compare(block_state& b, const record& earlier, const current_access& now, u64 address) {
   const traits& how = past_.traits_of(earlier);
   const actor& who = past_.actor_of(earlier.actor);

@@ -122,6 +122,8 @@ bool race_detector::stands_for(const current_access& now, const record& earlier)
   return !now.how.strong || (how.scope >= now.how.scope && are_morally_strong(earlier, now));
 }
 
+// Outside an access set, a cell keeps these invariants. Its read was made after its write. Every access that it has dropped happens before one that it
+// keeps, which stands for it. If the new access would break them, the cell becomes an access set, and false says that the access has yet to be checked.
 bool race_detector::check_alone(cell& c, const current_access& now, u64 address) {
   // A read after a strong write may have observed it, which only an access set keeps track of.
   const bool may_be_observed = c.write && c.read && past_.traits_of(c.read).observes;
@@ -243,6 +245,8 @@ void race_detector::check_access_set(access_set& all, const current_access& now,
   if (all.groups.size() != groups_before && all.groups.size() - parked >= least_to_park) park(all, now);
 }
 
+// A group's entries are in the order of their sequence numbers, and none is empty. Its accesses have the same task, traits and unit.
+// `was_observed` and `check_group` rely on that order, and on `last_store` and `last_write` being those of the latest such entries.
 void race_detector::remember(access_set& all, const record& what, const current_access* now) const {
   const traits& how = past_.traits_of(what);
   const actor& who = past_.actor_of(what.actor);

@@ -135,11 +135,13 @@ void pace_stream(layers_plan<Form>& plan, int blocks) {
   const std::int64_t stream_bytes = plan.room.end() - plan.room.offset;
   const bool is_small =
                  2 * weights * std::int64_t{sizeof(typename Form::plain::weight)} < 3 * stream_bytes * blocks,
-             is_tiny = is_small && plan.x.rows <= 2;
+             has_few_rows = plan.x.rows <= 2;
   // A deeper queue would delay the results that the blocks wait for.
   plan.room.in_flight = feeding_warps;
-  plan.room.eager = min((is_tiny ? 3 : 2) * feeding_warps, plan.room.stages);
-  plan.room.rest_ns = is_tiny ? 500 : is_small || Form::plain::is_paired ? 300 : 0;
+  plan.room.eager = min((has_few_rows ? 3 : 2) * feeding_warps, plan.room.stages);
+  plan.room.rest_ns = is_small && has_few_rows ? 500 : is_small || Form::plain::is_paired ? 150 : 0;
+  // For the batches between these, prefetches delay the blocks' results by more than they gain.
+  plan.looks_ahead = has_few_rows || Form::plain::is_paired;
 }
 
 template <class Form, class T, class Weights>

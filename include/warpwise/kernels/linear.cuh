@@ -15,11 +15,10 @@ int share_memory(linear_plan<Form>& plan, int bytes) {
   const std::int64_t chunks = divide_up(plan.terms, chunk_terms),
                      bands = (plan.share + (plan.longer_shares != 0 ? 1 : 0)) * plan.bands_of_column();
   const std::int64_t streamed_bytes = divide_up(bands, Form::stage_bands) * chunks * stage_bytes;
-  // A span of more chunks saves a trip to L2 for each, but should not cost the stream a stage that it uses, unless the input is the larger.
+  // A span of more chunks saves a trip to L2 for each, but should not cost the stream a stage that it uses.
   constexpr int usual_spare_bytes = 13 << 10, bookkeeping_bytes = 3 << 10;
-  const std::int64_t wanted_bytes = !Form::is_paired && plan.rows > bands * band_rows ? 0 : streamed_bytes,
-                     unused_bytes =
-                         bytes - bookkeeping_bytes - max<std::int64_t>(wanted_bytes, 2 * stage_bytes),
+  const std::int64_t unused_bytes =
+                         bytes - bookkeeping_bytes - max<std::int64_t>(streamed_bytes, 2 * stage_bytes),
                      spare_chunks =
                          max<std::int64_t>(unused_bytes, usual_spare_bytes) / (rows * plan.row_bytes());
   plan.span_terms = max(static_cast<int>(min(spare_chunks, chunks)), 1) * chunk_terms;

@@ -1,8 +1,7 @@
 // The warps that feed the stream of `decode_layers`.
 //
-// While a block waits for other blocks, its stream fills up. With many requests those waits outlast the stream's room, and memory would stand idle.
-// So there one more warp makes the same calls as the feeding warps, and brings the items that do not fit yet into L2. With few requests that costs more
-// than it gains, since it delays the results that the blocks wait for.
+// While a block waits for other blocks, its stream fills up, and memory would stand idle. So one more warp may make the same calls as the
+// feeding warps, and bring the items that do not fit yet into L2.
 #pragma once
 
 #include <warpwise/kernels/detail/layers_plan.cuh>
@@ -89,10 +88,9 @@ class lookahead {
 };
 
 /// The warps whose turn is below `feeding_warps` feed the stream, and the next looks ahead.
-template <bool LooksAhead>
 class layers_feeder {
  public:
-  static constexpr int warps = feeding_warps + (LooksAhead ? 1 : 0);
+  static constexpr bool can_look_ahead = target::has_tensor_maps;
 
   WARPWISE_DEVICE layers_feeder(const layers_stream& items, feeding_progress& progress, int turn)
       : feeder_(items.feed_from<feeding_warps>(static_cast<const void*>(nullptr), turn % feeding_warps)),
@@ -127,16 +125,17 @@ class layers_feeder {
   }
 
  private:
-  WARPWISE_DEVICE bool looks_ahead() const { return LooksAhead && turn_ == feeding_warps; }
+  WARPWISE_DEVICE bool looks_ahead() const { return can_look_ahead && turn_ == feeding_warps; }
 
   WARPWISE_DEVICE void tell(int state) {
-    if constexpr (LooksAhead)
+    if constexpr (can_look_ahead)
       store_if(turn_ == 0 && lane_id() == 0, &progress_.state, state, relaxed<scope::block>, space::shared);
   }
 
   WARPWISE_DEVICE void start_item() {
     ++item_;
-    if (LooksAhead && turn_ == 0 && item_ % feeding_warps == 0) tell(2 * item_ + (feeder_.is_full() ? 1 : 0));
+    if (can_look_ahead && turn_ == 0 && item_ % feeding_warps == 0)
+      tell(2 * item_ + (feeder_.is_full() ? 1 : 0));
   }
 
   stream_feeder<layers_stage, const void*, feeding_warps> feeder_;

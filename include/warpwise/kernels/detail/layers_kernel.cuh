@@ -12,7 +12,7 @@ namespace warpwise::kernels::detail {
 
 template <class Form>
 WARPWISE_DEVICE void feed_layers(const layers_plan<Form>& plan, const layers_stream& items, int turn) {
-  layers_feeder<Form::looks_ahead> feeder(items, feeding_progress::of(plan), turn);
+  layers_feeder feeder(items, feeding_progress::of(plan), turn);
   new_token_watch watch;
   WARPWISE_NO_UNROLL
   for (int half = 0; half < 2 * plan.layers; ++half) {
@@ -42,7 +42,7 @@ WARPWISE_DEVICE void compute_layers(const layers_plan<Form>& plan, layers_stream
     if (!ends_layer) {
       run_attention(plan.attention, layer, {sizeof(scratch)}, items);
       run_merge(plan.attention, layer);
-      store_if(Form::looks_ahead && threadIdx.x == 0, &feeding_progress::of(plan).merged_layers,
+      store_if(layers_feeder::can_look_ahead && threadIdx.x == 0, &feeding_progress::of(plan).merged_layers,
                layer.number + 1, relaxed<scope::block>, space::shared);
     } else if (is_last) {
       narrowing.out = plan.x;
@@ -82,7 +82,7 @@ __global__ void __launch_bounds__(layers_threads, 1)
       return compute_layers(plan, items);
     }
     shrink_registers<72>();
-    if (own_warp < linear_warps + layers_feeder<Form::looks_ahead>::warps)
+    if (own_warp < linear_warps + feeding_warps + (layers_feeder::can_look_ahead && plan.looks_ahead ? 1 : 0))
       return feed_layers(plan, items, own_warp - linear_warps);
     if (own_warp == blanking_warp) set_blanker<Form>(plan).run();
   }

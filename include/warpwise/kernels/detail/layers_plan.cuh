@@ -35,7 +35,6 @@ inline constexpr int most_group_heads = 8;
 template <class T, class Weights, int Octets, bool IsPaired>
 struct layers_form {
   using element = T;
-  static constexpr bool looks_ahead = IsPaired;
   using with_norm = linear_form<T, Weights, true, Octets, IsPaired>;
   using plain = linear_form<T, Weights, false, Octets, IsPaired>;
 };
@@ -148,6 +147,7 @@ struct layers_plan {
   int progress_offset;
   /// It starts with all bits set.
   unsigned* arrivals;
+  bool looks_ahead = false;
 
   WARPWISE_DEVICE layer_place place_of(int layer) const { return {layer, layer % result_sets * set_bytes}; }
 };

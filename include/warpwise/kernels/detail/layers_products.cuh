@@ -46,6 +46,7 @@ WARPWISE_DEVICE void run_product(const product_plan<Form>& plan, layers_stream& 
     });
   }
   input.start(0);
+  input_slice<Form> slice{};
   for (bool is_first = true; left.first < left.end; is_first = false, left.first += plan.group_columns()) {
     // The residual is what this same block published.
     results.load_addends(left);
@@ -54,16 +55,18 @@ WARPWISE_DEVICE void run_product(const product_plan<Form>& plan, layers_stream& 
     WARPWISE_NO_UNROLL
     for (int chunk = 0, in_span = 0; chunk < plan.terms;) {
       const vec<float, 2> scales = load_scales(plan, left, chunk);
-      if (in_span == 0) {
-        input.finish(chunk);
-        const bool has_more = chunk + plan.span() < plan.terms;
-        if (has_more || left.first + plan.group_columns() < left.end)
-          input.start(has_more ? chunk + plan.span() : 0);
+      if (is_first || !plan.has_one_chunk()) {
+        if (in_span == 0) {
+          input.finish(chunk);
+          const bool has_more = chunk + plan.span() < plan.terms;
+          if (has_more || (left.first + plan.group_columns() < left.end && !plan.has_one_chunk()))
+            input.start(has_more ? chunk + plan.span() : 0);
+        }
+        slice.load(plan, in_span, plan.held_rows());
+        if (Form::divides_last && is_first) slice.add_squares(squares);
+        if constexpr (Form::has_norm)
+          slice.normalise(slice_reader<Form>(plan, input.norm_row()).load(in_span), factors);
       }
-      input_slice<Form> slice(plan, in_span, plan.held_rows());
-      if (Form::divides_last && is_first) slice.add_squares(squares);
-      if constexpr (Form::has_norm)
-        slice.normalise(slice_reader<Form>(plan, input.norm_row()).load(in_span), factors);
       chunk += chunk_terms;
       in_span = in_span + chunk_terms == plan.span() ? 0 : in_span + chunk_terms;
       multiply_group(sums, slice, scales, bands, items);

@@ -108,7 +108,7 @@ class input_feeder {
       if (span >= plan_.terms) {
         span = 0;
         group += plan_.group_columns();
-        if (group >= share.end) return;
+        if (group >= share.end || plan_.has_one_chunk()) return;
       }
       scratch::own().rows_are_free.wait(freed);
       fence_async_proxy(space::shared);
@@ -199,7 +199,7 @@ class input_slice {
 
  public:
   /// Shared memory holds so many rows.
-  WARPWISE_DEVICE input_slice(const product_plan<Form>& plan, int offset, int rows) {
+  WARPWISE_DEVICE void load(const product_plan<Form>& plan, int offset, int rows) {
     WARPWISE_UNROLL
     for (int octet = 0; octet < Form::octets; ++octet) {
       // In the place of a row that does not exist, the warp takes the last of its own.

@@ -46,6 +46,7 @@ WARPWISE_DEVICE void multiply_share(const linear_plan<Form>& plan, column_range 
   if constexpr (Form::has_norm && !Form::divides_last)
     factors = find_norm_factors(plan, [&](auto* row, auto add) { for_each_eight(plan, row, add); });
   phase spans;
+  input_slice<Form> slice{};
   for (bool is_first = true; left.first < left.end; is_first = false, left.first += plan.group_columns()) {
     if (Form::octets == 1) results.load_addends(left);
     const int bands = plan.bands_of(left.end - left.first);
@@ -53,11 +54,13 @@ WARPWISE_DEVICE void multiply_share(const linear_plan<Form>& plan, column_range 
     WARPWISE_NO_UNROLL
     for (int chunk = 0, in_span = 0;;) {
       const vec<float, 2> scales = load_scales(plan, left, chunk);
-      if (in_span == 0) scratch.input_has_come.wait(spans);
-      input_slice<Form> slice(plan, in_span, plan.rows);
-      if (Form::divides_last && is_first) slice.add_squares(squares);
-      if constexpr (Form::has_norm)
-        slice.normalise(slice_reader<Form>(plan, plan.held_rows()).load(in_span), factors);
+      if (is_first || !plan.has_one_chunk()) {
+        if (in_span == 0) scratch.input_has_come.wait(spans);
+        slice.load(plan, in_span, plan.rows);
+        if (Form::divides_last && is_first) slice.add_squares(squares);
+        if constexpr (Form::has_norm)
+          slice.normalise(slice_reader<Form>(plan, plan.held_rows()).load(in_span), factors);
+      }
       chunk += chunk_terms;
       in_span = in_span + chunk_terms == plan.span() ? 0 : in_span + chunk_terms;
       if (in_span == 0 && chunk < plan.terms) scratch.free_rows();

@@ -110,6 +110,8 @@ struct product_plan : linear_problem<typename Form::element, typename Form::weig
   WARPWISE_HOST_DEVICE int row_bytes() const {
     return span() * 2 / (Form::is_paired ? 2 : 1) + spare_row_bytes;
   }
+  /// Then a warp keeps its slice of the input for all the groups.
+  WARPWISE_DEVICE bool has_one_chunk() const { return terms <= chunk_terms; }
   /// The norm's weights follow so many rows.
   WARPWISE_HOST_DEVICE int held_rows() const { return Form::is_paired ? max_linear_rows : rows; }
   /// With a gate, 8 of the output's columns take two bands.

@@ -49,7 +49,7 @@ class linear_results {
     }
   }
 
-  /// All the multiplying threads call, after a group's last product. If another group follows, it calls `free_rows` once the caller has
+  /// All the multiplying threads call, after a group's last product. If another group will load the input again, it calls `free_rows` once the caller has
   /// finished with the input's rows in shared memory. `is_first` says that the block has finished no group of any product yet.
   template <class FreeRows>
   WARPWISE_DEVICE void finish(const column_range& left, bool is_first, const group_sums<Form>& sums,
@@ -60,7 +60,7 @@ class linear_results {
     sync(Form::team());
     const thread_sums<Form> own = add_up(0, columns);
     thread_sums<Form> other = add_up(1, columns);
-    if (!is_last) free_rows();
+    if (!is_last && !plan_.has_one_chunk()) free_rows();
     if constexpr (Form::is_paired) other = trade(other, is_first);
     const float factor = Form::divides_last
                              ? rsqrtf(__fdividef(own.squares + other.squares, plan_.terms) + plan_.in.epsilon)
@@ -69,7 +69,7 @@ class linear_results {
     for (int i = 0; i < turns; ++i)
       if (has_turn(i, columns))
         store_both(left, i, fma(own.sums[i] + other.sums[i], factor, widened(biases_[i])));
-    if (IsPublished || (Form::is_paired && !is_last)) {
+    if (IsPublished || ((Form::is_paired || plan_.has_one_chunk()) && !is_last)) {
       sync(Form::team());
       if constexpr (Form::is_paired) send_receipt();
     }
