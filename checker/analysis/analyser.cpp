@@ -9,7 +9,7 @@ namespace {
 using machine::sync_kind;
 
 traits traits_of(const machine::copy_event& copy, bool writes) {
-  traits how{.writes = writes, .is_copy = true, .async_proxy = copy.is_bulk};
+  traits how{.writes = writes, .is_copy = true, .proxy = copy.is_bulk ? proxy::async : proxy::generic};
   if (copy.barrier == 0)
     how.strand = !copy.is_bulk ? strand::small_copies : writes ? strand::bulk_writes : strand::bulk_reads;
   if (writes && copy.element_bytes != 0) {
@@ -48,7 +48,8 @@ analyser::analyser(machine::context& where, const report::settings& chosen, find
     : out_(past_, std::move(out)),
       places_(where, past_, out_, host),
       accesses_(where, past_, out_, places_, chosen.volatile_is_plain),
-      unwritten_(where.memory) {
+      unwritten_(where.memory),
+      backlog_(where.memory, past_, out_, places_) {
   if (!chosen.kernel_pattern.empty()) kernel_pattern_.emplace(chosen.kernel_pattern);
   where.pieces.describe = describe_piece;
   where.pieces.on_unwritten = [this](u64 address, u64 bytes) { unwritten_.forget_written(address, bytes); };

@@ -54,7 +54,7 @@ class analyser : public machine::observer {
 
   void batch_starting(std::size_t slices) override { backlog_.batch_starting(slices); }
   void slice_starting(const machine::cluster& c, std::size_t place) override {
-    backlog_.slice_starting(state_of(c), place);
+    backlog_.slice_starting(c, place);
   }
   void slice_ended(const machine::cluster& c) override { backlog::slice_ended(state_of(c)); }
   machine::part_set parts_behind() const override { return backlog_.parts_behind(); }
@@ -113,7 +113,7 @@ class analyser : public machine::observer {
   tensor_map_rules maps_{past_, out_, accesses_};
   unwritten_memory unwritten_;
   undefined_values undefined_{past_, out_, unwritten_};
-  backlog backlog_{past_, out_, places_};
+  backlog backlog_;
 
   /// By first actor.
   std::map<u32, cluster_state> clusters_;

@@ -1,8 +1,8 @@
 // All that the analysis keeps for a resident block and its cluster.
 #pragma once
 
-#include "analysis/access/exemption_state.hpp"
 #include "analysis/access/flag_read.hpp"
+#include "analysis/exemptions/unchecked_load_state.hpp"
 #include "analysis/rules/barrier_state.hpp"
 #include "analysis/rules/lock_state.hpp"
 #include "analysis/rules/mbarrier_state.hpp"
@@ -33,7 +33,7 @@ struct block_state : block_threads {
   lock_state locks;
   warpgroup_state products;
   tensor_map_state maps;
-  exemption_state exempted;
+  unchecked_load_state exempted;
 };
 
 class journal;

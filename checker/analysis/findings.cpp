@@ -10,7 +10,9 @@ report::finding findings::describe(std::string_view kind, const record& first, c
   result.kind = kind;
   result.summary = std::move(text.summary);
   result.remedy = std::move(text.remedy);
-  result.is_from_triton = text.is_from_triton;
+  result.shape = text.shape;
+  result.harmless_because = std::move(text.harmless_because);
+  result.cause = std::move(text.cause);
   if (first) result.sites.push_back(past_.describe(first, std::move(text.first_action)));
   result.sites.push_back(past_.describe(second, std::move(first ? text.second_action : text.first_action)));
   return result;

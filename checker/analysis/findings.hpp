@@ -15,12 +15,15 @@ struct wording {
   /// What each of the records did.
   std::string first_action;
   std::string second_action = {};
-  bool is_from_triton = false;
+  /// For these, see report::finding.
+  report::race_shape shape = report::race_shape::other;
+  std::string harmless_because = {};
+  std::string cause = {};
 };
 
-/// Passes on one finding for each kind and pair of sites, and counts the rest.
+/// Passes on one finding for each kind and pair of sites, and perhaps one note, and counts the rest.
 class findings {
-  using key = std::tuple<std::string_view, u32, u32>;
+  using key = std::tuple<std::string_view, u32, u32, bool>;
 
  public:
   using sink = std::function<void(const report::finding&)>;
@@ -53,9 +56,10 @@ class findings {
 
   /// `first` may be empty. `explain` is called only for a new finding.
   template <class Explain>
-  void add(std::string_view kind, const record& first, const record& second, Explain explain) {
+  void add(std::string_view kind, const record& first, const record& second, Explain explain,
+           bool is_note = false) {
     if (!past_.actor_of(second.actor).task->is_checked) return;
-    const key which{kind, first.site, second.site};
+    const key which{kind, u32{first.site}, u32{second.site}, is_note};
     if (!count_again(which)) add_new(which, describe(kind, first, second, explain()));
   }
 

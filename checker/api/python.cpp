@@ -83,10 +83,8 @@ const char* end_test() {
     const std::unique_ptr<report::run_folder> ended(std::exchange(test_folder, nullptr));
     report::outcome result;
     result.settings = ended->read_settings();
-    const report::suppressions known(result.settings.suppressions);
-    for (const report::finding& each : ended->read_findings()) {
-      if (!known.covers(each)) result.add(each);
-    }
+    for (const report::finding& each : ended->read_findings()) result.add(each);
+    result.sort_out(report::suppressions(result.settings.suppressions));
     for (const std::string& each : ended->read_refusals()) result.refuse(each);
     *text = report::findings_to_text(result) + report::refusals_to_text(result);
   });

@@ -130,9 +130,7 @@ int check(const options& chosen) {
   result.settings.ptxas = find_tool("ptxas").value_or("");
   result.settings.suppressions = known.rules();
   run(chosen, result);
-  result.unused_suppressions = known.unused_by(result.findings);
-  result.suppressed =
-      std::erase_if(result.findings, [&](const report::finding& each) { return known.covers(each); });
+  result.sort_out(known);
   note_interruption(chosen, result);
   expect_checked(chosen, result);
   std::fputs(report::to_text(result).c_str(), stderr);

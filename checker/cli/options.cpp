@@ -88,6 +88,8 @@ void declare(CLI::App& app, options& chosen) {
   app.add_flag_callback(
       "--no-check", [&settings] { settings.check = false; },
       "Only executes; faults and deadlocks are still reported");
+  app.add_flag("--strict", settings.is_strict,
+               "Counts notes as findings. A note is a race that this run's values show to be harmless");
   app.add_flag("--allow-unchecked", chosen.allows_unchecked,
                "Accepts a run that launched no kernel, or of which the report lists a part as not checked");
   app.add_option("--kernel", settings.kernel_pattern, "Checks only kernels whose names match")

@@ -40,6 +40,8 @@ struct memory_access {
   bool non_coherent = false;
   /// The whole warp makes it as one, whichever lane gives an address.
   bool by_warp = false;
+  /// The lanes of a weak store that write what their bytes hold already, perhaps from a lane before them.
+  lane_mask keeps_value = 0;
 };
 
 /// The `_leave` kinds come when a wait ends.

@@ -41,6 +41,19 @@ struct site : submission {
   std::vector<source_line> lines;
 };
 
+/// The shapes of race that vendors' libraries are known to have. The analysis tells them from the accesses and their values.
+enum class race_shape {
+  other,
+  /// Two threads store the same value to shared memory.
+  equal_shared_stores,
+  /// The same with one instruction, in code that Triton has generated.
+  triton_copies,
+  /// A launch reads what the launch before it has written, but has not waited for that launch.
+  read_before_wait,
+  /// A launch overwrites what it has already read through the read-only cache.
+  overwritten_input,
+};
+
 struct finding {
   /// A fixed name, such as "out-of-bounds".
   std::string kind;
@@ -52,8 +65,15 @@ struct finding {
   bool fatal = false;
   std::uint64_t seed = 0;
   std::uint64_t count = 1;
-  /// Threads that hold copies of one element all store it to shared memory, in code that Triton has generated.
-  bool is_from_triton = false;
+  race_shape shape = race_shape::other;
+  /// Set in a note, which is a breach of the memory model that this run's values show to be harmless.
+  std::string harmless_because = {};
+  /// Findings of one kind and in the same kernels have one cause if they agree in this, or if it is empty and they agree in their lines.
+  std::string cause = {};
+  /// The others that have its cause.
+  std::vector<finding> same_cause = {};
+
+  bool is_note() const { return !harmless_because.empty(); }
 };
 
 }  // namespace checker::report

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "report/finding.hpp"
-#include "report/settings.hpp"
+#include "report/suppressions.hpp"
 
 namespace checker::report {
 
@@ -19,7 +19,9 @@ struct outcome {
   /// Those that ran to the end, and those of them that were checked.
   std::uint64_t kernels = 0;
   std::uint64_t checked_kernels = 0;
+  /// Until `sort_out`, the notes are among the findings.
   std::vector<finding> findings;
+  std::vector<finding> notes;
   std::uint64_t suppressed = 0;
   std::vector<std::string> unused_suppressions;
   std::vector<std::string> refusals;
@@ -39,6 +41,8 @@ struct outcome {
 
   /// Keeps one finding for each kind and set of source lines, and counts the others.
   void add(finding fresh);
+  /// Once all are added, it drops those that are suppressed, sets the notes apart, and leaves one finding for each cause.
+  void sort_out(const suppressions& known);
   void refuse(std::string message);
 
   int exit_status() const;

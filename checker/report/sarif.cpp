@@ -43,7 +43,7 @@ json place_of(const source_line& at) {
           {"region", {{"startLine", std::max(at.line, 1)}}}};
 }
 
-json result_of(const finding& what, const outcome& run) {
+json result_of(const finding& what, const char* level, const outcome& run) {
   const settings& chosen = run.settings;
   // The lines below a site's own are often a library's, and so on no pull request.
   // GitHub rejects a file in which a location has no place, so a site with no line borrows another's, or the program.
@@ -62,12 +62,24 @@ json result_of(const finding& what, const outcome& run) {
     location["id"] = related.size();
     related.push_back(location);
   }
+  std::uint64_t count = what.count;
+  for (const finding& other : what.same_cause) {
+    count += other.count;
+    for (const site& each : other.sites) {
+      if (!has_file(each)) continue;
+      related.push_back({{"id", related.size()},
+                         {"message", message("with the same cause, " + actor_text(each, other, chosen))},
+                         {"physicalLocation", place_of(each.lines[own_line_of(each)])}});
+    }
+  }
+  const std::string excuse =
+      what.is_note() ? fmt::format(" Harmless in this run: {}.", what.harmless_because) : "";
   const std::string fix = what.remedy.empty() ? "" : fmt::format(" Fix: {}.", what.remedy);
   return {{"ruleId", what.kind},
-          {"level", "error"},
-          {"message", message(fmt::format("{}.{} Replay with {}.", what.summary, fix,
+          {"level", level},
+          {"message", message(fmt::format("{}.{}{} Replay with {}.", what.summary, excuse, fix,
                                           replay_options(chosen, what.seed)))},
-          {"occurrenceCount", what.count},
+          {"occurrenceCount", count},
           {"locations", json::array({shown})},
           {"relatedLocations", related}};
 }
@@ -95,10 +107,12 @@ json invocation_of(const outcome& result) {
 std::string to_sarif(const outcome& result) {
   json results = json::array(), rules = json::array();
   std::set<std::string> kinds;
-  for (const finding& each : result.findings) {
-    results.push_back(result_of(each, result));
-    if (kinds.insert(each.kind).second) rules.push_back({{"id", each.kind}});
-  }
+  const auto add = [&](const finding& what, const char* level) {
+    results.push_back(result_of(what, level, result));
+    if (kinds.insert(what.kind).second) rules.push_back({{"id", what.kind}});
+  };
+  for (const finding& each : result.findings) add(each, "error");
+  for (const finding& each : result.notes) add(each, "note");
   const json run{
       {"tool", {{"driver", {{"name", "warpwise-check"}, {"version", WARPWISE_VERSION}, {"rules", rules}}}}},
       {"invocations", json::array({invocation_of(result)})},

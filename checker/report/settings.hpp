@@ -4,16 +4,16 @@
 #include <string>
 #include <vector>
 
+#include "report/finding.hpp"
+
 namespace checker::report {
 
 struct suppression {
   std::string kind;
   std::string function;
-  /// It is for a race within one call of a vendor's library, so all the sites must be in the function, and in one stream.
-  /// Otherwise one site in the function is enough.
-  bool is_vendors = false;
-  /// It covers only findings with that flag.
-  bool is_from_triton = false;
+  /// Set for a known race within one call of a vendor's library. A finding must then have that shape, and all its sites must be in the
+  /// function and in one stream. Otherwise one site in the function is enough.
+  race_shape vendors_shape = race_shape::other;
   /// The file and line, for one that a user wrote.
   std::string origin = {};
 };
@@ -30,6 +30,8 @@ struct settings {
   /// A regular expression for the kernels to check; empty for all.
   std::string kernel_pattern;
   bool volatile_is_plain = false;
+  /// Notes count as findings.
+  bool is_strict = false;
   /// How long kernels that are stuck wait for a host thread that may yet help them.
   double host_wait_seconds = 10;
   /// For a test runner, which judges each test itself.

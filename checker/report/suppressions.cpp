@@ -74,9 +74,10 @@ bool rule_covers(const suppression& rule, const finding& what) {
   const auto is_of_one_call = [&](const site& at) {
     return is_inside(at) && at.device == what.sites[0].device && at.stream == what.sites[0].stream;
   };
-  return !what.fatal && rule.kind == what.kind && (what.is_from_triton || !rule.is_from_triton) &&
-         (rule.is_vendors ? std::ranges::all_of(what.sites, is_of_one_call)
-                          : std::ranges::any_of(what.sites, is_inside));
+  if (what.fatal || rule.kind != what.kind) return false;
+  return rule.vendors_shape == race_shape::other
+             ? std::ranges::any_of(what.sites, is_inside)
+             : rule.vendors_shape == what.shape && std::ranges::all_of(what.sites, is_of_one_call);
 }
 
 /// A kernel's if there is one, else a host function's, else a call's of the runtime.
@@ -121,7 +122,7 @@ void suppressions::read(const std::string& file) {
       throw std::runtime_error(
           fmt::format("{}:{}: a function's name, or *, must follow the kind", file, number));
     rules_.push_back(
-        {std::string(kind), std::string(function), false, false, fmt::format("{}:{}", file, number)});
+        {std::string(kind), std::string(function), race_shape::other, fmt::format("{}:{}", file, number)});
   }
 }
 
@@ -140,15 +141,19 @@ std::vector<std::string> suppressions::unused_by(const std::vector<finding>& fin
 }
 
 void suppressions::add_known_vendor_races() {
-  for (const char* function :
-       {"cooperative_groups::*::multi_warp_collectives_helper", "cub::*::DeviceMergeSort*Kernel"}) {
-    rules_.push_back({std::string(kind::data_race), function, true});
-  }
-  rules_.push_back({std::string(kind::data_race), "*", true, true});
+  const auto add = [&](std::string_view kind, const char* function, race_shape shape) {
+    rules_.push_back({std::string(kind), function, shape});
+  };
+  add(kind::data_race, "cooperative_groups::*::multi_warp_collectives_helper",
+      race_shape::equal_shared_stores);
+  add(kind::data_race, "*", race_shape::triton_copies);
+  add(kind::data_race, "cub::*::DeviceMergeSort*Kernel", race_shape::read_before_wait);
+  add(kind::non_coherent_load, "*thrust::*::__unique::UniqueAgent<*", race_shape::overwritten_input);
 }
 
 void add_suppressions(const std::string& file, const std::vector<finding>& findings) {
   for (const finding& each : findings) {
+    add_suppressions(file, each.same_cause);
     suppressions known;
     known.read(file);
     if (each.fatal || known.covers(each)) continue;

@@ -81,14 +81,45 @@ std::string site_text(const site& at, const finding& what, const settings& chose
   return text + fmt::format("    (build with {} to see the line)\n", at.kernel.empty() ? "-g" : "-lineinfo");
 }
 
+std::string short_place_of(const site& at) {
+  if (at.lines.empty()) return at.instruction;
+  const source_line& own = at.lines[own_line_of(at)];
+  return fmt::format("{}:{}", printable(own.file), own.line);
+}
+
+std::string places_of(const finding& what) {
+  std::vector<std::string> places;
+  std::ranges::transform(what.sites, std::back_inserter(places), short_place_of);
+  return fmt::format("{}", fmt::join(places, " and "));
+}
+
+std::string same_cause_text(const finding& what) {
+  std::vector<std::string> places;
+  for (const finding& each : what.same_cause) {
+    const std::string here = places_of(each);
+    if (here != places_of(what) && std::ranges::count(places, here) == 0) places.push_back(here);
+  }
+  std::string text = places.empty() ? "" : "  the same cause also shows at\n";
+  for (std::size_t i = 0; i < std::min(places.size(), most_sites); ++i)
+    text += fmt::format("    {}\n", places[i]);
+  if (places.size() > most_sites)
+    text += fmt::format("    and {} more, which --json lists\n", places.size() - most_sites);
+  return text;
+}
+
 std::string finding_text(const finding& what, const settings& chosen) {
-  std::string text = fmt::format("{}{}: {}\n", prefix, what.kind, what.summary);
+  std::string text = fmt::format("{}{}{}: {}\n", prefix, what.is_note() && !chosen.is_strict ? "note: " : "",
+                                 what.kind, what.summary);
   for (std::size_t i = 0; i < std::min(what.sites.size(), most_sites); ++i)
     text += site_text(what.sites[i], what, chosen);
   if (what.sites.size() > most_sites)
     text += fmt::format("  and {} more, which --json lists\n", what.sites.size() - most_sites);
+  text += same_cause_text(what);
+  if (what.is_note()) text += fmt::format("  harmless in this run: {}\n", what.harmless_because);
+  std::uint64_t count = what.count;
+  for (const finding& each : what.same_cause) count += each.count;
   if (!what.remedy.empty()) text += fmt::format("  fix: {}\n", what.remedy);
-  return text + fmt::format("  seen {}; replay with {}\n\n", counted(what.count, "time"),
+  return text + fmt::format("  seen {}; replay with {}\n\n", counted(count, "time"),
                             replay_options(chosen, what.seed));
 }
 
@@ -105,8 +136,8 @@ std::string kernels_text(const outcome& result) {
 }
 
 std::string findings_text(const outcome& result) {
-  const std::string found =
-      result.findings.empty() ? "no findings" : counted(result.findings.size(), "finding");
+  std::string found = result.findings.empty() ? "no findings" : counted(result.findings.size(), "finding");
+  if (!result.notes.empty()) found += ", " + counted(result.notes.size(), "note");
   return result.suppressed == 0 ? found : fmt::format("{}, {} suppressed", found, result.suppressed);
 }
 
@@ -128,6 +159,7 @@ std::string replay_options(const settings& chosen, std::uint64_t seed) {
   if (chosen.sms != usual.sms) text += fmt::format(" --sms {}", chosen.sms);
   if (!chosen.check) text += " --no-check";
   if (chosen.volatile_is_plain) text += " --volatile-is-plain";
+  if (chosen.is_strict) text += " --strict";
   if (chosen.devices != usual.devices) text += fmt::format(" --devices {}", chosen.devices);
   return text;
 }
@@ -145,7 +177,9 @@ std::string refusals_to_text(const outcome& result) {
 }
 
 std::string to_text(const outcome& result) {
-  std::string text = findings_to_text(result);
+  std::string text;
+  for (const finding& each : result.notes) text += finding_text(each, result.settings);
+  text += findings_to_text(result);
   for (const std::string& each : result.failed_calls)
     text += fmt::format("{}a call failed: {}\n", prefix, each);
   if (!result.unchecked.empty())

@@ -9,7 +9,7 @@ namespace checker::report {
 std::string findings_to_text(const outcome& result);
 std::string refusals_to_text(const outcome& result);
 
-/// The findings, the failed calls, what was not checked, the refusals, and a last line that sums up.
+/// The notes, the findings, the failed calls, what was not checked, the refusals, and a last line that sums up.
 std::string to_text(const outcome& result);
 
 /// "thread 3 of block 0 writes it"

@@ -134,7 +134,7 @@ def run_tests(checker, support, include, name):
     """Builds and runs each test in turn on the headers in `include`, and yields it with its exit status."""
     program = include.parent / "test"
     build = [NVCC, "-std=c++17", "-cudart=shared", "--extended-lambda", f"-I{include}", f"-I{TESTS}"]
-    check = [checker, "--devices=3", "--host-wait=1", "--schedules=2", "--ignore=trap"]
+    check = [checker, "--strict", "--devices=3", "--host-wait=1", "--schedules=2", "--ignore=trap"]
     for suite in sorted(SUITES, key=lambda each: not any(word in str(name) for word in SUITES[each].split())):
         target = TARGETS.get(suite, "compute_90a")
         sources = [TESTS / f"{suite}_test.cu", support]

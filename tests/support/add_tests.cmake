@@ -20,7 +20,7 @@ function(add_device_test name program)
   foreach(arch IN LISTS arg_ARCHITECTURES)
     string(REGEX REPLACE "[af]$" "" arch ${arch})
     add_test(NAME ${name}/sm_${arch}
-      COMMAND warpwise-check --arch ${arch} ${arg_OPTIONS} $<TARGET_FILE:${program}> ${arg_ARGUMENTS})
+      COMMAND warpwise-check --strict --arch ${arch} ${arg_OPTIONS} $<TARGET_FILE:${program}> ${arg_ARGUMENTS})
     set_tests_properties(${name}/sm_${arch} PROPERTIES ENVIRONMENT "GTEST_FILTER=-*_soak.*")
   endforeach()
 endfunction()

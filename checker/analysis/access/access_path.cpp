@@ -23,7 +23,8 @@ traits traits_of(const machine::memory_access& what, const machine::instruction&
   traits how;
   how.writes = what.kind != access_kind::load;
   how.strong = what.ordering.order != machine::memory_order::weak && !(what.is_volatile && volatile_is_plain);
-  how.non_coherent = what.non_coherent;
+  if (what.non_coherent) how.proxy = proxy::read_only;
+  how.is_guess = at.is_guess;
   how.by_warp = what.by_warp;
   if (!how.strong) return how;
   how.observes = what.kind == access_kind::load || what.kind == access_kind::atomic;
@@ -47,7 +48,7 @@ void access_path::on_access(machine::warp& w, lane_mask lanes, const machine::me
   if (lanes == 0 || is_only_a_hint(at)) return;
   const traits how = traits_of(what, at, volatile_is_plain_);
   const warp_access access{threads_of(w).now(past_.site_of(w, first_lane(lanes), how), lanes), how,
-                           what.bytes, addresses};
+                           what.bytes, addresses, what.keeps_value & lanes};
 
   if (masked_loads::defer(w, at, access)) return;
   masked_loads::for_each_stored(w, at, lanes, [&](const deferred_load& load) {

@@ -2,8 +2,8 @@
 // of `strong_accesses`. No later step calls an earlier one.
 #pragma once
 
-#include "analysis/access/exemptions.hpp"
 #include "analysis/access/strong_accesses.hpp"
+#include "analysis/exemptions/unchecked_loads.hpp"
 
 namespace checker::analysis {
 

@@ -1,8 +1,9 @@
 #include "analysis/access/explanations.hpp"
 
 #include <ranges>
+#include <set>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "machine/memory/addressing.hpp"
 
@@ -14,6 +15,8 @@ namespace kind = report::kind;
 struct reason {
   std::string why;
   std::string remedy;
+  /// It names the flag, or the pair of launches, that is at fault. So it is one cause wherever the accesses are.
+  bool is_whole_cause = false;
 };
 
 const char* apart_by(memory_scope needed) {
@@ -37,7 +40,7 @@ class explainer {
   }
 
   reason of_missing_order() const {
-    if (std::optional<reason> found = of_flag()) return *found;
+    if (std::optional<reason> found = of_flag()) return {found->why, found->remedy, true};
     if (who_.task != later_.who.task) return of_two_tasks();
     if (needed_ != memory_scope::block) {
       return {"they are in different blocks, and nothing orders them",
@@ -103,6 +106,17 @@ class explainer {
   std::string place_of(u64 address) const {
     const machine::launch* running = later_.who.task->launch;
     return machine::describe_address(running->context, running, address);
+  }
+
+  /// What the races that one change would mend have in common. Within a block, they lie between the same barriers.
+  std::string cause_of(const reason& text, u64 address) const {
+    if (text.is_whole_cause || who_.task != later_.who.task) return text.why;
+    if (needed_ != memory_scope::block || first_.is_non_coherent() || later_.how.is_non_coherent()) {
+      const machine::allocation* owner = later_.who.task->launch->context.memory.find(address);
+      return fmt::format("{} in {}", text.why, owner != nullptr ? owner->address() : 0);
+    }
+    const std::set barriers{past_.barrier_before(earlier_), past_.barrier_before(later_.what)};
+    return fmt::format("{} after {}", text.why, fmt::join(barriers, "and "));
   }
 
  private:
@@ -221,7 +235,7 @@ std::string_view kind_of(const traits& first, const traits& second, relation how
   if (how == relation::lacks_proxy_fence) return kind::missing_proxy_fence;
   if (first.barrier != barrier_role::none || second.barrier != barrier_role::none)
     return kind::barrier_misuse;
-  if (first.non_coherent || second.non_coherent) return kind::non_coherent_load;
+  if (first.is_non_coherent() || second.is_non_coherent()) return kind::non_coherent_load;
   return first.is_copy ? kind::missing_wait : kind::data_race;
 }
 
@@ -238,9 +252,9 @@ std::string action_of(const traits& how) {
     return std::array{"initialises", "uses", "invalidates"}[static_cast<int>(how.barrier) - 1] +
            std::string(" the mbarrier");
   if (how.strand == strand::products) return "starts a wgmma that reads it";
-  if (how.map_proxy) return "starts a copy by it";
+  if (how.proxy == proxy::tensor_map) return "starts a copy by it";
   if (how.is_copy) return how.writes ? "starts a copy to it" : "starts a copy from it";
-  if (how.non_coherent) return "reads it through the read-only cache";
+  if (how.is_non_coherent()) return "reads it through the read-only cache";
   return std::string(how.modifies ? "updates it"
                      : how.writes ? "writes it"
                                   : "reads it") +
@@ -253,69 +267,107 @@ std::string place_of(const block_state& b, u64 address) {
   return machine::describe_address(b.source.launch.context, &b.source.launch, address);
 }
 
-void report_race(findings& out, const history& past, machine::context& where, const record& earlier,
-                 const current_access& later, relation how, u64 address) {
+namespace {
+
+wording explain_race(std::string_view found, const history& past, machine::context& where,
+                     const record& earlier, const current_access& later, u64 address) {
   const traits& first = past.traits_of(earlier);
-  const std::string_view found = kind_of(first, later.how, how);
-  out.add(found, earlier, later.what, [&]() -> wording {
-    const explainer explain(past, earlier, later);
-    const std::string place = machine::describe_address(where, later.who.task->launch, address);
-    const auto words = [&](std::string_view subject, const reason& text) -> wording {
-      return {fmt::format("{} {}: {}", subject, place, text.why), text.remedy, action_of(first),
-              action_of(later.how)};
-    };
-    if (first.lifetime == lifetime_event::allocation) {
-      return words("an access", {"its stream has not waited for the allocation",
-                                 "allocate it in that stream, or put an event between the two"});
-    }
-    if (found == kind::use_after_free) {
-      return words(
-          "an access and a free",
-          {"nothing makes the free wait for the access, and cudaFree does not wait for memory of a pool",
-           "free it with cudaFreeAsync in the stream of its last use, or put an event between the two"});
-    }
-    if (found == kind::missing_proxy_fence && later.how.map_proxy) {
-      return words("a copy uses a tensor map that was written",
-                   {"the write was not released and then acquired by tensor-map fences",
-                    "run fence.proxy.tensormap::generic.release after the write, and after syncing, its "
-                    "acquire in the copy's block"});
-    }
-    if (found == kind::missing_proxy_fence) {
-      const bool multiplies = later.how.strand == strand::products;
-      return words(
-          multiplies ? "a wgmma follows an ordinary write" : "a bulk copy follows an ordinary access",
-          {"no proxy fence lies between them, and a barrier does not order the two kinds",
-           fmt::format("run fence.proxy.async after the ordinary accesses and before the {}, on every path",
-                       multiplies ? "wgmma" : "copy")});
-    }
-    if (found == kind::non_coherent_load) {
-      return words(
-          "a non-coherent load reads memory",
-          {"it is written while the load's kernel may run, and no flag or fence makes such a load fresh",
-           "use an ordinary load: no __ldg, ld.global.nc or const __restrict__ for this data"});
-    }
-    if (found == kind::barrier_misuse) return words("the mbarrier", explain.of_barrier());
-    if (found == kind::missing_wait)
-      return words(first.strand == strand::products ? "a wgmma may still be reading memory"
-                                                    : "an asynchronous copy may still be using memory",
-                   explain.of_copy());
-    wording race =
-        words(first.writes && later.how.writes ? "two writes" : "a read and a write", explain.of_race());
-    race.is_from_triton = later.space == memory_space::shared && earlier.site == later.what.site &&
-                          later.who.task->launch->program.is_from_triton;
-    return race;
-  });
+  const explainer explain(past, earlier, later);
+  const std::string place = machine::describe_address(where, later.who.task->launch, address);
+  const auto words = [&](std::string_view subject, const reason& text) {
+    wording all{fmt::format("{} {}: {}", subject, place, text.why), text.remedy, action_of(first),
+                action_of(later.how)};
+    all.cause = explain.cause_of(text, address);
+    return all;
+  };
+  if (first.lifetime == lifetime_event::allocation) {
+    return words("an access", {"its stream has not waited for the allocation",
+                               "allocate it in that stream, or put an event between the two"});
+  }
+  if (found == kind::use_after_free) {
+    return words(
+        "an access and a free",
+        {"nothing makes the free wait for the access, and cudaFree does not wait for memory of a pool",
+         "free it with cudaFreeAsync in the stream of its last use, or put an event between the two"});
+  }
+  if (found == kind::missing_proxy_fence && later.how.proxy == proxy::tensor_map) {
+    return words("a copy uses a tensor map that was written",
+                 {"the write was not released and then acquired by tensor-map fences",
+                  "run fence.proxy.tensormap::generic.release after the write, and after syncing, its "
+                  "acquire in the copy's block"});
+  }
+  if (found == kind::missing_proxy_fence) {
+    const bool multiplies = later.how.strand == strand::products;
+    return words(
+        multiplies ? "a wgmma follows an ordinary write" : "a bulk copy follows an ordinary access",
+        {"no proxy fence lies between them, and a barrier does not order the two kinds",
+         fmt::format("run fence.proxy.async after the ordinary accesses and before the {}, on every path",
+                     multiplies ? "wgmma" : "copy")});
+  }
+  if (found == kind::non_coherent_load) {
+    return words(
+        "a non-coherent load reads memory",
+        {"it is written while the load's kernel may run, and no flag or fence makes such a load fresh",
+         "use an ordinary load: no __ldg, ld.global.nc or const __restrict__ for this data"});
+  }
+  if (found == kind::barrier_misuse) return words("the mbarrier", explain.of_barrier());
+  if (found == kind::missing_wait)
+    return words(first.strand == strand::products ? "a wgmma may still be reading memory"
+                                                  : "an asynchronous copy may still be using memory",
+                 explain.of_copy());
+  return words(first.writes && later.how.writes ? "two writes" : "a read and a write", explain.of_race());
+}
+
+report::race_shape shape_of(const history& past, const race& found, const current_access& later) {
+  using enum report::race_shape;
+  const traits& first = past.traits_of(found.earlier);
+  const task& own = *later.who.task;
+  if (past.actor_of(found.earlier.actor).task != &own)
+    return own.overlaps && first.writes && !later.how.writes ? read_before_wait : other;
+  if (first.is_non_coherent()) return overwritten_input;
+  if (found.excuse != excuse::same_value || later.space != memory_space::shared || !first.writes ||
+      !later.how.writes)
+    return other;
+  return found.earlier.site == later.what.site && own.launch->program.is_from_triton ? triton_copies
+                                                                                     : equal_shared_stores;
+}
+
+const char* text_of(excuse why, bool are_both_writes) {
+  if (why == excuse::guess)
+    return "the plain read only gives a loop of compare-and-swap its first guess, which the loop checks";
+  return are_both_writes ? "both store the same value"
+                         : "the write stores the value that the read would get without it";
+}
+
+}  // namespace
+
+void report_race(findings& out, const history& past, machine::context& where, const race& found,
+                 const current_access& later) {
+  const traits& first = past.traits_of(found.earlier);
+  const std::string_view kind = kind_of(first, later.how, found.relation);
+  const bool is_note = found.excuse != excuse::none;
+  const auto explain = [&] {
+    wording text = explain_race(kind, past, where, found.earlier, later, found.address);
+    text.shape = shape_of(past, found, later);
+    if (is_note) text.harmless_because = text_of(found.excuse, first.writes && later.how.writes);
+    if (found.excuse == excuse::guess) text.remedy = "make the first read a relaxed atomic load";
+    return text;
+  };
+  out.add(kind, found.earlier, later.what, explain, is_note);
 }
 
 void report_volatile_race(findings& out, const history& past, machine::context& where, const record& earlier,
                           const current_access& later, u64 address) {
   out.add(kind::volatile_race, earlier, later.what, [&]() -> wording {
     const traits& first = past.traits_of(earlier);
-    const reason text = explainer(past, earlier, later).of_missing_order();
-    return {fmt::format("{} of volatile data {}: {}",
-                        first.writes && later.how.writes ? "two writes" : "a read and a write",
-                        machine::describe_address(where, later.who.task->launch, address), text.why),
-            text.remedy, action_of(first), action_of(later.how)};
+    const explainer explain(past, earlier, later);
+    const reason text = explain.of_missing_order();
+    wording all{fmt::format("{} of volatile data {}: {}",
+                            first.writes && later.how.writes ? "two writes" : "a read and a write",
+                            machine::describe_address(where, later.who.task->launch, address), text.why),
+                text.remedy, action_of(first), action_of(later.how)};
+    all.cause = explain.cause_of(text, address);
+    return all;
   });
 }
 
@@ -323,10 +375,13 @@ void report_stale_read(findings& out, const history& past, machine::context& whe
                        const current_access& read, u64 address) {
   if (read.how.is_volatile) return report_volatile_race(out, past, where, write, read, address);
   out.add(kind::stale_read, write, read.what, [&]() -> wording {
-    const reason text = explainer(past, write, read).of_missing_order();
-    return {fmt::format("a read {} may miss a write that a flag has announced: {}",
-                        machine::describe_address(where, read.who.task->launch, address), text.why),
-            text.remedy, action_of(past.traits_of(write)), "reads it atomically"};
+    const explainer explain(past, write, read);
+    const reason text = explain.of_missing_order();
+    wording all{fmt::format("a read {} may miss a write that a flag has announced: {}",
+                            machine::describe_address(where, read.who.task->launch, address), text.why),
+                text.remedy, action_of(past.traits_of(write)), "reads it atomically"};
+    all.cause = explain.cause_of(text, address);
+    return all;
   });
 }
 

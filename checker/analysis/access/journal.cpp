@@ -17,8 +17,8 @@ void journal::set_thread_state(const current_access& now) {
   thread_states_.push_back({&now.who, now.known, *now.own});
 }
 
-void journal::add_consecutive(const record& what, u64 address, u32 bytes) {
-  global_shadow::for_each_run(what, address, bytes, [&](const access_run& each) { append(each); });
+void journal::add_consecutive(const current_access& now, u64 address, u32 bytes) {
+  global_shadow::for_each_run(now, address, bytes, [&](const access_run& each) { append(each); });
   may_extend_ = false;
 }
 
@@ -27,9 +27,9 @@ void journal::append(const access_run& accesses) {
             {accesses, static_cast<u32>(thread_states_.size() - 1)});
 }
 
-void journal::add_run(const record& what, u64 address, u32 bytes) {
-  append({what, address, bytes, 0});
-  may_extend_ = std::has_single_bit(what.lanes);
+void journal::add_run(const current_access& now, u64 address, u32 bytes) {
+  append({now.what, address, bytes, 0, now.keeps_value});
+  may_extend_ = std::has_single_bit(now.what.lanes);
   last_address_ = address;
 }
 

@@ -14,11 +14,11 @@ class journal {
   /// Whose the accesses that follow are, and what they know.
   void set_thread_state(const current_access& now);
   /// The range is in one page.
-  void add(const record& what, u64 address, u32 bytes) {
-    if (!extends_last(what, address, bytes)) add_run(what, address, bytes);
+  void add(const current_access& now, u64 address, u32 bytes) {
+    if (!extends_last(now.what, address, bytes)) add_run(now, address, bytes);
   }
   /// The same for each lane of a whole warp, where each lane's bytes follow those of the lane before.
-  void add_consecutive(const record& what, u64 address, u32 bytes);
+  void add_consecutive(const current_access& now, u64 address, u32 bytes);
 
   const machine::part_set& parts() const { return runs_.parts(); }
 
@@ -29,7 +29,8 @@ class journal {
       const thread_state& from = thread_states_[each.thread_state];
       visit(each.accesses, place,
             current_access{each.accesses.what, past.traits_of(each.accesses.what), *from.who, from.known,
-                           &from.own, cluster_->block_of(*from.who), memory_space::global});
+                           &from.own, cluster_->block_of(*from.who), memory_space::global,
+                           each.accesses.keeps_value});
     });
   }
 
@@ -46,7 +47,7 @@ class journal {
   };
 
   void append(const access_run& accesses);
-  void add_run(const record& what, u64 address, u32 bytes);
+  void add_run(const current_access& now, u64 address, u32 bytes);
 
   bool extends_last(const record& what, u64 address, u32 bytes) {
     if (!may_extend_ || !std::has_single_bit(what.lanes)) return false;

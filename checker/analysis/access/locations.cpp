@@ -27,13 +27,11 @@ locations::locations(machine::context& where, history& past, findings& out, cloc
       past_(past),
       out_(out),
       host_(host),
-      races_(past, [this](const record& earlier, const current_access& later, relation how, u64 address) {
-        on_race(earlier, later, how, address);
-      }) {}
+      races_(past, [this](const race& found, const current_access& later) { on_race(found, later); }) {}
 
-void locations::on_race(const record& earlier, const current_access& later, relation how, u64 address) {
-  if (how != relation::unordered || !hosts_.on_unordered(earlier, later, address))
-    report_race(out_, past_, context_, earlier, later, how, address);
+void locations::on_race(const race& found, const current_access& later) {
+  if (found.relation != relation::unordered || !hosts_.on_unordered(found.earlier, later, found.address))
+    report_race(out_, past_, context_, found, later);
 }
 
 void locations::expect_started(const block_state& owner, const machine::warp& w, const current_access& now,
@@ -76,7 +74,7 @@ void locations::expect_no_barrier(const block_state& owner, const machine::warp&
 void locations::check_wide(const current_access& now, u64 address, u64 bytes) {
   const auto report_if_unordered = [&](const record& earlier, u64 at) {
     if (races_.relate(earlier, now).relation == relation::unordered)
-      on_race(earlier, now, relation::unordered, at);
+      on_race({earlier, relation::unordered, at}, now);
   };
   wide_.for_each_unknown(*now.who.task, address, bytes, report_if_unordered, now.how.writes);
 }
@@ -108,7 +106,7 @@ void locations::check(const machine::warp& w, const current_access& now, u64 add
   if (!now.who.task->is_checked) return;
   later->set_thread_state(now);
   global_shadow::for_each_page(
-      address, bytes, [&](u64 start, u64 count) { later->add(now.what, start, static_cast<u32>(count)); });
+      address, bytes, [&](u64 start, u64 count) { later->add(now, start, static_cast<u32>(count)); });
 }
 
 void locations::check_run(const access_run& accesses, current_access& now) {
@@ -119,12 +117,15 @@ void locations::check_run(const access_run& accesses, current_access& now) {
     });
   }
   shadow_memory& memory = global_.at(accesses.address);
-  const auto follows = [&](const access_run& earlier) {
+  const auto follows = [&](const access_run& earlier) -> std::optional<audience> {
     if (earlier.what.actor != accesses.what.actor) {
       const task& its_task = *past_.actor_of(earlier.what.actor).task;
-      return &its_task != now.who.task && its_task.is_known_to(now.who.task->start);
+      if (&its_task == now.who.task || !its_task.is_known_to(now.who.task->start)) return std::nullopt;
+      return audience::task;
     }
-    return accesses.repeats(earlier) && is_ordinary(past_.traits_of(earlier.what)) && is_ordinary(now.how);
+    if (!accesses.repeats(earlier) || !is_ordinary(past_.traits_of(earlier.what)) || !is_ordinary(now.how))
+      return std::nullopt;
+    return now.how.writes ? races_.harmless().audience_of(earlier.what, now) : audience::nobody;
   };
   if (memory.add_if_ordered(accesses, now.how.writes, follows)) return;
   accesses.for_each([&](lane_mask lanes, u64 address) {
@@ -135,16 +136,17 @@ void locations::check_run(const access_run& accesses, current_access& now) {
 
 void locations::check_lanes(const machine::warp& w, const warp_access& access, lane_mask lanes,
                             const view& known) {
-  const auto& [what, how, bytes, addresses] = access;
+  const auto& [what, how, bytes, addresses, keeps_value] = access;
   current_access now = access_by(w, what.only(0), how, known, memory_space::global);
+  now.keeps_value = keeps_value;
   journal* const later = now.who.task->is_checked ? state_of(w.block.cluster).journal : nullptr;
   if (now.who.task->is_checked && are_consecutive(lanes, addresses, bytes)) {
     if (later != nullptr) {
       later->set_thread_state(now);
-      return later->add_consecutive(now.what, addresses[0], bytes);
+      return later->add_consecutive(now, addresses[0], bytes);
     }
     if (!state_of(w.block).locks.is_handed_over)
-      return global_shadow::for_each_run(now.what, addresses[0], bytes,
+      return global_shadow::for_each_run(now, addresses[0], bytes,
                                          [&](const access_run& each) { check_run(each, now); });
   }
   bool has_thread_state = false;
@@ -161,7 +163,7 @@ void locations::check_lanes(const machine::warp& w, const warp_access& access, l
       check_shared(w, now, address, bytes);
     } else if (later != nullptr) {
       if (!std::exchange(has_thread_state, true)) later->set_thread_state(now);
-      later->add(now.what, address, bytes);
+      later->add(now, address, bytes);
     } else {
       check_global(&w, now, address, bytes);
     }

@@ -60,7 +60,7 @@ class locations {
                       u64 address);
   void expect_no_barrier(const block_state& owner, const machine::warp& w, const current_access& now,
                          u64 address, u64 bytes);
-  void on_race(const record& earlier, const current_access& later, relation how, u64 address);
+  void on_race(const race& found, const current_access& later);
 
   machine::context& context_;
   history& past_;

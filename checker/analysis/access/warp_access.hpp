@@ -11,6 +11,8 @@ struct warp_access {
   /// Of each lane's.
   int bytes;
   const machine::per_lane<u64>& addresses;
+  /// The lanes that store what their bytes hold already.
+  lane_mask keeps_value = 0;
 };
 
 }  // namespace checker::analysis

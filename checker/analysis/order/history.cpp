@@ -16,6 +16,14 @@ u32 history::add_actor(const actor& fresh) {
   return next_actor() - 1;
 }
 
+void history::add_site(site fresh) {
+  if (sites_.size() >> site_bits != 0)
+    throw refusal(
+        "the program has run more instructions that access memory than can be checked. Check fewer kernels "
+        "in one run");
+  sites_.push_back(std::move(fresh));
+}
+
 u32 history::intern(path_view path, const traits& how) {
   constexpr u64 slots_tried = 4;
   u64 hash = (how.writes ? 1 : 0) + 2 * static_cast<u64>(how.barrier);
@@ -35,7 +43,7 @@ u32 history::intern(path_view path, const traits& how) {
   const std::scoped_lock held(lock_);
   const auto [entry, is_new] =
       site_numbers_.try_emplace({{path.begin(), path.end()}, how}, static_cast<u32>(sites_.size()));
-  if (is_new) sites_.push_back({entry->first.first, how});
+  if (is_new) add_site({entry->first.first, how});
   slot->store(entry->second, std::memory_order_release);
   return entry->second;
 }
@@ -47,7 +55,7 @@ u32 history::site_of(const machine::warp& w, int lane, const traits& how) {
 
 u32 history::site_of_host(const traits& how, const host::call_stack& at) {
   const auto [entry, is_new] = host_site_numbers_.try_emplace({at, how}, static_cast<u32>(sites_.size()));
-  if (is_new) sites_.push_back({{}, how, &entry->first.first});
+  if (is_new) add_site({{}, how, &entry->first.first});
   return entry->second;
 }
 
@@ -78,6 +86,18 @@ std::string history::line_of(const record& what) const {
   if (at.lines.empty()) return at.instruction;
   const report::source_line& own = at.lines[report::own_line_of(at)];
   return std::filesystem::path(own.file).filename().string() + ":" + std::to_string(own.line);
+}
+
+std::string history::barrier_before(const record& what) const {
+  const machine::instruction* const first = actor_of(what.actor).task->launch->program.code.data();
+  const machine::instruction* const access = sites_[what.site].path.back();
+  for (const machine::instruction* at = access; at != first && at[-1].function == access->function;) {
+    if (!(--at)->operation.is(machine::operation_kind::barrier)) continue;
+    std::string lines;
+    for (const report::source_line& each : machine::lines_of({at})) lines += std::to_string(each.line) + " ";
+    return lines.empty() ? std::to_string(at - first) : lines;
+  }
+  return "";
 }
 
 void history::forget_tasks() {

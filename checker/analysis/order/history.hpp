@@ -19,6 +19,10 @@ using machine::memory_scope;
 
 enum class barrier_role : u8 { none, init, use, invalidate };
 
+/// The path by which an access reaches memory. Between two different ones, an order needs a proxy fence too, and for the read-only
+/// path, which `ld.global.nc` takes, there is no such fence.
+enum class proxy : u8 { generic, async, tensor_map, read_only };
+
 /// All that the rules ask about an access, besides who and when.
 struct traits {
   bool writes = false;
@@ -31,9 +35,7 @@ struct traits {
   u8 element_bytes = 0;
   analysis::strand strand = strand::accesses;
   bool is_copy = false;
-  bool async_proxy = false;
-  bool map_proxy = false;
-  bool non_coherent = false;
+  analysis::proxy proxy = proxy::generic;
   /// It is every lane's own access.
   bool by_warp = false;
   barrier_role barrier = barrier_role::none;
@@ -41,25 +43,48 @@ struct traits {
   /// Of what a strong access reads.
   machine::value_use use = machine::value_use::data;
   bool gives_data = false;
+  bool is_guess = false;
   lifetime_event lifetime = lifetime_event::none;
   /// A load or a store of the CPU.
   bool by_host_thread = false;
 
+  bool is_non_coherent() const { return proxy == proxy::read_only; }
   auto operator<=>(const traits&) const = default;
 };
+
+/// The threads that are sure to know of some accesses, named from the point of view of a thread that knew of them. Each includes those before it.
+enum class audience : u8 {
+  nobody,
+  /// The threads of its block that know all that it knows.
+  alike,
+  block,
+  task,
+  everyone,
+};
+
+inline constexpr int site_bits = 21;
 
 struct record {
   u32 actor = 0;
   u32 time = 0;
   /// 0 in an empty record.
-  u32 site : 27 = 0;
+  u32 site : site_bits = 0;
   u32 warp : 5 = 0;
+  /// These two are set only in the last write that the shadow keeps for some bytes: see exemptions/harmless_races.hpp.
+  audience knows_value : 3 = audience::nobody;
+  audience knows_older : 3 = audience::nobody;
   lane_mask lanes = 0;
+
+  record() = default;
+  record(u32 its_actor, u32 its_time, u32 its_site, u32 its_warp, lane_mask its_lanes)
+      : actor(its_actor), time(its_time), site(its_site), warp(its_warp), lanes(its_lanes) {}
 
   explicit operator bool() const { return site != 0; }
   bool operator==(const record&) const = default;
   record only(lane_mask some) const { return {actor, time, site, warp, some}; }
 };
+
+static_assert(sizeof(record) == 16);
 
 /// A launch, or a copy, a memset, a load or a store by the host.
 struct task : report::submission {
@@ -153,6 +178,9 @@ class history {
   /// "kernel.cu:12", the outermost line.
   std::string line_of(const record& what) const;
 
+  /// The line of the last barrier before an access in its function's text, or nothing. Its launch must be running.
+  std::string barrier_before(const record& what) const;
+
   /// Nothing that has happened can race with anything to come.
   void forget_tasks();
 
@@ -166,6 +194,7 @@ class history {
 
   using path_view = std::span<const machine::instruction* const>;
   u32 intern(path_view path, const traits& how);
+  void add_site(site fresh);
 
   std::deque<task> tasks_;
   stable_array<actor> actors_;

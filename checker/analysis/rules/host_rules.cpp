@@ -103,7 +103,7 @@ bool host_rules::on_unordered(const record& earlier, const current_access& later
   const traits& devices = first.by_host_thread ? later.how : first;
   if (is_atomic_to_host(devices)) return true;
   // Such a load is over for the host once it has been told so, though its kernel goes on.
-  if (first.non_coherent &&
+  if (first.is_non_coherent() &&
       unknown_lanes(known_, earlier.actor, first.strand, earlier.warp, earlier.lanes, earlier.time) == 0)
     return true;
   if (std::ranges::count(unseen_sites_, u32{hosts.site}) != 0) {

@@ -224,7 +224,7 @@ record mbarrier_rules::on_copy(const machine::copy_event& copy) {
     copies.barrier = copy.barrier;
     number = past_.add_actor(copies);
   }
-  return {number, u.state.phase + 1};
+  return {number, u.state.phase + 1, 0, 0, 0};
 }
 
 void mbarrier_rules::expect_equal_bytes(const block_state& owner, u64 address, mbarrier_state& state) {

@@ -8,7 +8,7 @@
 namespace checker::analysis {
 namespace {
 
-constexpr traits reading{.strand = strand::map_reads, .is_copy = true, .map_proxy = true};
+constexpr traits reading{.strand = strand::map_reads, .is_copy = true, .proxy = proxy::tensor_map};
 
 }  // namespace
 

@@ -11,7 +11,7 @@ using machine::all_lanes;
 using machine::warps_in_warpgroup;
 using register_use = product_state::register_use;
 
-constexpr traits product_read{.strand = strand::products, .is_copy = true, .async_proxy = true};
+constexpr traits product_read{.strand = strand::products, .is_copy = true, .proxy = proxy::async};
 
 /// A thread that never waits must not take unbounded memory. No wait can leave this many.
 constexpr std::size_t most_product_groups = 64;

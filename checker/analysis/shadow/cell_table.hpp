@@ -33,6 +33,8 @@ struct access_set {
   u32 last_write = 0;
   /// The last write that was no read-modify-write.
   u32 last_store = 0;
+  /// The access that `last_write` numbers, with its audiences.
+  record last_writer;
 };
 
 /// Usually one write and one read after it. Any more, and they are all in `others`.

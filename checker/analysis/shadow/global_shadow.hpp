@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "analysis/shadow/arena.hpp"
+#include "analysis/shadow/current_access.hpp"
 #include "analysis/shadow/shadow.hpp"
 
 namespace checker::analysis {
@@ -24,12 +25,12 @@ class global_shadow {
 
   /// Calls `visit(run)` for each page's share of a whole warp's accesses, of which each follows the one before.
   template <class Visit>
-  static void for_each_run(const record& what, u64 address, u32 bytes, Visit visit) {
+  static void for_each_run(const current_access& now, u64 address, u32 bytes, Visit visit) {
     for_each_page(address, u64{bytes} * machine::warp_size, [&](u64 start, u64 count) {
       const int shift = std::countr_zero(bytes);
       const auto lanes = static_cast<lane_mask>(machine::low_bits(static_cast<int>(count >> shift))
                                                 << ((start - address) >> shift));
-      visit(access_run{what.only(lanes), start, bytes, bytes});
+      visit(access_run{now.what.only(lanes), start, bytes, bytes, now.keeps_value});
     });
   }
 

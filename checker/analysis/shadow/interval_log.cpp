@@ -13,13 +13,18 @@ bool interval_log::mark(u32 offset, u32 bytes, bool writes) {
 }
 
 // A failure may leave some bytes marked with no entry. They are the caller's own, so `give_to_cells` then clears the marks.
-bool interval_log::add(const record& what, bool writes, u32 bytes, const machine::per_lane<u64>& addresses) {
+bool interval_log::add(const warp_access& access) {
+  const record& what = access.what;
+  const machine::per_lane<u64>& addresses = access.addresses;
+  const bool writes = access.how.writes;
+  const u32 bytes = access.bytes;
   if (entries_.size() == most_entries || bytes > line_bytes) return false;
   if (const std::optional<machine::byte_range> range = range_of_warp(what.lanes, addresses, bytes)) {
     const bool is_same = range->bytes == bytes;
     const u32 offset = machine::shared_offset_of(range->address);
     if ((is_same && writes) || !mark(offset, static_cast<u32>(range->bytes), writes)) return false;
-    entries_.push_back({what, offset, static_cast<u8>(bytes), is_same ? spread::same : spread::consecutive});
+    entries_.push_back({what, access.keeps_value, offset, static_cast<u8>(bytes),
+                        is_same ? spread::same : spread::consecutive});
     return true;
   }
   const std::size_t first = scattered_.size();
@@ -33,7 +38,8 @@ bool interval_log::add(const record& what, bool writes, u32 bytes, const machine
     }
     scattered_.push_back(machine::shared_offset_of(address));
   }
-  entries_.push_back({what, static_cast<u32>(first), static_cast<u8>(bytes), spread::scattered});
+  entries_.push_back(
+      {what, access.keeps_value, static_cast<u32>(first), static_cast<u8>(bytes), spread::scattered});
   return true;
 }
 

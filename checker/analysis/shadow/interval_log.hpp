@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "analysis/order/history.hpp"
+#include "analysis/access/warp_access.hpp"
 
 namespace checker::analysis {
 
@@ -16,9 +16,9 @@ class interval_log {
       : line_count_((shared_bytes + line_bytes - 1) / line_bytes) {}
 
   /// Logs one instruction's accesses, if that keeps the rule for logged bytes. Otherwise the caller gives all their bytes to the cells.
-  bool add(const record& what, bool writes, u32 bytes, const machine::per_lane<u64>& addresses);
+  bool add(const warp_access& access);
 
-  /// Calls `enter(record, offset, bytes)` for every logged access if the range has one. The range is in cells afterwards, and if `is_pinned` it stays there.
+  /// Calls `enter(record, the lanes that keep their value, offset, bytes)` for every logged access if the range has one. The range is in cells afterwards, and if `is_pinned` it stays there.
   template <class Enter>
   void give_to_cells(u32 offset, u32 bytes, bool is_pinned, Enter enter) {
     const auto is_unlogged = [](const line& each, u64 bits) {
@@ -69,6 +69,7 @@ class interval_log {
 
   struct entry {
     record what;
+    lane_mask keeps_value;
     /// The first lane's offset, or if they are scattered, where `scattered_` has each lane's.
     u32 place;
     u8 bytes;
@@ -93,14 +94,14 @@ class interval_log {
 
   template <class Enter>
   void empty_into_cells(Enter enter) {
-    for (const auto& [what, place, bytes, how] : entries_) {
+    for (const auto& [what, keeps_value, place, bytes, how] : entries_) {
       if (how == spread::same) {
-        enter(what, place, bytes);
+        enter(what, keeps_value, place, bytes);
         continue;
       }
       u32 rank = 0;
       for (lane_mask left = what.lanes; left != 0; left &= left - 1, ++rank)
-        enter(what.only(left & -left),
+        enter(what.only(left & -left), keeps_value,
               how == spread::scattered ? scattered_[place + rank] : place + rank * bytes, bytes);
     }
     entries_.clear();

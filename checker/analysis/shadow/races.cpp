@@ -10,11 +10,13 @@ namespace {
 
 constexpr std::size_t least_to_compact = 16;
 constexpr std::size_t least_to_park = 16;
+/// Past it, a read that has no other excuse is a finding, which keeps a racy kernel from taking quadratic time.
+constexpr std::size_t most_stores_searched = 256;
 
 bool conflict(const traits& a, const traits& b) { return a.writes || b.writes; }
 
 bool may_be_morally_strong(const traits& a, const traits& b) {
-  return a.strong && b.strong && a.element_bytes == b.element_bytes && a.async_proxy == b.async_proxy;
+  return a.strong && b.strong && a.element_bytes == b.element_bytes && a.proxy == b.proxy;
 }
 
 bool same_moment(const record& a, const record& b) { return a.only(0) == b.only(0); }
@@ -69,9 +71,9 @@ verdict race_detector::relate(const record& earlier, const current_access& now) 
   const traits& how = past_.traits_of(earlier);
   const task& its_task = *past_.actor_of(earlier.actor).task;
   // The non-coherent path sees only what was there when the launch began.
-  const clock& known = now.how.non_coherent && how.writes ? now.who.task->start : now.known.order;
+  const clock& known = now.how.is_non_coherent() && how.writes ? now.who.task->start : now.known.order;
   if (&its_task != now.who.task && its_task.is_known_to(known)) return {relation::ordered};
-  if (conflict(how, now.how) && (how.non_coherent || now.how.non_coherent))
+  if (conflict(how, now.how) && (how.is_non_coherent() || now.how.is_non_coherent()))
     return {relation::unordered, earlier.lanes};
 
   const int lane = machine::first_lane(now.what.lanes);
@@ -95,11 +97,12 @@ verdict race_detector::relate(const record& earlier, const current_access& now) 
         unknown(known, how.barrier == barrier_role::init ? strand::barrier_inits : strand::progress, lanes);
   }
   if (lanes != 0) return {relation::unordered, lanes};
-  if (now.how.map_proxy && how.writes) {
+  if (now.how.proxy == proxy::tensor_map && how.writes) {
     lanes = unknown(now.known.for_maps, how.strand, earlier.lanes);
     return {lanes != 0 ? relation::lacks_proxy_fence : relation::ordered, lanes};
   }
-  if (!now.how.async_proxy || how.async_proxy || how.map_proxy || how.barrier != barrier_role::none)
+  if (now.how.proxy != proxy::async || how.proxy == proxy::async || how.proxy == proxy::tensor_map ||
+      how.barrier != barrier_role::none)
     return {relation::ordered};
 
   lanes = may_be_own ? without_own(now.own->proxied_time(lane, how.strand, now.space)) : earlier.lanes;
@@ -116,10 +119,43 @@ bool race_detector::are_morally_strong(const record& earlier, const current_acce
 // Given that the earlier access happens before this one: whatever would race with it races with this one too.
 bool race_detector::stands_for(const current_access& now, const record& earlier) const {
   const traits& how = past_.traits_of(earlier);
-  if (!now.how.writes && (how.writes || how.non_coherent != now.how.non_coherent ||
-                          how.async_proxy != now.how.async_proxy || how.map_proxy != now.how.map_proxy))
+  if (!now.how.writes && (how.writes || how.proxy != now.how.proxy || (now.how.is_guess && !how.is_guess)))
     return false;
   return !now.how.strong || (how.scope >= now.how.scope && are_morally_strong(earlier, now));
+}
+
+// All plain stores in a set have one value, or else a race between two of them has been reported. So to know of any is to know of that value.
+bool race_detector::follows_a_store(const access_set& all, const current_access& now) const {
+  for (const access_group& group : all.groups) {
+    if (!group.how.writes || !is_plain(group.how)) continue;
+    for (const auto& [store, sequence] :
+         group.entries | std::views::reverse | std::views::take(most_stores_searched)) {
+      const bool is_own = store.actor == now.what.actor && store.warp == now.what.warp &&
+                          (now.what.lanes & ~store.lanes) == 0 && !now.how.is_non_coherent();
+      if (is_own || relate(store, now).lanes != store.lanes) return true;
+    }
+  }
+  return false;
+}
+
+bool race_detector::report(const record& earlier, const verdict& found, const current_access& now,
+                           u64 address, const record& last_write, const access_set* all) const {
+  const bool is_same_value = now.how.writes ? harmless_.keeps_value(now, last_write, address)
+                                            : harmless_.knows_value(now, last_write) ||
+                                                  (all != nullptr && follows_a_store(*all, now));
+  const excuse why = harmless_.excuse_for(earlier, now, last_write, is_same_value);
+  on_race_({earlier.only(found.lanes), found.relation, address, why}, now);
+  return why != excuse::none;
+}
+
+audience race_detector::audience_of(const access_group& group, const current_access& now) const {
+  if (group.seen_by == now.who.task) return audience::task;
+  audience all = audience::everyone;
+  for (const access_group::entry& each : group.entries) {
+    all = std::min(all, harmless_.audience_of(each.what, now));
+    if (all == audience::nobody) break;
+  }
+  return all;
 }
 
 // Outside an access set, a cell keeps these invariants. Its read was made after its write. Every access that it has dropped happens before one that it
@@ -133,28 +169,38 @@ bool race_detector::check_alone(cell& c, const current_access& now, u64 address)
                         (now.how.writes || !how.observes));
   };
   if (!may_be_observed && now.how.writes && can_forget(c.write) && can_forget(c.read)) {
-    c = {now.what, {}, nullptr};
+    if (!is_plain(now.how)) {
+      c.write = now.what;
+    } else if (harmless_.keeps_value(now, c.write, address)) {
+      c.write = harmless_.after_no_change(now, c.write);
+    } else {
+      c.write = harmless_races::after_change(
+          now, std::min(harmless_.audience_of(c.write, now), harmless_.audience_of(c.read, now)));
+    }
+    c.read = {};
     return true;
   }
   if (!may_be_observed && !now.how.writes &&
       (!c.read || same_moment(c.read, now.what) || can_forget(c.read))) {
     if (c.write && !are_morally_strong(c.write, now)) {
       if (const verdict found = relate(c.write, now); found.relation != relation::ordered)
-        on_race_(c.write.only(found.lanes), now, found.relation, address);
+        report(c.write, found, now, address, c.write, nullptr);
     }
     c.read = now.what.only(now.what.lanes | (same_moment(c.read, now.what) ? c.read.lanes : 0));
     return true;
   }
   c.others = std::make_unique<access_set>();
+  c.others->last_writer = c.write;
   for (record* each : {&c.write, &c.read}) {
-    if (*each) remember(*c.others, std::exchange(*each, {}), nullptr);
+    if (*each) remember(*c.others, each->only(each->lanes), nullptr);
+    *each = {};
   }
   return false;
 }
 
 // A write also precedes whatever follows a read that observed it.
 bool race_detector::was_observed(const access_set& all, u32 write_sequence, const current_access& now) const {
-  if (write_sequence < all.last_store || now.how.non_coherent) return false;
+  if (write_sequence < all.last_store || now.how.is_non_coherent()) return false;
   for (const access_group& group : all.groups) {
     if (!group.how.observes) continue;
     for (auto each = group.entries.rbegin(); each != group.entries.rend() && each->sequence >= write_sequence;
@@ -177,10 +223,9 @@ bool race_detector::check_group(const access_set& all, access_group& group, cons
     group.seen_by = now.who.task;
     return replaces;
   }
-  const bool is_plain =
-      !now.how.async_proxy && !now.how.map_proxy && !now.how.non_coherent && !group.how.non_coherent;
+  const bool is_generic = now.how.proxy == proxy::generic && !group.how.is_non_coherent();
   if (is_harmless) return false;
-  if (is_plain && !group.covered_by.empty() && group.covered_by == now.known.order) return replaces;
+  if (is_generic && !group.covered_by.empty() && group.covered_by == now.known.order) return replaces;
 
   bool all_known = true;
   // From the last, as all writes before an observed one are observed too.
@@ -193,13 +238,13 @@ bool race_detector::check_group(const access_set& all, access_group& group, cons
                was_observed(all, each->sequence, now);
     all_known = all_known && observed;
     if (observed || are_morally_strong(each->what, now)) continue;
-    on_race_(each->what.only(found.lanes), now, found.relation, address);
-    // One finding for the group keeps a racy kernel from taking quadratic time.
-    return now.how.writes && !now.how.strong;
+    // One finding for the group keeps a racy kernel from taking quadratic time. After a note, a later access may yet do it harm.
+    return !report(each->what, found, now, address, all.last_writer, &all) && now.how.writes &&
+           !now.how.strong;
   }
   const bool needs_no_own_knowledge =
       !std::has_single_bit(now.what.lanes) && !now.how.by_warp && !group.how.by_warp;
-  if (all_known && is_plain && needs_no_own_knowledge) group.covered_by = now.known.order;
+  if (all_known && is_generic && needs_no_own_knowledge) group.covered_by = now.known.order;
   return all_known && replaces;
 }
 
@@ -237,6 +282,16 @@ void race_detector::check_access_set(access_set& all, const current_access& now,
   std::vector<std::size_t> needless;
   for (std::size_t i = parked; i < all.groups.size(); ++i) {
     if (check_group(all, all.groups[i], now, address)) needless.push_back(i);
+  }
+  if (now.how.writes && !is_plain(now.how)) {
+    all.last_writer = now.what;
+  } else if (now.how.writes && harmless_.keeps_value(now, all.last_writer, address)) {
+    all.last_writer = harmless_.after_no_change(now, all.last_writer);
+  } else if (now.how.writes) {
+    audience displaced = audience::everyone;
+    for (const std::size_t each : needless)
+      displaced = std::min(displaced, audience_of(all.groups[each], now));
+    all.last_writer = harmless_races::after_change(now, displaced);
   }
   for (const std::size_t each : std::views::reverse(needless))
     all.groups.erase(all.groups.begin() + static_cast<std::ptrdiff_t>(each));

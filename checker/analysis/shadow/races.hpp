@@ -3,24 +3,10 @@
 
 #include <functional>
 
+#include "analysis/exemptions/harmless_races.hpp"
 #include "analysis/shadow/shadow.hpp"
 
 namespace checker::analysis {
-
-struct block_state;
-
-/// An access that is being made, by lanes that know the same.
-struct current_access {
-  record what;
-  traits how;
-  const actor& who;
-  const view& known;
-  /// Null for the host.
-  const own_knowledge* own;
-  /// For the flags that it has seen. It may be null if there are none.
-  const block_state* block;
-  memory_space space;
-};
 
 enum class relation { ordered, unordered, lacks_proxy_fence };
 
@@ -30,16 +16,26 @@ struct verdict {
   lane_mask lanes = 0;
 };
 
+/// What the present access is not ordered with.
+struct race {
+  record earlier;
+  analysis::relation relation;
+  u64 address;
+  analysis::excuse excuse = excuse::none;
+};
+
 class race_detector {
  public:
-  using listener =
-      std::function<void(const record& earlier, const current_access& later, relation, u64 address)>;
+  using listener = std::function<void(const race&, const current_access& later)>;
 
   race_detector(const history& past, listener on_race) : past_(past), on_race_(std::move(on_race)) {}
 
   void check(cell& c, const current_access& now, u64 address) {
-    if (c.is_empty()) {
-      (now.how.writes ? c.write : c.read) = now.what;
+    if (c.is_empty() && !now.how.writes) {
+      c.read = now.what;
+    } else if (c.is_empty()) {
+      c.write = harmless_races::after_change(now, audience::everyone);
+      if ((now.keeps_value & now.what.lanes) != 0) c.write.knows_value = audience::everyone;
     } else if (c.others || !check_alone(c, now, address)) {
       check_access_set(*c.others, now, address);
     }
@@ -47,6 +43,8 @@ class race_detector {
 
   /// Whether an earlier access happens before this one.
   verdict relate(const record& earlier, const current_access& now) const;
+
+  const harmless_races& harmless() const { return harmless_; }
 
  private:
   bool check_alone(cell& c, const current_access& now, u64 address);
@@ -56,6 +54,12 @@ class race_detector {
   /// Returns whether the group can be forgotten.
   bool check_group(const access_set& all, access_group& group, const current_access& now, u64 address);
 
+  /// Tells the listener, and returns whether the race is harmless.
+  bool report(const record& earlier, const verdict& found, const current_access& now, u64 address,
+              const record& last_write, const access_set* all) const;
+  bool follows_a_store(const access_set& all, const current_access& now) const;
+  audience audience_of(const access_group& group, const current_access& now) const;
+
   bool are_morally_strong(const record& earlier, const current_access& now) const;
   bool stands_for(const current_access& now, const record& earlier) const;
   bool was_observed(const access_set& all, u32 write_sequence, const current_access& now) const;
@@ -63,6 +67,7 @@ class race_detector {
   void compact(const access_set& all, access_group& group, const current_access& now) const;
 
   const history& past_;
+  harmless_races harmless_{past_};
   listener on_race_;
 };
 

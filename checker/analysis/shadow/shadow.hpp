@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <memory>
 #include <memory_resource>
+#include <optional>
 #include <unordered_map>
 
 #include "analysis/shadow/cell_table.hpp"
@@ -18,6 +19,8 @@ struct access_run {
   u32 bytes;
   /// From each lane's address to the next lane's. 0 if the lanes made one access together.
   u32 stride;
+  /// The lanes that store what their bytes hold already. The audiences of `what` are theirs, and the others have only its `knows_older`.
+  lane_mask keeps_value = 0;
 
   u64 end() const { return address + u64{stride} * (std::popcount(what.lanes) - 1) + bytes; }
 
@@ -53,10 +56,19 @@ class shadow_memory {
   /// An `access_run` in less room.
   struct kept_run {
     record what;
-    machine::u16 offset;
-    machine::u16 bytes;
-    machine::u16 stride;
-    bool writes;
+    u32 offset : page_shift;
+    u32 bytes : page_shift + 1;
+    u32 stride : page_shift;
+    u32 writes : 1;
+    lane_mask keeps_value;
+
+    record write_by(lane_mask lanes) const {
+      record kept = what;
+      kept.lanes = lanes;
+      kept.knows_value = (keeps_value & lanes) != 0 ? what.knows_value : audience::nobody;
+      if (kept.knows_value > kept.knows_older) kept.knows_older = kept.knows_value;
+      return kept;
+    }
 
     access_run in_page_of(u64 address) const {
       return {what, address / page_bytes * page_bytes + offset, bytes, stride};
@@ -89,17 +101,22 @@ class shadow_memory {
     }
   }
 
-  /// Remembers accesses that need no check, since `follows(run)` is true of each that they meet. Otherwise returns false.
+  /// Remembers accesses that need no check, since they follow each run that they meet. Otherwise returns false.
+  /// `follows(run)` gives that run's audience, or nothing if they may not follow it.
   template <class Follows>
   bool add_if_ordered(const access_run& accesses, bool writes, Follows follows) {
     page& p = page_of(accesses.address);
     if (p.cells || p.signals) return false;
     const u64 end = accesses.end();
     bool meets_any = false;
+    audience of_all = audience::everyone, of_writes = audience::everyone;
     for (const kept_run& each : p.runs) {
       const access_run earlier = each.in_page_of(accesses.address);
       if (earlier.address >= end || accesses.address >= earlier.end()) continue;
-      if (!follows(earlier)) return false;
+      const std::optional<audience> known_to = follows(earlier);
+      if (!known_to) return false;
+      of_all = std::min(of_all, *known_to);
+      if (each.writes) of_writes = std::min(of_writes, *known_to);
       meets_any = true;
     }
     if (meets_any && !accesses.has_gaps()) {
@@ -111,9 +128,11 @@ class shadow_memory {
     if (p.runs.size() == most_runs) return false;
     if (p.runs.empty())
       p.runs.reserve(std::clamp<u64>(page_bytes / (end - accesses.address), 2, most_runs / 4));
-    p.runs.push_back({accesses.what, static_cast<machine::u16>(accesses.address % page_bytes),
-                      static_cast<machine::u16>(accesses.bytes), static_cast<machine::u16>(accesses.stride),
-                      writes});
+    record kept = accesses.what;
+    kept.knows_value = of_writes;
+    kept.knows_older = of_all;
+    p.runs.push_back({kept, static_cast<u32>(accesses.address % page_bytes), accesses.bytes, accesses.stride,
+                      writes, accesses.keeps_value});
     return true;
   }
 
@@ -173,7 +192,7 @@ class shadow_memory {
     for (const kept_run& run : p.runs) {
       run.in_page_of(0).for_each([&](lane_mask lanes, u64 address) {
         for_each_cell_in(p, address, address + run.bytes, [&](cell& c, u64) {
-          if (run.writes) c.write = run.what.only(lanes);
+          if (run.writes) c.write = run.write_by(lanes);
           c.read = run.writes ? record{} : run.what.only(lanes);
         });
       });

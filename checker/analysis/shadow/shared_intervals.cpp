@@ -15,17 +15,18 @@ void shared_intervals::on_block_start(block_state& b) {
 }
 
 bool shared_intervals::try_to_log(block_state& b, const warp_access& access) const {
-  if (!b.interval || access.how.strong || access.how.non_coherent || b.locks.is_handed_over) return false;
-  return b.interval->add(access.what, access.how.writes, access.bytes, access.addresses);
+  if (!b.interval || access.how.strong || access.how.is_non_coherent() || b.locks.is_handed_over)
+    return false;
+  return b.interval->add(access);
 }
 
 void shared_intervals::prepare_cells(block_state& owner, const traits& how, u64 address, u64 bytes) {
   if (!owner.interval) return;
   // The logged accesses do not conflict, so they need not know of each other.
   const view nothing;
-  const auto enter = [&](const record& what, u32 offset, u32 count) {
-    const current_access logged{what,   past_.traits_of(what), owner.who, nothing, nullptr,
-                                &owner, memory_space::shared};
+  const auto enter = [&](const record& what, lane_mask keeps_value, u32 offset, u32 count) {
+    const current_access logged{what,   past_.traits_of(what), owner.who,  nothing, nullptr,
+                                &owner, memory_space::shared,  keeps_value};
     owner.shared.for_each_cell(address_in(owner, offset), count, false,
                                [&](cell& c, u64 at) { races_.check(c, logged, at); });
   };

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "analysis/access/exemptions.hpp"
 #include "analysis/access/lane_addresses.hpp"
+#include "analysis/exemptions/unchecked_loads.hpp"
 #include "analysis/undefined/undefined_places.hpp"
 #include "analysis/undefined/undefined_values.hpp"
 #include "machine/memory/store_buffer.hpp"

@@ -33,6 +33,7 @@ operation_kind kind_of(const ptx::instruction& source) {
     add(matrix_move, {"ldmatrix", "stmatrix", "movmatrix"});
     add(warp_product, {"mma", "wmma"});
     add(warpgroup_product, {"wgmma"});
+    add(barrier, {"bar", "barrier"});
     add(branch, {"bra"});
     add(indexed_branch, {"brx"});
     add(call, {"call"});

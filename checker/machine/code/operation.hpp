@@ -39,6 +39,8 @@ enum class operation_kind : u8 {
   /// mma and all of wmma
   warp_product,
   warpgroup_product,
+  /// bar and barrier, of a warp, a block or a cluster
+  barrier,
   branch,
   indexed_branch,
   call,

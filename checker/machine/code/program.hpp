@@ -72,6 +72,8 @@ struct instruction {
   value_use use = value_use::polls;
   /// It is a strong read whose value is used, and only as data.
   bool gives_data = false;
+  /// It is a plain load that gives a loop of compare-and-swap its first guess of the value at the same address.
+  bool is_guess = false;
 
   bool is_guarded() const { return guard.index != true_predicate.index || guard.flip != 0; }
   bool has_result() const { return flow && (!flow->outputs.empty() || !flow->predicate_outputs.empty()); }

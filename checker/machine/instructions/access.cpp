@@ -93,19 +93,24 @@ action store(decoder& d) {
   const int length = d.take_vector_length();
   const memory_access what = take_access(d, access_kind::store, type, length);
   const value_rows values = take_values(d, 1, type, length, false);
+  constexpr std::size_t most_rows = 8;
+  d.require(values.rows.size() <= most_rows);
   const address_operand where = d.address(0, d.take_space());
   if (what.ordering.order != memory_order::weak) d.communicates_through(where);
   return with_word(values.bytes, false, [&]<class T>(T) -> action {
     return [=](warp& w, lane_mask lanes) {
       per_lane<std::byte*> bytes;
-      const bool others_can_see = locate(w, lanes, where, what, bytes);
+      std::array<const u64*, most_rows> sources;
+      std::ranges::transform(values.rows, sources.begin(), [&](reg row) { return w.values(row); });
+      const stored_values stored{{sources.data(), values.rows.size()}, sizeof(T)};
+      const bool others_can_see =
+          locate(w, lanes, where, what, bytes, what.ordering.order == memory_order::weak ? &stored : nullptr);
       if (what.ordering.order != memory_order::weak) fence_host(what.ordering);
       T changed_bits = 0;
       std::size_t offset = 0;
-      for (const reg row : values.rows) {
-        const u64* sources = w.values(row);
+      for (const u64* row : stored.rows) {
         for_each_lane(lanes, [&](int lane) {
-          const T value = from_row<T>(sources[lane]);
+          const T value = from_row<T>(row[lane]);
           changed_bits |= value ^ read<T>(bytes[lane] + offset);
           std::memcpy(bytes[lane] + offset, &value, sizeof value);
         });

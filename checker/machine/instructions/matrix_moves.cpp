@@ -28,43 +28,71 @@ struct matrix_move {
 
   /// Each line's generic address is at the lane of its number.
   void run(warp& w, const per_lane<u64>& lines) const {
-    const int size = held.type.bytes(), line_bytes = line_length() * size,
-              piece = std::min(line_bytes, widest_piece);
-    memory_access what{stores ? access_kind::store : access_kind::load, piece, size};
+    const int size = held.type.bytes();
+    if (size == 1) return run_for<u8>(w, lines);
+    size == 2 ? run_for<u16>(w, lines) : run_for<u32>(w, lines);
+  }
+
+ private:
+  /// The line of an element, and its offset in bytes there.
+  template <class Element>
+  auto places_in_lines() const {
+    const auto [line, in_line] = lines_are_rows
+                                     ? std::pair(&fragment::element::row, &fragment::element::column)
+                                     : std::pair(&fragment::element::column, &fragment::element::row);
+    return [line = line, in_line = in_line](const fragment::element& each) {
+      return std::pair<std::size_t, std::size_t>(each.*line, each.*in_line * sizeof(Element));
+    };
+  }
+
+  /// What a store writes. Each 8 bytes of the lines are a row, in which each line has the lane of its number.
+  template <class Element>
+  std::vector<per_lane<u64>> rows_to_store(warp& w) const {
+    std::vector<per_lane<u64>> rows(line_length() * sizeof(Element) / sizeof(u64));
+    held.read(w, held.elements,
+              [&, place_of = places_in_lines<Element>()](const fragment::element& each, u64 bits) {
+                const auto [line, offset] = place_of(each);
+                rows[offset / sizeof(u64)][line] |= u64{static_cast<Element>(bits)}
+                                                    << 8 * (offset % sizeof(u64));
+              });
+    return rows;
+  }
+
+  template <class Element>
+  void run_for(warp& w, const per_lane<u64>& lines) const {
+    const int line_bytes = line_length() * sizeof(Element), piece = std::min(line_bytes, widest_piece);
+    const std::size_t rows_in_piece = piece / sizeof(u64);
+    const auto lanes = static_cast<lane_mask>(low_bits(line_count()));
+    memory_access what{stores ? access_kind::store : access_kind::load, piece, sizeof(Element)};
     what.by_warp = true;
+    const std::vector<per_lane<u64>> rows = stores ? rows_to_store<Element>(w) : std::vector<per_lane<u64>>();
     std::vector<per_lane<std::byte*>> pieces(line_bytes / piece);
     for (std::size_t i = 0; i < pieces.size(); ++i) {
       per_lane<u64> addresses = lines;
       for (u64& each : addresses) each += i * piece;
-      locate_at(w, static_cast<lane_mask>(low_bits(line_count())), space, addresses, what, pieces[i]);
+      std::array<const u64*, widest_piece / sizeof(u64)> sources{};
+      for (std::size_t j = 0; stores && j < rows_in_piece; ++j)
+        sources[j] = rows[i * rows_in_piece + j].data();
+      const stored_values values{{sources.data(), rows_in_piece}, sizeof(u64)};
+      locate_at(w, lanes, space, addresses, what, pieces[i], stores ? &values : nullptr);
     }
     if (w.context.events != nullptr) w.context.events->matrix_moved(w, {held, lines, lines_are_rows, stores});
-    if (size == 1) return move_elements<u8>(w, pieces);
-    size == 2 ? move_elements<u16>(w, pieces) : move_elements<u32>(w, pieces);
-  }
-
-  template <class Element>
-  void move_elements(warp& w, const std::vector<per_lane<std::byte*>>& pieces) const {
-    const auto [line, in_line] = lines_are_rows
-                                     ? std::pair(&fragment::element::row, &fragment::element::column)
-                                     : std::pair(&fragment::element::column, &fragment::element::row);
-    const auto place_of = [line = line, in_line = in_line,
-                           all = pieces.data()](const fragment::element& each) {
-      const std::size_t offset = each.*in_line * sizeof(Element);
-      return all[offset / widest_piece][each.*line] + offset % widest_piece;
-    };
-    if (stores) {
-      held.read(w, held.elements, [&](const fragment::element& each, u64 bits) {
-        std::memcpy(place_of(each), &bits, sizeof(Element));
-      });
-      ++w.activity.changes;
-      return;
+    if (!stores) {
+      return held.write(
+          w, [place_of = places_in_lines<Element>(), all = pieces.data()](const fragment::element& each) {
+            const auto [line, offset] = place_of(each);
+            Element bits = 0;
+            std::memcpy(&bits, all[offset / widest_piece][line] + offset % widest_piece, sizeof bits);
+            return bits;
+          });
     }
-    held.write(w, [&](const fragment::element& each) {
-      Element bits = 0;
-      std::memcpy(&bits, place_of(each), sizeof bits);
-      return bits;
-    });
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      for_each_lane(lanes, [&](int line) {
+        std::memcpy(pieces[row / rows_in_piece][line] + row % rows_in_piece * sizeof(u64), &rows[row][line],
+                    sizeof(u64));
+      });
+    }
+    ++w.activity.changes;
   }
 };
 

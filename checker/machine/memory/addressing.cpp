@@ -149,7 +149,8 @@ std::string describe(const request& r) {
 template <class AddressOf>
 [[gnu::always_inline]] inline bool locate_each(warp& w, lane_mask lanes, state_space space,
                                                AddressOf address_of, const memory_access& what,
-                                               per_lane<std::byte*>& bytes, bool is_multicast = false) {
+                                               per_lane<std::byte*>& bytes, const stored_values* values,
+                                               bool is_multicast = false) {
   const u64 size = what.bytes;
   const u64 first = address_of(first_lane(lanes));
   per_lane<u64> addresses;
@@ -188,7 +189,11 @@ template <class AddressOf>
              : stores->redirect_loads(in_global, bytes);
   if (w.context.trace != nullptr) [[unlikely]]
     w.context.trace->on_access(w, lanes, what, addresses);
-  if (w.context.events != nullptr) w.context.events->accessed(w, lanes, what, addresses, &bytes);
+  if (w.context.events != nullptr) {
+    memory_access told = what;
+    if (values != nullptr && !per_thread) told.keeps_value = values->lanes_that_keep(lanes, bytes);
+    w.context.events->accessed(w, lanes, told, addresses, &bytes);
+  }
   return !per_thread;
 }
 
@@ -225,20 +230,21 @@ u64 window_of(state_space space) {
 }
 
 bool locate(warp& w, lane_mask lanes, const address_operand& where, const memory_access& what,
-            per_lane<std::byte*>& bytes) {
+            per_lane<std::byte*>& bytes, const stored_values* values) {
   const u64* bases = w.values(where.base);
   return locate_each(
-      w, lanes, where.space, [&](int lane) { return where.generic(bases[lane]); }, what, bytes);
+      w, lanes, where.space, [&](int lane) { return where.generic(bases[lane]); }, what, bytes, values);
 }
 
 bool locate_at(warp& w, lane_mask lanes, state_space space, const per_lane<u64>& addresses,
-               const memory_access& what, per_lane<std::byte*>& bytes) {
-  return locate_each(w, lanes, space, [&](int lane) { return addresses[lane]; }, what, bytes);
+               const memory_access& what, per_lane<std::byte*>& bytes, const stored_values* values) {
+  return locate_each(w, lanes, space, [&](int lane) { return addresses[lane]; }, what, bytes, values);
 }
 
 std::byte* locate_copy(warp& w, int lane, u64 address, const memory_access& what) {
   per_lane<std::byte*> bytes;
-  locate_each(w, lane_bit(lane), state_space::global, [&](int) { return address; }, what, bytes, true);
+  locate_each(
+      w, lane_bit(lane), state_space::global, [&](int) { return address; }, what, bytes, nullptr, true);
   return bytes[lane];
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "machine/grid.hpp"
+#include "machine/memory/stored_values.hpp"
 
 namespace checker::machine {
 
@@ -24,13 +25,13 @@ u64 window_of(ptx::state_space space);
 std::string describe_address(context& where, const launch* l, u64 generic);
 
 /// Each lane's bytes for an access aligned to its size. Throws `fault` for a bad one, and tells the observer.
-/// Returns false if all of them are in local memory.
+/// Returns false if all of them are in local memory. A weak store gives its `values`.
 bool locate(warp& w, lane_mask lanes, const address_operand& where, const memory_access& what,
-            per_lane<std::byte*>& bytes);
+            per_lane<std::byte*>& bytes, const stored_values* values = nullptr);
 
 /// The same for generic addresses that no register holds.
 bool locate_at(warp& w, lane_mask lanes, ptx::state_space space, const per_lane<u64>& addresses,
-               const memory_access& what, per_lane<std::byte*>& bytes);
+               const memory_access& what, per_lane<std::byte*>& bytes, const stored_values* values = nullptr);
 
 /// The same for one lane's access to a copy of multicast memory, which any device may reach.
 std::byte* locate_copy(warp& w, int lane, u64 address, const memory_access& what);

@@ -7,16 +7,16 @@
 
 namespace checker::machine {
 
-store_buffer::line*& store_buffer::slot_for(const std::byte* home) {
+std::size_t store_buffer::slot_for(const std::byte* home) const {
   const u64 mask = table_.size() - 1;
   u64 i = std::bit_cast<u64>(home) / line_bytes * 0x9e3779b97f4a7c15 >> 32 & mask;
   while (table_[i] != nullptr && table_[i]->home != home) i = (i + 1) & mask;
-  return table_[i];
+  return i;
 }
 
-store_buffer::line* store_buffer::find(const std::byte* home) {
+store_buffer::line* store_buffer::find(const std::byte* home) const {
   const auto address = std::bit_cast<u64>(home);
-  return address < lowest_home_ || address > highest_home_ ? nullptr : slot_for(home);
+  return address < lowest_home_ || address > highest_home_ ? nullptr : table_[slot_for(home)];
 }
 
 store_buffer::line& store_buffer::find_or_add(std::byte* home) {
@@ -24,14 +24,14 @@ store_buffer::line& store_buffer::find_or_add(std::byte* home) {
   const std::size_t count = lines_.size();
   if (2 * count >= table_.size()) {
     table_.assign(2 * table_.size(), nullptr);
-    for (std::size_t i = 0; i < count; ++i) slot_for(storage_[i]->home) = storage_[i].get();
+    for (std::size_t i = 0; i < count; ++i) table_[slot_for(storage_[i]->home)] = storage_[i].get();
   }
   if (count == storage_.size()) storage_.push_back(std::make_unique<line>());
   line& fresh = *storage_[count];
   std::memcpy(fresh.bytes.data(), home, line_bytes);
   fresh.written = {};
   fresh.home = home;
-  slot_for(home) = &fresh;
+  table_[slot_for(home)] = &fresh;
 
   const auto address = std::bit_cast<u64>(home);
   lowest_home_ = std::min(lowest_home_, address);
@@ -84,6 +84,13 @@ void store_buffer::write(std::byte* global, const std::byte* from, u64 size) {
     own.written[offset / 64] |= low_bits(static_cast<int>(step)) << offset % 64;
     done += step;
   }
+}
+
+std::optional<std::byte> store_buffer::written_to(const std::byte* global) const {
+  const u64 offset = offset_in_line(global);
+  const line* own = find(global - offset);
+  if (own == nullptr || (own->written[offset / 64] >> offset % 64 & 1) == 0) return std::nullopt;
+  return own->bytes[offset];
 }
 
 void store_buffer::commit(std::size_t part) const {

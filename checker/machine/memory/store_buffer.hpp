@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "machine/memory/parted_list.hpp"
@@ -19,6 +20,9 @@ class store_buffer {
   /// For ranges of any size.
   void read(std::byte* to, const std::byte* global, u64 size);
   void write(std::byte* global, const std::byte* from, u64 size);
+
+  /// The last value that it holds for a byte, if that has been written. Any thread may ask once the cluster has stopped.
+  std::optional<std::byte> written_to(const std::byte* global) const;
 
   /// It is time for a commit, which bounds this buffer and what an observer keeps of the accesses.
   bool is_full() const { return lines_.size() >= most_lines || accesses_ >= most_accesses; }
@@ -41,8 +45,8 @@ class store_buffer {
   };
 
   static u64 offset_in_line(const std::byte* global) { return std::bit_cast<u64>(global) % line_bytes; }
-  line*& slot_for(const std::byte* home);
-  line* find(const std::byte* home);
+  std::size_t slot_for(const std::byte* home) const;
+  line* find(const std::byte* home) const;
   line& find_or_add(std::byte* home);
 
   parted_list<line*> lines_;

@@ -103,7 +103,7 @@ __global__ void recurse(int* out, int depth, int step, bool syncs) {
 __global__ void race_by_luck(unsigned* tickets, int* victim) {
   const long long start = clock64();
   while (clock64() - start < 3'000'000) continue;
-  if ((atomicAdd(tickets, 1) + clock64()) % 7 == 0) *victim = 1;
+  if ((atomicAdd(tickets, 1) + clock64()) % 7 == 0) *victim = static_cast<int>(blockIdx.x);
 }
 
 void launch_lucky_races() {

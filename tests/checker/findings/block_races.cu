@@ -51,7 +51,7 @@ SCENARIO(shuffle_is_no_barrier) { pass_to_neighbour<<<1, 32>>>(zeros(64), fixed)
 
 __global__ void write_one_place(int* out, unsigned writers) {
   // SITE lanes_write_together
-  if (threadIdx.x < writers) *out = 7;
+  if (threadIdx.x < writers) *out = 7 + static_cast<int>(threadIdx.x);
 }
 
 // FINDING data-race: two writes

@@ -4,6 +4,8 @@ usage: findings_test.py CHECKER PROGRAM SOURCE [SCENARIO...]
 
 Comments above `SCENARIO(name)`:
     // FINDING kind: regex      the wrong form must give this finding on every seed
+    // NOTE regex               that is only a note, which is harmless for this reason, unless --strict is given
+    // ONCE                     all its races have one cause, so it gives one finding
     // ADVICE regex             its fix says this, and the fixed form does so; "none" for no fix
     // ALSO kind kind...        other kinds that it may give
     // NEVER regex              no finding of the wrong form may say this
@@ -27,7 +29,9 @@ SEEDS = 20
 def scenarios(source):
     text = source.read_text()
     for comments, name in re.findall(r"((?:^//.*\n)*)SCENARIO\((\w+)\)", text, re.M):
-        notes = dict(re.findall(r"^// (FINDING|ADVICE|ALSO|NEVER|OPTIONS|RARE) ?(.*)", comments, re.M))
+        notes = dict(
+            re.findall(r"^// (FINDING|NOTE|ONCE|ADVICE|ALSO|NEVER|OPTIONS|RARE) ?(.*)", comments, re.M)
+        )
         marked = {
             text.count("\n", 0, found.end()) + 1
             for found in re.finditer(r"(?: *// SITE .*\n)+", text)
@@ -53,37 +57,50 @@ def names_lines(finding, source, marked):
     return bool(per_site) and all(per_site) and set().union(*per_site) == marked
 
 
+def has_finding(report, source, notes, marked):
+    kind, pattern = notes["FINDING"].split(": ", 1)
+    causes = report["notes" if "NOTE" in notes else "findings"]
+    if {each["kind"] for each in causes} - {kind, *notes.get("ALSO", "").split()}:
+        return False
+    if "ONCE" in notes and sum(each["kind"] == kind for each in causes) != 1:
+        return False
+    return any(
+        each["kind"] == kind
+        and re.search(pattern, each["summary"])
+        and re.search(notes.get("NOTE", "^$"), each["harmless_because"])
+        and re.search(notes.get("ADVICE", ""), each["remedy"] or "none")
+        and names_lines(each, source, marked)
+        for cause in causes
+        for each in (cause, *cause["same_cause"])
+    )
+
+
 def problem_with(checker, program, source, name, notes, marked):
     options = notes.get("OPTIONS", "").split()
     # Some twins only copy, and launch no kernel. Nothing else may go unchecked.
-    twin_options = [*options, "--allow-unchecked", f"--schedules={SEEDS}"]
+    twin_options = [*options, "--strict", "--allow-unchecked", f"--schedules={SEEDS}"]
     status, report, text = check(checker, twin_options, [program, name, "fixed"])
     if status != 0 or report["gaps"]:
         return f"the fixed form gave status {status}:\n{text}"
     if "FINDING" not in notes:
         return None
-    kind, pattern = notes["FINDING"].split(": ", 1)
-    allowed = {kind, *notes.get("ALSO", "").split()}
+    wrong = [program, name, "wrong"]
     runs = [f"--seed={seed}" for seed in range(SEEDS)]
     if "RARE" in notes:
         runs = [f"--schedules={SEEDS}"]
-        if check(checker, options, [program, name, "wrong"])[0] != 0:
+        if check(checker, options, wrong)[0] != 0:
             return "the plainest schedule finds it, so it is no test of the others"
+    if "NOTE" in notes:
+        status, report, text = check(checker, [*options, "--strict"], wrong)
+        if status != 66 or report["notes"]:
+            return f"--strict should make a finding of each note, but gave {status}:\n{text}"
     for run in runs:
-        status, report, text = check(checker, [*options, run], [program, name, "wrong"])
-        findings = report["findings"]
-        found = any(
-            each["kind"] == kind
-            and re.search(pattern, each["summary"])
-            and re.search(notes.get("ADVICE", ""), each["remedy"] or "none")
-            and names_lines(each, source, marked)
-            for each in findings
-        )
+        status, report, text = check(checker, [*options, run], wrong)
         if "NEVER" in notes and re.search(notes["NEVER"], text):
             return f"{run} should not give /{notes['NEVER']}/:\n{text}"
-        if status != 66 or not found or {each["kind"] for each in findings} - allowed:
+        if status != (0 if "NOTE" in notes else 66) or not has_finding(report, source, notes, marked):
             return (
-                f"{run} should give {kind} /{pattern}/ at lines {sorted(marked)}, but gave {status}:\n{text}"
+                f"{run} should give {notes['FINDING']} at lines {sorted(marked)}, but gave {status}:\n{text}"
             )
     return None
 

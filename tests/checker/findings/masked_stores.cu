@@ -47,7 +47,7 @@ __global__ void divide_by_sum(unsigned* values, unsigned* out, unsigned reporter
   unsigned value = 0;
   // SITE copy_is_shuffled_to_a_thread_that_stores
   LOAD(value, mine);
-  const unsigned sum = value + __shfl_xor_sync(~0U, value, 1);
+  const unsigned sum = 1 + value + __shfl_xor_sync(~0U, value, 1);
   // SITE copy_is_shuffled_to_a_thread_that_stores
   STORE_IF(threadIdx.x == 1, mine, sum);
   STORE_IF(threadIdx.x == reporter, out, sum);

@@ -38,7 +38,7 @@ class PyTorch(Route):
         script = HERE / "with_triton_reduction.py"
         self.expect(self.check(PYTHON, script), 0, r"(?s)256\.0.*no findings")
         self.expect(
-            self.check("--show-vendor-races", PYTHON, script), 66, "data-race: two writes.*shared memory"
+            self.check("--show-vendor-races", PYTHON, script), 0, "note: data-race: two writes.*shared memory"
         )
 
     def test_an_extension(self):

@@ -1,5 +1,4 @@
 // Runs random programs past the analysis and past dense vector clocks. Both must find races at exactly the same places.
-#include <cstring>
 #include <random>
 
 #include <fmt/core.h>
@@ -8,8 +7,7 @@
 #include "analysis/analyser.hpp"
 #include "dense_clocks.hpp"
 #include "host/system_hooks.hpp"
-#include "machine/code/image.hpp"
-#include "machine/scheduling/scheduler.hpp"
+#include "ptx_programs.hpp"
 
 // The runtime defines these, and this test is linked without it.
 constinit checker::host::system_hooks warpwise_system_hooks = nullptr;
@@ -94,25 +92,7 @@ std::string random_shared_program(std::mt19937& random) {
   return code + "cp.async.wait_all; }";
 }
 
-std::unique_ptr<image> load(context& where, const std::string& source) {
-  std::vector<checker::ptx::module> modules;
-  modules.push_back(checker::ptx::parse(source));
-  return std::make_unique<image>(where, std::move(modules));
-}
-
 constexpr launch_shape in_clusters{{{blocks, 1, 1}}, {{block_size, 1, 1}}, {{cluster_size, 1, 1}}, true};
-
-void run(context& where, image& code, const launch_shape& shape, u64 seed, u64 data,
-         const std::function<void(launch&)>& prepare) {
-  launch l(where, code.link(code.find("k"), 0), shape);
-  ASSERT_EQ(l.program.unsupported, "");
-  l.parameters.resize(sizeof data);
-  std::memcpy(l.parameters.data(), &data, sizeof data);
-  prepare(l);
-  scheduler kernels(where, seed);
-  kernels.start(l);
-  while (!kernels.empty()) ASSERT_NE(kernels.run_round(), scheduler::progress::stuck);
-}
 
 u64 allocate(context& where) {
   return where.memory.allocate(memory_kind::device, 4 * (data_words + flag_words), 0)->address();

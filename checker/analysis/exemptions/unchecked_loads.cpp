@@ -1,4 +1,4 @@
-#include "analysis/access/exemptions.hpp"
+#include "analysis/exemptions/unchecked_loads.hpp"
 
 #include <algorithm>
 

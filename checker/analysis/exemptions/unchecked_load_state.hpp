@@ -26,7 +26,7 @@ struct deferred_load {
   machine::per_lane<u64> addresses{};
 };
 
-struct exemption_state {
+struct unchecked_load_state {
   const masked_roles* roles = nullptr;
   /// By warp, and then by the load's number.
   std::vector<std::vector<deferred_load>> deferred;
