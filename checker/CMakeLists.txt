@@ -77,7 +77,7 @@ add_checker_part(checker_host host)
 target_link_libraries(checker_host PUBLIC Threads::Threads)
 
 add_checker_part(checker_analysis analysis)
-target_link_libraries(checker_analysis PUBLIC checker_host checker_machine)
+target_link_libraries(checker_analysis PUBLIC checker_host checker_machine checker_report)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   foreach(part IN ITEMS checker_machine checker_analysis)

@@ -47,10 +47,13 @@ void on_exit(cluster_state& c, const warp_threads& threads, lane_mask lanes) {
 analyser::analyser(machine::context& where, const report::settings& chosen, findings::sink out)
     : out_(past_, std::move(out)),
       places_(where, past_, out_, host),
-      accesses_(where, past_, out_, places_, chosen.volatile_is_plain),
+      stale_(past_, places_.races(), chosen.seed),
+      accesses_(where, past_, out_, places_, stale_, chosen.volatile_is_plain),
       unwritten_(where.memory),
       backlog_(where.memory, past_, out_, places_) {
   if (!chosen.kernel_pattern.empty()) kernel_pattern_.emplace(chosen.kernel_pattern);
+  if (const auto plan = report::experiment_from_text(chosen.forced))
+    forced_.emplace(past_, places_.races(), *plan);
   where.pieces.describe = describe_piece;
   where.pieces.on_unwritten = [this](u64 address, u64 bytes) { unwritten_.forget_written(address, bytes); };
 }
@@ -70,15 +73,19 @@ task& analyser::start_launch(machine::launch& l, const clock& before, bool overl
   fresh.may_wait_for_others = l.program.polls_global_memory;
   fresh.shape = l;
   fresh.launch = &l;
+  fresh.code = l.program.code.data();
   fresh.overlaps = overlaps;
   fresh.is_checked = !kernel_pattern_ || std::regex_search(fresh.name, *kernel_pattern_);
   l.observer_data = &fresh;
   masked_.on_launch(l.program);
+  stale_.on_launch(fresh);
+  if (forced_) forced_->on_launch(l);
   return fresh;
 }
 
 clock analyser::finish(task& done) {
   out_.flush();
+  stale_.on_finish(done);
   done.launch = nullptr;
   clock after(key::of_timeline(done.timeline), done.sequence);
   for (clock* each : {&done.start, &done.prerequisites, &done.learnt}) after.join(std::exchange(*each, {}));
@@ -118,11 +125,14 @@ bool analyser::forget_if_settled() {
   host = {};
   timelines_.forget();
   places_.forget_global_memory();
+  stale_.forget_fences();
+  if (forced_) forced_->forget_writes();
   past_.forget_tasks();
   return true;
 }
 
 void analyser::abandon(const task& dropped) {
+  stale_.on_finish(dropped);
   std::erase_if(clusters_, [&](const auto& entry) { return &entry.second.task == &dropped; });
 }
 
@@ -150,6 +160,7 @@ void analyser::cluster_started(const machine::cluster& c) {
     b.observer_data = state.blocks.back().get();
     shared_intervals::on_block_start(*state.blocks.back());
     masked_.on_block_start(*state.blocks.back());
+    stale_.on_block_start(*state.blocks.back());
   }
 }
 
@@ -172,9 +183,15 @@ void analyser::cluster_retired(const machine::cluster& c) {
   clusters_.erase(first);
 }
 
+bool analyser::must_see_each_access_at_once(const machine::cluster& c) const {
+  const auto has_lock = [](const auto& b) { return b->locks.is_handed_over; };
+  return std::ranges::any_of(state_of(c).blocks, has_lock) || (forced_ && forced_->concerns(c.launch));
+}
+
 void analyser::accessed(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
-                        const machine::per_lane<u64>& addresses,
-                        const machine::per_lane<std::byte*>* contents) {
+                        const machine::per_lane<u64>& addresses, machine::per_lane<std::byte*>* contents) {
+  if (forced_ && contents != nullptr) [[unlikely]]
+    forced_->on_access(w, lanes, what, addresses, *contents);
   accesses_.on_access(w, lanes, what, addresses, contents);
   if (!what.by_warp) undefined_.on_access(w, lanes, what, addresses, contents);
 }
@@ -216,6 +233,8 @@ void analyser::synchronised(const machine::warp& w, lane_mask lanes, const machi
   const auto id = static_cast<u32>(event.object);
   switch (event.kind) {
     case sync_kind::fence:
+      if (event.ordering.order == machine::memory_order::seq_cst)
+        stale_.on_sc_fence(w, lanes, event.ordering.scope);
       threads.fence(lanes, event.ordering);
       if (event.ordering.scope == memory_scope::system) hosts().on_system_fence(threads, lanes);
       return lock_rules::on_fence(w, event.ordering);

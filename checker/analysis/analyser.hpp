@@ -11,6 +11,7 @@
 #include "analysis/rules/tensor_map_rules.hpp"
 #include "analysis/rules/warpgroup_rules.hpp"
 #include "analysis/undefined/undefined_values.hpp"
+#include "analysis/values/forced_race.hpp"
 #include "report/settings.hpp"
 
 namespace checker::analysis {
@@ -52,6 +53,7 @@ class analyser : public machine::observer {
   void cluster_finished(const machine::cluster& c) override;
   void cluster_retired(const machine::cluster& c) override;
 
+  bool must_see_each_access_at_once(const machine::cluster& c) const override;
   void batch_starting(std::size_t slices) override { backlog_.batch_starting(slices); }
   void slice_starting(const machine::cluster& c, std::size_t place) override {
     backlog_.slice_starting(c, place);
@@ -62,8 +64,7 @@ class analyser : public machine::observer {
   void batch_ended() override { backlog_.batch_ended(); }
 
   void accessed(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
-                const machine::per_lane<u64>& addresses,
-                const machine::per_lane<std::byte*>* contents) override;
+                const machine::per_lane<u64>& addresses, machine::per_lane<std::byte*>* contents) override;
   void strayed(const machine::warp& w, int lane, u64 address, u64 bytes, bool writes) override;
   void synchronised(const machine::warp& w, lane_mask lanes, const machine::sync_event& event) override;
   void copy_issued(const machine::copy_event& copy) override;
@@ -106,6 +107,8 @@ class analyser : public machine::observer {
   findings out_;
   locations places_;
   masked_loads masked_;
+  stale_values stale_;
+  std::optional<forced_race> forced_;
   access_path accesses_;
   barrier_rules barriers_{past_, out_};
   mbarrier_rules mbarriers_{past_, out_, accesses_};

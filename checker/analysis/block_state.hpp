@@ -11,6 +11,7 @@
 #include "analysis/shadow/interval_log.hpp"
 #include "analysis/shadow/shadow.hpp"
 #include "analysis/undefined/undefined_state.hpp"
+#include "analysis/values/value_state.hpp"
 
 namespace checker::analysis {
 
@@ -34,6 +35,7 @@ struct block_state : block_threads {
   warpgroup_state products;
   tensor_map_state maps;
   unchecked_load_state exempted;
+  value_state values;
 };
 
 class journal;

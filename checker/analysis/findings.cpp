@@ -2,7 +2,29 @@
 
 #include <algorithm>
 
+#include "report/experiment.hpp"
+
 namespace checker::analysis {
+namespace {
+
+std::vector<std::string> experiments_for(const history& past, const record& first, const record& second) {
+  using report::experiment;
+  const std::optional<u32> first_pc = past.pc_of(first), second_pc = past.pc_of(second);
+  if (!first_pc || !second_pc) return {};
+  const actor &early = past.actor_of(first.actor), &late = past.actor_of(second.actor);
+  const experiment::place from{early.task->submission::launch, *first_pc};
+  std::vector<std::string> all;
+  if (past.traits_of(first).writes)
+    all.push_back(to_text(
+        experiment{experiment::methods::late_write, from, {late.task->submission::launch, *second_pc}}));
+  const bool is_one_warp = first.actor == second.actor && first.warp == second.warp;
+  const lane_mask lanes = is_one_warp ? first.lanes & ~second.lanes : machine::all_lanes;
+  all.push_back(
+      to_text(experiment{experiment::methods::late_thread, from, {}, early.block_index, first.warp, lanes}));
+  return all;
+}
+
+}  // namespace
 
 report::finding findings::describe(std::string_view kind, const record& first, const record& second,
                                    wording text) const {
@@ -13,6 +35,7 @@ report::finding findings::describe(std::string_view kind, const record& first, c
   result.shape = text.shape;
   result.harmless_because = std::move(text.harmless_because);
   result.cause = std::move(text.cause);
+  if (text.is_race) result.experiments = experiments_for(past_, first, second);
   if (first) result.sites.push_back(past_.describe(first, std::move(text.first_action)));
   result.sites.push_back(past_.describe(second, std::move(first ? text.second_action : text.first_action)));
   return result;

@@ -19,6 +19,8 @@ struct wording {
   report::race_shape shape = report::race_shape::other;
   std::string harmless_because = {};
   std::string cause = {};
+  /// The two records are accesses that may come in either order.
+  bool is_race = false;
 };
 
 /// Passes on one finding for each kind and pair of sites, and perhaps one note, and counts the rest.

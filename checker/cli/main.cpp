@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "cli/harm.hpp"
 #include "cli/interruption.hpp"
 #include "cli/options.hpp"
 #include "cli/prepare.hpp"
@@ -70,19 +71,29 @@ report::suppressions read_suppressions(const options& chosen) {
   return known;
 }
 
-void run(const options& chosen, report::outcome& result) try {
-  std::vector<std::string> command = chosen.command;
-  const report::run_folder scratch(chosen.settings);
-  result.settings.scratch_folder = scratch.path();
-  if (is_source(command[0]))
-    command = {build_source(chosen.command, chosen.settings.arch, chosen.arch_has_suffix, scratch.path())};
-  expect_dynamic(find_program(command[0]).value_or(""));
-  divert_runtime();
-  divert_python(scratch.path());
-  run_schedules(command, chosen, result);
+/// A build or a run that was stopped has not failed.
+template <class Step>
+void refuse_on_failure(report::outcome& result, Step step) try {
+  step();
 } catch (const std::exception& error) {
-  // A build that was stopped has not failed.
   if (interrupting_signal() == 0) result.refuse(report::message_of(error));
+}
+
+void run(const options& chosen, const report::suppressions& known, report::outcome& result) {
+  std::vector<std::string> command = chosen.command;
+  std::optional<report::run_folder> scratch;
+  refuse_on_failure(result, [&] {
+    const fs::path& folder = scratch.emplace(chosen.settings).path();
+    result.settings.scratch_folder = folder;
+    if (is_source(command[0]))
+      command = {build_source(chosen.command, chosen.settings.arch, chosen.arch_has_suffix, folder)};
+    expect_dynamic(find_program(command[0]).value_or(""));
+    divert_runtime();
+    divert_python(folder);
+    run_schedules(command, chosen, result);
+  });
+  result.sort_out(known);
+  if (chosen.shows_harm) refuse_on_failure(result, [&] { show_harm(command, chosen, result); });
 }
 
 void note_interruption(const options& chosen, report::outcome& result) {
@@ -129,8 +140,7 @@ int check(const options& chosen) {
                                                 : find_program(chosen.command[0]).value_or("");
   result.settings.ptxas = find_tool("ptxas").value_or("");
   result.settings.suppressions = known.rules();
-  run(chosen, result);
-  result.sort_out(known);
+  run(chosen, known, result);
   note_interruption(chosen, result);
   expect_checked(chosen, result);
   std::fputs(report::to_text(result).c_str(), stderr);

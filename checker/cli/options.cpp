@@ -9,6 +9,7 @@
 
 #include "cli/cores.hpp"
 #include "cli/report_file.hpp"
+#include "report/experiment.hpp"
 #include "report/kinds.hpp"
 #include "report/run_files.hpp"
 
@@ -90,6 +91,16 @@ void declare(CLI::App& app, options& chosen) {
       "Only executes; faults and deadlocks are still reported");
   app.add_flag("--strict", settings.is_strict,
                "Counts notes as findings. A note is a race that this run's values show to be harmless");
+  CLI::Option* const show_harm = app.add_flag("--show-harm", chosen.shows_harm,
+                                              "Runs the program again with each race forced the other way, "
+                                              "and says whether its output or its status changed");
+  app.add_option("--force", settings.forced, "Replays a run that --show-harm has found")
+      ->type_name("EXPERIMENT")
+      ->excludes(show_harm)
+      ->check([](const std::string& text) {
+        return report::experiment_from_text(text) ? ""
+                                                  : text + " is not what --show-harm prints after --force";
+      });
   app.add_flag("--allow-unchecked", chosen.allows_unchecked,
                "Accepts a run that launched no kernel, or of which the report lists a part as not checked");
   app.add_option("--kernel", settings.kernel_pattern, "Checks only kernels whose names match")
@@ -138,6 +149,8 @@ std::variant<options, int> parse_options(int argc, char** argv) {
     chosen.overlaps_schedules = app.count("--jobs") != 0;
     chosen.command.assign(argv + end + (end < argc && std::string_view(argv[end]) == "--" ? 1 : 0),
                           argv + argc);
+    if (!chosen.settings.check && !chosen.settings.forced.empty())
+      throw CLI::ExcludesError("--force", "--no-check");
     if (chosen.command.empty()) throw CLI::RequiredError("A program or a .cu file");
   } catch (const CLI::ParseError& error) {
     if (app.exit(error) == 0) return 0;

@@ -23,6 +23,7 @@ struct options {
   std::vector<std::string> ignored_kinds;
   std::vector<std::string> suppression_files;
   bool shows_vendor_races = false;
+  bool shows_harm = false;
   std::string new_suppressions_file;
   /// A program and its arguments, or a source file and nvcc's flags.
   std::vector<std::string> command;

@@ -70,6 +70,12 @@ void gather(const report::run_folder& folder, report::outcome& result) {
   }
 }
 
+process start_program(const std::vector<std::string>& command, const report::run_folder& folder,
+                      const std::optional<held_output>& held) {
+  setenv(report::folder_variable, folder.path().c_str(), 1);
+  return process({command, &folder, held});
+}
+
 /// One run of the program. If it is destroyed before `finish`, it is killed and leaves no word.
 class schedule {
  public:
@@ -77,7 +83,7 @@ class schedule {
   schedule(const std::vector<std::string>& command, const report::settings& settings, bool is_early)
       : folder_(settings),
         held_(is_early ? std::optional(files_in(folder_.path())) : std::nullopt),
-        program_(start(command)) {}
+        program_(start_program(command, folder_, held_)) {}
 
   void finish(int schedules, report::outcome& result) {
     {
@@ -90,17 +96,23 @@ class schedule {
   }
 
  private:
-  process start(const std::vector<std::string>& command) const {
-    setenv(report::folder_variable, folder_.path().c_str(), 1);
-    return process({command, &folder_, held_});
-  }
-
   report::run_folder folder_;
   std::optional<held_output> held_;
   process program_;
 };
 
 }  // namespace
+
+quiet_run run_quietly(const std::vector<std::string>& command, const report::settings& settings,
+                      const std::string& name) {
+  const report::run_folder folder(settings);
+  quiet_run run{{}, std::filesystem::path(settings.scratch_folder) / name};
+  std::filesystem::remove(run.output);
+  run.result.program_status =
+      start_program(command, folder, held_output{run.output, folder.path() / "errors"}).wait();
+  gather(folder, run.result);
+  return run;
+}
 
 void run_schedules(const std::vector<std::string>& command, const options& chosen, report::outcome& result) {
   const int at_once = chosen.overlaps_schedules ? std::min(chosen.settings.jobs, chosen.schedules) : 1;

@@ -171,6 +171,9 @@ class observer {
   virtual void cluster_finished(const cluster&) {}
   virtual void cluster_retired(const cluster&) {}
 
+  /// If so, the cluster does not run ahead.
+  virtual bool must_see_each_access_at_once(const cluster&) const { return false; }
+
   /// In the order in which they come. A time slice's events all come on one thread, and different parts on several. The
   /// batch's accesses to global memory count as made in the order of its time slices' places.
   virtual void batch_starting(std::size_t /*slices*/) {}
@@ -180,10 +183,10 @@ class observer {
   virtual void catch_up(std::size_t /*part*/) {}
   virtual void batch_ended() {}
 
-  /// Before it takes effect. Addresses are generic.
-  /// It comes before the access. `contents`, if not null, has where each lane's bytes are, among the others of their aligned word.
+  /// It comes before the access, whose addresses are generic. `contents`, if not null, has where each lane's bytes are, among the others of
+  /// their aligned word. The observer may point a lane elsewhere, and so give it an older value, or let its store be overwritten at once.
   virtual void accessed(warp&, lane_mask, const memory_access&, const per_lane<u64>& /*addresses*/,
-                        const per_lane<std::byte*>* /*contents*/) {}
+                        per_lane<std::byte*>* /*contents*/) {}
   /// An access to a pool's memory that is in none of the launch's pieces. `accessed` follows as for any other.
   virtual void strayed(const warp&, int /*lane*/, u64 /*address*/, u64 /*bytes*/, bool /*writes*/) {}
   virtual void synchronised(const warp&, lane_mask, const sync_event&) {}

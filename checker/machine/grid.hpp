@@ -69,6 +69,14 @@ struct launch_shape {
   }
 };
 
+/// Lanes that stop before an instruction each time, until all other threads have done what they can without them.
+struct delay {
+  u32 pc;
+  extent block;
+  int warp;
+  lane_mask lanes;
+};
+
 struct launch : launch_shape {
   launch(machine::context& where, const machine::program& code, const launch_shape& shape)
       : launch_shape(shape), context(where), program(code), untriggered_blocks(shape.grid.volume()) {}
@@ -91,6 +99,7 @@ struct launch : launch_shape {
   u64 untriggered_blocks;
   bool finished = false;
 
+  std::optional<machine::delay> delay;
   /// For `cluster::preemption`, outside a time slice.
   std::optional<random_stream> preemption;
 
@@ -174,8 +183,6 @@ struct cluster {
   store_buffer* stores = nullptr;
   /// Any wait may land such a copy, which no buffer can hold.
   bool reduces_to_global = false;
-  /// Its observer must see each access as it is made.
-  bool is_kept_in_step = false;
   /// What it threw while it ran ahead.
   std::exception_ptr failure;
   mutable void* observer_data = nullptr;
@@ -186,7 +193,8 @@ struct cluster {
   void finish();
   extent block_index(u64 rank) const;
   bool may_run_ahead() const {
-    return stage != stages::finished && !reduces_to_global && !is_kept_in_step && !failure;
+    return stage != stages::finished && !reduces_to_global && !failure &&
+           (launch.context.events == nullptr || !launch.context.events->must_see_each_access_at_once(*this));
   }
 
   template <class Visit>

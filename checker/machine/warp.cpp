@@ -123,6 +123,25 @@ bool warp::lets_other_lanes_go_first() {
   return true;
 }
 
+bool warp::stops_for_delay() {
+  const std::optional<delay>& asked = launch.delay;
+  if (!asked || asked->pc != pc_ || asked->warp != index || asked->block != block.index) return false;
+  const lane_mask lanes = active_ & test(current_->guard) & asked->lanes & ~past_delay_;
+  if (lanes == 0) {
+    past_delay_ &= ~active_;
+    return false;
+  }
+  leave(lanes, pc_);
+  runnable_ &= ~lanes;
+  delayed_ |= lanes;
+  return true;
+}
+
+void warp::end_delay() {
+  runnable_ |= delayed_;
+  past_delay_ |= std::exchange(delayed_, 0);
+}
+
 void warp::show_instruction() {
   if (context.trace != nullptr) context.trace->on_instruction(*this, pc_ - 1);
   if (context.events != nullptr) context.events->executing(*this, *current_);
@@ -131,6 +150,7 @@ void warp::show_instruction() {
 u32 warp::run(u32 quantum) {
   const instruction* code = launch.program.code.data();
   const bool shows_all = launch.program.has_warpgroup_products || context.trace != nullptr;
+  const bool may_delay = launch.delay.has_value();
   turn_start_ = executed_;
   quantum_end_ = executed_ + quantum;
   changes_at_iteration_start_ += activity.changes - changes_at_turn_end_;
@@ -141,6 +161,8 @@ u32 warp::run(u32 quantum) {
       if (current_->communicates && holds_before(*current_)) [[unlikely]]
         break;
       if (current_->operation.is_strong && lets_other_lanes_go_first()) [[unlikely]]
+        break;
+      if (may_delay && stops_for_delay()) [[unlikely]]
         break;
       ++pc_;
       ++executed_;

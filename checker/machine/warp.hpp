@@ -85,6 +85,10 @@ class warp {
   /// It ran ahead as far as an instruction that communicates, which it has yet to run.
   bool is_held() const { return is_held_; }
 
+  /// Some lanes have stopped for the launch's `delay`.
+  bool is_delayed() const { return delayed_ != 0; }
+  void end_delay();
+
   /// For instructions, whose `lanes` are among those running.
   lane_mask running() const { return active_; }
   u32 next_pc() const { return pc_; }
@@ -135,6 +139,7 @@ class warp {
   void show_instruction();
   bool holds_before(const instruction& next);
   bool lets_other_lanes_go_first();
+  bool stops_for_delay();
   void leave(lane_mask lanes, u32 pc);
   void end_iteration();
   void yield(u32 impatience);
@@ -151,6 +156,9 @@ class warp {
   /// Lanes that let the others go first, because they have looped for long, or the seed says so.
   lane_mask deferred_ = 0;
   u32 impatience_ = 0;
+  lane_mask delayed_ = 0;
+  /// Their delay is over, and they have yet to run its instruction.
+  lane_mask past_delay_ = 0;
 
   /// The lanes that are running. Their `pcs_` are stale.
   lane_mask active_ = 0;

@@ -54,6 +54,15 @@ enum class race_shape {
   overwritten_input,
 };
 
+/// What came of forcing a finding to go wrong.
+struct harm {
+  /// Empty unless --show-harm was given.
+  std::string summary;
+  bool is_shown = false;
+  /// The command that gives the wrong result again.
+  std::string replay = {};
+};
+
 struct finding {
   /// A fixed name, such as "out-of-bounds".
   std::string kind;
@@ -70,6 +79,9 @@ struct finding {
   std::string harmless_because = {};
   /// Findings of one kind and in the same kernels have one cause if they agree in this, or if it is empty and they agree in their lines.
   std::string cause = {};
+  /// Each is the text of an `experiment`.
+  std::vector<std::string> experiments = {};
+  report::harm harm = {};
   /// The others that have its cause.
   std::vector<finding> same_cause = {};
 

@@ -9,11 +9,12 @@ namespace checker::report {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(source_line, file, line, function)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(site, kernel, action, block, thread, thread_count, instruction, lines,
                                    device, stream, launch)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(harm, summary, is_shown, replay)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(finding, kind, summary, sites, remedy, fatal, seed, count,
-                                   harmless_because, same_cause)
+                                   harmless_because, harm, same_cause)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(suppression, kind, function, vendors_shape)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(settings, arch, sms, devices, seed, jobs, check, kernel_pattern,
-                                   volatile_is_plain, is_strict, host_wait_seconds, suppressions,
+                                   volatile_is_plain, is_strict, forced, host_wait_seconds, suppressions,
                                    scratch_folder, ptxas)
 
 namespace {
@@ -67,14 +68,17 @@ bool is_our_report(std::istream& text) {
 std::string to_line(const settings& chosen) { return dump(chosen, -1); }
 settings settings_from_line(const std::string& line) { return json::parse(line); }
 
-// The shape and the cause are no part of the public report.
-std::string to_line(const finding& what) { return dump(json::array({what, what.shape, what.cause}), -1); }
+// The last three are no part of the public report.
+std::string to_line(const finding& what) {
+  return dump(json::array({what, what.shape, what.cause, what.experiments}), -1);
+}
 
 finding finding_from_line(const std::string& line) {
   const json parts = json::parse(line);
   finding what = parts.at(0);
   what.shape = parts.at(1);
   what.cause = parts.at(2);
+  what.experiments = parts.at(3);
   return what;
 }
 

@@ -74,10 +74,11 @@ json result_of(const finding& what, const char* level, const outcome& run) {
   }
   const std::string excuse =
       what.is_note() ? fmt::format(" Harmless in this run: {}.", what.harmless_because) : "";
+  const std::string harm = what.harm.summary.empty() ? "" : fmt::format(" Harm: {}.", what.harm.summary);
   const std::string fix = what.remedy.empty() ? "" : fmt::format(" Fix: {}.", what.remedy);
   return {{"ruleId", what.kind},
           {"level", level},
-          {"message", message(fmt::format("{}.{}{} Replay with {}.", what.summary, excuse, fix,
+          {"message", message(fmt::format("{}.{}{} Replay with {}.", what.summary, excuse + harm, fix,
                                           replay_options(chosen, what.seed)))},
           {"occurrenceCount", count},
           {"locations", json::array({shown})},

@@ -32,6 +32,8 @@ struct settings {
   bool volatile_is_plain = false;
   /// Notes count as findings.
   bool is_strict = false;
+  /// The text of an `experiment`, or empty.
+  std::string forced;
   /// How long kernels that are stuck wait for a host thread that may yet help them.
   double host_wait_seconds = 10;
   /// For a test runner, which judges each test itself.

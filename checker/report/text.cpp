@@ -116,6 +116,8 @@ std::string finding_text(const finding& what, const settings& chosen) {
     text += fmt::format("  and {} more, which --json lists\n", what.sites.size() - most_sites);
   text += same_cause_text(what);
   if (what.is_note()) text += fmt::format("  harmless in this run: {}\n", what.harmless_because);
+  if (!what.harm.summary.empty()) text += fmt::format("  harm: {}\n", printable(what.harm.summary));
+  if (what.harm.is_shown) text += fmt::format("    see it with: {}\n", printable(what.harm.replay));
   std::uint64_t count = what.count;
   for (const finding& each : what.same_cause) count += each.count;
   if (!what.remedy.empty()) text += fmt::format("  fix: {}\n", what.remedy);
@@ -160,6 +162,7 @@ std::string replay_options(const settings& chosen, std::uint64_t seed) {
   if (!chosen.check) text += " --no-check";
   if (chosen.volatile_is_plain) text += " --volatile-is-plain";
   if (chosen.is_strict) text += " --strict";
+  if (!chosen.forced.empty()) text += " --force " + chosen.forced;
   if (chosen.devices != usual.devices) text += fmt::format(" --devices {}", chosen.devices);
   return text;
 }

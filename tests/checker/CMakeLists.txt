@@ -41,7 +41,8 @@ endif()
 
 add_kernel_test(simulation/simulation_test.cu JOIN runtime ARCHITECTURES 90 OPTIONS --no-check --devices 4)
 
-add_executable(checker_clocks_test simulation/clocks_test.cpp simulation/notes_test.cpp)
+add_executable(checker_clocks_test simulation/clocks_test.cpp simulation/notes_test.cpp
+  simulation/stale_values_test.cpp)
 target_link_libraries(checker_clocks_test PRIVATE checker_analysis GTest::gtest_main)
 add_test(NAME checker/clocks COMMAND checker_clocks_test)
 

@@ -41,7 +41,7 @@ traits traits_of(const machine::memory_access& what, const machine::instruction&
 
 void access_path::on_access(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
                             const machine::per_lane<u64>& addresses,
-                            const machine::per_lane<std::byte*>* contents) {
+                            machine::per_lane<std::byte*>* contents) {
   const machine::instruction& at = w.instruction_of(first_lane(lanes));
   if (!what.by_warp || !is_shared(addresses[first_lane(lanes)]))
     lanes = lanes_that_can_race(at, lanes, addresses);

@@ -10,14 +10,14 @@ namespace checker::analysis {
 class access_path {
  public:
   access_path(machine::context& where, history& past, findings& out, locations& places,
-              bool volatile_is_plain)
+              const stale_values& stale, bool volatile_is_plain)
       : past_(past),
         places_(places),
-        strong_(where, past, out, places),
+        strong_(where, past, out, places, stale),
         volatile_is_plain_(volatile_is_plain) {}
 
   void on_access(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
-                 const machine::per_lane<u64>& addresses, const machine::per_lane<std::byte*>* contents);
+                 const machine::per_lane<u64>& addresses, machine::per_lane<std::byte*>* contents);
 
   /// Any range, by lanes that all name the same one. `as` stands in for their own actor and time.
   void on_range(const machine::warp& w, lane_mask lanes, const traits& how, u64 address, u64 bytes,

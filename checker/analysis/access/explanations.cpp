@@ -278,6 +278,7 @@ wording explain_race(std::string_view found, const history& past, machine::conte
     wording all{fmt::format("{} {}: {}", subject, place, text.why), text.remedy, action_of(first),
                 action_of(later.how)};
     all.cause = explain.cause_of(text, address);
+    all.is_race = true;
     return all;
   };
   if (first.lifetime == lifetime_event::allocation) {
@@ -367,6 +368,7 @@ void report_volatile_race(findings& out, const history& past, machine::context& 
                             machine::describe_address(where, later.who.task->launch, address), text.why),
                 text.remedy, action_of(first), action_of(later.how)};
     all.cause = explain.cause_of(text, address);
+    all.is_race = true;
     return all;
   });
 }
@@ -381,6 +383,7 @@ void report_stale_read(findings& out, const history& past, machine::context& whe
                             machine::describe_address(where, read.who.task->launch, address), text.why),
                 text.remedy, action_of(past.traits_of(write)), "reads it atomically"};
     all.cause = explain.cause_of(text, address);
+    all.is_race = true;
     return all;
   });
 }

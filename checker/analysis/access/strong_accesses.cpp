@@ -22,8 +22,15 @@ word_change change_by(machine::warp& w, int lane, const machine::memory_access& 
   if (update == machine::update_kind::exchange) return {before, operand, true};
   if (update == machine::update_kind::compare_and_swap)
     return {before, before == operand ? w.values(operands[1])[lane] & mask : before, true};
-  return update == machine::update_kind::add ? word_change{before, (before + operand) & mask}
-                                             : word_change{before, {}};
+  if (update == machine::update_kind::add || (update == machine::update_kind::add_floats && operand == 0))
+    return {before, (before + operand) & mask};
+  return {before, {}};
+}
+
+current_access as_of_now(const machine::warp& w, const record& what, const traits& how, u64 address) {
+  const warp_threads& threads = threads_of(w);
+  return access_by(w, threads.now(what.site, what.lanes), how, threads.views.of(first_lane(what.lanes)),
+                   space_of(address));
 }
 
 }  // namespace
@@ -65,7 +72,6 @@ void strong_accesses::observe(const machine::warp& w, const record& what, machin
 void strong_accesses::publish(const machine::warp& w, const element& access, const current_access& now,
                               signal& flag) {
   const std::optional<u64> stored = access.how.modifies ? std::nullopt : access.change.after;
-  volatiles_.on_write(flag, now, stored, access.address);
   const bool unlocks = places_.locks().on_write(w, now, access.ordering, access.change, access.address);
   flag.write(threads_of(w), access.address, now.what, access.ordering, access.how.modifies, past_);
   flag.last_value = stored;
@@ -75,49 +81,84 @@ void strong_accesses::publish(const machine::warp& w, const element& access, con
                                          flag.released_to_system().order);
 }
 
-// The order matters: an access first acquires, is then checked with all that it has learnt, and last releases.
-void strong_accesses::check_element(const machine::warp& w, const element& access) {
-  const auto& [what, how, ordering, address, change] = access;
-  warp_threads& threads = threads_of(w);
+// The order matters: a load first chooses its value, then acquires what came with that, and is last checked with all that it has learnt.
+std::optional<u64> strong_accesses::check_load(const machine::warp& w, const element& access) {
+  const u64 address = access.address;
+  record what = access.what;
+  traits how = access.how;
   shadow_memory& memory = places_.shadow_at(w, address);
-  const auto present = [&] {
-    return access_by(w, threads.now(access.what.site, access.what.lanes), access.how,
-                     threads.views.of(first_lane(access.what.lanes)), space_of(access.address));
-  };
-  if (!how.writes && threads.block.who.task->is_checked) {
-    signal* place =
-        how.use == machine::value_use::data ? &memory.signal_at(address) : memory.find_signal(address);
-    if (place != nullptr) volatiles_.on_load(*place, present(), address);
+  const bool is_checked = state_of(w.block).who.task->is_checked,
+             is_data = how.use == machine::value_use::data;
+  strong_location* const place =
+      is_checked && is_data ? &memory.signal_at(address) : memory.find_signal(address);
+  older_value* stale = nullptr;
+  if (place != nullptr && !place->older.empty()) {
+    stale_.drop_if_outdated(*place, memory, how, address);
+    stale = stale_.on_load(*place, as_of_now(w, what, how, address), access.choice);
   }
-  if (how.observes) observe(w, what, ordering, memory.find_signal(address), address);
-  const current_access now = present();
+  signal* const seen = stale != nullptr ? &stale->at_the_time : place;
+  if (is_checked && place != nullptr)
+    volatiles_.on_load(*place, *seen, as_of_now(w, what, how, address), address);
+  observe(w, what, access.ordering, seen, address);
+  if (how.gives_data) stale_reads_.check(memory, as_of_now(w, what, how, address), address);
+  if (stale != nullptr) {
+    // To the shadow, a read that observes has seen every write so far.
+    how.observes = false;
+    what.site = past_.site_of(w, first_lane(what.lanes), how);
+  }
+  places_.check(w, as_of_now(w, what, how, address), address, how.element_bytes);
+  return stale != nullptr ? std::optional(stale->bits) : std::nullopt;
+}
+
+// An atomic first acquires, is then checked with all that it has learnt, and last releases.
+std::optional<u64> strong_accesses::check_write(const machine::warp& w, const element& access) {
+  const auto& [what, how, ordering, address, change, replaced, choice] = access;
+  shadow_memory& memory = places_.shadow_at(w, address);
+  strong_location& place = memory.signal_at(address);
+  stale_.drop_if_outdated(place, memory, how, address);
+  if (how.observes) observe(w, what, ordering, &place, address);
+  const current_access now = as_of_now(w, what, how, address);
   // An atomic that adds something, such as one that takes a slot in a queue, is content with any old value.
-  const bool only_reads = !how.writes || change.is_exchange || change.after == change.before;
-  if (how.gives_data && only_reads) stale_reads_.check(memory, now, address);
+  if (how.gives_data && (change.is_exchange || change.after == change.before))
+    stale_reads_.check(memory, now, address);
   places_.check(w, now, address, how.element_bytes);
-  if (how.writes) publish(w, access, now, memory.signal_at(address));
+  volatiles_.on_write(place, now, how.modifies ? std::nullopt : change.after, address);
+  signal* const early = stale_.put_before_latest(place, now, change.after.value_or(0), choice);
+  if (early == nullptr && stale_.is_on() && !host_can_see(address))
+    stale_.on_write(place, now.what, replaced);
+  publish(w, access, now, early != nullptr ? *early : place);
+  return early != nullptr ? replaced : std::nullopt;
 }
 
 void strong_accesses::check(machine::warp& w, const warp_access& access, const machine::memory_access& made,
-                            const machine::per_lane<std::byte*>* contents) {
+                            machine::per_lane<std::byte*>* contents) {
   const traits& how = access.how;
   const bool values_matter = how.writes && contents != nullptr &&
                              (how.is_volatile || how.gives_data || how.use != machine::value_use::data ||
-                              !state_of(w.block).locks.held.empty());
+                              stale_.is_on() || !state_of(w.block).locks.held.empty());
+  // Lanes that store together may share an address, and then could not each go before the latest store.
+  const u64 choice = !how.writes || std::has_single_bit(access.what.lanes) ? stale_.draw(w, made) : 0;
   // Memory does not yet show what the lanes before have written.
   std::map<u64, u64> pending;
   machine::for_each_lane(access.what.lanes, [&](int lane) {
     const record what = threads_of(w).now(access.what.site, machine::lane_bit(lane));
     for (int at = 0, number = 0; at < made.bytes; at += made.element_bytes, ++number) {
-      element one{what, how, made.ordering, access.addresses[lane] + at, {}};
+      element one{what, how, made.ordering, access.addresses[lane] + at};
+      one.choice = choice;
       if (values_matter) {
         u64 before = 0;
         std::memcpy(&before, (*contents)[lane] + at, std::min(made.element_bytes, 8));
-        u64& word = pending.try_emplace(one.address, before).first->second;
-        one.change = change_by(w, lane, made, number, word);
-        word = one.change.after.value_or(word);
+        const auto [word, is_first] = pending.try_emplace(one.address, before);
+        one.change = change_by(w, lane, made, number, word->second);
+        if (is_first) one.replaced = before;
+        word->second = one.change.after.value_or(word->second);
       }
-      check_element(w, one);
+      if (const std::optional<u64> older = how.writes ? check_write(w, one) : check_load(w, one)) {
+        (*contents)[lane] = state_of(w.block).values.spare_place(one.address);
+        std::memcpy((*contents)[lane], &*older, made.element_bytes);
+        // A poll that has missed a write has more to see, so neither a deadlock nor a timeout is due.
+        ++w.activity.changes;
+      }
     }
   });
 }

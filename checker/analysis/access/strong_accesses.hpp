@@ -4,21 +4,24 @@
 #include "analysis/access/locations.hpp"
 #include "analysis/rules/stale_read_rules.hpp"
 #include "analysis/rules/volatile_rules.hpp"
+#include "analysis/values/stale_values.hpp"
 
 namespace checker::analysis {
 
 class strong_accesses {
  public:
-  strong_accesses(machine::context& where, history& past, findings& out, locations& places)
+  strong_accesses(machine::context& where, history& past, findings& out, locations& places,
+                  const stale_values& stale)
       : context_(where),
         past_(past),
         places_(places),
+        stale_(stale),
         volatiles_(where, past, out, places.races()),
         stale_reads_(where, past, out, places.races()) {}
 
   /// `contents`, if not null, has where each lane's bytes are.
   void check(machine::warp& w, const warp_access& access, const machine::memory_access& made,
-             const machine::per_lane<std::byte*>* contents);
+             machine::per_lane<std::byte*>* contents);
 
  private:
   /// One lane's access to one element.
@@ -27,10 +30,16 @@ class strong_accesses {
     const traits& how;
     machine::ordering ordering;
     u64 address;
-    word_change change;
+    word_change change = {};
+    /// What it overwrites, unless a lane before it has done that.
+    std::optional<u64> replaced = {};
+    /// See stale_values::draw.
+    u64 choice = 0;
   };
 
-  void check_element(const machine::warp& w, const element& access);
+  /// These return the older value that the access meets in place of memory's, if there is one.
+  std::optional<u64> check_load(const machine::warp& w, const element& access);
+  std::optional<u64> check_write(const machine::warp& w, const element& access);
   void observe(const machine::warp& w, const record& what, machine::ordering how, const signal* found,
                u64 address);
   void publish(const machine::warp& w, const element& access, const current_access& now, signal& flag);
@@ -39,6 +48,7 @@ class strong_accesses {
   machine::context& context_;
   history& past_;
   locations& places_;
+  const stale_values& stale_;
   volatile_rules volatiles_;
   stale_read_rules stale_reads_;
 };

@@ -11,7 +11,7 @@ bool harmless_races::keeps_value_in_batch(const current_access& now, const recor
                                           u64 address) const {
   const bool keeps_own_view = (now.keeps_value & now.what.lanes) != 0;
   const actor& writer = past_.actor_of(last_write.actor);
-  if (!is_plain(now.how) || writer.cluster == now.who.cluster || writer.task->launch == nullptr)
+  if (!now.how.is_plain() || writer.cluster == now.who.cluster || writer.task->launch == nullptr)
     return keeps_own_view;
   const auto& [memory, buffers, access_bytes] = *now.batch;
   const std::byte* const place = memory.find(address)->bytes(address, 1);
@@ -76,11 +76,8 @@ bool harmless_races::knows_value(const current_access& now, const record& last_w
 excuse harmless_races::excuse_for(const record& earlier, const current_access& now, const record& last_write,
                                   bool is_same_value) const {
   const traits& how = past_.traits_of(earlier);
-  const auto is_a_threads = [](const traits& each, const actor& who) {
-    return !who.task->is_hosts &&
-           (is_plain(each) || (each.strong && !each.is_copy && each.barrier == barrier_role::none));
-  };
-  if (!is_a_threads(how, past_.actor_of(earlier.actor)) || !is_a_threads(now.how, now.who))
+  if (!how.is_threads_own() || !now.how.is_threads_own() || past_.actor_of(earlier.actor).task->is_hosts ||
+      now.who.task->is_hosts)
     return excuse::none;
   if (how.is_guess ? now.how.strong : now.how.is_guess && how.strong) return excuse::guess;
   if (!is_same_value || (how.writes && how.strong)) return excuse::none;

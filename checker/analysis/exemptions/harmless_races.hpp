@@ -27,11 +27,6 @@ struct batch_stores {
   u32 access_bytes;
 };
 
-/// A thread's own load or store, which is neither atomic nor volatile.
-inline bool is_plain(const traits& how) {
-  return !how.strong && !how.is_copy && how.barrier == barrier_role::none && how.strand == strand::accesses;
-}
-
 class harmless_races {
  public:
   explicit harmless_races(const history& past) : past_(past) {}

@@ -89,7 +89,7 @@ std::string history::line_of(const record& what) const {
 }
 
 std::string history::barrier_before(const record& what) const {
-  const machine::instruction* const first = actor_of(what.actor).task->launch->program.code.data();
+  const machine::instruction* const first = actor_of(what.actor).task->code;
   const machine::instruction* const access = sites_[what.site].path.back();
   for (const machine::instruction* at = access; at != first && at[-1].function == access->function;) {
     if (!(--at)->operation.is(machine::operation_kind::barrier)) continue;
@@ -98,6 +98,12 @@ std::string history::barrier_before(const record& what) const {
     return lines.empty() ? std::to_string(at - first) : lines;
   }
   return "";
+}
+
+std::optional<u32> history::pc_of(const record& what) const {
+  const task& its_task = *actor_of(what.actor).task;
+  if (its_task.code == nullptr || !traits_of(what).is_threads_own()) return std::nullopt;
+  return sites_[what.site].path[0] - its_task.code;
 }
 
 void history::forget_tasks() {

@@ -49,6 +49,11 @@ struct traits {
   bool by_host_thread = false;
 
   bool is_non_coherent() const { return proxy == proxy::read_only; }
+  /// A load, a store or an atomic, and no asynchronous operation or use of an mbarrier.
+  bool is_threads_own() const {
+    return !is_copy && barrier == barrier_role::none && strand == strand::accesses;
+  }
+  bool is_plain() const { return !strong && is_threads_own(); }
   auto operator<=>(const traits&) const = default;
 };
 
@@ -92,6 +97,8 @@ struct task : report::submission {
   machine::launch_shape shape;
   /// Null for the host's, and once it has finished.
   const machine::launch* launch = nullptr;
+  /// The first instruction of its kernel, which is only for counting from.
+  const machine::instruction* code = nullptr;
   bool is_checked = true;
   bool is_hosts = false;
   /// Its kernel polls global memory, so it may need another launch, or the host, to run beside it.
@@ -99,6 +106,8 @@ struct task : report::submission {
   /// Whoever knows this time on this timeline knows the whole task.
   u32 timeline = 0;
   u32 sequence = 0;
+  /// Launches count from 1 in the order in which they start.
+  u64 start_number = 0;
   /// It may run beside the kernel before it.
   bool overlaps = false;
   /// See wide_ranges.
@@ -178,8 +187,11 @@ class history {
   /// "kernel.cu:12", the outermost line.
   std::string line_of(const record& what) const;
 
-  /// The line of the last barrier before an access in its function's text, or nothing. Its launch must be running.
+  /// The line of the last barrier before an access in its function's text, or nothing.
   std::string barrier_before(const record& what) const;
+
+  /// Its instruction's place in its kernel, if it is a thread's own access.
+  std::optional<u32> pc_of(const record& what) const;
 
   /// Nothing that has happened can race with anything to come.
   void forget_tasks();

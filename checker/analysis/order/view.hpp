@@ -73,11 +73,14 @@ struct view {
   by_space<clock> proxied = {};
   /// The part that has been released for tensor maps.
   clock for_maps = {};
+  /// What it knows only thanks to the order that `fence.sc`s had in this run. They might have had another, so this orders no race.
+  clock by_fences = {};
 
   void join(const view& other) {
     order.join(other.order);
     for (const memory_space each : all_spaces) proxied[each].join(other.proxied[each]);
     for_maps.join(other.for_maps);
+    by_fences.join(other.by_fences);
   }
   bool operator==(const view&) const = default;
 };

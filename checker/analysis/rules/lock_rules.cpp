@@ -65,7 +65,7 @@ void lock_rules::on_read(const machine::warp& w, const record& what, machine::or
   }
   // What the blocks of a cluster tell each other is not followed.
   if (locks.is_handed_over || w.block.cluster.blocks.size() != 1) return;
-  locks.is_handed_over = w.block.cluster.is_kept_in_step = true;
+  locks.is_handed_over = true;
   for (const warp_threads& each : b.warps) locks.certain.join(each.known_or_observed());
 }
 

@@ -51,7 +51,7 @@ void volatile_rules::report(const record& earlier, const current_access& now, u6
   report_volatile_race(out_, past_, context_, earlier, now, address);
 }
 
-void volatile_rules::on_load(signal& place, const current_access& now, u64 address) {
+void volatile_rules::on_load(signal& place, signal& seen, const current_access& now, u64 address) {
   const record& write = place.last_write;
   const bool is_data = now.how.use == value_use::data;
   if (write && now.how.use != value_use::polls) {
@@ -64,8 +64,8 @@ void volatile_rules::on_load(signal& place, const current_access& now, u64 addre
   }
   if (is_data) {
     add(place.data_reads, now.what, true);
-  } else if (write && !place.has_more_observers) {
-    place.has_more_observers = !add(place.observers, now.what, false);
+  } else if (seen.last_write && !seen.has_more_observers) {
+    seen.has_more_observers = !add(seen.observers, now.what, false);
   }
 }
 

@@ -14,7 +14,8 @@ class volatile_rules {
       : context_(where), past_(past), out_(out), races_(races) {}
 
   /// Before a strong load.
-  void on_load(signal& place, const current_access& now, u64 address);
+  /// `seen` is what the location was like when it had the value that the load gets.
+  void on_load(signal& place, signal& seen, const current_access& now, u64 address);
   /// Before a strong write. `value` is known for a store.
   void on_write(const signal& place, const current_access& now, std::optional<u64> value, u64 address);
 

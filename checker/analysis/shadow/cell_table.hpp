@@ -44,6 +44,10 @@ struct cell {
   std::unique_ptr<access_set> others;
 
   bool is_empty() const { return !write && !read && !others; }
+  record last_write() const {
+    const record& kept = others ? others->last_writer : write;
+    return kept.only(kept.lanes);
+  }
   cell copy() const { return {write, read, others ? std::make_unique<access_set>(*others) : nullptr}; }
 
   template <class Visit>

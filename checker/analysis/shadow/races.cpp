@@ -127,7 +127,7 @@ bool race_detector::stands_for(const current_access& now, const record& earlier)
 // All plain stores in a set have one value, or else a race between two of them has been reported. So to know of any is to know of that value.
 bool race_detector::follows_a_store(const access_set& all, const current_access& now) const {
   for (const access_group& group : all.groups) {
-    if (!group.how.writes || !is_plain(group.how)) continue;
+    if (!group.how.writes || !group.how.is_plain()) continue;
     for (const auto& [store, sequence] :
          group.entries | std::views::reverse | std::views::take(most_stores_searched)) {
       const bool is_own = store.actor == now.what.actor && store.warp == now.what.warp &&
@@ -169,7 +169,7 @@ bool race_detector::check_alone(cell& c, const current_access& now, u64 address)
                         (now.how.writes || !how.observes));
   };
   if (!may_be_observed && now.how.writes && can_forget(c.write) && can_forget(c.read)) {
-    if (!is_plain(now.how)) {
+    if (!now.how.is_plain()) {
       c.write = now.what;
     } else if (harmless_.keeps_value(now, c.write, address)) {
       c.write = harmless_.after_no_change(now, c.write);
@@ -283,7 +283,7 @@ void race_detector::check_access_set(access_set& all, const current_access& now,
   for (std::size_t i = parked; i < all.groups.size(); ++i) {
     if (check_group(all, all.groups[i], now, address)) needless.push_back(i);
   }
-  if (now.how.writes && !is_plain(now.how)) {
+  if (now.how.writes && !now.how.is_plain()) {
     all.last_writer = now.what;
   } else if (now.how.writes && harmless_.keeps_value(now, all.last_writer, address)) {
     all.last_writer = harmless_.after_no_change(now, all.last_writer);

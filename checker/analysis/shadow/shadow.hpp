@@ -83,7 +83,7 @@ class shadow_memory {
     std::unique_ptr<cell_table> cells;
     int cell_shift = page_shift + 1;
     /// By address.
-    std::unique_ptr<std::map<u64, signal>> signals;
+    std::unique_ptr<std::map<u64, strong_location>> signals;
   };
 
   /// Calls `visit(cell, its address)` for cells that cover the range exactly. A write ends the signals in it.
@@ -162,16 +162,16 @@ class shadow_memory {
   bool has_page(u64 address) const { return pages_.contains(address / page_bytes); }
 
   /// Null if no strong write has come since the last weak one.
-  signal* find_signal(u64 address) {
+  strong_location* find_signal(u64 address) {
     const auto& signals = page_of(address).signals;
     if (!signals) return nullptr;
     const auto found = signals->find(address);
     return found != signals->end() ? &found->second : nullptr;
   }
 
-  signal& signal_at(u64 address) {
+  strong_location& signal_at(u64 address) {
     auto& signals = page_of(address).signals;
-    if (!signals) signals = std::make_unique<std::map<u64, signal>>();
+    if (!signals) signals = std::make_unique<std::map<u64, strong_location>>();
     return (*signals)[address];
   }
 

@@ -49,4 +49,22 @@ class signal {
   bool has_many_sources_ = false;
 };
 
+/// A value that a strong write has replaced, and that a thread may still read if it knows of no later one.
+struct older_value {
+  u64 bits;
+  signal at_the_time;
+  /// The `start_number` of the last launch that had started when it was replaced.
+  u64 replaced_during;
+  /// The write of the next value, and the reads that have seen that.
+  std::vector<record> witnesses;
+};
+
+/// A location that has had a strong access since its last weak write.
+struct strong_location : signal {
+  /// These are for values/stale_values.hpp. The oldest value comes first.
+  std::vector<older_value> older;
+  /// The last write that went through there. If the shadow has another, the older values no longer hold.
+  record last_noted;
+};
+
 }  // namespace checker::analysis

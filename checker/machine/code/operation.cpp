@@ -5,6 +5,8 @@
 namespace checker::machine {
 namespace {
 
+bool is_float(std::string_view modifier) { return modifier.starts_with('f') || modifier.starts_with("bf"); }
+
 operation_kind kind_of(const ptx::instruction& source) {
   using enum operation_kind;
   static const auto* const kinds = [] {
@@ -45,9 +47,6 @@ operation_kind kind_of(const ptx::instruction& source) {
   const auto found = kinds->find(source.opcode);
   // The carry is a result that no operand names.
   if (found == kinds->end() || source.has("cc")) return other;
-  const auto is_float = [](std::string_view modifier) {
-    return modifier.starts_with('f') || modifier.starts_with("bf");
-  };
   return found->second == convert_integer && std::ranges::any_of(source.modifiers, is_float) ? convert_float
                                                                                              : found->second;
 }
@@ -60,7 +59,8 @@ operation operation_of(const ptx::instruction& source) {
   if (!result.is(load, store, atomic, reduction)) return result;
   for (const std::string_view each : source.modifiers)
     result.space = ptx::space_named(each).value_or(result.space);
-  result.update = source.has("add")    ? update_kind::add
+  const bool has_floats = std::ranges::any_of(source.modifiers, is_float);
+  result.update = source.has("add")    ? (has_floats ? update_kind::add_floats : update_kind::add)
                   : source.has("exch") ? update_kind::exchange
                   : source.has("cas")  ? update_kind::compare_and_swap
                                        : update_kind::other;

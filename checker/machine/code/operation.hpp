@@ -51,7 +51,7 @@ enum class operation_kind : u8 {
 };
 
 /// What an atomic does with the old value.
-enum class update_kind : u8 { other, add, exchange, compare_and_swap };
+enum class update_kind : u8 { other, add, add_floats, exchange, compare_and_swap };
 
 /// How much a program's course depends on what a load or an atomic gives. This tells a flag from data.
 enum class value_use : u8 {

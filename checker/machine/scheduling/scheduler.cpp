@@ -137,7 +137,8 @@ scheduler::progress scheduler::judge(const round& current) {
   pause_.after_round(all);
   has_polled_ = all.polls != 0;
   is_endless_ = false;
-  if (was_paused) return progress::made;
+  const bool has_delay = std::ranges::any_of(runs_, [](const run& r) { return r.l.delay.has_value(); });
+  if ((has_delay && delays_.after_round(all, resident_clusters())) || was_paused) return progress::made;
   const bool has_hope = all.full_turns != 0 || time_.may_end_a_wait() || loops_.computes();
   if (watch_.after_round(all, current.most_turns, has_hope, [&] { return resident_clusters(); }))
     return progress::stuck;

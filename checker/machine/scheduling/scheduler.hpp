@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "machine/scheduling/admission.hpp"
+#include "machine/scheduling/delay_watch.hpp"
 #include "machine/scheduling/loop_watch.hpp"
 #include "machine/scheduling/run_ahead.hpp"
 #include "machine/scheduling/stall_watch.hpp"
@@ -95,6 +96,7 @@ class scheduler {
   /// This round's, in the order of the runs and their clusters.
   std::vector<slice> slices_;
   pause pause_;
+  delay_watch delays_;
   virtual_time time_;
   stall_watch watch_;
   loop_watch loops_;

@@ -47,6 +47,7 @@ __global__ void pass_to_neighbour(int* values, bool sync) {
 
 // FINDING data-race: lanes of one warp
 // ADVICE __syncwarp
+// HARM
 SCENARIO(shuffle_is_no_barrier) { pass_to_neighbour<<<1, 32>>>(zeros(64), fixed); }
 
 __global__ void write_one_place(int* out, unsigned writers) {
@@ -98,6 +99,7 @@ __global__ void many_readers(int* value, int* out, int synced_warps) {
 }
 
 // FINDING data-race: different warps
+// HARM
 SCENARIO(one_reader_of_many) { many_readers<<<1, 256>>>(zeros(1), zeros(256), fixed ? 8 : 7); }
 
 __global__ void produce_and_arrive(int* values, int late_index) {
@@ -126,6 +128,7 @@ __global__ void write_and_leave(int* values, bool leave) {
 }
 
 // FINDING data-race: different warps
+// HARM
 SCENARIO(exit_publishes_nothing) { write_and_leave<<<1, 64>>>(zeros(2), !fixed); }
 
 __global__ void through_volatile(volatile int* values, bool sync) {

@@ -6,6 +6,7 @@ Comments above `SCENARIO(name)`:
     // FINDING kind: regex      the wrong form must give this finding on every seed
     // NOTE regex               that is only a note, which is harmless for this reason, unless --strict is given
     // ONCE                     all its races have one cause, so it gives one finding
+    // HARM                     seed 0 gives the right results, and --show-harm a command that gives wrong ones
     // ADVICE regex             its fix says this, and the fixed form does so; "none" for no fix
     // ALSO kind kind...        other kinds that it may give
     // NEVER regex              no finding of the wrong form may say this
@@ -18,6 +19,7 @@ finding of each of those scenarios, and each of the finding's sites must be at s
 
 import json
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -30,7 +32,7 @@ def scenarios(source):
     text = source.read_text()
     for comments, name in re.findall(r"((?:^//.*\n)*)SCENARIO\((\w+)\)", text, re.M):
         notes = dict(
-            re.findall(r"^// (FINDING|NOTE|ONCE|ADVICE|ALSO|NEVER|OPTIONS|RARE) ?(.*)", comments, re.M)
+            re.findall(r"^// (FINDING|NOTE|ONCE|HARM|ADVICE|ALSO|NEVER|OPTIONS|RARE) ?(.*)", comments, re.M)
         )
         marked = {
             text.count("\n", 0, found.end()) + 1
@@ -75,6 +77,20 @@ def has_finding(report, source, notes, marked):
     )
 
 
+def problem_with_harm(checker, options, program, name):
+    def output_of(*arguments):
+        return subprocess.run([checker, *arguments], capture_output=True, text=True).stdout
+
+    right = output_of(*options, program, name, "fixed", "print")
+    if output_of(*options, program, name, "wrong", "print") != right:
+        return "seed 0 already gives wrong results"
+    _, report, text = check(checker, [*options, "--show-harm"], [program, name, "wrong", "print"])
+    replays = [each["harm"]["replay"] for each in report["findings"] if each["harm"]["is_shown"]]
+    if not replays or output_of(*shlex.split(replays[0])[1:]) in ("", right):
+        return f"--show-harm should give a command that shows a wrong result:\n{text}"
+    return None
+
+
 def problem_with(checker, program, source, name, notes, marked):
     options = notes.get("OPTIONS", "").split()
     # Some twins only copy, and launch no kernel. Nothing else may go unchecked.
@@ -102,7 +118,7 @@ def problem_with(checker, program, source, name, notes, marked):
             return (
                 f"{run} should give {notes['FINDING']} at lines {sorted(marked)}, but gave {status}:\n{text}"
             )
-    return None
+    return problem_with_harm(checker, options, program, name) if "HARM" in notes else None
 
 
 def kinds_without_advice(source):

@@ -43,6 +43,7 @@ __global__ void talk(message* m, unsigned sender, how send, how receive, bool no
 
 // vllm#57059
 // FINDING data-race: the order falls short: the flag's write at flag_races.cu:\d+ is relaxed
+// HARM
 SCENARIO(relaxed_write) { talk<<<2, 1>>>(zeros<message>(1), 0, fixed ? fenced_device : relaxed, device); }
 
 // FINDING data-race: the order falls short: the flag's read at flag_races.cu:\d+ is relaxed
@@ -56,6 +57,7 @@ SCENARIO(narrow_release) { talk<<<2, 1>>>(zeros<message>(1), 0, fixed ? device :
 SCENARIO(narrow_acquire) { talk<<<2, 1>>>(zeros<message>(1), 0, system, fixed ? device : block); }
 
 // FINDING data-race: the scope falls short: the release at .* has block scope
+// HARM
 SCENARIO(narrow_fence) {
   talk<<<2, 1>>>(zeros<message>(1), 0, fixed ? fenced_device : fenced_block, fenced_device);
 }
@@ -94,6 +96,7 @@ __global__ void sum_behind_counter(int* values, int* counter, bool sync_writers,
 // flashinfer#5251
 // FINDING data-race: .
 // ADVICE only then release
+// HARM
 SCENARIO(release_without_barrier) { sum_behind_counter<<<2, 64>>>(zeros(128), zeros(1), fixed, true); }
 
 // FINDING data-race: .
@@ -153,32 +156,30 @@ __global__ void arrive_and_reset(message* m, int* own, bool acquires) {
     RAW_STORE("relaxed.gpu", &m->flag, 3);
   } else {
     // Only after the store, so that it never sees the sum.
-    RAW_AWAIT("relaxed.gpu", own + 1, 1);
+    RAW_AWAIT("relaxed.gpu", &m->flag, 3);
     RAW_AWAIT("acquire.gpu", &m->flag, 3);
     // SITE own_store_ends_the_chain
     m->received = m->payload + *own;
   }
-  if (blockIdx.x == 1) atomicAdd(own + 1, 1);
 }
 
 // FINDING data-race: .
-SCENARIO(own_store_ends_the_chain) { arrive_and_reset<<<3, 1>>>(zeros<message>(1), zeros(2), fixed); }
+SCENARIO(own_store_ends_the_chain) { arrive_and_reset<<<3, 1>>>(zeros<message>(1), zeros(1), fixed); }
 
 /// Block 0 releases a flag, block 1 overwrites that, and block 0 writes it again, relaxed. Only then does block 2 look.
 __global__ void write_again(message* m, int* other_flag, bool by_adding, bool released_this_flag) {
+  int* const released = released_this_flag ? &m->flag : other_flag;
   if (blockIdx.x == 0) {
     // SITE release_of_other_flag release_of_other_flag_then_add
     m->payload = 1;
-    RAW_STORE("release.gpu", released_this_flag ? &m->flag : other_flag + 1, 1);
-    RAW_STORE("relaxed.gpu", other_flag, 1);
+    RAW_STORE("release.gpu", released, 1);
     RAW_AWAIT("relaxed.gpu", &m->flag, 2);
     by_adding ? atomicAdd(&m->flag, 1) : static_cast<volatile int&>(m->flag) = 3;
-    RAW_STORE("relaxed.gpu", other_flag, 2);
   } else if (blockIdx.x == 1) {
-    RAW_AWAIT("relaxed.gpu", other_flag, 1);
+    RAW_AWAIT("relaxed.gpu", released, 1);
     RAW_STORE("relaxed.gpu", &m->flag, 2);
   } else {
-    RAW_AWAIT("relaxed.gpu", other_flag, 2);
+    RAW_AWAIT("relaxed.gpu", &m->flag, 3);
     RAW_AWAIT("acquire.gpu", &m->flag, 3);
     // SITE release_of_other_flag release_of_other_flag_then_add
     m->received = m->payload;
@@ -186,10 +187,10 @@ __global__ void write_again(message* m, int* other_flag, bool by_adding, bool re
 }
 
 // FINDING data-race: .
-SCENARIO(release_of_other_flag) { write_again<<<3, 1>>>(zeros<message>(1), zeros(2), false, fixed); }
+SCENARIO(release_of_other_flag) { write_again<<<3, 1>>>(zeros<message>(1), zeros(1), false, fixed); }
 
 // FINDING data-race: .
-SCENARIO(release_of_other_flag_then_add) { write_again<<<3, 1>>>(zeros<message>(1), zeros(2), true, fixed); }
+SCENARIO(release_of_other_flag_then_add) { write_again<<<3, 1>>>(zeros<message>(1), zeros(1), true, fixed); }
 
 __global__ void count(int* total, bool block_scope) {
   if (block_scope) {
@@ -242,6 +243,7 @@ void order(cudaStream_t first, cudaStream_t second) {
 
 // FINDING data-race: different streams
 // ADVICE an event between
+// HARM
 SCENARIO(two_streams) {
   int* values = zeros(2);
   cudaStream_t first = scenario::new_stream(), second = scenario::new_stream();
@@ -332,6 +334,7 @@ SCENARIO(early_index_tested) {
 // llama.cpp#24030
 // FINDING data-race: the launches may overlap, and this thread has not waited
 // ADVICE cudaGridDependencySynchronize
+// HARM
 SCENARIO(read_before_wait) { launch_dependent(fixed ? 64 : 0, false); }
 
 // FINDING data-race: the launches may overlap
@@ -367,6 +370,7 @@ SCENARIO(block_has_left) { swap_between_blocks<<<2, 1>>>(zeros(4), 2, true, fixe
 
 // FINDING data-race: the shared variable outbox.*different blocks
 // ADVICE sync the cluster
+// HARM
 SCENARIO(cluster_race) { swap_between_blocks<<<2, 1>>>(zeros(4), 2, fixed, 1); }
 
 }  // namespace

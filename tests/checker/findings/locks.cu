@@ -41,6 +41,7 @@ __global__ void two_locks(state* s, bool same) {
 }
 
 // FINDING data-race: two writes
+// HARM
 SCENARIO(different_locks) { two_locks<<<2, 1>>>(zeros<state>(1), fixed); }
 
 __global__ void write_beside_lock(state* s, bool inside) {

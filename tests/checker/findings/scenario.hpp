@@ -1,4 +1,4 @@
-// A scenario is a small wrong program and its corrected twin: `program NAME wrong` and `program NAME fixed`.
+// A scenario is a small wrong program and its corrected twin: `program NAME wrong` and `program NAME fixed`. A further `print` prints its results.
 // findings_test.py reads what each must give from the comments round it.
 #pragma once
 
@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <map>
 #include <string>
+#include <vector>
 
 #include <cuda_runtime.h>
 
@@ -28,6 +29,9 @@ inline void check(cudaError_t error) {
   std::exit(EXIT_FAILURE);
 }
 
+/// All that `zeros` has allocated, with the sizes in bytes. It holds the scenario's results.
+inline std::vector<std::pair<void*, std::size_t>> buffers;
+
 /// Zeros that every stream sees.
 template <class T = int>
 T* zeros(std::size_t count) {
@@ -35,6 +39,7 @@ T* zeros(std::size_t count) {
   check(cudaMalloc(&memory, count * sizeof(T)));
   check(cudaMemset(memory, 0, count * sizeof(T)));
   check(cudaDeviceSynchronize());
+  buffers.emplace_back(memory, count * sizeof(T));
   return memory;
 }
 

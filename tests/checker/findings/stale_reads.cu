@@ -47,11 +47,13 @@ void sum_blocks(int blocks, fence before, fence after) {
 
 // FINDING stale-read: has block scope
 // ADVICE both at device scope
+// HARM
 SCENARIO(atomic_sum_behind_narrow_fence) {
   sum_blocks<reading::by_atomic>(4, fixed ? fence::device : fence::block, fence::device);
 }
 
 // FINDING stale-read: with no fence before it
+// HARM
 SCENARIO(atomic_sum_of_many_blocks_is_exchanged) {
   sum_blocks<reading::by_exchange>(300, fixed ? fence::device : fence::none, fence::device);
 }

@@ -74,6 +74,7 @@ __global__ void sum_in_step(int* out, bool syncs) {
 
 // FINDING volatile-race: lanes of one warp
 // ADVICE __syncwarp
+// HARM
 SCENARIO(volatile_warp_in_step) { sum_in_step<<<1, 32>>>(zeros(32), fixed); }
 
 __global__ void largest_in_step(int* out, bool syncs) {
@@ -103,6 +104,7 @@ __global__ void all_store(volatile unsigned* word, bool same_value) {
 }
 
 // FINDING volatile-race: two writes of volatile data
+// HARM
 SCENARIO(volatile_stores_differ) { all_store<<<3, 64>>>(zeros<unsigned>(1), fixed); }
 
 __global__ void carry_own_flags(volatile long long* packets, volatile int* word, volatile int* stop,

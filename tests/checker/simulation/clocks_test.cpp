@@ -104,7 +104,7 @@ struct one_word : checker::analysis::analyser {
   u64 word = 0;
 
   void accessed(warp& w, lane_mask lanes, const memory_access& what, const per_lane<u64>& addresses,
-                [[maybe_unused]] const per_lane<std::byte*>* contents) override {
+                [[maybe_unused]] per_lane<std::byte*>* contents) override {
     const bool is_flag = what.ordering.order != memory_order::weak;
     if (is_flag || word - addresses[first_lane(lanes)] < static_cast<u64>(what.bytes))
       analyser::accessed(w, lanes, what, addresses, contents);

@@ -53,7 +53,7 @@ class dense_clocks : public observer {
   }
 
   void accessed(warp& w, lane_mask lanes, const memory_access& what, const per_lane<u64>& addresses,
-                [[maybe_unused]] const per_lane<std::byte*>* contents) override {
+                [[maybe_unused]] per_lane<std::byte*>* contents) override {
     if (window::contains(window::parameter, addresses[first_lane(lanes)])) return;
     for_each_lane(lanes, [&](int lane) {
       what.ordering.order == memory_order::weak
