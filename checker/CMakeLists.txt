@@ -22,6 +22,7 @@ if(NOT missing)
   _warpwise_find_checker_libraries()
 elseif(WARPWISE_FETCH_LIBRARIES)
   message(STATUS "${missing} Fetching them with git instead.")
+  enable_language(C)
   _warpwise_fetch_checker_libraries()
 else()
   message(FATAL_ERROR "${missing} Set WARPWISE_FETCH_LIBRARIES to ON to fetch them, or, for the headers alone, "
@@ -74,7 +75,7 @@ target_precompile_headers(checker_machine PRIVATE <algorithm> <cmath> <deque> <f
 target_compile_options(checker_machine PRIVATE -ffp-contract=off -fno-math-errno)
 
 add_checker_part(checker_host host)
-target_link_libraries(checker_host PUBLIC Threads::Threads)
+target_link_libraries(checker_host PUBLIC Threads::Threads PRIVATE checker_disassembler)
 
 add_checker_part(checker_analysis analysis)
 target_link_libraries(checker_analysis PUBLIC checker_host checker_machine checker_report)

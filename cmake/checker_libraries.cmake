@@ -2,8 +2,8 @@
 
 # Sets <result> to what to tell someone who lacks one, or to nothing.
 function(_warpwise_missing_checker_libraries result)
-  set(headers zstd.h lz4.h fmt/core.h CLI/CLI.hpp nlohmann/json.hpp)
-  set(packages libzstd-dev liblz4-dev libfmt-dev libcli11-dev nlohmann-json3-dev)
+  set(headers zstd.h lz4.h fmt/core.h CLI/CLI.hpp nlohmann/json.hpp capstone/capstone.h)
+  set(packages libzstd-dev liblz4-dev libfmt-dev libcli11-dev nlohmann-json3-dev libcapstone-dev)
   set(missing "")
   foreach(header package IN ZIP_LISTS headers packages)
     set(_warpwise_header NOTFOUND)
@@ -26,6 +26,9 @@ function(_warpwise_find_checker_libraries)
   find_library(LZ4_LIBRARY NAMES liblz4.a lz4 REQUIRED)
   add_library(checker_decompressors INTERFACE)
   target_link_libraries(checker_decompressors INTERFACE ${ZSTD_LIBRARY} ${LZ4_LIBRARY})
+  find_library(CAPSTONE_LIBRARY NAMES libcapstone.a capstone REQUIRED)
+  add_library(checker_disassembler INTERFACE)
+  target_link_libraries(checker_disassembler INTERFACE ${CAPSTONE_LIBRARY})
 endfunction()
 
 # Their own build files are not run: those would add to what is installed.
@@ -51,9 +54,14 @@ function(_warpwise_fetch_checker_libraries)
   _warpwise_fetch(zstd facebook/zstd v1.5.6)
   _warpwise_fetch(lz4 lz4/lz4 v1.10.0)
   file(GLOB sources ${zstd_SOURCE_DIR}/lib/common/*.c ${zstd_SOURCE_DIR}/lib/decompress/*.c ${lz4_SOURCE_DIR}/lib/lz4.c)
-  # Both are also C++, so no C compiler is needed.
-  set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)
   add_library(checker_decompressors STATIC ${sources})
   target_compile_definitions(checker_decompressors PRIVATE ZSTD_DISABLE_ASM)
   target_include_directories(checker_decompressors SYSTEM PUBLIC ${zstd_SOURCE_DIR}/lib ${lz4_SOURCE_DIR}/lib)
+
+  _warpwise_fetch(capstone capstone-engine/capstone 5.0.6)
+  file(GLOB sources ${capstone_SOURCE_DIR}/*.c ${capstone_SOURCE_DIR}/arch/X86/*.c)
+  add_library(checker_disassembler STATIC ${sources})
+  target_compile_definitions(checker_disassembler PRIVATE CAPSTONE_HAS_X86 CAPSTONE_USE_SYS_DYN_MEM)
+  target_compile_options(checker_disassembler PRIVATE -w)
+  target_include_directories(checker_disassembler SYSTEM PUBLIC ${capstone_SOURCE_DIR}/include)
 endfunction()

@@ -2,6 +2,7 @@
 
 #include "analysis/rules/block_exit.hpp"
 #include "analysis/rules/pool_rules.hpp"
+#include "machine/memory/early_loads.hpp"
 
 namespace checker::analysis {
 namespace {
@@ -73,6 +74,7 @@ task& analyser::start_launch(machine::launch& l, const clock& before, bool overl
   fresh.may_wait_for_others = l.program.polls_global_memory;
   fresh.shape = l;
   fresh.launch = &l;
+  fresh.pool_time = l.pieces.time;
   fresh.code = l.program.code.data();
   fresh.overlaps = overlaps;
   fresh.is_checked = !kernel_pattern_ || std::regex_search(fresh.name, *kernel_pattern_);
@@ -100,8 +102,9 @@ u32 analyser::add_host_actor(task& own) {
 
 clock analyser::run_host_task(const char* name, const report::submission& sent,
                               const host::call_stack& called_from, const clock& before,
-                              std::span<const host_range> ranges) {
+                              std::span<const host_range> ranges, u64 pool_time) {
   task& copy = add_task(name, sent, before);
+  copy.pool_time = pool_time;
   const bool follows_all = timelines_.add(copy);
   const u32 number = add_host_actor(copy);
   for (const host_range& each : ranges) {
@@ -201,7 +204,14 @@ void analyser::strayed(const machine::warp& w, int lane, u64 address, u64 bytes,
   const auto [known, is_new] = state_of(w.block.cluster).strays.try_emplace(&w.instruction_of(lane));
   if (is_new) known->second = w.context.pieces.explain(address, bytes, writes, w.launch.pieces);
   const record here = threads_of(w).now(past_.site_of(w, lane, {.writes = writes}), machine::lane_bit(lane));
-  out_.add(kind_of(known->second), {}, here, [&] { return explain(known->second); });
+  out_.add(kind_of(known->second), {}, here, [&] {
+    wording text = explain(known->second);
+    if (const std::optional<std::string> cause = machine::blame_early_load(w, lane)) {
+      text.summary += *cause;
+      text.remedy = machine::remedy_for_early_load;
+    }
+    return text;
+  });
 }
 
 void analyser::check_copy(const machine::copy_event& copy, std::span<const machine::byte_range> sources,

@@ -28,7 +28,7 @@ class analyser : public machine::observer {
   /// Returns what is known after it.
   clock finish(task& done);
   clock run_host_task(const char* name, const report::submission& sent, const host::call_stack& called_from,
-                      const clock& before, std::span<const host_range> ranges);
+                      const clock& before, std::span<const host_range> ranges, u64 pool_time);
   /// A host thread's own, which work that has yet to run may race with. Returns a clock that knows of the access, and of
   /// nothing else but earlier accesses of its kind.
   clock run_host_access(u32 site, const host_range& range, bool is_in_host_function = false);

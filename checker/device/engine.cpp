@@ -5,10 +5,10 @@
 #include <thread>
 #include <utility>
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "analysis/analyser.hpp"
+#include "host/other_threads.hpp"
 #include "ptx/errors.hpp"
 #include "report/kinds.hpp"
 #include "report/problems.hpp"
@@ -41,12 +41,6 @@ class default_float_environment {
  private:
   std::fenv_t saved_;
 };
-
-std::size_t threads_in_process() {
-  struct stat folder{};
-  // A folder has two links of its own.
-  return stat("/proc/self/task", &folder) == 0 ? folder.st_nlink - 2 : SIZE_MAX;
-}
 
 machine::context make_context(const report::settings& chosen) {
   machine::context context;
@@ -124,8 +118,15 @@ void engine::pause() {
 bool engine::host_may_help(bool caller_waits) const {
   if (clock::now() - quiet_since_ > std::chrono::duration<double>(settings_.host_wait_seconds)) return false;
   const bool about_to_return = std::ranges::any_of(waiters_, [](const auto* done) { return (*done)(); });
-  return !caller_waits || about_to_return ||
-         threads_in_process() > waiters_.size() + context.workers.threads() + (has_own_thread_ ? 1 : 0);
+  return !caller_waits || about_to_return || has_more_threads_than(waiters_.size());
+}
+
+bool engine::has_more_threads_than(std::size_t count) const {
+  return host::threads_in_process() > count + context.workers.threads() + (has_own_thread_ ? 1 : 0);
+}
+
+void engine::let_other_threads_submit() {
+  if (checks && has_more_threads_than(waiters_.size() + 1)) lingering_.linger(lock, calls_);
 }
 
 void engine::note_progress(clock::time_point now) {

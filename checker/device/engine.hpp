@@ -8,6 +8,7 @@
 
 #include "device/fair_lock.hpp"
 #include "device/host_watch.hpp"
+#include "device/lingering.hpp"
 #include "device/work_graph.hpp"
 #include "host/absence.hpp"
 
@@ -32,6 +33,9 @@ class engine {
 
   /// Other threads may make calls meanwhile.
   void wait(const std::function<bool()>& done);
+
+  /// Before a wait that tells the host of some work. See lingering.hpp.
+  void let_other_threads_submit();
 
   /// Runs for a short while, for a host thread that only asks.
   bool poll(const std::function<bool()>& done);
@@ -75,6 +79,8 @@ class engine {
   bool needs_attending() const;
   void note_progress(clock::time_point now);
   bool host_may_help(bool caller_waits) const;
+  /// Of the program's own.
+  bool has_more_threads_than(std::size_t count) const;
   void pause();
   void run_unattended();
 
@@ -87,6 +93,7 @@ class engine {
   bool has_own_thread_ = false;
   machine::u64 calls_ = 0;
   host::absence absence_;
+  lingering lingering_;
 
   machine::u64 changes_seen_ = 0;
   clock::time_point quiet_since_;

@@ -109,6 +109,7 @@ operation_ptr platform::submit(stream& s, task work) {
 
 void platform::synchronise(const operation_ptr& op) {
   if (!op) return;
+  if (!op->done && engine.work.has_kernels()) engine.let_other_threads_submit();
   engine.wait([op] { return op->done; });
   engine.work.tell_host(*op);
   healthy(op->work.device);

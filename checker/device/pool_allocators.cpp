@@ -63,7 +63,7 @@ machine::pool_view view_for(platform& p, const stream& on, const machine::progra
 
 void hold_to_pieces(platform& p, memory_call& call) {
   const machine::pool_pieces& pieces = p.engine.context.pieces;
-  const machine::pool_view present{pieces.now()};
+  const machine::pool_view present{call.pool_time = pieces.now()};
   std::map<machine::piece_ptr, std::shared_ptr<machine::allocation>> used;
   bool has_strayed = false;
   for (const analysis::host_range& each : call.ranges) {

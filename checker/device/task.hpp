@@ -30,6 +30,7 @@ struct memory_call {
   host::call_stack called_from = {};
   /// The pools' pieces that it uses, each with the first of its ranges there.
   std::vector<std::pair<machine::piece_ptr, analysis::host_range>> pieces = {};
+  machine::u64 pool_time = 0;
 };
 
 struct host_call {

@@ -71,13 +71,17 @@ class runs {
     }
   }
 
+  void announce(analysis::analyser* checks, u64 i) const {
+    if (checks != nullptr && is_on_device()) checks->unwritten().before_transfer(start_of(i), width());
+  }
+
   /// After run i has been written, from `source` if that is not null.
   void tell(analysis::analyser* checks, u64 i, const runs* source) const {
     if (checks == nullptr || !is_on_device()) return;
     if (source != nullptr && source->has_unwritten_)
       return checks->unwritten().forget_written(start_of(i), width());
-    checks->unwritten().on_transfer(start_of(i), {run(i), width()},
-                                    source != nullptr ? source->start_of(i) : 0);
+    checks->unwritten().after_transfer(start_of(i), {run(i), width()},
+                                       source != nullptr ? source->start_of(i) : 0);
   }
 
   /// From now on reads a copy of what the host's memory holds now.
@@ -156,6 +160,7 @@ void copy(platform& p, stream& on, std::string name, const pitched& destination,
   if (promised == promise::data_and_earlier_work && !on.capturing) p.synchronise(p.streams.end_of(on));
   memory_call call{[=, checks = p.engine.checks.get()] {
                      for (u64 i = 0; i < to.count(); ++i) {
+                       to.announce(checks, i);
                        std::memmove(to.run(i), from.run(i), to.width());
                        to.tell(checks, i, &from);
                      }
@@ -190,10 +195,11 @@ void fill(platform& p, stream& on, std::string name, const pitched& destination,
   const runs to(p, destination, size);
   require(!to.is_pageable() && std::bit_cast<u64>(destination.start) % pattern.bytes == 0);
   const bool may_look_unwritten = pattern.value == machine::unwritten_word;
-  memory_call call{[=, checks = may_look_unwritten ? p.engine.checks.get() : nullptr] {
+  memory_call call{[=, checks = p.engine.checks.get()] {
                      for (u64 i = 0; i < to.count(); ++i) {
+                       to.announce(checks, i);
                        to.fill_run(i, pattern);
-                       to.tell(checks, i, nullptr);
+                       if (may_look_unwritten) to.tell(checks, i, nullptr);
                      }
                    },
                    std::move(name)};

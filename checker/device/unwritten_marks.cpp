@@ -31,7 +31,8 @@ bool find_unwritten(platform& p, const pitched& on_device, const box& size, std:
     const std::byte* contents = memory->bytes(aligned, end - aligned);
     for (u64 word = aligned; word < end && memory->holds(word, word_bytes); word += word_bytes) {
       if (std::memcmp(contents + (word - aligned), &machine::unwritten_word, word_bytes) != 0 ||
-          !p.engine.checks->unwritten().is_unwritten(word))
+          p.engine.checks->unwritten().unwritten_bytes(word, machine::unwritten_word) !=
+              analysis::unwritten_memory::whole_word)
         continue;
       has_any = true;
       if (marks == nullptr) return;

@@ -100,6 +100,7 @@ void work_graph::start_kernel(operation& op, kernel_call& call) {
   l.stream = op.work.stream;
   l.number = op.launch_number;
   l.prerequisites_done = !op.overlapped || op.overlapped->done;
+  l.started_early = !l.prerequisites_done;
   if (call.cooperative) {
     const machine::allocation* barrier = context_.memory.allocate(
         machine::memory_kind::variable, grid_workspace_bytes, l.device, "that holds the grid's barrier");
@@ -158,7 +159,7 @@ void work_graph::start(const operation_ptr& op) {
   if (const auto* call = std::get_if<memory_call>(&op->work.what)) {
     if (checks_ != nullptr && !call->ranges.empty())
       op->before = checks_->run_host_task(call->name.c_str(), {op->work.device, op->work.stream},
-                                          call->called_from, op->before, call->ranges);
+                                          call->called_from, op->before, call->ranges, call->pool_time);
     call->run();
     ++context_.changes;
   }

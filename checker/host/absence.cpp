@@ -1,12 +1,11 @@
 #include "host/absence.hpp"
 
 #include <atomic>
-#include <fstream>
-#include <string>
 
-#include <fmt/core.h>
 #include <pthread.h>
 #include <unistd.h>
+
+#include "host/other_threads.hpp"
 
 namespace checker::host {
 namespace {
@@ -41,22 +40,16 @@ std::chrono::nanoseconds absence::time_computed() const {
 
 void absence::start() { computed_at_start_ = time_computed(); }
 
-bool absence::is_running() const {
-  // "id (name) state ..."
-  std::string line;
-  std::getline(std::ifstream(fmt::format("/proc/self/task/{}/stat", thread_)), line);
-  const std::size_t name_end = line.rfind(") ");
-  return name_end != std::string::npos && line.find_first_of("RD", name_end) == name_end + 2;
+bool absence::is_away() const {
+  return time_computed() - computed_at_start_ >= least || !is_running(thread_);
 }
-
-bool absence::is_away() const { return time_computed() - computed_at_start_ >= least || !is_running(); }
 
 bool absence::is_waiting() const {
   const unsigned edges = edges_of_pauses;
   if (edges > 2 * most_pauses_between_calls ||
       time_computed() - computed_at_start_ >= longest_work_between_calls)
     return true;
-  return edges % 2 == 0 && !is_running() && edges == edges_of_pauses;
+  return edges % 2 == 0 && !is_running(thread_) && edges == edges_of_pauses;
 }
 
 void absence::before_pause() {

@@ -37,7 +37,6 @@ class absence {
  private:
   /// Negative if the thread has ended.
   std::chrono::nanoseconds time_computed() const;
-  bool is_running() const;
 
   pid_t thread_ = 0;
   clockid_t clock_ = 0;

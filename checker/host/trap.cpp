@@ -9,8 +9,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "host/access_width.hpp"
 #include "host/bare_system_call.hpp"
+#include "host/machine_code.hpp"
 #include "host/page_guard.hpp"
 
 namespace checker::host {
@@ -32,7 +32,7 @@ const std::uint8_t* trap::code() const {
 
 bool trap::writes() const { return (thread_.uc_mcontext.gregs[REG_ERR] & fault_was_write) != 0; }
 bool trap::fetches_code() const { return (thread_.uc_mcontext.gregs[REG_ERR] & fault_was_fetch) != 0; }
-std::uint64_t trap::least_bytes() const { return least_width_of(code()); }
+std::uint64_t trap::least_bytes() const { return least_width_at(thread_.uc_mcontext.gregs[REG_RIP]); }
 
 std::uint64_t trap::state_of_thread() const {
   const mcontext_t& machine = thread_.uc_mcontext;

@@ -93,6 +93,8 @@ struct launch : launch_shape {
   /// The address of the barrier that cooperative groups keeps for a cooperative launch, else 0.
   u64 grid_workspace = 0;
 
+  /// It started before the launch that it depends on had finished.
+  bool started_early = false;
   /// False while `griddepcontrol.wait` must wait.
   bool prerequisites_done = true;
   /// A dependent launch may start when this is 0.

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "analysis/rules/pool_rules.hpp"
 #include "machine/memory/addressing.hpp"
 
 namespace checker::analysis {
@@ -291,6 +292,13 @@ wording explain_race(std::string_view found, const history& past, machine::conte
         {"nothing makes the free wait for the access, and cudaFree does not wait for memory of a pool",
          "free it with cudaFreeAsync in the stream of its last use, or put an event between the two"});
   }
+  const char* const pair = first.writes && later.how.writes ? "two writes" : "a read and a write";
+  if (const auto reuse =
+          describe_reuse(where.pieces, *past.actor_of(earlier.actor).task, *later.who.task, address)) {
+    return words(pair, {*reuse,
+                        "tell the pool of every stream that uses it, as PyTorch's record_stream does, or "
+                        "wait for that stream before you free it"});
+  }
   if (found == kind::missing_proxy_fence && later.how.proxy == proxy::tensor_map) {
     return words("a copy uses a tensor map that was written",
                  {"the write was not released and then acquired by tensor-map fences",
@@ -316,7 +324,7 @@ wording explain_race(std::string_view found, const history& past, machine::conte
     return words(first.strand == strand::products ? "a wgmma may still be reading memory"
                                                   : "an asynchronous copy may still be using memory",
                  explain.of_copy());
-  return words(first.writes && later.how.writes ? "two writes" : "a read and a write", explain.of_race());
+  return words(pair, explain.of_race());
 }
 
 report::race_shape shape_of(const history& past, const race& found, const current_access& later) {

@@ -110,6 +110,8 @@ struct task : report::submission {
   u64 start_number = 0;
   /// It may run beside the kernel before it.
   bool overlaps = false;
+  /// When it was submitted, as `pool_pieces` counts time.
+  u64 pool_time = 0;
   /// See wide_ranges.
   u64 wide_ranges_known = ~u64{0};
 

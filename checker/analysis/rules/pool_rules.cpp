@@ -37,6 +37,19 @@ std::string describe_piece(const machine::pool_piece& piece) {
                      line_in(piece.allocated_from));
 }
 
+std::optional<std::string> describe_reuse(const machine::pool_pieces& pieces, const task& one,
+                                          const task& other, u64 address) {
+  const auto [first_time, second_time] = std::minmax(one.pool_time, other.pool_time);
+  const machine::piece_ptr first = pieces.find(address, {first_time}),
+                           second = pieces.find(address, {second_time});
+  if (!first || !second || first == second || first->freed_at == machine::pool_piece::never)
+    return std::nullopt;
+  return fmt::format(
+      "the memory was freed and reused while another stream still had work on it. It was {} and freed at {}, "
+      "and is now {}",
+      describe_piece(*first), line_in(first->freed_from), describe_piece(*second));
+}
+
 std::string_view kind_of(const machine::stray_access& stray) {
   return stray.is_freed ? report::kind::use_after_free : report::kind::out_of_bounds;
 }

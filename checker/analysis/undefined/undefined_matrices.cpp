@@ -48,6 +48,9 @@ void undefined_values::on_matrix_move(machine::warp& w, const machine::matrix_mo
     const u64 address = address_of(each);
     if (!is_shared(address)) {
       report_use(w, value, "stores it");
+      if (global_.may_be_partial(address))
+        global_.on_overwrite(address - address % unwritten_memory::word_bytes,
+                             std::max(size, unwritten_memory::word_bytes));
       continue;
     }
     block_state& owner = owner_of(w.block.cluster, address);

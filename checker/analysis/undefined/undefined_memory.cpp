@@ -6,6 +6,7 @@
 #include "analysis/exemptions/unchecked_loads.hpp"
 #include "analysis/undefined/undefined_places.hpp"
 #include "analysis/undefined/undefined_values.hpp"
+#include "analysis/undefined/unwritten_filter.hpp"
 #include "machine/memory/store_buffer.hpp"
 
 namespace checker::analysis {
@@ -21,37 +22,18 @@ u64 local_key(const machine::warp& w, int lane, u64 address) {
   return static_cast<u64>(w.index * machine::warp_size + lane) << 32 | static_cast<u32>(address);
 }
 
-/// The aligned word that holds the address, whose byte is at `contents`.
-u32 word_round(u64 address, const std::byte* contents) {
-  u32 word = 0;
-  std::memcpy(&word, contents - address % sizeof word, sizeof word);
-  return word;
+u32 all_of(u64 bytes) { return static_cast<u32>(machine::low_bits(static_cast<int>(bytes))); }
+
+u64 bits_of_bytes(u32 bytes) {
+  u64 bits = 0;
+  for (int i = 0; i < 8; ++i) bits |= (bytes >> i & 1) != 0 ? u64{0xff} << 8 * i : 0;
+  return bits;
 }
 
-/// A quick test, which errs towards true: whether the access may read or write what looks like unwritten global memory.
-bool may_meet_unwritten(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
-                        const machine::per_lane<u64>& addresses,
-                        const machine::per_lane<std::byte*>& contents) {
-  bool found = false;
-  if (what.kind != machine::access_kind::store) {
-    machine::for_each_lane(lanes, [&](int lane) {
-      const std::byte* first = contents[lane] - addresses[lane] % sizeof(u32);
-      for (int at = 0; at < what.bytes; at += sizeof(u32))
-        found |= word_round(0, first + at) == machine::unwritten_word;
-    });
-    return found;
-  }
-  const u64 step = std::min(what.element_bytes, 8), compared = std::min(step, unwritten_memory::word_bytes);
-  u64 offset = 0;
-  for (const machine::reg row : w.instruction_of(first_lane(lanes)).flow->inputs) {
-    const u64* values = w.values(row);
-    machine::for_each_lane(lanes, [&](int lane) {
-      found |= unwritten_memory::look_unwritten(values[lane], addresses[lane] + offset, compared) ||
-               values[lane] >> 32 == machine::unwritten_word;
-    });
-    offset += step;
-  }
-  return found;
+u32 bytes_with_bits(u64 bits) {
+  u32 bytes = 0;
+  for (int i = 0; i < 8; ++i) bytes |= static_cast<u8>(bits >> 8 * i) != 0 ? 1U << i : 0;
+  return bytes;
 }
 
 bool are_all_defined(const machine::warp& w, lane_mask lanes, int bytes,
@@ -100,53 +82,83 @@ std::optional<undefined_values::origin> undefined_values::undefined_at(const mac
   return stored != memory.stored.end() ? stored->second : origin{here(w, lane_bit(lane)), address};
 }
 
-std::optional<undefined_values::origin> undefined_values::read_piece(const machine::warp& w,
-                                                                     const piece& at) {
-  if (is_shared(at.address)) return undefined_at(w, at.lane, at.address, at.bytes);
-  if (at.contents == nullptr) return std::nullopt;
+undefined_values::undefined_bytes undefined_values::read_piece(const machine::warp& w, const piece& at) {
+  undefined_bytes found;
+  if (is_shared(at.address)) {
+    if (const std::optional<origin> from = undefined_at(w, at.lane, at.address, at.bytes))
+      return {all_of(at.bytes), *from};
+    for (u64 i = at.bytes; i-- > 0;) {
+      if (const std::optional<origin> from = undefined_at(w, at.lane, at.address + i, 1))
+        found = {found.some | 1U << i, *from};
+    }
+    return found;
+  }
+  if (at.contents == nullptr) return {};
   if (is_local(at.address)) {
     const auto& local = state_of(w.block).undefined.local;
-    std::optional<origin> from;
-    for (u64 i = 0; i < at.bytes; ++i) {
-      const auto found = local.find(local_key(w, at.lane, at.address + i));
-      if (found == local.end() || found->second.value != at.contents[i]) return std::nullopt;
-      from = found->second.from;
+    for (u32 i = 0; i < at.bytes; ++i) {
+      const auto stored = local.find(local_key(w, at.lane, at.address + i));
+      if (stored != local.end() && stored->second.value == at.contents[i])
+        found = {found.some | 1U << i, stored->second.from};
     }
-    return from;
+    return found;
   }
-  if (at.address < machine::window::global) return std::nullopt;
-  for (u64 i = 0; i < at.bytes; i += unwritten_memory::word_bytes) {
-    if (word_round(at.address + i, at.contents + i) != machine::unwritten_word ||
-        !global_.is_unwritten(at.address + i))
-      return std::nullopt;
-  }
-  return origin{here(w, lane_bit(at.lane)), at.address};
+  if (at.address < machine::window::global) return {};
+  const u64 offset = at.address % unwritten_memory::word_bytes;
+  for (u64 i = 0; i < at.bytes; i += unwritten_memory::word_bytes)
+    found.some |=
+        global_.unwritten_bytes(at.address + i - offset, word_round(at.address + i, at.contents + i)) >>
+        offset << i;
+  found.some &= all_of(at.bytes);
+  if (found.some == 0) return {};
+  found.from = {here(w, lane_bit(at.lane)), at.address + std::countr_zero(found.some)};
+  found.from.is_early = w.launch.started_early && !machine::has_lane(threads_of(w).has_waited, at.lane);
+  return found;
 }
 
-void undefined_values::write_piece(const machine::warp& w, const piece& at,
-                                   const std::optional<origin>& from) {
+void undefined_values::write_to_global(const machine::warp& w, const piece& at,
+                                       const undefined_bytes& value) {
+  // Padding may be copied along with what is defined, wherever it comes from.
+  if (value.some != 0 &&
+      (value.from.is_computed || (!value.from.is_global() && value.some == all_of(at.bytes))))
+    report_use(w, {lane_bit(at.lane), value.from}, "stores it");
+  if (at.contents == nullptr) return;
+  constexpr u64 word_bytes = unwritten_memory::word_bytes;
+  const u64 offset = at.address % word_bytes;
+  const u32 stored = all_of(std::min(at.bytes, word_bytes)) << offset;
+  for (u64 i = 0; i < at.bytes; i += word_bytes) {
+    const u64 address = at.address + i - offset;
+    const u32 before = word_round(at.address + i, at.contents + i);
+    const u32 alike = stored & unwritten_memory::bytes_that_look_unwritten(
+                                   static_cast<u32>(at.value >> 8 * i << 8 * offset));
+    const u32 unwritten = alike & value.some >> i << offset;
+    if (alike == stored || unwritten != 0 || global_.may_be_partial(address) ||
+        (stored != unwritten_memory::whole_word && before == machine::unwritten_word))
+      global_.on_store(address, before, stored, unwritten);
+  }
+}
+
+void undefined_values::write_piece(const machine::warp& w, const piece& at, const undefined_bytes& value) {
+  const auto is_undefined = [&](u64 byte) { return (value.some >> byte & 1) != 0; };
   if (is_shared(at.address)) {
     block_state& owner = owner_of(w.block.cluster, at.address);
     const u32 offset = machine::shared_offset_of(at.address);
-    define(owner.undefined, owner, offset, at.bytes, !from);
-    for (u32 i = 0; from && i < at.bytes; ++i) owner.undefined.stored[offset + i] = *from;
-    return;
-  }
-  if (is_local(at.address)) {
+    define(owner.undefined, owner, offset, at.bytes, true);
+    for (u32 i = 0; value.some != 0 && i < at.bytes; ++i) {
+      if (!is_undefined(i)) continue;
+      define(owner.undefined, owner, offset + i, 1, false);
+      owner.undefined.stored[offset + i] = value.from;
+    }
+  } else if (is_local(at.address)) {
     auto& local = state_of(w.block).undefined.local;
     for (u64 i = 0; i < at.bytes; ++i) {
       const u64 key = local_key(w, at.lane, at.address + i);
-      from ? static_cast<void>(local[key] = {*from, static_cast<std::byte>(at.value >> 8 * i)})
-           : static_cast<void>(local.erase(key));
+      is_undefined(i)
+          ? static_cast<void>(local[key] = {value.from, static_cast<std::byte>(at.value >> 8 * i)})
+          : static_cast<void>(local.erase(key));
     }
-    return;
-  }
-  if (from && (!from->is_global() || from->is_computed))
-    report_use(w, {lane_bit(at.lane), *from}, "stores it");
-  for (u64 i = 0; i < at.bytes; i += unwritten_memory::word_bytes) {
-    if (unwritten_memory::look_unwritten(at.value >> 8 * i, at.address + i,
-                                         std::min(at.bytes, unwritten_memory::word_bytes)))
-      global_.set_written(at.address + i, !from);
+  } else {
+    write_to_global(w, at, value);
   }
 }
 
@@ -162,7 +174,7 @@ void undefined_values::on_access(machine::warp& w, lane_mask lanes, const machin
                               ? state_of(w.block).undefined.local.empty()
                               : first < machine::window::global || first >= machine::window::global_end ||
                                     contents == nullptr ||
-                                    !may_meet_unwritten(w, lanes, what, addresses, *contents);
+                                    !may_meet_unwritten(global_, w, lanes, what, addresses, *contents);
     if (is_plain) return;
   }
   const machine::instruction& at = w.instruction_of(first_lane(lanes));
@@ -174,21 +186,33 @@ void undefined_values::on_access(machine::warp& w, lane_mask lanes, const machin
   for (std::size_t row = 0; row * step < static_cast<u64>(what.bytes); ++row) {
     const bool has_operand = writes && row < flow.inputs.size();
     const taint operand = has_operand ? undefined.of(flow.inputs[row], lanes) : taint{};
+    const undefined_state::partial_taint* partial_operand =
+        has_operand ? undefined.partial_of(flow.inputs[row]) : nullptr;
     taint loaded;
+    undefined_state::partial_taint partly_loaded;
     machine::for_each_lane(lanes, [&](int lane) {
       const piece part{lane, addresses[lane] + row * step, step,
                        contents != nullptr ? (*contents)[lane] + row * step : nullptr,
                        has_operand ? w.values(flow.inputs[row])[lane] : 0};
-      const std::optional<origin> old = reads && !is_only_a_hint(at) ? read_piece(w, part) : std::nullopt;
-      if (old) merge(loaded, {lane_bit(lane), *old});
+      const undefined_bytes old = reads && !is_only_a_hint(at) ? read_piece(w, part) : undefined_bytes{};
+      // An atomic of a whole word is also how a byte beside padding is updated.
+      if (old.some == all_of(step)) {
+        merge(loaded, {lane_bit(lane), old.from});
+      } else if (old.some != 0 && !writes) {
+        partly_loaded.bits[lane] = bits_of_bytes(old.some);
+        partly_loaded.from = old.from;
+      }
       if (!writes) return;
-      std::optional<origin> next = machine::has_lane(operand.lanes, lane) ? operand.from
-                                   : keeps_old                            ? old
-                                                                          : std::nullopt;
-      if (next && keeps_old) next->is_computed = true;
+      undefined_bytes next = keeps_old && old.some == all_of(step) ? old : undefined_bytes{};
+      if (machine::has_lane(operand.lanes, lane)) next = {all_of(step), operand.from};
+      if (partial_operand != nullptr && partial_operand->bits[lane] != 0 && !reads)
+        next = {bytes_with_bits(partial_operand->bits[lane]) & all_of(step), partial_operand->from};
+      next.from.is_computed = next.from.is_computed || keeps_old;
       write_piece(w, part, next);
     });
-    if (reads && row < flow.outputs.size()) undefined.set(flow.outputs[row], lanes, loaded);
+    if (!reads || row >= flow.outputs.size()) continue;
+    undefined.set(flow.outputs[row], lanes, loaded);
+    undefined.add_partial(flow.outputs[row], partly_loaded);
   }
 }
 
@@ -203,6 +227,7 @@ void undefined_values::on_copy(const machine::copy_event& copy, std::span<const 
     }
     return;
   }
+  for (const auto& [address, bytes] : destinations) global_.on_overwrite(address, bytes);
   for (const auto& [address, bytes] : sources) {
     for (u64 offset = 0; is_shared(address) && offset < bytes; offset += word) {
       const std::optional<origin> from = undefined_at(w, copy.lane, address + offset, word);
@@ -222,12 +247,14 @@ void undefined_values::on_plain_copy(const machine::copy_event& copy) {
   for (u64 offset = 0; offset + word <= copy.source_bytes; offset += word) {
     // Its own cluster may have written it since it began to run ahead.
     std::array<std::byte, word> seen{};
-    if (word_round(0, source + offset) != machine::unwritten_word) continue;
+    if (word_round(0, source + offset) != machine::unwritten_word &&
+        !global_.may_be_partial(copy.source + offset))
+      continue;
     machine::store_buffer* stores = w.block.cluster.stores;
     if (stores != nullptr) stores->read(seen.data(), source + offset, word);
-    const auto from = read_piece(
+    const undefined_bytes value = read_piece(
         w, {copy.lane, copy.source + offset, word, stores != nullptr ? seen.data() : source + offset, 0});
-    if (from) write_piece(w, {copy.lane, copy.destination + offset, word, nullptr, 0}, from);
+    if (value.some != 0) write_piece(w, {copy.lane, copy.destination + offset, word, nullptr, 0}, value);
   }
 }
 

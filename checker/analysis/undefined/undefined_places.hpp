@@ -11,9 +11,13 @@ namespace checker::analysis {
 /// One warp's registers that hold undefined values.
 class undefined_registers {
   using taint = undefined_state::taint;
+  using partial_taint = undefined_state::partial_taint;
 
  public:
-  explicit undefined_registers(machine::warp& w) : w_(w), all_(state_of(w.block).undefined.registers) {}
+  explicit undefined_registers(machine::warp& w)
+      : w_(w),
+        all_(state_of(w.block).undefined.registers),
+        partial_(state_of(w.block).undefined.partial_registers) {}
 
   template <class Register>
   taint of(Register which, lane_mask lanes) const {
@@ -26,7 +30,8 @@ class undefined_registers {
   template <class Register>
   void set(Register which, lane_mask lanes, const taint& value) {
     if (!w_.is_watched && value.lanes == 0) return;
-    all_.resize(w_.block.warps.size());
+    make_room();
+    if (!partial_[w_.index].empty()) clear_partial(name_of(which), lanes);
     auto& own = all_[w_.index];
     const lane_mask undefined = (of(which, ~lanes).lanes) | value.lanes;
     if (undefined == 0) {
@@ -35,12 +40,44 @@ class undefined_registers {
       taint& kept = own[name_of(which)];
       kept = {undefined, value.lanes != 0 ? value.from : kept.from};
     }
-    w_.is_watched = !own.empty();
+    w_.is_watched = !own.empty() || !partial_[w_.index].empty();
+  }
+
+  bool has_partial() const { return w_.is_watched && !partial_[w_.index].empty(); }
+  /// Null if no lane's value is partly undefined.
+  const partial_taint* partial_of(machine::reg which) const {
+    if (!has_partial()) return nullptr;
+    const auto found = partial_[w_.index].find(name_of(which));
+    return found != partial_[w_.index].end() ? &found->second : nullptr;
+  }
+
+  /// After `set`, for lanes that it has left defined.
+  void add_partial(machine::reg which, const partial_taint& value) {
+    const lane_mask lanes = value.lanes() & ~of(which, machine::all_lanes).lanes;
+    if (lanes == 0) return;
+    make_room();
+    partial_taint& kept = partial_[w_.index][name_of(which)];
+    machine::for_each_lane(lanes, [&](int lane) { kept.bits[lane] = value.bits[lane]; });
+    kept.from = value.from;
+    w_.is_watched = true;
   }
 
  private:
+  void make_room() {
+    all_.resize(w_.block.warps.size());
+    partial_.resize(w_.block.warps.size());
+  }
+
+  void clear_partial(u32 name, lane_mask lanes) {
+    const auto found = partial_[w_.index].find(name);
+    if (found == partial_[w_.index].end()) return;
+    machine::for_each_lane(lanes, [&](int lane) { found->second.bits[lane] = 0; });
+    if (found->second.lanes() == 0) partial_[w_.index].erase(found);
+  }
+
   machine::warp& w_;
   std::vector<std::unordered_map<u32, taint>>& all_;
+  std::vector<std::unordered_map<u32, partial_taint>>& partial_;
 };
 
 inline void merge(undefined_state::taint& into, const undefined_state::taint& more) {

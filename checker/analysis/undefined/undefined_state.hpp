@@ -17,6 +17,9 @@ struct undefined_state {
     /// Something has been computed from it, where before it had only been moved about.
     bool is_computed = false;
 
+    /// It was read from global memory by a dependent kernel, before its wait.
+    bool is_early = false;
+
     bool is_global() const { return address >= machine::window::global; }
   };
   struct stored_byte {
@@ -29,8 +32,22 @@ struct undefined_state {
     origin from;
   };
 
+  /// A value of which only some bits are undefined. No lane has both this and a `taint`.
+  struct partial_taint {
+    machine::per_lane<u64> bits{};
+    origin from;
+
+    lane_mask lanes() const {
+      lane_mask found = 0;
+      for (int lane = 0; lane < machine::warp_size; ++lane)
+        found |= bits[lane] != 0 ? machine::lane_bit(lane) : 0;
+      return found;
+    }
+  };
+
   /// For each warp, by row, or by predicate with the top bit set.
   std::vector<std::unordered_map<u32, taint>> registers;
+  std::vector<std::unordered_map<u32, partial_taint>> partial_registers;
   /// For each byte of shared memory.
   std::vector<u8> is_defined;
   /// For bytes to which such a value was stored.

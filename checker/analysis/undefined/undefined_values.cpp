@@ -5,8 +5,9 @@
 
 #include <fmt/core.h>
 
-#include "analysis/undefined/undefined_places.hpp"
+#include "analysis/undefined/undefined_bits.hpp"
 #include "machine/memory/addressing.hpp"
+#include "machine/memory/early_loads.hpp"
 #include "machine/sync/meeting.hpp"
 
 namespace checker::analysis {
@@ -80,6 +81,12 @@ void undefined_values::report_use(const machine::warp& w, const taint& value, co
       : address != 0         ? report::kind::unwritten_shared
                              : report::kind::absent_lane,
       value.from.what, here(w, value.lanes), [&]() -> wording {
+        if (value.from.is_early) {
+          return {fmt::format("a value is used that was read {} before the dependency wait, when nothing had "
+                              "been written there",
+                              machine::describe_address(w.context, &w.launch, address)),
+                  machine::remedy_for_early_load, "reads it", use};
+        }
         if (address != 0) {
           return {fmt::format("a value is used that was read {}, where nothing had been written",
                               machine::describe_address(w.context, &w.launch, address)),
@@ -108,17 +115,31 @@ void undefined_values::on_instruction(machine::warp& w, const machine::instructi
   if (!next.has_result()) report_use(w, guard, "branches on it");
   // Matrices take addresses from as many lanes as they have rows.
   const std::size_t matrices = does.is(matrix_move) ? flow.inputs.size() + flow.outputs.size() : 4;
-  for (const machine::reg each : flow.addresses)
-    report_use(w, undefined.of(each, lanes & machine::low_bits(static_cast<int>(8 * matrices))),
-               "makes an address of it");
+  const auto addressing = static_cast<lane_mask>(lanes & machine::low_bits(static_cast<int>(8 * matrices)));
+  for (const machine::reg each : flow.addresses) {
+    taint address = undefined.of(each, addressing);
+    if (const auto* some = undefined.partial_of(each))
+      merge(address, {some->lanes() & addressing, some->from});
+    report_use(w, address, "makes an address of it");
+  }
   // These have events of their own.
   if (does.is(shuffle, store, reduction, atomic, warp_product, warpgroup_product, matrix_move)) return;
 
   taint result = does.is(load) ? taint{} : result_of(w, undefined, next, lanes);
   if (!next.has_result()) return report_use(w, result, "depends on it");
   merge(result, guard);
-  for (const machine::reg each : flow.outputs) undefined.set(each, lanes, result);
-  for (const machine::predicate each : flow.predicate_outputs) undefined.set(each, lanes, result);
+  const undefined_bits bits = undefined.has_partial() && does.only_computes()
+                                  ? follow_bits(w, undefined, next, lanes)
+                                  : undefined_bits{};
+  for (std::size_t i = 0; i < flow.outputs.size(); ++i) {
+    undefined.set(flow.outputs[i], lanes, result);
+    if (!bits.outputs.empty()) undefined.add_partial(flow.outputs[i], bits.outputs[i]);
+  }
+  for (std::size_t i = 0; i < flow.predicate_outputs.size(); ++i) {
+    taint own = bits.predicates.empty() ? taint{} : bits.predicates[i];
+    merge(own, result);
+    undefined.set(flow.predicate_outputs[i], lanes, own);
+  }
 }
 
 void undefined_values::on_shuffle(machine::warp& w, lane_mask lanes, const machine::per_lane<int>& sources) {
@@ -128,13 +149,22 @@ void undefined_values::on_shuffle(machine::warp& w, lane_mask lanes, const machi
   registers undefined(w);
   taint result;
   if (from_absent != 0) result = {from_absent, {here(w, from_absent)}};
+  undefined_state::partial_taint partial;
   machine::for_each_lane(lanes & ~from_absent, [&](int lane) {
+    if (const auto* some = undefined.partial_of(w.meetings[sources[lane]]->inputs[0])) {
+      partial.bits[lane] = some->bits[sources[lane]];
+      partial.from = some->from;
+    }
     const taint source = undefined.of(w.meetings[sources[lane]]->inputs[0], lane_bit(sources[lane]));
     if (source.lanes != 0) merge(result, {lane_bit(lane), source.from});
   });
   machine::for_each_lane(lanes, [&](int lane) {
     undefined.set(w.meetings[lane]->result, lane_bit(lane), {result.lanes & lane_bit(lane), result.from});
     undefined.set(w.meetings[lane]->result_predicate, lane_bit(lane), {});
+    if (partial.bits[lane] == 0) return;
+    undefined_state::partial_taint own{{}, partial.from};
+    own.bits[lane] = partial.bits[lane];
+    undefined.add_partial(w.meetings[lane]->result, own);
   });
 }
 

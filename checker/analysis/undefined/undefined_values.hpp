@@ -43,8 +43,15 @@ class undefined_values {
     u64 value;
   };
 
-  std::optional<origin> read_piece(const machine::warp& w, const piece& at);
-  void write_piece(const machine::warp& w, const piece& at, const std::optional<origin>& from);
+  /// Some of a piece's bytes, with a bit for each.
+  struct undefined_bytes {
+    u32 some = 0;
+    origin from = {};
+  };
+
+  undefined_bytes read_piece(const machine::warp& w, const piece& at);
+  void write_piece(const machine::warp& w, const piece& at, const undefined_bytes& value);
+  void write_to_global(const machine::warp& w, const piece& at, const undefined_bytes& value);
   /// Where the bytes' value came from, if none of them is defined.
   std::optional<origin> undefined_at(const machine::warp& w, int lane, u64 address, u64 bytes);
   /// For each of its rows, where an undefined element came from. Empty if it has none.

@@ -4,42 +4,87 @@
 
 namespace checker::analysis {
 
-bool unwritten_memory::is_unwritten(u64 address) {
+bool unwritten_memory::is_device_memory(u64 address) const {
   const machine::allocation* owner = memory_.find(address);
-  if (owner == nullptr || owner->kind() != machine::memory_kind::device) return false;
-  const std::scoped_lock held(lock_);
-  const auto page = written_.find(address / word_bytes / page_words);
-  return page == written_.end() || !page->second[address / word_bytes % page_words];
+  return owner != nullptr && owner->kind() == machine::memory_kind::device;
 }
 
-void unwritten_memory::set_written(u64 address, bool is_written) {
+u32 unwritten_memory::look_up(u64 address, u32 word) {
+  u32 found = bytes_that_look_unwritten(word);
+  if (found == 0 || !is_device_memory(address)) return 0;
   const std::scoped_lock held(lock_);
-  const u64 page = address / word_bytes / page_words;
-  if (is_written || written_.contains(page)) written_[page][address / word_bytes % page_words] = is_written;
+  const auto marks = pages_.find(address / page_bytes);
+  const u64 offset = address % page_bytes;
+  if (marks == pages_.end()) return found == whole_word ? found : 0;
+  if (found != whole_word && !marks->second.partial[offset / word_bytes]) return 0;
+  for (u32 i = 0; i < word_bytes; ++i) found &= marks->second.written[offset + i] ? ~(1U << i) : whole_word;
+  return found;
 }
 
-void unwritten_memory::forget_written(u64 address, u64 bytes) {
+void unwritten_memory::on_store(u64 address, u32 before, u32 stored, u32 unwritten) {
   const std::scoped_lock held(lock_);
-  const u64 first = address / word_bytes, end = (address + bytes) / word_bytes;
-  for (auto page = written_.lower_bound(first / page_words);
-       page != written_.end() && page->first * page_words < end; ++page) {
-    const u64 start = page->first * page_words;
-    for (u64 word = std::max(first, start); word < std::min(end, start + page_words); ++word)
-      page->second[word - start] = false;
+  if (unwritten == whole_word && !pages_.contains(address / page_bytes)) return;
+  page& marks = pages_[address / page_bytes];
+  const u64 offset = address % page_bytes;
+  const bool was_all_written = before != machine::unwritten_word && !marks.partial[offset / word_bytes];
+  bool has_unwritten = false;
+  for (u32 i = 0; i < word_bytes; ++i) {
+    if ((stored >> i & 1) != 0 || was_all_written) marks.written[offset + i] = (unwritten >> i & 1) == 0;
+    has_unwritten = has_unwritten || !marks.written[offset + i];
+  }
+  const bool is_partial = has_unwritten && unwritten != whole_word;
+  marks.partial[offset / word_bytes] = is_partial;
+  if (is_partial) has_partial_words_ = pages_with_partial_words_[address / page_bytes % filter_size] = true;
+}
+
+template <class Visit>
+void unwritten_memory::for_each_marked_word(u64 address, u64 bytes, Visit visit) {
+  const std::scoped_lock held(lock_);
+  const u64 first = machine::round_up(address, word_bytes), end = address + bytes;
+  for (auto each = pages_.lower_bound(first / page_bytes);
+       each != pages_.end() && each->first * page_bytes < end; ++each) {
+    const u64 start = each->first * page_bytes;
+    for (u64 word = std::max(first, start); word + word_bytes <= std::min(end, start + page_bytes);
+         word += word_bytes)
+      visit(each->second, word - start);
   }
 }
 
-void unwritten_memory::on_transfer(u64 address, std::span<const std::byte> contents, u64 source) {
-  if (!machine::window::is_device_address(address)) return;
-  const bool keeps_words = machine::window::is_device_address(source) && (address - source) % word_bytes == 0;
-  if (keeps_words && written_.empty() && memory_.find(source) != nullptr &&
-      memory_.find(source)->kind() == machine::memory_kind::device)
-    return;
+void unwritten_memory::on_overwrite(u64 address, u64 bytes) {
+  if (has_partial_words())
+    for_each_marked_word(address, bytes,
+                         [](page& marks, u64 offset) { marks.partial[offset / word_bytes] = false; });
+}
+
+void unwritten_memory::forget_written(u64 address, u64 bytes) {
+  for_each_marked_word(address, bytes, [](page& marks, u64 offset) {
+    marks.partial[offset / word_bytes] = false;
+    for (u64 i = 0; i < word_bytes; ++i) marks.written[offset + i] = false;
+  });
+}
+
+void unwritten_memory::before_transfer(u64 address, u64 bytes) {
+  on_overwrite(address, bytes);
+  const u64 end = address + bytes;
+  for (const u64 edge : {address, end}) {
+    const u64 word = edge - edge % word_bytes;
+    if (word == edge) continue;
+    u32 before = 0, stored = 0;
+    std::memcpy(&before, memory_.find(address)->bytes(word, word_bytes), word_bytes);
+    for (u32 i = 0; i < word_bytes; ++i) stored |= word + i - address < bytes ? 1U << i : 0;
+    on_store(word, before, stored, 0);
+  }
+}
+
+void unwritten_memory::after_transfer(u64 address, std::span<const std::byte> contents, u64 source) {
+  const bool keeps_words = source != 0 && (address - source) % word_bytes == 0 && is_device_memory(source);
+  if (keeps_words && pages_.empty()) return;
   for (u64 at = -address % word_bytes; at + word_bytes <= contents.size(); at += word_bytes) {
     u32 word = 0;
     std::memcpy(&word, &contents[at], word_bytes);
-    if (word == machine::unwritten_word)
-      set_written(address + at, !keeps_words || !is_unwritten(source + at));
+    const u32 unwritten = keeps_words ? unwritten_bytes(source + at, word) : 0;
+    if (word == machine::unwritten_word || unwritten != 0)
+      on_store(address + at, word, whole_word, unwritten);
   }
 }
 

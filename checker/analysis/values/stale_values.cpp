@@ -84,7 +84,10 @@ void stale_values::drop_if_outdated(strong_location& place, shadow_memory& memor
 bool stale_values::may_miss_next(const older_value& value, const current_access& now) const {
   const auto is_known = [&](const record& witness) {
     const clock& by_fences = now.known.by_fences;
-    return races_.relate(witness, now).lanes != witness.lanes ||
+    // Code that counts on a warp running in step is found from what its volatile loads see, so those must see their own warp's writes.
+    const bool is_in_step =
+        now.how.is_volatile && witness.actor == now.what.actor && witness.warp == now.what.warp;
+    return is_in_step || races_.relate(witness, now).lanes != witness.lanes ||
            past_.actor_of(witness.actor).task->is_known_to(by_fences) ||
            unknown_lanes(by_fences, witness.actor, strand::accesses, witness.warp, witness.lanes,
                          witness.time) != witness.lanes;

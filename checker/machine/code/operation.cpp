@@ -44,6 +44,7 @@ operation_kind kind_of(const ptx::instruction& source) {
     return all;
   }();
   if (source.has("prefetch")) return prefetch;
+  if (source.opcode == "griddepcontrol" && source.has("wait")) return dependency_wait;
   const auto found = kinds->find(source.opcode);
   // The carry is a result that no operand names.
   if (found == kinds->end() || source.has("cc")) return other;

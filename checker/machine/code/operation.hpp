@@ -41,6 +41,8 @@ enum class operation_kind : u8 {
   warpgroup_product,
   /// bar and barrier, of a warp, a block or a cluster
   barrier,
+  /// griddepcontrol.wait
+  dependency_wait,
   branch,
   indexed_branch,
   call,

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "machine/memory/early_loads.hpp"
 #include "machine/memory/store_buffer.hpp"
 #include "machine/scheduling/loop_trace.hpp"
 
@@ -137,13 +138,20 @@ std::string describe(const request& r) {
   const std::string action = fmt::format("{} {} bytes", r.writes ? "writes" : "reads", r.bytes);
   const std::string what =
       fmt::format("a {} of {} bytes {}", r.writes ? "write" : "read", r.bytes, describe(r));
+  if (const std::optional<std::string> cause = blame_early_load(r.w, r.lane)) {
+    raise_fault(r.w, r.lane, r.address % alignment != 0 ? "misaligned" : "out-of-bounds", action,
+                what + *cause, remedy_for_early_load);
+  }
   if (r.address % alignment != 0) {
     raise_fault(r.w, r.lane, "misaligned", action,
                 fmt::format("{}; the address must be a multiple of {}", what, alignment),
                 "align the buffer and every offset into it, or use a narrower access");
   }
-  raise_fault(r.w, r.lane, "out-of-bounds", action, what,
-              "check the index against the size, and where the pointer came from");
+  raise_fault(
+      r.w, r.lane, "out-of-bounds", action, what,
+      r.w.context.memory.was_freed(r.address)
+          ? "free it only after the last work that uses it, in that work's stream or after a wait for it"
+          : "check the index against the size, and where the pointer came from");
 }
 
 template <class AddressOf>

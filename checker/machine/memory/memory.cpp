@@ -265,6 +265,11 @@ std::string address_space::describe_stray(u64 address) const {
   return fmt::format("{} bytes before the start of {}", before_next, next->description());
 }
 
+bool address_space::was_freed(u64 address) {
+  const auto held_it = [&](const freed_range& each) { return address - each.address < each.size; };
+  return find(address) == nullptr && std::ranges::any_of(recently_freed_, held_it);
+}
+
 u64 address_space::bytes_on(int device) const {
   const auto found = bytes_on_device_.find(device);
   return found == bytes_on_device_.end() ? 0 : std::min(found->second, device_model::memory_bytes);

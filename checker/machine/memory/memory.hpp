@@ -153,6 +153,9 @@ class address_space {
   /// Where an address that no allocation holds lies: "4 bytes past the end of ...".
   std::string describe_stray(u64 address) const;
 
+  /// It was in one of the last allocations to be freed, and is in none now.
+  bool was_freed(u64 address);
+
   u64 bytes_on(int device) const;
   bool has_host_visible() const { return host_visible_count_ > 0; }
 

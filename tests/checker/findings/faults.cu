@@ -19,6 +19,7 @@ SCENARIO(past_the_end) { write_at<<<1, 32>>>(zeros(100), fixed ? 68 : 69); }
 SCENARIO(before_the_start) { write_at<<<1, 32>>>(zeros(100), fixed ? 0 : -1); }
 
 // FINDING out-of-bounds: in a device allocation of 128 bytes that has been freed
+// ADVICE free it only after
 SCENARIO(after_free) {
   int* values = zeros(32);
   if (!fixed) check(cudaFreeAsync(values, nullptr));

@@ -35,6 +35,7 @@ class stack_pool {
 
 __global__ void write_piece(int* piece, int shift) {
   // SITE past_a_piece before_a_piece past_a_piece_that_is_then_reused freed_piece piece_freed_under_graph
+  // SITE piece_reused_under_another_stream
   piece[static_cast<int>(threadIdx.x) + shift] = 1;
 }
 
@@ -123,6 +124,18 @@ SCENARIO(piece_of_an_earlier_owner) {
 
 SCENARIO(piece_that_keeps_its_zeros) {
   triple_piece<<<1, 64>>>(stack_pool().take(64, nullptr, checked_pool::contents::kept));
+}
+
+// FINDING data-race: freed and reused .* a row of 128 bytes.* freed at .*host_pools.cu:\d+, and is now a row of 256
+// ADVICE record_stream
+SCENARIO(piece_reused_under_another_stream) {
+  stack_pool pool;
+  cudaStream_t owner = new_stream(), other = new_stream();
+  int* const first = pool.take(32, owner);
+  write_piece<<<1, 32, 0, other>>>(first, 0);
+  if (fixed) check(cudaStreamSynchronize(other));
+  pool.give_back(first);
+  write_piece<<<1, 32, 0, owner>>>(pool.take(64, owner), 0);
 }
 
 // The piece must not be made unwritten in the stream that allocated it, where that would come after the other's write.
