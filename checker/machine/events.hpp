@@ -30,6 +30,11 @@ struct ordering {
 
 enum class access_kind { load, store, atomic, reduction };
 
+struct byte_range {
+  u64 address = 0;
+  u64 bytes = 0;
+};
+
 struct memory_access {
   access_kind kind = access_kind::load;
   int bytes = 0;
@@ -42,6 +47,8 @@ struct memory_access {
   bool by_warp = false;
   /// The lanes of a weak store that write what their bytes hold already, perhaps from a lane before them.
   lane_mask keeps_value = 0;
+  /// The bytes that a whole warp accesses, if all its lanes name the same ones, or each lane's follow those of the lane before. Otherwise it may be empty.
+  byte_range range = {};
 };
 
 /// The `_leave` kinds come when a wait ends.
@@ -120,11 +127,6 @@ struct copy_event {
   u64 barrier = 0;
   /// Not 0 for a reduction.
   int element_bytes = 0;
-};
-
-struct byte_range {
-  u64 address;
-  u64 bytes;
 };
 
 /// The ranges stand in for the copy's own source and destination.

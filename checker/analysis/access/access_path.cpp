@@ -39,6 +39,17 @@ traits traits_of(const machine::memory_access& what, const machine::instruction&
 
 }  // namespace
 
+// A load or a store always makes the same kind of access, so outside a call its instruction can keep its site.
+u32 access_path::site_of(const machine::warp& w, int lane, const machine::instruction& at,
+                         const machine::memory_access& what) {
+  const bool is_always_the_same = at.operation.is_plain && !w.is_in_call(lane);
+  const std::atomic_ref kept(at.observer_data);
+  if (const u32 site = kept.load(std::memory_order_acquire); site != 0 && is_always_the_same) return site;
+  const u32 site = past_.site_of(w, lane, traits_of(what, at, volatile_is_plain_));
+  if (is_always_the_same) kept.store(site, std::memory_order_release);
+  return site;
+}
+
 void access_path::on_access(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
                             const machine::per_lane<u64>& addresses,
                             machine::per_lane<std::byte*>* contents) {
@@ -46,9 +57,9 @@ void access_path::on_access(machine::warp& w, lane_mask lanes, const machine::me
   if (!what.by_warp || !is_shared(addresses[first_lane(lanes)]))
     lanes = lanes_that_can_race(at, lanes, addresses);
   if (lanes == 0 || is_only_a_hint(at)) return;
-  const traits how = traits_of(what, at, volatile_is_plain_);
-  const warp_access access{threads_of(w).now(past_.site_of(w, first_lane(lanes), how), lanes), how,
-                           what.bytes, addresses, what.keeps_value & lanes};
+  const record here = threads_of(w).now(site_of(w, first_lane(lanes), at, what), lanes);
+  const traits& how = past_.traits_of(here);
+  const warp_access access{here, how, what.bytes, addresses, what.keeps_value & lanes, what.range};
 
   if (masked_loads::defer(w, at, access)) return;
   masked_loads::for_each_stored(w, at, lanes, [&](const deferred_load& load) {

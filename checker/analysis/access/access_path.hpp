@@ -28,6 +28,9 @@ class access_path {
                         u64 address, u64 bytes);
 
  private:
+  u32 site_of(const machine::warp& w, int lane, const machine::instruction& at,
+              const machine::memory_access& what);
+
   history& past_;
   locations& places_;
   strong_accesses strong_;

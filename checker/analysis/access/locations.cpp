@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "analysis/access/explanations.hpp"
-#include "analysis/access/lane_addresses.hpp"
 
 namespace checker::analysis {
 namespace {
@@ -12,10 +11,9 @@ using machine::first_lane;
 using machine::lane_bit;
 
 /// A whole warp's accesses to global memory, of which each follows the one before.
-bool are_consecutive(lane_mask lanes, const machine::per_lane<u64>& addresses, u64 bytes) {
-  const std::optional<machine::byte_range> range = range_of_warp(lanes, addresses, bytes);
-  return range && range->bytes != bytes && range->address >= machine::window::global &&
-         std::has_single_bit(bytes) && range->address % bytes == 0;
+bool are_consecutive(lane_mask lanes, machine::byte_range range, u64 bytes) {
+  return lanes == machine::all_lanes && range.bytes > bytes && range.address >= machine::window::global &&
+         std::has_single_bit(bytes) && range.address % bytes == 0;
 }
 
 bool is_ordinary(const traits& how) { return how == traits{.writes = how.writes}; }
@@ -127,7 +125,11 @@ void locations::check_run(const access_run& accesses, current_access& now) {
       return std::nullopt;
     return now.how.writes ? races_.harmless().audience_of(earlier.what, now) : audience::nobody;
   };
-  if (memory.add_if_ordered(accesses, now.how.writes, follows)) return;
+  const auto stands_in = [&](const access_run& earlier) {
+    const actor& who = past_.actor_of(earlier.what.actor);
+    return earlier.what.site == accesses.what.site && who.task == now.who.task && who.is_silent();
+  };
+  if (memory.add_if_ordered(accesses, now.how.writes, follows, stands_in)) return;
   accesses.for_each([&](lane_mask lanes, u64 address) {
     now.what.lanes = lanes;
     check_in(memory, now, address, accesses.bytes);
@@ -136,11 +138,11 @@ void locations::check_run(const access_run& accesses, current_access& now) {
 
 void locations::check_lanes(const machine::warp& w, const warp_access& access, lane_mask lanes,
                             const view& known) {
-  const auto& [what, how, bytes, addresses, keeps_value] = access;
+  const auto& [what, how, bytes, addresses, keeps_value, range] = access;
   current_access now = access_by(w, what.only(0), how, known, memory_space::global);
   now.keeps_value = keeps_value;
   journal* const later = now.who.task->is_checked ? state_of(w.block.cluster).journal : nullptr;
-  if (now.who.task->is_checked && are_consecutive(lanes, addresses, bytes)) {
+  if (now.who.task->is_checked && are_consecutive(lanes, range, bytes)) {
     if (later != nullptr) {
       later->set_thread_state(now);
       return later->add_consecutive(now, addresses[0], bytes);

@@ -68,7 +68,7 @@ class locations {
   clock& host_;
   race_detector races_;
   shared_intervals intervals_{past_, races_};
-  global_shadow global_;
+  global_shadow global_{[this](cell& c, const record& read) { races_.add_read(c, read); }};
   wide_ranges wide_;
   lock_rules locks_{context_, past_, out_, races_};
   host_rules hosts_{context_, past_, out_, host_, races_, global_, wide_};

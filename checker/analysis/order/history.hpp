@@ -144,6 +144,9 @@ struct actor {
   u32 last_wait = 0;
   /// In the order of their ends. Null if it has had none.
   std::shared_ptr<std::vector<critical_section>> sections = nullptr;
+
+  /// A block that ended without a word to anyone is known only with its task. So whatever races with another block's access races with the same access by it.
+  bool is_silent() const { return finished && !has_published; }
 };
 
 /// Identifies the threads that a scope reaches from an actor.

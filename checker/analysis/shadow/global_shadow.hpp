@@ -11,6 +11,8 @@ namespace checker::analysis {
 
 class global_shadow {
  public:
+  explicit global_shadow(shadow_memory::read_adder add_read) : add_read_(std::move(add_read)) {}
+
   static std::size_t part_of(u64 address) { return machine::part_of(address / shadow_memory::page_bytes); }
 
   /// Calls `visit(address, bytes)` for each page's share of a range.
@@ -37,7 +39,7 @@ class global_shadow {
   /// It holds the address's page, and not those next to it.
   shadow_memory& at(u64 address) {
     part& found = parts_[part_of(address)];
-    return found.pages ? *found.pages : found.pages.emplace(&found.memory);
+    return found.pages ? *found.pages : found.pages.emplace(&found.memory, add_read_);
   }
 
   bool has_page(u64 address) const {
@@ -63,6 +65,7 @@ class global_shadow {
     std::optional<shadow_memory> pages;
   };
 
+  shadow_memory::read_adder add_read_;
   std::array<part, machine::part_count> parts_;
 };
 

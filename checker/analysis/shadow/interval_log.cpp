@@ -1,7 +1,5 @@
 #include "analysis/shadow/interval_log.hpp"
 
-#include "analysis/access/lane_addresses.hpp"
-
 namespace checker::analysis {
 
 bool interval_log::mark(u32 offset, u32 bytes, bool writes) {
@@ -19,10 +17,10 @@ bool interval_log::add(const warp_access& access) {
   const bool writes = access.how.writes;
   const u32 bytes = access.bytes;
   if (entries_.size() == most_entries || bytes > line_bytes) return false;
-  if (const std::optional<machine::byte_range> range = range_of_warp(what.lanes, addresses, bytes)) {
-    const bool is_same = range->bytes == bytes;
-    const u32 offset = machine::shared_offset_of(range->address);
-    if ((is_same && writes) || !mark(offset, static_cast<u32>(range->bytes), writes)) return false;
+  if (const machine::byte_range range = access.range; range.bytes != 0) {
+    const bool is_same = range.bytes == bytes;
+    const u32 offset = machine::shared_offset_of(range.address);
+    if ((is_same && writes) || !mark(offset, static_cast<u32>(range.bytes), writes)) return false;
     entries_.push_back({what, access.keeps_value, offset, static_cast<u8>(bytes),
                         is_same ? spread::same : spread::consecutive});
     return true;

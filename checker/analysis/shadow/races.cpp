@@ -21,9 +21,6 @@ bool may_be_morally_strong(const traits& a, const traits& b) {
 
 bool same_moment(const record& a, const record& b) { return a.only(0) == b.only(0); }
 
-/// A block that ended without a word to anyone is known only with its task.
-bool is_silent(const actor& who) { return who.finished && !who.has_published; }
-
 // Any number of streams may read one cell, or add to it, with no order between them. So that each new access does not
 // visit all the earlier ones, the groups of finished tasks are parked at the front of the access set. The parked groups are
 // either all reads, or all atomic writes that are morally strong with each other, so the first one tells whether an
@@ -189,13 +186,26 @@ bool race_detector::check_alone(cell& c, const current_access& now, u64 address)
     c.read = now.what.only(now.what.lanes | (same_moment(c.read, now.what) ? c.read.lanes : 0));
     return true;
   }
+  make_access_set(c);
+  return false;
+}
+
+void race_detector::make_access_set(cell& c) const {
   c.others = std::make_unique<access_set>();
   c.others->last_writer = c.write;
   for (record* each : {&c.write, &c.read}) {
     if (*each) remember(*c.others, each->only(each->lanes), nullptr);
     *each = {};
   }
-  return false;
+}
+
+void race_detector::add_read(cell& c, const record& read) const {
+  if (!c.others && (!c.read || same_moment(c.read, read))) {
+    c.read = read.only(read.lanes | c.read.lanes);
+    return;
+  }
+  if (!c.others) make_access_set(c);
+  remember(*c.others, read, nullptr);
 }
 
 // A write also precedes whatever follows a read that observed it.
@@ -272,7 +282,8 @@ void race_detector::check_access_set(access_set& all, const current_access& now,
     // Whatever would race with this read also races with the same read by a silent block.
     const auto stands_in = [&](const access_group& each) {
       const record& last = each.entries.back().what;
-      return each.task == now.who.task && last.site == now.what.site && is_silent(past_.actor_of(last.actor));
+      return each.task == now.who.task && last.site == now.what.site &&
+             past_.actor_of(last.actor).is_silent();
     };
     if (now.how.strong || std::ranges::none_of(unparked, stands_in)) remember(all, now.what, &now);
     return;
@@ -337,7 +348,7 @@ void race_detector::compact(const access_set& all, access_group& group, const cu
   // One silent block stands for all.
   std::vector<u32> sites_of_silent_blocks;
   std::erase_if(entries, [&](const access_group::entry& each) {
-    if (!is_silent(past_.actor_of(each.what.actor))) return false;
+    if (!past_.actor_of(each.what.actor).is_silent()) return false;
     if (std::ranges::count(sites_of_silent_blocks, each.what.site) != 0) return true;
     sites_of_silent_blocks.push_back(each.what.site);
     return false;

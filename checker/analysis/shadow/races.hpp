@@ -41,12 +41,16 @@ class race_detector {
     }
   }
 
+  /// For a read that is known to follow the cell's writes.
+  void add_read(cell& c, const record& read) const;
+
   /// Whether an earlier access happens before this one.
   verdict relate(const record& earlier, const current_access& now) const;
 
   const harmless_races& harmless() const { return harmless_; }
 
  private:
+  void make_access_set(cell& c) const;
   bool check_alone(cell& c, const current_access& now, u64 address);
   void check_access_set(access_set& all, const current_access& now, u64 address);
   /// Returns how many groups the access need not look at.

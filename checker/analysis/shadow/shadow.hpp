@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <memory_resource>
 #include <optional>
@@ -25,6 +26,9 @@ struct access_run {
   u64 end() const { return address + u64{stride} * (std::popcount(what.lanes) - 1) + bytes; }
 
   bool has_gaps() const { return stride > bytes; }
+  bool has_bytes_of(const access_run& other) const {
+    return address == other.address && bytes == other.bytes && stride == other.stride && end() == other.end();
+  }
   /// For two of one block: each thread is where it was, and there alone.
   bool repeats(const access_run& earlier) const {
     return what.warp == earlier.what.warp && what.lanes == earlier.what.lanes && address == earlier.address &&
@@ -51,7 +55,10 @@ class shadow_memory {
 
   /// For shared memory, which is small and used all over.
   shadow_memory() : block_shift_(page_shift) {}
-  explicit shadow_memory(std::pmr::memory_resource* memory) : pages_(memory) {}
+  /// `add_read` gives a cell a read that needs no check, but may be unordered with its others.
+  using read_adder = std::function<void(cell&, const record&)>;
+  shadow_memory(std::pmr::memory_resource* memory, const read_adder& add_read)
+      : add_read_(&add_read), pages_(memory) {}
 
   /// An `access_run` in less room.
   struct kept_run {
@@ -101,31 +108,39 @@ class shadow_memory {
     }
   }
 
-  /// Remembers accesses that need no check, since they follow each run that they meet. Otherwise returns false.
-  /// `follows(run)` gives that run's audience, or nothing if they may not follow it.
-  template <class Follows>
-  bool add_if_ordered(const access_run& accesses, bool writes, Follows follows) {
+  /// Remembers accesses that need no check, since they follow each run with which they conflict. Otherwise returns false.
+  /// `follows(run)` gives that run's audience, or nothing if they may not follow it. `stands_in(run)` says that an equal read makes them needless.
+  template <class Follows, class StandsIn>
+  bool add_if_ordered(const access_run& accesses, bool writes, Follows follows, StandsIn stands_in) {
     page& p = page_of(accesses.address);
     if (p.cells || p.signals) return false;
     const u64 end = accesses.end();
-    bool meets_any = false;
+    bool follows_any = false, is_needless = false;
     audience of_all = audience::everyone, of_writes = audience::everyone;
     for (const kept_run& each : p.runs) {
       const access_run earlier = each.in_page_of(accesses.address);
       if (earlier.address >= end || accesses.address >= earlier.end()) continue;
       const std::optional<audience> known_to = follows(earlier);
-      if (!known_to) return false;
+      if (!known_to && (writes || each.writes)) return false;
+      if (!known_to) {
+        is_needless = is_needless || (accesses.has_bytes_of(earlier) && stands_in(earlier));
+        continue;
+      }
       of_all = std::min(of_all, *known_to);
       if (each.writes) of_writes = std::min(of_writes, *known_to);
-      meets_any = true;
+      follows_any = follows_any || writes || !each.writes;
     }
-    if (meets_any && !accesses.has_gaps()) {
+    if (is_needless) return true;
+    if (follows_any && !accesses.has_gaps()) {
       std::erase_if(p.runs, [&](const kept_run& each) {
         const access_run earlier = each.in_page_of(accesses.address);
-        return (writes || !each.writes) && earlier.address >= accesses.address && earlier.end() <= end;
+        return earlier.address >= accesses.address && earlier.end() <= end &&
+               (writes || (!each.writes && follows(earlier)));
       });
     }
-    if (p.runs.size() == most_runs) return false;
+    const bool is_wide =
+        accesses.stride != 0 && std::popcount(accesses.what.lanes) >= least_lanes_of_wide_run;
+    if (p.runs.size() >= (is_wide ? most_runs_with_wide : most_runs)) return false;
     if (p.runs.empty())
       p.runs.reserve(std::clamp<u64>(page_bytes / (end - accesses.address), 2, most_runs / 4));
     record kept = accesses.what;
@@ -178,6 +193,9 @@ class shadow_memory {
  private:
   /// Enough for warps that write two bytes a lane, and for others that then read them.
   static constexpr std::size_t most_runs = 32;
+  /// Many blocks read the same tiles of a matrix. To search this many runs still takes less time than a cell for each of a wide run's lanes.
+  static constexpr std::size_t most_runs_with_wide = 384;
+  static constexpr int least_lanes_of_wide_run = 8;
 
   template <class Visit>
   [[gnu::always_inline]] void for_each_cell_in(page& p, u64 address, u64 stop, Visit visit) {
@@ -192,8 +210,11 @@ class shadow_memory {
     for (const kept_run& run : p.runs) {
       run.in_page_of(0).for_each([&](lane_mask lanes, u64 address) {
         for_each_cell_in(p, address, address + run.bytes, [&](cell& c, u64) {
-          if (run.writes) c.write = run.write_by(lanes);
-          c.read = run.writes ? record{} : run.what.only(lanes);
+          if (run.writes) {
+            c = {run.write_by(lanes), {}, nullptr};
+          } else {
+            (*add_read_)(c, run.what.only(lanes));
+          }
         });
       });
     }
@@ -222,6 +243,8 @@ class shadow_memory {
   }
 
   int block_shift_ = 4;
+  /// Null for shared memory, which has no runs.
+  const read_adder* add_read_ = nullptr;
   std::pmr::unordered_map<u64, page> pages_;
   u64 last_number_ = ~u64{0};
   page* last_page_ = nullptr;

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "analysis/access/lane_addresses.hpp"
 #include "analysis/exemptions/unchecked_loads.hpp"
 #include "analysis/undefined/undefined_places.hpp"
 #include "analysis/undefined/undefined_values.hpp"
@@ -36,33 +35,33 @@ u32 bytes_with_bits(u64 bits) {
   return bytes;
 }
 
-bool are_all_defined(const machine::warp& w, lane_mask lanes, int bytes,
+bool are_all_defined(const machine::warp& w, lane_mask lanes, const machine::memory_access& what,
                      const machine::per_lane<u64>& addresses) {
-  if (const std::optional<machine::byte_range> range = range_of_warp(lanes, addresses, bytes))
-    return is_all_defined(w, range->address, range->bytes);
+  if (what.range.bytes != 0) return is_all_defined(w, what.range.address, what.range.bytes);
   bool all = true;
   u64 previous = 0;
   machine::for_each_lane(lanes, [&](int lane) {
     const u64 address = addresses[lane];
     if (std::exchange(previous, address) == address || !is_shared(address)) return;
-    all = all && is_all_defined(w, address, bytes);
+    all = all && is_all_defined(w, address, what.bytes);
   });
   return all;
 }
 
 /// For a store of defined values. Returns false if some lanes store outside shared memory.
-bool define_all(const machine::warp& w, lane_mask lanes, int bytes, const machine::per_lane<u64>& addresses) {
+bool define_all(const machine::warp& w, lane_mask lanes, const machine::memory_access& what,
+                const machine::per_lane<u64>& addresses) {
   const auto define_range = [&](u64 address, u64 count) {
     block_state& owner = owner_of(w.block.cluster, address);
     define(owner.undefined, owner, machine::shared_offset_of(address), count, true);
   };
-  if (const std::optional<machine::byte_range> range = range_of_warp(lanes, addresses, bytes)) {
-    define_range(range->address, range->bytes);
+  if (what.range.bytes != 0) {
+    define_range(what.range.address, what.range.bytes);
     return true;
   }
   bool are_all_shared = true;
   machine::for_each_lane(lanes, [&](int lane) {
-    is_shared(addresses[lane]) ? define_range(addresses[lane], bytes)
+    is_shared(addresses[lane]) ? define_range(addresses[lane], what.bytes)
                                : static_cast<void>(are_all_shared = false);
   });
   return are_all_shared;
@@ -168,8 +167,8 @@ void undefined_values::on_access(machine::warp& w, lane_mask lanes, const machin
   const bool reads = what.kind != machine::access_kind::store,
              writes = what.kind != machine::access_kind::load;
   if (const u64 first = addresses[first_lane(lanes)]; !w.is_watched) {
-    if (is_shared(first) && !reads && define_all(w, lanes, what.bytes, addresses)) return;
-    const bool is_plain = is_shared(first) ? !writes && are_all_defined(w, lanes, what.bytes, addresses)
+    if (is_shared(first) && !reads && define_all(w, lanes, what, addresses)) return;
+    const bool is_plain = is_shared(first) ? !writes && are_all_defined(w, lanes, what, addresses)
                           : is_local(first)
                               ? state_of(w.block).undefined.local.empty()
                               : first < machine::window::global || first >= machine::window::global_end ||

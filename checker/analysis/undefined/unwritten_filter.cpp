@@ -1,7 +1,5 @@
 #include "analysis/undefined/unwritten_filter.hpp"
 
-#include "analysis/access/lane_addresses.hpp"
-
 namespace checker::analysis {
 namespace {
 
@@ -37,10 +35,9 @@ bool may_read_unwritten(unwritten_memory& marks, lane_mask lanes, const machine:
 }
 
 /// For a store of less than a word: whether it writes only a part of a fresh one. Neighbouring lanes often fill a word together.
-bool leaves_a_partial_word(lane_mask lanes, u64 bytes, const per_lane<u64>& addresses,
-                           const per_lane<std::byte*>& contents) {
-  const std::optional<machine::byte_range> range = range_of_warp(lanes, addresses, bytes);
-  if (range && range->bytes != bytes && range->address % word_bytes == 0) return false;
+bool leaves_a_partial_word(lane_mask lanes, const machine::memory_access& what,
+                           const per_lane<u64>& addresses, const per_lane<std::byte*>& contents) {
+  if (what.range.bytes >= word_bytes && what.range.address % word_bytes == 0) return false;
   bool found = false, is_fresh = false;
   u64 word = 0, stored = 0;
   for_each_lane(lanes, [&](int lane) {
@@ -49,7 +46,7 @@ bool leaves_a_partial_word(lane_mask lanes, u64 bytes, const per_lane<u64>& addr
       is_fresh = word_round(addresses[lane], contents[lane]) == machine::unwritten_word;
       stored = 0;
     }
-    stored |= machine::low_bits(static_cast<int>(bytes)) << addresses[lane] % word_bytes;
+    stored |= machine::low_bits(what.bytes) << addresses[lane] % word_bytes;
   });
   return found || (is_fresh && stored != unwritten_memory::whole_word);
 }
@@ -87,7 +84,7 @@ bool may_meet_unwritten(unwritten_memory& marks, machine::warp& w, lane_mask lan
     return may_read_unwritten(marks, lanes, what, addresses, contents);
   return stores_what_looks_unwritten(marks, w, lanes, what, addresses) ||
          (static_cast<u64>(what.bytes) < word_bytes &&
-          leaves_a_partial_word(lanes, what.bytes, addresses, contents));
+          leaves_a_partial_word(lanes, what, addresses, contents));
 }
 
 }  // namespace checker::analysis

@@ -74,6 +74,8 @@ struct instruction {
   bool gives_data = false;
   /// It is a plain load that gives a loop of compare-and-swap its first guess of the value at the same address.
   bool is_guess = false;
+  /// The observer's own. Workers share it, so it is used through `std::atomic_ref`.
+  mutable u32 observer_data = 0;
 
   bool is_guarded() const { return guard.index != true_predicate.index || guard.flip != 0; }
   bool has_result() const { return flow && (!flow->outputs.empty() || !flow->predicate_outputs.empty()); }

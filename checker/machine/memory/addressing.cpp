@@ -154,6 +154,14 @@ std::string describe(const request& r) {
           : "check the index against the size, and where the pointer came from");
 }
 
+[[gnu::always_inline]] inline byte_range range_of_warp(const per_lane<u64>& addresses, u64 bytes) {
+  const u64 first = addresses[0], step = addresses[1] - first;
+  if (step != 0 && step != bytes) return {};
+  u64 differences = 0, expected = first;
+  for (int lane = 0; lane < warp_size; ++lane, expected += step) differences |= addresses[lane] ^ expected;
+  return differences == 0 ? byte_range{first, bytes + step * (warp_size - 1)} : byte_range{};
+}
+
 template <class AddressOf>
 [[gnu::always_inline]] inline bool locate_each(warp& w, lane_mask lanes, state_space space,
                                                AddressOf address_of, const memory_access& what,
@@ -199,6 +207,7 @@ template <class AddressOf>
     w.context.trace->on_access(w, lanes, what, addresses);
   if (w.context.events != nullptr) {
     memory_access told = what;
+    if (lanes == all_lanes && !per_thread) told.range = range_of_warp(addresses, size);
     if (values != nullptr && !per_thread) told.keeps_value = values->lanes_that_keep(lanes, bytes);
     w.context.events->accessed(w, lanes, told, addresses, &bytes);
   }
