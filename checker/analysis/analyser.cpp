@@ -10,7 +10,8 @@ namespace {
 using machine::sync_kind;
 
 traits traits_of(const machine::copy_event& copy, bool writes) {
-  traits how{.writes = writes, .is_copy = true, .proxy = copy.is_bulk ? proxy::async : proxy::generic};
+  traits how{
+      .writes = writes, .is_asynchronous = true, .proxy = copy.is_bulk ? proxy::async : proxy::generic};
   if (copy.barrier == 0)
     how.strand = !copy.is_bulk ? strand::small_copies : writes ? strand::bulk_writes : strand::bulk_reads;
   if (writes && copy.element_bytes != 0) {
@@ -37,6 +38,16 @@ void on_trigger(cluster_state& c, warp_threads& threads, lane_mask lanes) {
   if (c.journal == nullptr) c.tell_task();
 }
 
+void on_group(const machine::warp& w, lane_mask lanes, const machine::sync_event& event) {
+  const auto kind = static_cast<machine::async_kind>(event.object);
+  const bool commits = event.kind == sync_kind::group_commit,
+             is_bulk = kind == machine::async_kind::bulk_copy;
+  if (kind == machine::async_kind::product)
+    return commits ? warpgroup_rules::on_commit(w) : warpgroup_rules::on_wait(w, event.count);
+  if (commits) return threads_of(w).commit_copies(lanes, is_bulk);
+  threads_of(w).wait_for_copies(lanes, is_bulk, event.count, event.kind == sync_kind::group_wait_for_reads);
+}
+
 void on_exit(cluster_state& c, const warp_threads& threads, lane_mask lanes) {
   if ((threads.has_waited & lanes & ~threads.has_triggered) != 0) c.at_trigger.join(prerequisites_of(c));
   if (c.task.has_learnt) c.learnt.join(threads.known(lanes).order);
@@ -45,7 +56,7 @@ void on_exit(cluster_state& c, const warp_threads& threads, lane_mask lanes) {
 
 }  // namespace
 
-analyser::analyser(machine::context& where, const report::settings& chosen, findings::sink out)
+analyser::analyser(machine::world& where, const report::settings& chosen, findings::sink out)
     : out_(past_, std::move(out)),
       places_(where, past_, out_, host),
       stale_(past_, places_.races(), chosen.seed),
@@ -202,7 +213,7 @@ void analyser::accessed(machine::warp& w, lane_mask lanes, const machine::memory
 void analyser::strayed(const machine::warp& w, int lane, u64 address, u64 bytes, bool writes) {
   // Explaining takes a search of all pieces, so a cluster does it once for each instruction.
   const auto [known, is_new] = state_of(w.block.cluster).strays.try_emplace(&w.instruction_of(lane));
-  if (is_new) known->second = w.context.pieces.explain(address, bytes, writes, w.launch.pieces);
+  if (is_new) known->second = w.world.pieces.explain(address, bytes, writes, w.launch.pieces);
   const record here = threads_of(w).now(past_.site_of(w, lane, {.writes = writes}), machine::lane_bit(lane));
   out_.add(kind_of(known->second), {}, here, [&] {
     wording text = explain(known->second);
@@ -263,14 +274,11 @@ void analyser::synchronised(const machine::warp& w, lane_mask lanes, const machi
     case sync_kind::barrier_leave: lock_rules::on_barrier(w); return barrier_rules::on_leave(w, lanes, id);
     case sync_kind::cluster_arrive: return barriers_.on_cluster_arrive(w, lanes, event.ordering);
     case sync_kind::cluster_leave: lock_rules::on_barrier(w); return barriers_.on_cluster_leave(w, lanes);
-    case sync_kind::copies_commit: return threads.commit_copies(lanes, id != 0);
-    case sync_kind::copies_wait:
-    case sync_kind::copies_wait_for_reads:
-      return threads.wait_for_copies(lanes, id != 0, event.count, event.kind != sync_kind::copies_wait);
+    case sync_kind::group_commit:
+    case sync_kind::group_wait:
+    case sync_kind::group_wait_for_reads: return on_group(w, lanes, event);
     case sync_kind::product_started: return warpgroup_rules::on_started(w);
     case sync_kind::products_fence: return warpgroup_rules::on_fence(w);
-    case sync_kind::products_commit: return warpgroup_rules::on_commit(w);
-    case sync_kind::products_wait: return warpgroup_rules::on_wait(w, event.count);
     case sync_kind::map_release: return tensor_map_rules::on_release(w, lanes, event.ordering.scope);
     case sync_kind::map_acquire: return maps_.on_acquire(w, lanes, event.object);
     case sync_kind::dependency_trigger: return on_trigger(own, threads, lanes);

@@ -18,7 +18,7 @@ namespace checker::analysis {
 
 class analyser : public machine::observer {
  public:
-  analyser(machine::context& where, const report::settings& chosen, findings::sink out);
+  analyser(machine::world& where, const report::settings& chosen, findings::sink out);
 
   /// What the host's threads know to have finished, and so does whatever they submit next.
   clock host;

@@ -3,11 +3,11 @@
 
 #include <fmt/core.h>
 
+#include "cli/child_process.hpp"
 #include "cli/harm.hpp"
 #include "cli/interruption.hpp"
 #include "cli/options.hpp"
 #include "cli/prepare.hpp"
-#include "cli/process.hpp"
 #include "cli/report_file.hpp"
 #include "cli/schedules.hpp"
 #include "report/json.hpp"

@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 #include <strings.h>
 
-#include "cli/process.hpp"
+#include "cli/child_process.hpp"
 #include "ptx/errors.hpp"
 
 namespace checker::cli {
@@ -95,7 +95,7 @@ fs::path build_source(std::vector<std::string> source_and_flags, int arch, bool 
   // Last, so that a copy that the flags name comes first.
   if (const fs::path headers = beside_this_program("../include"); fs::exists(headers / "warpwise"))
     command.push_back("-I" + headers.string());
-  if (process({command}).wait() != 0) throw refusal("nvcc could not build " + source);
+  if (child_process({command}).wait() != 0) throw refusal("nvcc could not build " + source);
   return program;
 }
 

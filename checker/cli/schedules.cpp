@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/child_process.hpp"
 #include "cli/interruption.hpp"
-#include "cli/process.hpp"
 #include "cli/progress.hpp"
 #include "report/run_files.hpp"
 #include "report/run_folder.hpp"
@@ -70,10 +70,10 @@ void gather(const report::run_folder& folder, report::outcome& result) {
   }
 }
 
-process start_program(const std::vector<std::string>& command, const report::run_folder& folder,
-                      const std::optional<held_output>& held) {
+child_process start_program(const std::vector<std::string>& command, const report::run_folder& folder,
+                            const std::optional<held_output>& held) {
   setenv(report::folder_variable, folder.path().c_str(), 1);
-  return process({command, &folder, held});
+  return child_process({command, &folder, held});
 }
 
 /// One run of the program. If it is destroyed before `finish`, it is killed and leaves no word.
@@ -98,7 +98,7 @@ class schedule {
  private:
   report::run_folder folder_;
   std::optional<held_output> held_;
-  process program_;
+  child_process program_;
 };
 
 }  // namespace

@@ -22,7 +22,7 @@ allocation& starting_at(platform& p, const void* start, std::initializer_list<me
   allocation* memory = p.memory.find(std::bit_cast<u64>(start));
   if (memory == nullptr || memory->address() != std::bit_cast<u64>(start) || memory->rights() ||
       std::ranges::count(kinds, memory->kind()) == 0 ||
-      p.engine.context.heaps[memory->device()].holds(memory->address())) {
+      p.engine.world.heaps[memory->device()].holds(memory->address())) {
     throw failure{otherwise};
   }
   return *memory;
@@ -134,7 +134,7 @@ void renew_memory(platform& p, graph_instance& instance) {
   std::vector<analysis::host_range> steps;
   for (graph::node& each : instance.nodes.nodes) {
     if (auto* kernel = std::get_if<kernel_call>(&each.work.what))
-      kernel->shape.pieces.time = p.engine.context.pieces.now();
+      kernel->shape.pieces.time = p.engine.world.pieces.now();
     const auto* call = std::get_if<memory_call>(&each.work.what);
     if (call != nullptr) hold_replay_to_pieces(p, *call);
     if (call != nullptr && call->ranges.size() == 1 &&

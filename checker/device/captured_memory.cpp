@@ -8,13 +8,13 @@
 namespace checker::device {
 
 captured_memory::captured_memory(engine& owner, machine::u64 address, bool is_written, std::string name,
-                                 task sent)
+                                 submitted_work sent)
     : engine_(owner),
       address_(address),
       is_written_(is_written),
       name_(std::move(name)),
       sent_(std::move(sent)) {
-  if (machine::allocation* memory = owner.context.memory.find(address))
+  if (machine::allocation* memory = owner.world.memory.find(address))
     allocation_ = memory->shared_from_this();
   if (allocation_ && allocation_->kind() != machine::memory_kind::registered) return;
   on_heap_.emplace(address);
@@ -25,7 +25,7 @@ const char* captured_memory::fate() const {
   if (on_heap_ && on_heap_->freed_at()) return "has been freed";
   if (on_stack_ && on_stack_->has_returned()) return "was a variable of a function that has returned";
   // While the graph keeps the allocation, no other can have its address, unless the program maps or registers it again.
-  if (!allocation_ || engine_.context.memory.find(address_) != nullptr) return nullptr;
+  if (!allocation_ || engine_.world.memory.find(address_) != nullptr) return nullptr;
   return allocation_->kind() == machine::memory_kind::registered ? "has been unregistered" : "has been freed";
 }
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "device/task.hpp"
+#include "device/submitted_work.hpp"
 #include "host/lifetime.hpp"
 #include "machine/memory/memory.hpp"
 
@@ -16,7 +16,8 @@ class engine;
 class captured_memory {
  public:
   /// `sent` is the task that it belongs to, and `name` that task's name.
-  captured_memory(engine& owner, machine::u64 address, bool is_written, std::string name, task sent);
+  captured_memory(engine& owner, machine::u64 address, bool is_written, std::string name,
+                  submitted_work sent);
 
   /// If it is not, that is reported.
   bool is_still_there() const;
@@ -29,7 +30,7 @@ class captured_memory {
   machine::u64 address_;
   bool is_written_;
   std::string name_;
-  task sent_;
+  submitted_work sent_;
   host::call_stack captured_at_ = host::capture_stack();
   /// Null for pageable memory.
   std::shared_ptr<machine::allocation> allocation_;

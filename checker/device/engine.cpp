@@ -42,11 +42,11 @@ class default_float_environment {
   std::fenv_t saved_;
 };
 
-machine::context make_context(const report::settings& chosen) {
-  machine::context context;
-  context.model = {chosen.arch, chosen.sms, chosen.devices};
-  context.workers = machine::worker_pool(chosen.jobs);
-  return context;
+machine::world make_world(const report::settings& chosen) {
+  machine::world world;
+  world.model = {chosen.arch, chosen.sms, chosen.devices};
+  world.workers = machine::worker_pool(chosen.jobs);
+  return world;
 }
 
 bool looks_for_host_races(const report::settings& chosen) {
@@ -63,16 +63,16 @@ bool looks_for_host_races(const report::settings& chosen) {
 }  // namespace
 
 engine::engine(const report::run_folder& folder, const report::settings& chosen)
-    : context(make_context(chosen)),
-      scheduler(context, chosen.seed),
+    : world(make_world(chosen)),
+      scheduler(world, chosen.seed),
       checks(chosen.check ? std::make_unique<analysis::analyser>(
-                                context, chosen, [this](const report::finding& what) { record(what); })
+                                world, chosen, [this](const report::finding& what) { record(what); })
                           : nullptr),
-      work(context, scheduler, folder.counters(), checks.get()),
+      work(world, scheduler, folder.counters(), checks.get()),
       watch(*this, looks_for_host_races(chosen)),
       folder_(folder),
       settings_(chosen) {
-  context.events = checks.get();
+  world.events = checks.get();
 }
 
 engine::~engine() = default;
@@ -83,7 +83,7 @@ void engine::record(report::finding what) const {
 }
 
 void engine::fail_devices(error cause) {
-  for (int device = 0; device < context.model.devices; ++device) work.fail(device, cause);
+  for (int device = 0; device < world.model.devices; ++device) work.fail(device, cause);
 }
 
 void engine::stop(const report::finding& what) {
@@ -106,7 +106,7 @@ void engine::refuse(const std::exception& problem) {
 
 void engine::recover() {
   wait([&] { return work.pending() == 0; });
-  for (int device = 0; device < context.model.devices; ++device) work.sticky_error(device) = error::none;
+  for (int device = 0; device < world.model.devices; ++device) work.sticky_error(device) = error::none;
 }
 
 void engine::pause() {
@@ -122,7 +122,7 @@ bool engine::host_may_help(bool caller_waits) const {
 }
 
 bool engine::has_more_threads_than(std::size_t count) const {
-  return host::threads_in_process() > count + context.workers.threads() + (has_own_thread_ ? 1 : 0);
+  return host::threads_in_process() > count + world.workers.threads() + (has_own_thread_ ? 1 : 0);
 }
 
 void engine::let_other_threads_submit() {
@@ -155,7 +155,7 @@ bool engine::is_host_call_due(bool has_retired) {
 
 // A timeout must not fire early while the host could still answer in time.
 bool engine::awaits_wall_clock(bool caller_waits) const {
-  return changes_seen_ == context.changes && clock::now() - quiet_since_ < scheduler.time_waited_on_clock() &&
+  return changes_seen_ == world.changes && clock::now() - quiet_since_ < scheduler.time_waited_on_clock() &&
          host_may_help(caller_waits);
 }
 
@@ -164,21 +164,21 @@ bool engine::run_kernels(bool caller_waits) {
   if (awaits_wall_clock(caller_waits)) return pause(), false;
   const progress made = scheduler.run_round();
   may_kernels_wait_ = made != progress::made || scheduler.has_polled();
-  folder_.counters().blocks += std::exchange(context.blocks_finished, 0);
+  folder_.counters().blocks += std::exchange(world.blocks_finished, 0);
   const clock::time_point now = clock::now();
   note_progress(now);
-  if (std::exchange(changes_seen_, context.changes) != context.changes && !scheduler.seems_endless())
+  if (std::exchange(changes_seen_, world.changes) != world.changes && !scheduler.seems_endless())
     quiet_since_ = now;
 
   if (made != progress::made && work.has_ready_host_call()) {
     // The host function may be what the kernels wait for.
-    changes_seen_ = ++context.changes;
+    changes_seen_ = ++world.changes;
   } else if (made == progress::idle) {
     scheduler.skip_time();
   } else if (made == progress::stuck) {
     if (!host_may_help(caller_waits)) return stop(scheduler.describe_deadlock()), false;
     // The host may write to memory without a word, so the verdict has to be reached afresh.
-    changes_seen_ = ++context.changes;
+    changes_seen_ = ++world.changes;
     pause();
   } else if (made == progress::endless) {
     // Twice, since the host may have helped just before the first.
@@ -251,7 +251,7 @@ void engine::serve_host(const std::function<void()>& body) try {
 
 bool engine::needs_attending() const {
   return work.pending() != 0 &&
-         (work.has_host_calls() || (context.memory.has_host_visible() && !watch.sees_every_poll()));
+         (work.has_host_calls() || (world.memory.has_host_visible() && !watch.sees_every_poll()));
 }
 
 void engine::attend_if_needed() {

@@ -24,7 +24,7 @@ class engine {
   ~engine();
 
   fair_lock lock;
-  machine::context context;
+  machine::world world;
   machine::scheduler scheduler;
   /// Null with --no-check.
   std::unique_ptr<analysis::analyser> checks;

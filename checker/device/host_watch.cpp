@@ -44,7 +44,7 @@ host_watch::host_watch(engine& owner, bool is_on) : engine_(owner), is_on_(is_on
   only_watch = this;
   if (!is_on && owner.checks) owner.checks->hosts().lose_sight();
   pthread_atfork(nullptr, nullptr, [] { only_watch->on_fork(); });
-  owner.context.memory.on_host_visible = [this](machine::allocation& memory, bool is_added) {
+  owner.world.memory.on_host_visible = [this](machine::allocation& memory, bool is_added) {
     on_memory(memory, is_added);
   };
 }
@@ -67,8 +67,8 @@ void host_watch::start_watching() {
 // The child has the closed pages, but not the threads that may hold our locks.
 void host_watch::on_fork() {
   // It shares pinned and managed memory with its parent, so it must not run the parent's work a second time.
-  if (engine_.context.memory.has_host_visible() && engine_.work.has_device_work()) {
-    for (int device = 0; device < engine_.context.model.devices; ++device)
+  if (engine_.world.memory.has_host_visible() && engine_.work.has_device_work()) {
+    for (int device = 0; device < engine_.world.model.devices; ++device)
       engine_.work.sticky_error(device) = error::not_initialised;
   }
   if (warpwise_system_hooks.on_system_call.exchange(nullptr) == nullptr) return;
@@ -181,7 +181,7 @@ void host_watch::close_for_new_work() {
   for (const host::byte_span& each : work.new_host_ranges) {
     guard_.close(each);
     pages_to_spend_ += pages_earned_by_page * (each.bytes / page_bytes);
-    const machine::allocation* memory = engine_.context.memory.find(each.address);
+    const machine::allocation* memory = engine_.world.memory.find(each.address);
     for (const u64 edge : {each.address, each.end()}) {
       if (edge % page_bytes != 0 && memory != nullptr && edge != memory->address() && memory->holds(edge, 1))
         split_pages_.insert(host::page_of(edge).address);
@@ -224,7 +224,7 @@ void host_watch::remember(u32 site, const access& made) {
   const bool is_in_host_call = work_graph::host_call_of_this_thread() != nullptr;
   engine_.work.note_host_access(engine_.checks->run_host_access(
       site, {made.bytes.address, made.bytes.bytes, made.writes}, is_in_host_call));
-  if (made.writes) ++engine_.context.changes;
+  if (made.writes) ++engine_.world.changes;
 }
 
 void host_watch::note_thread() {
@@ -333,7 +333,7 @@ void host_watch::on_access(host::trap& stopped) {
     }
 
     // An access that crosses into a closed page faults in its middle.
-    const machine::allocation* memory = engine_.context.memory.find(stopped.address);
+    const machine::allocation* memory = engine_.world.memory.find(stopped.address);
     const bool may_be_tail =
         stopped.address % page_bytes == 0 && (memory == nullptr || memory->address() != stopped.address);
     const access made{{stopped.address, may_be_tail ? 1 : stopped.least_bytes()}, stopped.writes()};

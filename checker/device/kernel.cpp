@@ -193,7 +193,7 @@ void launch(platform& p, stream& on, const kernel_info& kernel, const launch_req
   if (kernel.code.has_warpgroup_products && kernel.code.routines.back().module->is_debug && p.engine.checks)
     p.engine.note_gap(
         fmt::format("the accumulators of wgmma in {}, which -G keeps in local memory", kernel.code.name));
-  if (kernel.code.uses_heap) p.engine.context.heaps[on.device()].is_in_use = true;
+  if (kernel.code.uses_heap) p.engine.world.heaps[on.device()].is_in_use = true;
   p.submit(on, {on.device(), kernel_call{&kernel.code, shape, std::move(parameters), request.cooperative,
                                          request.may_overlap && p.model.arch >= 90}});
 }

@@ -102,7 +102,7 @@ void platform::make_room() {
   engine.wait([&] { return engine.work.pending() < most_pending_tasks; });
 }
 
-operation_ptr platform::submit(stream& s, task work) {
+operation_ptr platform::submit(stream& s, submitted_work work) {
   make_room();
   return streams.submit(s, std::move(work));
 }

@@ -29,11 +29,11 @@ class platform {
   platform(const report::run_folder& folder, const report::settings& chosen);
 
   device::engine engine;
-  machine::address_space& memory = engine.context.memory;
-  const machine::device_model& model = engine.context.model;
-  std::set<std::pair<int, int>>& peers = engine.context.peers;
+  machine::address_space& memory = engine.world.memory;
+  const machine::device_model& model = engine.world.model;
+  std::set<std::pair<int, int>>& peers = engine.world.peers;
   cubin_sources cubins;
-  registry code{engine.context, cubins};
+  registry code{engine.world, cubins};
   stream_set streams{engine.work};
   virtual_memory mappings{memory};
   std::map<machine::u64, graph_memory> graph_allocations;
@@ -59,7 +59,7 @@ class platform {
 
   /// Before work is submitted.
   void make_room();
-  operation_ptr submit(stream& s, task work);
+  operation_ptr submit(stream& s, submitted_work work);
 
   void synchronise(const operation_ptr& op);
   void synchronise(context& which);

@@ -38,19 +38,19 @@ void add_piece(platform& p, u64 address, u64 bytes, std::string name, bool is_ca
   piece->name = std::move(name);
   piece->allocated_from = host::capture_stack();
   piece->keeps_contents = keeps_contents;
-  machine::pool_pieces& pieces = p.engine.context.pieces;
+  machine::pool_pieces& pieces = p.engine.world.pieces;
   is_captured ? pieces.add_for_graph(std::move(piece)) : pieces.add(std::move(piece));
 }
 
 void free_piece(platform& p, u64 address) {
   if (!p.engine.checks) return;
-  if (p.engine.work.pending() == 0) p.engine.context.pieces.forget_old_frees();
-  p.engine.context.pieces.free(address, host::capture_stack());
+  if (p.engine.work.pending() == 0) p.engine.world.pieces.forget_old_frees();
+  p.engine.world.pieces.free(address, host::capture_stack());
 }
 
 machine::pool_view view_for(platform& p, const stream& on, const machine::program& kernel,
                             std::span<const std::byte> parameters) {
-  const machine::pool_pieces& pieces = p.engine.context.pieces;
+  const machine::pool_pieces& pieces = p.engine.world.pieces;
   const machine::pool_view present{pieces.now()};
   machine::pool_view view{pieces.now(), kernel.polls_global_memory};
   for (std::size_t at = 0; on.capturing && at + sizeof(u64) <= parameters.size(); at += sizeof(u64)) {
@@ -62,7 +62,7 @@ machine::pool_view view_for(platform& p, const stream& on, const machine::progra
 }
 
 void hold_to_pieces(platform& p, memory_call& call) {
-  const machine::pool_pieces& pieces = p.engine.context.pieces;
+  const machine::pool_pieces& pieces = p.engine.world.pieces;
   const machine::pool_view present{call.pool_time = pieces.now()};
   std::map<machine::piece_ptr, std::shared_ptr<machine::allocation>> used;
   bool has_strayed = false;

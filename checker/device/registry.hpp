@@ -51,7 +51,7 @@ struct device_symbol {
 /// Members that read device code throw `refusal` if it is missing or damaged.
 class registry {
  public:
-  registry(machine::context& where, const cubin_sources& cubins) : context_(where), cubins_(cubins) {}
+  registry(machine::world& where, const cubin_sources& cubins) : context_(where), cubins_(cubins) {}
 
   device::assembler assembler;
 
@@ -80,7 +80,7 @@ class registry {
  private:
   machine::image::symbol resolve(const device_symbol& symbol);
 
-  machine::context& context_;
+  machine::world& context_;
   const cubin_sources& cubins_;
   std::list<binary> binaries_;
   std::map<const void*, binary*> loaded_;

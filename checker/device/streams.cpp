@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::size_t most_streams_ahead_of_junction = 16;
 
-void record_node(stream& s, task work) {
+void record_node(stream& s, submitted_work work) {
   require(!s.capturing->spoiled, error::capture_invalidated);
   std::vector<graph::node>& nodes = s.capturing->recorded->nodes;
   nodes.push_back({std::move(work), s.last_node, std::exchange(s.awaited_nodes, {})});
@@ -70,7 +70,7 @@ void stream_set::note_work(stream& s) {
   }
 }
 
-operation_ptr stream_set::submit(stream& s, task work, std::vector<operation_ptr> after) {
+operation_ptr stream_set::submit(stream& s, submitted_work work, std::vector<operation_ptr> after) {
   work.stream = s.number;
   if (auto* call = std::get_if<memory_call>(&work.what); call != nullptr && !call->ranges.empty())
     call->called_from = host::capture_stack();

@@ -13,7 +13,7 @@ namespace checker::device {
 
 struct graph {
   struct node {
-    task work;
+    submitted_work work;
     /// Earlier nodes: the one before it in its stream, and the others that it waits for.
     std::optional<std::size_t> previous;
     std::set<std::size_t> after;
@@ -84,7 +84,7 @@ class stream_set {
   stream_ptr create(context& owner, bool is_blocking = true, int priority = 0);
 
   /// Returns null if the stream is capturing.
-  operation_ptr submit(stream& s, task work, std::vector<operation_ptr> after = {});
+  operation_ptr submit(stream& s, submitted_work work, std::vector<operation_ptr> after = {});
 
   /// Operations that together come after all the work of the context's streams, destroyed ones included.
   std::vector<operation_ptr> last_operations(const context& owner);

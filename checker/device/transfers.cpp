@@ -125,8 +125,9 @@ promise promise_of(const runs& to, const runs& from, host_waits waits) {
 /// Makes a call that is being captured check first that the memory at one of its ends is still there.
 void expect_to_last(platform& p, const stream& on, memory_call& call, const runs& end, bool is_written) {
   if (!on.capturing) return;
-  const auto memory = std::make_shared<captured_memory>(p.engine, end.address(), is_written, call.name,
-                                                        task{.device = on.device(), .stream = on.number});
+  const auto memory =
+      std::make_shared<captured_memory>(p.engine, end.address(), is_written, call.name,
+                                        submitted_work{.device = on.device(), .stream = on.number});
   call.run = [memory, run = std::move(call.run)] {
     if (memory->is_still_there()) run();
   };

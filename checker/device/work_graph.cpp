@@ -15,23 +15,24 @@ constexpr std::size_t most_kernels_on_device = 128;
 
 thread_local constinit operation* own_host_call = nullptr;
 
-bool is_copy(const task& work) {
+bool is_copy(const submitted_work& work) {
   const auto* call = std::get_if<memory_call>(&work.what);
   return call != nullptr && !call->ranges.empty();
 }
 
 }  // namespace
 
-work_graph::work_graph(machine::context& where, machine::scheduler& kernels, report::run_counters& counters,
+work_graph::work_graph(machine::world& where, machine::scheduler& kernels, report::run_counters& counters,
                        analysis::analyser* checks)
-    : context_(where),
+    : world_(where),
       scheduler_(kernels),
       counters_(counters),
       checks_(checks),
       slots_(where.model.devices),
       sticky_errors_(where.model.devices, error::none) {}
 
-operation_ptr work_graph::submit(task work, const operation_ptr& previous, std::vector<operation_ptr> after) {
+operation_ptr work_graph::submit(submitted_work work, const operation_ptr& previous,
+                                 std::vector<operation_ptr> after) {
   auto op = std::make_shared<operation>();
   op->work = std::move(work);
   op->number = ++submitted_;
@@ -65,7 +66,7 @@ operation_ptr work_graph::submit(task work, const operation_ptr& previous, std::
   if (kernel != nullptr || is_copy(op->work)) op->last_device_work = op->number;
   if (is_copy(op->work)) {
     ++copies_;
-    if (context_.memory.has_host_visible()) note_host_ranges(std::get<memory_call>(op->work.what));
+    if (world_.memory.has_host_visible()) note_host_ranges(std::get<memory_call>(op->work.what));
   }
   if (op->unmet == 0) make_ready(op);
   return op;
@@ -73,7 +74,7 @@ operation_ptr work_graph::submit(task work, const operation_ptr& previous, std::
 
 void work_graph::note_host_ranges(const memory_call& call) {
   for (const analysis::host_range& each : call.ranges) {
-    machine::allocation* memory = context_.memory.find(each.address);
+    machine::allocation* memory = world_.memory.find(each.address);
     if (memory == nullptr || !memory->is_host_visible()) continue;
     memory->is_in_use = true;
     new_host_ranges.push_back({each.address, each.bytes});
@@ -92,7 +93,7 @@ void work_graph::make_ready(operation_ptr op) {
 }
 
 void work_graph::start_kernel(operation& op, kernel_call& call) {
-  op.launch = std::make_unique<machine::launch>(context_, *call.code, call.shape);
+  op.launch = std::make_unique<machine::launch>(world_, *call.code, call.shape);
   machine::launch& l = *op.launch;
   l.parameters = std::move(call.parameters);
   l.device = op.work.device;
@@ -102,7 +103,7 @@ void work_graph::start_kernel(operation& op, kernel_call& call) {
   l.prerequisites_done = !op.overlapped || op.overlapped->done;
   l.started_early = !l.prerequisites_done;
   if (call.cooperative) {
-    const machine::allocation* barrier = context_.memory.allocate(
+    const machine::allocation* barrier = world_.memory.allocate(
         machine::memory_kind::variable, grid_workspace_bytes, l.device, "that holds the grid's barrier");
     if (barrier == nullptr) throw refusal("there is no memory left for a cooperative launch");
     l.grid_workspace = barrier->address();
@@ -161,7 +162,7 @@ void work_graph::start(const operation_ptr& op) {
       op->before = checks_->run_host_task(call->name.c_str(), {op->work.device, op->work.stream},
                                           call->called_from, op->before, call->ranges, call->pool_time);
     call->run();
-    ++context_.changes;
+    ++world_.changes;
   }
 }
 
@@ -189,7 +190,7 @@ bool work_graph::is_finished(operation& op) {
 
 void work_graph::retire(operation& op) {
   if (op.launch && op.launch->grid_workspace != 0)
-    context_.memory.release(*context_.memory.find(op.launch->grid_workspace));
+    world_.memory.release(*world_.memory.find(op.launch->grid_workspace));
   if (op.is_kernel) {
     --kernels_;
     kernel_slots& slots = slots_[op.work.device];
@@ -213,7 +214,7 @@ void work_graph::retire(operation& op) {
   op.after = op.checked != nullptr ? checks_->finish(*std::exchange(op.checked, nullptr)) : op.before;
   op.before = {};
   op.done = op.triggered = true;
-  op.finished_at = context_.now += nanoseconds_per_task;
+  op.finished_at = world_.now += nanoseconds_per_task;
   release(op.early_dependents, op.after);
   release(op.dependents, op.after);
 }

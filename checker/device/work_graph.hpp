@@ -10,7 +10,7 @@
 
 #include "analysis/order/clock.hpp"
 #include "device/errors.hpp"
-#include "device/task.hpp"
+#include "device/submitted_work.hpp"
 #include "host/span_set.hpp"
 #include "machine/scheduling/scheduler.hpp"
 #include "report/run_folder.hpp"
@@ -26,7 +26,7 @@ struct operation;
 using operation_ptr = std::shared_ptr<operation>;
 
 struct operation {
-  task work;
+  submitted_work work;
   /// In the order of submission.
   machine::u64 number = 0;
   /// It outlasts `work`.
@@ -65,11 +65,11 @@ struct operation {
 class work_graph {
  public:
   /// `checks` may be null.
-  work_graph(machine::context& where, machine::scheduler& kernels, report::run_counters& counters,
+  work_graph(machine::world& where, machine::scheduler& kernels, report::run_counters& counters,
              analysis::analyser* checks);
 
   /// `after` may hold nulls. If the task may overlap and `previous` is a kernel, it waits only for its trigger.
-  operation_ptr submit(task work, const operation_ptr& previous, std::vector<operation_ptr> after);
+  operation_ptr submit(submitted_work work, const operation_ptr& previous, std::vector<operation_ptr> after);
 
   /// Starts what can start, but for host functions, and retires what has finished. Returns whether anything was retired.
   bool advance();
@@ -125,7 +125,7 @@ class work_graph {
   void retire(operation& op);
   void release(std::vector<operation_ptr>& waiting, const analysis::clock& known);
 
-  machine::context& context_;
+  machine::world& world_;
   machine::scheduler& scheduler_;
   report::run_counters& counters_;
   analysis::analyser* checks_;

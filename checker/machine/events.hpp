@@ -51,6 +51,9 @@ struct memory_access {
   byte_range range = {};
 };
 
+/// The operations that go on after their instruction, and that a thread commits in groups and then waits for.
+enum class async_kind : u8 { small_copy, bulk_copy, product };
+
 /// The `_leave` kinds come when a wait ends.
 enum class sync_kind {
   fence,
@@ -66,15 +69,13 @@ enum class sync_kind {
   barrier_leave,
   cluster_arrive,
   cluster_leave,
-  /// `object` is 1 for bulk copies, and `count` the number of groups left pending.
-  copies_commit,
-  copies_wait,
-  copies_wait_for_reads,
-  /// For wgmma. A start follows the products of all four warps, and a wait's `count` is the number of groups left pending.
+  /// `object` is the `async_kind`, and `count` the number of groups left pending.
+  group_commit,
+  group_wait,
+  group_wait_for_reads,
+  /// For wgmma. A start follows the products of all four warps.
   product_started,
   products_fence,
-  products_commit,
-  products_wait,
   /// fence.proxy.tensormap. An acquire's `object` is the map's address.
   map_release,
   map_acquire,

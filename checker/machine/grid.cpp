@@ -38,7 +38,7 @@ void cluster::start() {
   for (std::size_t rank = 0; rank < sms.size(); ++rank)
     blocks.emplace_back(launch, *this, block_index(rank), static_cast<int>(rank), sms[rank]);
   stage = stages::running;
-  if (observer* events = launch.context.events) events->cluster_started(*this);
+  if (observer* events = launch.world.events) events->cluster_started(*this);
 }
 
 void cluster::pin(allocation* used) {
@@ -47,7 +47,7 @@ void cluster::pin(allocation* used) {
 
 void cluster::finish() {
   land_all_copies(*this);
-  if (observer* events = launch.context.events) events->cluster_finished(*this);
+  if (observer* events = launch.world.events) events->cluster_finished(*this);
   for (block& b : blocks) {
     spare_registers::files registers;
     registers.reserve(b.warps.size());

@@ -26,7 +26,7 @@ class loop_trace;
 class store_buffer;
 
 /// What all devices share. A cluster that runs ahead only reads it.
-struct context {
+struct world {
   device_model model;
   address_space memory;
   pool_pieces pieces;
@@ -78,10 +78,10 @@ struct delay {
 };
 
 struct launch : launch_shape {
-  launch(machine::context& where, const machine::program& code, const launch_shape& shape)
-      : launch_shape(shape), context(where), program(code), untriggered_blocks(shape.grid.volume()) {}
+  launch(machine::world& where, const machine::program& code, const launch_shape& shape)
+      : launch_shape(shape), world(where), program(code), untriggered_blocks(shape.grid.volume()) {}
 
-  machine::context& context;
+  machine::world& world;
   const machine::program& program;
   std::vector<std::byte> parameters;
   int device = 0;
@@ -196,7 +196,7 @@ struct cluster {
   extent block_index(u64 rank) const;
   bool may_run_ahead() const {
     return stage != stages::finished && !reduces_to_global && !failure &&
-           (launch.context.events == nullptr || !launch.context.events->must_see_each_access_at_once(*this));
+           (launch.world.events == nullptr || !launch.world.events->must_see_each_access_at_once(*this));
   }
 
   template <class Visit>

@@ -54,7 +54,7 @@ std::vector<report::source_line> lines_of(const call_path& path) {
 warp::warp(machine::block& owner, int index_in_block, lane_mask lanes, std::vector<u64> registers)
     : block(owner),
       launch(owner.launch),
-      context(owner.launch.context),
+      world(owner.launch.world),
       activity(owner.cluster.activity),
       index(index_in_block),
       registers_(std::move(registers)),
@@ -143,13 +143,13 @@ void warp::end_delay() {
 }
 
 void warp::show_instruction() {
-  if (context.trace != nullptr) context.trace->on_instruction(*this, pc_ - 1);
-  if (context.events != nullptr) context.events->executing(*this, *current_);
+  if (world.trace != nullptr) world.trace->on_instruction(*this, pc_ - 1);
+  if (world.events != nullptr) world.events->executing(*this, *current_);
 }
 
 u32 warp::run(u32 quantum) {
   const instruction* code = launch.program.code.data();
-  const bool shows_all = launch.program.has_warpgroup_products || context.trace != nullptr;
+  const bool shows_all = launch.program.has_warpgroup_products || world.trace != nullptr;
   const bool may_delay = launch.delay.has_value();
   turn_start_ = executed_;
   quantum_end_ = executed_ + quantum;
@@ -236,7 +236,7 @@ void warp::exit(lane_mask lanes) {
 }
 
 void warp::sleep(u64 nanoseconds) {
-  wakes_at_ = context.now + nanoseconds;
+  wakes_at_ = world.now + nanoseconds;
   yield(0);
 }
 
@@ -265,7 +265,7 @@ bool warp::is_polling() const {
 }
 
 void warp::announce(lane_mask lanes, const sync_event& event) const {
-  if (context.events != nullptr) context.events->synchronised(*this, lanes, event);
+  if (world.events != nullptr) world.events->synchronised(*this, lanes, event);
 }
 
 u64 warp::state_digest() const {

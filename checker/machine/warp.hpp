@@ -13,7 +13,7 @@
 
 namespace checker::machine {
 
-struct context;
+struct world;
 struct meeting;
 struct thread_copies;
 struct warpgroup_product;
@@ -60,7 +60,7 @@ class warp {
 
   machine::block& block;
   machine::launch& launch;
-  machine::context& context;
+  machine::world& world;
   /// Its cluster's.
   machine::activity& activity;
   const int index;

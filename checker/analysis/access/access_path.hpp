@@ -9,7 +9,7 @@ namespace checker::analysis {
 
 class access_path {
  public:
-  access_path(machine::context& where, history& past, findings& out, locations& places,
+  access_path(machine::world& where, history& past, findings& out, locations& places,
               const stale_values& stale, bool volatile_is_plain)
       : past_(past),
         places_(places),

@@ -106,14 +106,14 @@ class explainer {
 
   std::string place_of(u64 address) const {
     const machine::launch* running = later_.who.task->launch;
-    return machine::describe_address(running->context, running, address);
+    return machine::describe_address(running->world, running, address);
   }
 
   /// What the races that one change would mend have in common. Within a block, they lie between the same barriers.
   std::string cause_of(const reason& text, u64 address) const {
     if (text.is_whole_cause || who_.task != later_.who.task) return text.why;
     if (needed_ != memory_scope::block || first_.is_non_coherent() || later_.how.is_non_coherent()) {
-      const machine::allocation* owner = later_.who.task->launch->context.memory.find(address);
+      const machine::allocation* owner = later_.who.task->launch->world.memory.find(address);
       return fmt::format("{} in {}", text.why, owner != nullptr ? owner->address() : 0);
     }
     const std::set barriers{past_.barrier_before(earlier_), past_.barrier_before(later_.what)};
@@ -237,7 +237,7 @@ std::string_view kind_of(const traits& first, const traits& second, relation how
   if (first.barrier != barrier_role::none || second.barrier != barrier_role::none)
     return kind::barrier_misuse;
   if (first.is_non_coherent() || second.is_non_coherent()) return kind::non_coherent_load;
-  return first.is_copy ? kind::missing_wait : kind::data_race;
+  return first.is_asynchronous ? kind::missing_wait : kind::data_race;
 }
 
 }  // namespace
@@ -254,7 +254,7 @@ std::string action_of(const traits& how) {
            std::string(" the mbarrier");
   if (how.strand == strand::products) return "starts a wgmma that reads it";
   if (how.proxy == proxy::tensor_map) return "starts a copy by it";
-  if (how.is_copy) return how.writes ? "starts a copy to it" : "starts a copy from it";
+  if (how.is_asynchronous) return how.writes ? "starts a copy to it" : "starts a copy from it";
   if (how.is_non_coherent()) return "reads it through the read-only cache";
   return std::string(how.modifies ? "updates it"
                      : how.writes ? "writes it"
@@ -265,12 +265,12 @@ std::string action_of(const traits& how) {
 }
 
 std::string place_of(const block_state& b, u64 address) {
-  return machine::describe_address(b.source.launch.context, &b.source.launch, address);
+  return machine::describe_address(b.source.launch.world, &b.source.launch, address);
 }
 
 namespace {
 
-wording explain_race(std::string_view found, const history& past, machine::context& where,
+wording explain_race(std::string_view found, const history& past, machine::world& where,
                      const record& earlier, const current_access& later, u64 address) {
   const traits& first = past.traits_of(earlier);
   const explainer explain(past, earlier, later);
@@ -350,7 +350,7 @@ const char* text_of(excuse why, bool are_both_writes) {
 
 }  // namespace
 
-void report_race(findings& out, const history& past, machine::context& where, const race& found,
+void report_race(findings& out, const history& past, machine::world& where, const race& found,
                  const current_access& later) {
   const traits& first = past.traits_of(found.earlier);
   const std::string_view kind = kind_of(first, later.how, found.relation);
@@ -365,7 +365,7 @@ void report_race(findings& out, const history& past, machine::context& where, co
   out.add(kind, found.earlier, later.what, explain, is_note);
 }
 
-void report_volatile_race(findings& out, const history& past, machine::context& where, const record& earlier,
+void report_volatile_race(findings& out, const history& past, machine::world& where, const record& earlier,
                           const current_access& later, u64 address) {
   out.add(kind::volatile_race, earlier, later.what, [&]() -> wording {
     const traits& first = past.traits_of(earlier);
@@ -381,7 +381,7 @@ void report_volatile_race(findings& out, const history& past, machine::context& 
   });
 }
 
-void report_stale_read(findings& out, const history& past, machine::context& where, const record& write,
+void report_stale_read(findings& out, const history& past, machine::world& where, const record& write,
                        const current_access& read, u64 address) {
   if (read.how.is_volatile) return report_volatile_race(out, past, where, write, read, address);
   out.add(kind::stale_read, write, read.what, [&]() -> wording {

@@ -15,13 +15,13 @@ std::string action_of(const traits& how);
 /// "at offset 4 of the shared variable tile (512 bytes)"
 std::string place_of(const block_state& b, u64 address);
 
-void report_race(findings& out, const history& past, machine::context& where, const race& found,
+void report_race(findings& out, const history& past, machine::world& where, const race& found,
                  const current_access& later);
 
-void report_volatile_race(findings& out, const history& past, machine::context& where, const record& earlier,
+void report_volatile_race(findings& out, const history& past, machine::world& where, const record& earlier,
                           const current_access& later, u64 address);
 
-void report_stale_read(findings& out, const history& past, machine::context& where, const record& write,
+void report_stale_read(findings& out, const history& past, machine::world& where, const record& write,
                        const current_access& read, u64 address);
 
 }  // namespace checker::analysis

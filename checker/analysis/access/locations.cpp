@@ -20,8 +20,8 @@ bool is_ordinary(const traits& how) { return how == traits{.writes = how.writes}
 
 }  // namespace
 
-locations::locations(machine::context& where, history& past, findings& out, clock& host)
-    : context_(where),
+locations::locations(machine::world& where, history& past, findings& out, clock& host)
+    : world_(where),
       past_(past),
       out_(out),
       host_(host),
@@ -29,7 +29,7 @@ locations::locations(machine::context& where, history& past, findings& out, cloc
 
 void locations::on_race(const race& found, const current_access& later) {
   if (found.relation != relation::unordered || !hosts_.on_unordered(found.earlier, later, found.address))
-    report_race(out_, past_, context_, found, later);
+    report_race(out_, past_, world_, found, later);
 }
 
 void locations::expect_started(const block_state& owner, const machine::warp& w, const current_access& now,
@@ -80,7 +80,7 @@ void locations::check_wide(const current_access& now, u64 address, u64 bytes) {
 void locations::check_shared(const machine::warp& w, const current_access& now, u64 address, u64 bytes) {
   block_state& owner = owner_of(w.block.cluster, address);
   if (&owner.source != &w.block) expect_started(owner, w, now, address);
-  owner.has_visitors = owner.has_visitors || &owner.source != &w.block || now.how.is_copy;
+  owner.has_visitors = owner.has_visitors || &owner.source != &w.block || now.how.is_asynchronous;
   if (now.how.barrier == barrier_role::none && !owner.mbarriers.empty())
     expect_no_barrier(owner, w, now, address, bytes);
   intervals_.prepare_cells(owner, now.how, address, bytes);

@@ -20,7 +20,7 @@ inline current_access access_by(const machine::warp& w, const record& what, cons
 
 class locations {
  public:
-  locations(machine::context& where, history& past, findings& out, clock& host);
+  locations(machine::world& where, history& past, findings& out, clock& host);
 
   /// A plain access by a warp. In a cluster that runs ahead, the part that is in global memory goes into its journal.
   void check_plain(const machine::warp& w, const warp_access& access);
@@ -37,7 +37,7 @@ class locations {
 
   void on_task_start(task& fresh) const { wide_.introduce(fresh); }
   void forget_global_memory() {
-    global_.forget(context_.workers);
+    global_.forget(world_.workers);
     wide_.forget();
     hosts_.forget();
   }
@@ -62,7 +62,7 @@ class locations {
                          u64 address, u64 bytes);
   void on_race(const race& found, const current_access& later);
 
-  machine::context& context_;
+  machine::world& world_;
   history& past_;
   findings& out_;
   clock& host_;
@@ -70,8 +70,8 @@ class locations {
   shared_intervals intervals_{past_, races_};
   global_shadow global_{[this](cell& c, const record& read) { races_.add_read(c, read); }};
   wide_ranges wide_;
-  lock_rules locks_{context_, past_, out_, races_};
-  host_rules hosts_{context_, past_, out_, host_, races_, global_, wide_};
+  lock_rules locks_{world_, past_, out_, races_};
+  host_rules hosts_{world_, past_, out_, host_, races_, global_, wide_};
 };
 
 }  // namespace checker::analysis

@@ -37,7 +37,7 @@ current_access as_of_now(const machine::warp& w, const record& what, const trait
 
 bool strong_accesses::host_can_see(u64 address) const {
   const machine::allocation* memory =
-      context_.memory.has_host_visible() ? context_.memory.find(address) : nullptr;
+      world_.memory.has_host_visible() ? world_.memory.find(address) : nullptr;
   return memory != nullptr && memory->is_host_visible();
 }
 

@@ -10,9 +10,9 @@ namespace checker::analysis {
 
 class strong_accesses {
  public:
-  strong_accesses(machine::context& where, history& past, findings& out, locations& places,
+  strong_accesses(machine::world& where, history& past, findings& out, locations& places,
                   const stale_values& stale)
-      : context_(where),
+      : world_(where),
         past_(past),
         places_(places),
         stale_(stale),
@@ -45,7 +45,7 @@ class strong_accesses {
   void publish(const machine::warp& w, const element& access, const current_access& now, signal& flag);
   bool host_can_see(u64 address) const;
 
-  machine::context& context_;
+  machine::world& world_;
   history& past_;
   locations& places_;
   const stale_values& stale_;

@@ -34,7 +34,8 @@ struct traits {
   memory_scope scope = memory_scope::block;
   u8 element_bytes = 0;
   analysis::strand strand = strand::accesses;
-  bool is_copy = false;
+  /// It belongs to a copy or a `wgmma`, and lasts until its `strand` is known to have got past it.
+  bool is_asynchronous = false;
   analysis::proxy proxy = proxy::generic;
   /// It is every lane's own access.
   bool by_warp = false;
@@ -51,7 +52,7 @@ struct traits {
   bool is_non_coherent() const { return proxy == proxy::read_only; }
   /// A load, a store or an atomic, and no asynchronous operation or use of an mbarrier.
   bool is_threads_own() const {
-    return !is_copy && barrier == barrier_role::none && strand == strand::accesses;
+    return !is_asynchronous && barrier == barrier_role::none && strand == strand::accesses;
   }
   bool is_plain() const { return !strong && is_threads_own(); }
   auto operator<=>(const traits&) const = default;

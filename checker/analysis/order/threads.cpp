@@ -5,12 +5,6 @@
 #include "ptx/errors.hpp"
 
 namespace checker::analysis {
-namespace {
-
-/// The machine completes older groups unasked.
-constexpr std::size_t most_groups = 257;
-
-}  // namespace
 
 block_threads::block_threads(const machine::block& b, actor& of) : who(of) {
   const clock start = b.cluster.stores != nullptr ? who.task->start.private_copy() : who.task->start;
@@ -167,27 +161,22 @@ void warp_threads::fence_proxy(lane_mask lanes, memory_space space) {
 }
 
 void warp_threads::commit_copies(lane_mask lanes, bool bulk) {
-  more().commits[bulk ? 1 : 0].update(lanes, [time = block.tick()](std::vector<u32>& times) {
-    if (times.size() == most_groups) times.erase(times.begin());
-    times.push_back(time);
-  });
+  more().commits[bulk ? 1 : 0].update(lanes,
+                                      [time = block.tick()](pending_groups& groups) { groups.commit(time); });
 }
 
 void warp_threads::wait_for_copies(lane_mask lanes, bool bulk, u64 kept, bool only_reads) {
-  lane_values<std::vector<u32>>& commits = more().commits[bulk ? 1 : 0];
-  commits.for_each(lanes, [&](lane_mask alike, const std::vector<u32>& times) {
-    if (times.size() <= kept) return;
-    const u32 time = times[times.size() - kept - 1];
+  lane_values<pending_groups>& commits = more().commits[bulk ? 1 : 0];
+  commits.for_each(lanes, [&](lane_mask alike, const pending_groups& groups) {
+    const u32 time = groups.last_before(kept);
+    if (time == 0) return;
     own_.waited_for.update(alike, [&](own_marks& marks) {
       u32& read = bulk ? marks.bulk_reads : marks.small_copies;
       read = std::max(read, time);
       if (bulk && !only_reads) marks.bulk_writes = time;
     });
   });
-  if (only_reads) return;
-  commits.update(lanes, [&](std::vector<u32>& times) {
-    times.erase(times.begin(), times.end() - static_cast<std::ptrdiff_t>(std::min(kept, times.size())));
-  });
+  if (!only_reads) commits.update(lanes, [&](pending_groups& groups) { groups.drop_all_but(kept); });
 }
 
 }  // namespace checker::analysis

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "analysis/order/history.hpp"
+#include "analysis/order/pending_groups.hpp"
 
 namespace checker::analysis {
 
@@ -116,8 +117,8 @@ class warp_threads {
     by_scope<lane_values<view>> observed;
     std::map<std::pair<u64, int>, by_scope<view>> released;
     lane_values<u32> init_times;
-    /// For small and bulk copies, when each group that may be pending was committed.
-    std::array<lane_values<std::vector<u32>>, 2> commits;
+    /// For small and bulk copies.
+    std::array<lane_values<pending_groups>, 2> commits;
   };
 
   extras& more();

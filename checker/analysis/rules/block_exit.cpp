@@ -13,14 +13,14 @@ void check_block_exit(block_state& b, const history& past, const race_detector& 
   const current_access end{{}, {}, b.who, known, nullptr, nullptr, memory_space::shared};
   const auto expect_over = [&](const record& what, u64 address) {
     const traits& how = past.traits_of(what);
-    if (what.actor == b.who.block && !how.is_copy) return;
+    if (what.actor == b.who.block && !how.is_asynchronous) return;
     lane_mask lanes = races.relate(what, end).lanes;
-    if (!how.is_copy)
+    if (!how.is_asynchronous)
       lanes = unknown_lanes(known.order, what.actor, strand::progress, what.warp, lanes, what.time);
     if (lanes == 0) return;
-    out.add(how.is_copy ? report::kind::copy_in_flight : report::kind::absent_block, {}, what.only(lanes),
-            [&]() -> wording {
-              if (how.is_copy) {
+    out.add(how.is_asynchronous ? report::kind::copy_in_flight : report::kind::absent_block, {},
+            what.only(lanes), [&]() -> wording {
+              if (how.is_asynchronous) {
                 const char* user = how.strand == strand::products ? "wgmma" : "copy";
                 return {fmt::format("a block may exit while a {} still uses its shared memory {}", user,
                                     place_of(b, address)),

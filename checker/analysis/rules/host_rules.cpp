@@ -130,11 +130,10 @@ void host_rules::report(const record& earlier, const current_access& later, u64 
                                "a release after the "
                                "first access and an acquire before the second, both at system scope"
                              : "wait for it first, with cudaStreamSynchronize or cudaEventSynchronize";
-    return {
-        fmt::format("the host {} memory {}, which {} {}, and which it has not waited for",
-                    host_writes ? "writes" : "reads", machine::describe_address(context_, nullptr, address),
-                    other.is_hosts ? other.name : "a kernel", other_writes ? "writes" : "reads"),
-        remedy, action_of(first), action_of(later.how)};
+    return {fmt::format("the host {} memory {}, which {} {}, and which it has not waited for",
+                        host_writes ? "writes" : "reads", machine::describe_address(world_, nullptr, address),
+                        other.is_hosts ? other.name : "a kernel", other_writes ? "writes" : "reads"),
+            remedy, action_of(first), action_of(later.how)};
   });
 }
 
@@ -157,7 +156,7 @@ void host_rules::on_release_to_system(u64 address, u64 bytes, const clock& relea
   // Registered pages are open to all threads while the simulator uses them.
   const bool may_be_read = !sees_all_accesses_ || !intersection(last_read_, {address, bytes}).empty() ||
                            read_unseen_.contains(address) ||
-                           context_.memory.find(address)->kind() == machine::memory_kind::registered;
+                           world_.memory.find(address)->kind() == machine::memory_kind::registered;
   (may_be_read ? known_ : unread_releases_[{address + bytes, address}]).join(released);
 }
 
@@ -179,7 +178,7 @@ void host_rules::on_unseen_reads(u64 address, u64 bytes) {
 }
 
 void host_rules::on_system_fence(warp_threads& threads, lane_mask lanes) {
-  if (!context_.memory.has_host_visible()) return;
+  if (!world_.memory.has_host_visible()) return;
   fenced_.join(threads.fenced(lanes, memory_scope::system).order);
   threads.block.who.has_published = true;
 }

@@ -19,9 +19,9 @@ enum class host_freedom { none, reading, all };
 class host_rules {
  public:
   /// `known` is what the host knows.
-  host_rules(machine::context& where, history& past, findings& out, clock& known, const race_detector& races,
+  host_rules(machine::world& where, history& past, findings& out, clock& known, const race_detector& races,
              global_shadow& memory, const wide_ranges& wide)
-      : context_(where), past_(past), out_(out), known_(known), races_(races), memory_(memory), wide_(wide) {}
+      : world_(where), past_(past), out_(out), known_(known), races_(races), memory_(memory), wide_(wide) {}
 
   u32 site_of(const host::call_stack& at, bool writes) {
     return past_.site_of_host({.writes = writes, .by_host_thread = true}, at);
@@ -77,7 +77,7 @@ class host_rules {
   bool is_flags(const record& hosts, const traits& devices, u64 address) const;
   void report(const record& earlier, const current_access& later, u64 address);
 
-  machine::context& context_;
+  machine::world& world_;
   history& past_;
   findings& out_;
   clock& known_;

@@ -49,7 +49,7 @@ bool is_data(const traits& a, const traits& b) {
 }  // namespace
 
 std::string lock_rules::place_of(const block_state& b, u64 address) const {
-  return machine::describe_address(context_, &b.source.launch, address);
+  return machine::describe_address(world_, &b.source.launch, address);
 }
 
 void lock_rules::on_read(const machine::warp& w, const record& what, machine::ordering how,
@@ -146,7 +146,7 @@ bool lock_rules::compare(block_state& b, const record& earlier, const current_ac
   const actor& who = past_.actor_of(earlier.actor);
   const bool is_own = earlier.actor == now.what.actor && earlier.warp == now.what.warp &&
                       (earlier.lanes & now.what.lanes) != 0;
-  if (is_own || who.task != now.who.task || how.is_copy || how.barrier != barrier_role::none ||
+  if (is_own || who.task != now.who.task || how.is_asynchronous || how.barrier != barrier_role::none ||
       is_certain(b, earlier) || races_.relate(earlier, now).relation != relation::ordered)
     return false;
   if (b.locks.displaced.size() < most_displaced) b.locks.displaced[address][how.writes ? 1 : 0] = earlier;
@@ -189,7 +189,7 @@ bool lock_rules::compare(block_state& b, const record& earlier, const current_ac
 }
 
 void lock_rules::check(block_state& b, const cell& c, const current_access& now, u64 address) {
-  if (now.how.is_copy || now.how.barrier != barrier_role::none || !now.who.task->is_checked) return;
+  if (now.how.is_asynchronous || now.how.barrier != barrier_role::none || !now.who.task->is_checked) return;
   std::vector<record> earlier{c.write, c.read};
   if (const auto found = b.locks.displaced.find(address); found != b.locks.displaced.end()) {
     for (const record& each : found->second) {

@@ -20,8 +20,8 @@ struct word_change {
 
 class lock_rules {
  public:
-  lock_rules(machine::context& where, const history& past, findings& out, const race_detector& races)
-      : context_(where), past_(past), out_(out), races_(races) {}
+  lock_rules(machine::world& where, const history& past, findings& out, const race_detector& races)
+      : world_(where), past_(past), out_(out), races_(races) {}
 
   /// Before the lane learns from the place.
   static void on_read(const machine::warp& w, const record& what, machine::ordering how, const signal& place,
@@ -43,7 +43,7 @@ class lock_rules {
                       const lock_state::holding& held);
   std::string place_of(const block_state& b, u64 address) const;
 
-  machine::context& context_;
+  machine::world& world_;
   const history& past_;
   findings& out_;
   const race_detector& races_;

@@ -47,7 +47,7 @@ void mbarrier_rules::misuse(const block_state& owner, u64 address, mbarrier_stat
     const machine::launch& l = owner.source.launch;
     wording whole = text;
     whole.summary =
-        fmt::format("the mbarrier {}: {}", machine::describe_address(l.context, &l, address), text.summary);
+        fmt::format("the mbarrier {}: {}", machine::describe_address(l.world, &l, address), text.summary);
     return whole;
   });
 }

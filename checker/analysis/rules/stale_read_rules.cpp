@@ -61,7 +61,7 @@ void stale_read_rules::check(shadow_memory& memory, const current_access& now, u
   if (now.block->flag_reads.empty() || !now.who.task->is_checked) return;
   memory.for_each_cell(address, now.how.element_bytes, false, [&](const cell& c, u64 at) {
     const record write = at == address ? find_missed_write(c, now) : record{};
-    if (write && !follows_a_look(c, now)) report_stale_read(out_, past_, context_, write, now, address);
+    if (write && !follows_a_look(c, now)) report_stale_read(out_, past_, world_, write, now, address);
   });
 }
 

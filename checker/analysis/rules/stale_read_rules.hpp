@@ -10,8 +10,8 @@ namespace checker::analysis {
 
 class stale_read_rules {
  public:
-  stale_read_rules(machine::context& where, const history& past, findings& out, const race_detector& races)
-      : context_(where), past_(past), out_(out), races_(races) {}
+  stale_read_rules(machine::world& where, const history& past, findings& out, const race_detector& races)
+      : world_(where), past_(past), out_(out), races_(races) {}
 
   /// For a strong read whose value is data, before the shadow remembers it.
   void check(shadow_memory& memory, const current_access& now, u64 address);
@@ -27,7 +27,7 @@ class stale_read_rules {
   bool follows_a_look(const cell& c, const current_access& now) const;
   bool announces(const flag_read& flag, const record& write, const current_access& now) const;
 
-  machine::context& context_;
+  machine::world& world_;
   const history& past_;
   findings& out_;
   const race_detector& races_;

@@ -8,7 +8,7 @@
 namespace checker::analysis {
 namespace {
 
-constexpr traits reading{.strand = strand::map_reads, .is_copy = true, .proxy = proxy::tensor_map};
+constexpr traits reading{.strand = strand::map_reads, .is_asynchronous = true, .proxy = proxy::tensor_map};
 
 }  // namespace
 
@@ -59,7 +59,7 @@ void tensor_map_rules::on_use(const machine::copy_event& copy, u64 address) {
     out_.add(report::kind::missing_proxy_fence, {}, use, [&]() -> wording {
       return {
           fmt::format("a copy uses the tensor map {}, which no thread of its block is known to have acquired",
-                      machine::describe_address(w.context, &w.launch, address)),
+                      machine::describe_address(w.world, &w.launch, address)),
           "run fence.proxy.tensormap::generic.acquire on the map first, or pass it as a const "
           "__grid_constant__ parameter",
           "starts a copy by it"};

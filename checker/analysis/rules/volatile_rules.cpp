@@ -48,7 +48,7 @@ bool volatile_rules::is_behind_flag(const record& write, const current_access& n
 }
 
 void volatile_rules::report(const record& earlier, const current_access& now, u64 address) {
-  report_volatile_race(out_, past_, context_, earlier, now, address);
+  report_volatile_race(out_, past_, world_, earlier, now, address);
 }
 
 void volatile_rules::on_load(signal& place, signal& seen, const current_access& now, u64 address) {

@@ -10,8 +10,8 @@ namespace checker::analysis {
 
 class volatile_rules {
  public:
-  volatile_rules(machine::context& where, const history& past, findings& out, const race_detector& races)
-      : context_(where), past_(past), out_(out), races_(races) {}
+  volatile_rules(machine::world& where, const history& past, findings& out, const race_detector& races)
+      : world_(where), past_(past), out_(out), races_(races) {}
 
   /// Before a strong load.
   /// `seen` is what the location was like when it had the value that the load gets.
@@ -26,7 +26,7 @@ class volatile_rules {
   static bool is_behind_flag(const record& write, const current_access& now);
   void report(const record& earlier, const current_access& now, u64 address);
 
-  machine::context& context_;
+  machine::world& world_;
   const history& past_;
   findings& out_;
   const race_detector& races_;

@@ -11,10 +11,7 @@ using machine::all_lanes;
 using machine::warps_in_warpgroup;
 using register_use = product_state::register_use;
 
-constexpr traits product_read{.strand = strand::products, .is_copy = true, .proxy = proxy::async};
-
-/// A thread that never waits must not take unbounded memory. No wait can leave this many.
-constexpr std::size_t most_product_groups = 64;
+constexpr traits product_read{.strand = strand::products, .is_asynchronous = true, .proxy = proxy::async};
 
 product_state& products_of(const machine::warp& w) {
   std::vector<product_state>& all = state_of(w.block).products.of_warps;
@@ -101,14 +98,14 @@ void warpgroup_rules::on_fence(const machine::warp& w) { ++products_of(w).fences
 
 void warpgroup_rules::on_commit(const machine::warp& w) {
   product_state& own = products_of(w);
-  if (own.groups.size() == most_product_groups) own.groups.pop_front();
-  own.groups.push_back(own.started);
+  own.groups.commit(own.started);
 }
 
 void warpgroup_rules::on_wait(const machine::warp& w, u64 kept) {
   product_state& own = products_of(w);
   const u32 before = own.finished;
-  for (; own.groups.size() > kept; own.groups.pop_front()) own.finished = own.groups.front();
+  own.finished = std::max(before, own.groups.last_before(kept));
+  own.groups.drop_all_but(kept);
   if (own.finished == before) return;
   // A product is the whole warpgroup's, so its end also shows that the other warps got as far as starting it.
   warp_threads& threads = threads_of(w);

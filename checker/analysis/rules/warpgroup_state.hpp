@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/order/history.hpp"
+#include "analysis/order/pending_groups.hpp"
 
 namespace checker::analysis {
 
@@ -27,8 +28,7 @@ struct product_state {
   u32 fences = 0;
   u32 started = 0;
   u32 finished = 0;
-  /// The last of each group that is pending.
-  std::deque<u32> groups;
+  pending_groups groups;
   /// By row.
   std::vector<register_use> registers;
 };

@@ -40,7 +40,8 @@ void shared_intervals::on_barrier_of_block(block_state& b, const view& known) co
   if (!b.interval) return;
   const current_access afterwards{{}, {}, b.who, known, nullptr, nullptr, memory_space::shared};
   const auto is_known = [&](const record& what) {
-    return !past_.traits_of(what).is_copy || races_.relate(what, afterwards).relation == relation::ordered;
+    return !past_.traits_of(what).is_asynchronous ||
+           races_.relate(what, afterwards).relation == relation::ordered;
   };
   b.interval->end_interval([&](u32 offset, u32 bytes) {
     bool knows_all = true;

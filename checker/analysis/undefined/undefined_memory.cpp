@@ -239,7 +239,7 @@ void undefined_values::on_copy(const machine::copy_event& copy, std::span<const 
 void undefined_values::on_plain_copy(const machine::copy_event& copy) {
   const machine::warp& w = *copy.issuer;
   machine::allocation* owner =
-      is_shared(copy.destination) && copy.source_bytes != 0 ? w.context.memory.find(copy.source) : nullptr;
+      is_shared(copy.destination) && copy.source_bytes != 0 ? w.world.memory.find(copy.source) : nullptr;
   if (owner == nullptr) return;
   const std::byte* source = owner->bytes(copy.source, copy.source_bytes);
   constexpr u64 word = unwritten_memory::word_bytes;

@@ -84,12 +84,12 @@ void undefined_values::report_use(const machine::warp& w, const taint& value, co
         if (value.from.is_early) {
           return {fmt::format("a value is used that was read {} before the dependency wait, when nothing had "
                               "been written there",
-                              machine::describe_address(w.context, &w.launch, address)),
+                              machine::describe_address(w.world, &w.launch, address)),
                   machine::remedy_for_early_load, "reads it", use};
         }
         if (address != 0) {
           return {fmt::format("a value is used that was read {}, where nothing had been written",
-                              machine::describe_address(w.context, &w.launch, address)),
+                              machine::describe_address(w.world, &w.launch, address)),
                   value.from.is_global()
                       ? "write or clear it first, or keep what is not written from the result; a copy of "
                         "unwritten memory is unwritten too"

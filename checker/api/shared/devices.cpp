@@ -31,7 +31,7 @@ void set_limit(process& p, int limit, std::size_t value) {
     require(value < machine::max_stack_bytes);
     own.settings.stack_bytes = machine::round_up(value, 16);
   } else if (limit == CU_LIMIT_MALLOC_HEAP_SIZE) {
-    machine::device_heap& heap = p.engine.context.heaps[own.device];
+    machine::device_heap& heap = p.engine.world.heaps[own.device];
     require(!heap.is_in_use, error::invalid_value, "a kernel that calls malloc or free has been launched");
     heap.resize(value);
   } else {
@@ -43,7 +43,7 @@ void get_limit(process& p, std::size_t* value, int limit) {
   device::context& own = p.current_context();
   given(value) = limit == CU_LIMIT_STACK_SIZE ? own.settings.stack_bytes
                  : limit == CU_LIMIT_MALLOC_HEAP_SIZE
-                     ? p.engine.context.heaps[own.device].size()
+                     ? p.engine.world.heaps[own.device].size()
                      : own.settings.limits.try_emplace(limit, default_limit(limit)).first->second;
 }
 

@@ -41,8 +41,7 @@ std::string demangle(std::string_view name) {
   return result;
 }
 
-image::image(context& where, std::vector<ptx::module> modules)
-    : context_(where), modules_(std::move(modules)) {
+image::image(world& where, std::vector<ptx::module> modules) : world_(where), modules_(std::move(modules)) {
   for (const ptx::module& module : modules_) {
     symbol_table& own = own_symbols_[&module];
     const auto add = [&](std::string_view name, ptx::linkage linkage, const symbol& each) {
@@ -102,7 +101,7 @@ allocation& image::storage_of(const symbol& what, int device) {
       variable.space == ptx::state_space::constant ? memory_kind::constant : memory_kind::variable;
   if (variable.managed) kind = memory_kind::managed;
   allocation* memory =
-      context_.memory.allocate(kind, variable.size, owner, demangle(variable.name), variable.alignment);
+      world_.memory.allocate(kind, variable.size, owner, demangle(variable.name), variable.alignment);
   if (memory == nullptr) throw refusal("there is no room for the variable " + demangle(variable.name));
   // Before the relocations, which may lead back here.
   storage_[{owner, &variable}] = memory;

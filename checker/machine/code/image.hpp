@@ -17,7 +17,7 @@ std::string demangle(std::string_view name);
 class image {
  public:
   /// There are several modules if the program was built with -rdc.
-  image(context& where, std::vector<ptx::module> modules);
+  image(world& where, std::vector<ptx::module> modules);
 
   struct symbol {
     const ptx::module* module = nullptr;
@@ -45,7 +45,7 @@ class image {
  private:
   using symbol_table = std::unordered_map<std::string_view, symbol>;
 
-  context& context_;
+  world& world_;
   std::vector<ptx::module> modules_;
   std::map<const ptx::module*, symbol_table> own_symbols_;
   symbol_table visible_symbols_;

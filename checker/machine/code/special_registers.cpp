@@ -12,8 +12,8 @@ u64 read_clock(warp& w, int lane) {
   w.note_poll();
   ++w.activity.clock_reads;
   // Two readings in a row must differ.
-  if (lane == first_lane(w.running())) ++w.context.now;
-  return w.context.now;
+  if (lane == first_lane(w.running())) ++w.world.now;
+  return w.world.now;
 }
 
 struct vector_register {
@@ -52,9 +52,9 @@ u64 reserved_end(warp& w, int) { return w.block.shared_base() + reserved_shared_
 constexpr scalar_register scalar_registers[] = {
     {"%laneid", [](warp&, int lane) -> u64 { return lane; }},
     {"%warpid", [](warp& w, int) -> u64 { return w.index; }},
-    {"%nwarpid", [](warp& w, int) -> u64 { return w.context.model.warps_per_sm(); }},
+    {"%nwarpid", [](warp& w, int) -> u64 { return w.world.model.warps_per_sm(); }},
     {"%smid", [](warp& w, int) -> u64 { return w.block.sm; }},
-    {"%nsmid", [](warp& w, int) -> u64 { return w.context.model.sms; }},
+    {"%nsmid", [](warp& w, int) -> u64 { return w.world.model.sms; }},
     {"%gridid", [](warp& w, int) { return w.launch.id; }},
     {"%lanemask_eq", [](warp&, int lane) -> u64 { return lane_bit(lane); }},
     {"%lanemask_lt", [](warp&, int lane) { return low_bits(lane); }},
@@ -73,7 +73,7 @@ constexpr scalar_register scalar_registers[] = {
     {"%dynamic_smem_size", [](warp& w, int) -> u64 { return w.launch.dynamic_shared_bytes; }},
     {"%total_smem_size", total_shared},
     {"%aggr_smem_size",
-     [](warp& w, int lane) { return total_shared(w, lane) + w.context.model.reserved_shared_per_block(); }},
+     [](warp& w, int lane) { return total_shared(w, lane) + w.world.model.reserved_shared_per_block(); }},
     {"%reserved_smem_offset_begin", reserved_start},
     {"%reserved_smem_offset_0", reserved_start},
     {"%reserved_smem_offset_1", reserved_start},

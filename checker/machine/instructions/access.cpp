@@ -76,9 +76,9 @@ action zero_shared(decoder& d) {
       per_lane<u64> addresses{};
       addresses[lane] = where.generic(w, lane);
       std::byte* bytes = locate_range(w, lane, where.space, addresses[lane], count, 8, true).data;
-      if (w.context.events != nullptr) {
-        w.context.events->accessed(w, lane_bit(lane), {access_kind::store, static_cast<int>(count), 8},
-                                   addresses, nullptr);
+      if (w.world.events != nullptr) {
+        w.world.events->accessed(w, lane_bit(lane), {access_kind::store, static_cast<int>(count), 8},
+                                 addresses, nullptr);
       }
       std::fill_n(bytes, count, std::byte{0});
       ++w.activity.changes;
@@ -134,9 +134,8 @@ action discard_line(decoder& d) {
       addresses[lane] = where.generic(w, lane);
       std::byte* const bytes =
           locate_range(w, lane, ptx::state_space::global, addresses[lane], line_bytes, line_bytes, true).data;
-      if (w.context.events != nullptr)
-        w.context.events->accessed(w, lane_bit(lane), {access_kind::store, line_bytes, 8}, addresses,
-                                   nullptr);
+      if (w.world.events != nullptr)
+        w.world.events->accessed(w, lane_bit(lane), {access_kind::store, line_bytes, 8}, addresses, nullptr);
       for (int at = 0; at < line_bytes; at += sizeof unwritten_word)
         std::memcpy(bytes + at, &unwritten_word, sizeof unwritten_word);
       ++w.activity.changes;

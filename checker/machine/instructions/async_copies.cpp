@@ -27,7 +27,7 @@ pending_copy begin_copy(warp& w, const copy_event& what, state_space to, state_s
   cluster& own = w.block.cluster;
   for (allocation* used : {copy.destination.owner, copy.source.owner}) own.pin(used);
   if (what.element_bytes != 0 && copy.destination.owner != nullptr) own.reduces_to_global = true;
-  if (w.context.events != nullptr) w.context.events->copy_issued(what);
+  if (w.world.events != nullptr) w.world.events->copy_issued(what);
   return copy;
 }
 
@@ -170,11 +170,12 @@ action on_queue(sync_kind kind, bool bulk, u64 kept = 0) {
   return [=](warp& w, lane_mask lanes) {
     for_each_lane(lanes, [&](int lane) {
       copy_queue& queue = bulk ? w.copies(lane).bulk : w.copies(lane).plain;
-      kind == sync_kind::copies_commit ? queue.commit()
-      : kind == sync_kind::copies_wait ? queue.wait(kept)
-                                       : queue.wait_for_reads(kept);
+      kind == sync_kind::group_commit ? queue.commit()
+      : kind == sync_kind::group_wait ? queue.wait(kept)
+                                      : queue.wait_for_reads(kept);
     });
-    w.announce(lanes, {kind, bulk ? 1U : 0U, {}, kept});
+    w.announce(lanes,
+               {kind, static_cast<u64>(bulk ? async_kind::bulk_copy : async_kind::small_copy), {}, kept});
   };
 }
 
@@ -183,12 +184,12 @@ action any_copy(decoder& d) {
   const bool bulk = d.take("bulk");
   if (bulk) d.linker.result.uses_async_proxy = true;
   if (bulk && d.take("tensor")) return tensor_copy(d);
-  if (d.take("commit_group")) return on_queue(sync_kind::copies_commit, bulk);
+  if (d.take("commit_group")) return on_queue(sync_kind::group_commit, bulk);
   if (d.take("wait_group"))
-    return on_queue(d.take("read") ? sync_kind::copies_wait_for_reads : sync_kind::copies_wait, bulk,
+    return on_queue(d.take("read") ? sync_kind::group_wait_for_reads : sync_kind::group_wait, bulk,
                     d.immediate(0));
   if (d.take("wait_all")) {
-    return [commit = on_queue(sync_kind::copies_commit, bulk), wait = on_queue(sync_kind::copies_wait, bulk)](
+    return [commit = on_queue(sync_kind::group_commit, bulk), wait = on_queue(sync_kind::group_wait, bulk)](
                warp& w, lane_mask lanes) {
       commit(w, lanes);
       wait(w, lanes);

@@ -117,9 +117,9 @@ u64 fail_assertion(const caller& from) {
 
 u64 allocate(const caller& from) {
   const u64 bytes = from.arguments[0];
-  device_heap& heap = from.w.context.heaps[from.w.launch.device];
+  device_heap& heap = from.w.world.heaps[from.w.launch.device];
   if (bytes == 0 || !heap.has_room_for(bytes)) return 0;
-  const allocation* memory = from.w.context.memory.allocate(memory_kind::device, bytes, from.w.launch.device);
+  const allocation* memory = from.w.world.memory.allocate(memory_kind::device, bytes, from.w.launch.device);
   if (memory == nullptr) return 0;
   heap.add(memory->address(), bytes);
   return memory->address();
@@ -128,14 +128,14 @@ u64 allocate(const caller& from) {
 u64 free_in_heap(const caller& from) {
   const u64 address = from.arguments[0];
   if (address == 0) return 0;
-  device_heap& heap = from.w.context.heaps[from.w.launch.device];
+  device_heap& heap = from.w.world.heaps[from.w.launch.device];
   if (!heap.holds(address)) {
     raise_fault(from.w, from.lane, "bad-call", "calls free",
                 fmt::format("a free of {:#x}, which is no live result of malloc", address),
                 "free each pointer once, and pass the pointer that malloc gave");
   }
   heap.remove(address);
-  from.w.context.memory.release(*from.w.context.memory.find(address));
+  from.w.world.memory.release(*from.w.world.memory.find(address));
   return 0;
 }
 

@@ -74,7 +74,7 @@ action shuffle(decoder& d) {
       set_meeting_result(w, lane, sources[lane] >= 0 ? values[sources[lane]] : undefined_value,
                          found.has_value());
     });
-    if (w.context.events != nullptr) w.context.events->shuffled(w, lanes, sources);
+    if (w.world.events != nullptr) w.world.events->shuffled(w, lanes, sources);
   });
 }
 

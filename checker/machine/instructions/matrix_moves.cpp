@@ -76,7 +76,7 @@ struct matrix_move {
       const stored_values values{{sources.data(), rows_in_piece}, sizeof(u64)};
       locate_at(w, lanes, space, addresses, what, pieces[i], stores ? &values : nullptr);
     }
-    if (w.context.events != nullptr) w.context.events->matrix_moved(w, {held, lines, lines_are_rows, stores});
+    if (w.world.events != nullptr) w.world.events->matrix_moved(w, {held, lines, lines_are_rows, stores});
     if (!stores) {
       return held.write(
           w, [place_of = places_in_lines<Element>(), all = pieces.data()](const fragment::element& each) {
@@ -124,7 +124,7 @@ action transpose(decoder& d) {
   d.require(d.take("m8n8") && d.take("b16") && d.take("trans"));
   return in_whole_warp(
       d, [to = take_stacked(d, 0, 1, true, true), from = take_stacked(d, 1, 1, false, false)](warp& w) {
-        if (w.context.events != nullptr) w.context.events->multiplied(w, {.added = &from, .result = to});
+        if (w.world.events != nullptr) w.world.events->multiplied(w, {.added = &from, .result = to});
         std::array<std::array<u64, 8>, 8> bits{};
         from.read(w, from.elements,
                   [&](const fragment::element& each, u64 own) { bits[each.row][each.column] = own; });

@@ -137,7 +137,7 @@ void announce_mbarrier(warp& w, lane_mask lanes, const address_operand& where, u
                        mbarrier_event event) {
   event.address = generic;
   event.state = mbarrier::read(locate_mbarrier(w, first_lane(lanes), where, generic));
-  if (w.context.events != nullptr) w.context.events->used_mbarrier(w, lanes, event);
+  if (w.world.events != nullptr) w.world.events->used_mbarrier(w, lanes, event);
   if (event.action != mbarrier_action::failed_wait) w.offer_turn();
 }
 
@@ -147,7 +147,7 @@ void settle_mbarrier(cluster& c, u64 generic, s64 arrivals, s64 bytes) {
   mbarrier state = mbarrier::read(memory);
   state.pending -= arrivals;
   state.bytes_due -= bytes;
-  context& where = owner.launch.context;
+  world& where = owner.launch.world;
   if (state.pending == 0 && state.bytes_due == 0) {
     state.phase ^= 1;
     state.pending = state.expected;

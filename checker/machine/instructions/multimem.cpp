@@ -12,12 +12,12 @@ namespace {
 template <class Visit>
 void for_each_copy(warp& w, int lane, const address_operand& where, const memory_access& what, Visit visit) {
   const bool writes = what.kind != access_kind::load;
-  const std::vector<u64> copies = w.context.memory.copies_of(where.generic(w, lane), w.launch.device, writes);
+  const std::vector<u64> copies = w.world.memory.copies_of(where.generic(w, lane), w.launch.device, writes);
   if (copies.empty()) {
     raise_fault(
         w, lane, "out-of-bounds", writes ? "writes it" : "reads it",
         "a multimem instruction is given an address " +
-            describe_address(w.context, &w.launch, where.generic(w, lane)) +
+            describe_address(w.world, &w.launch, where.generic(w, lane)) +
             "; that is not multicast memory which this device may use so",
         "bind memory of every device to a multicast object, map the object, and give the device access");
   }

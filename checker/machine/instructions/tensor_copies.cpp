@@ -102,9 +102,9 @@ pending_copy begin_copy(warp& w, int lane, const box_operand& operand, u64 share
     copy.what.element_bytes = map.element().bytes();
     w.block.cluster.reduces_to_global = true;
   }
-  if (w.context.events != nullptr) {
+  if (w.world.events != nullptr) {
     const std::vector<byte_range> in_global = box->global_ranges(), in_shared = box->shared_ranges();
-    w.context.events->tensor_copy_issued(
+    w.world.events->tensor_copy_issued(
         {copy.what, stores ? in_shared : in_global, stores ? in_global : in_shared, map_address});
   }
   return copy;

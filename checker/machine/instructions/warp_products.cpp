@@ -11,7 +11,7 @@ action product(decoder& d, const fragment& result, const fragment& a, const frag
   d.require(a.type.is_float() == result.type.is_float() && b.type.is_float() == result.type.is_float() &&
             added.type.is_float() == result.type.is_float());
   return in_whole_warp(d, [=, saturates = !result.type.is_float() && d.take("satfinite")](warp& w) {
-    if (w.context.events != nullptr) w.context.events->multiplied(w, {{&a}, {&b}, &added, result});
+    if (w.world.events != nullptr) w.world.events->multiplied(w, {{&a}, {&b}, &added, result});
     write_product(w, result, values_of(w, a), values_of(w, b, orientation::transposed), values_of(w, added),
                   1, saturates);
   });

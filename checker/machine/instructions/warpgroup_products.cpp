@@ -59,9 +59,9 @@ void multiply_together(block& b, int first_warp) {
                                  own.a_in_registers ? 0 : rows_in_warp, own.a_type, own.transposes[0]);
     const dense_matrix a_values =
         own.a_in_registers ? values_of(w, *own.a_in_registers) : values_of(w, shared_a);
-    if (w.context.events != nullptr) {
+    if (w.world.events != nullptr) {
       const factor a = own.a_in_registers ? factor{&*own.a_in_registers} : factor{nullptr, &shared_a};
-      w.context.events->multiplied(
+      w.world.events->multiplied(
           w, {a, {nullptr, &shared_b}, adds != 0 ? &own.accumulator : nullptr, own.accumulator, true});
     }
     write_product(w, own.accumulator, a_values, b_values,
@@ -110,9 +110,10 @@ action multiply_in_warpgroup(decoder& d) {
 
 action any_wgmma(decoder& d) {
   if (d.take("mma_async")) return multiply_in_warpgroup(d);
-  constexpr std::array kinds{sync_kind::products_fence, sync_kind::products_commit, sync_kind::products_wait};
-  sync_event event{kinds[d.take_one({"fence", "commit_group", "wait_group"})]};
-  if (event.kind == sync_kind::products_wait) event.count = d.immediate(0);
+  constexpr std::array kinds{sync_kind::products_fence, sync_kind::group_commit, sync_kind::group_wait};
+  sync_event event{kinds[d.take_one({"fence", "commit_group", "wait_group"})],
+                   static_cast<u64>(async_kind::product)};
+  if (event.kind == sync_kind::group_wait) event.count = d.immediate(0);
   return in_whole_warp(d, [event](warp& w) { w.announce(all_lanes, event); });
 }
 

@@ -64,7 +64,7 @@ bool may_use(const request& r, const allocation& memory) {
   if (const auto& rights = memory.rights())
     return r.may_be(state_space::global) && (r.writes ? rights->writers : rights->readers)[device];
   return r.may_be(state_space::global) && (memory.is_host_visible() || memory.device() == device ||
-                                           r.w.context.peers.contains({device, memory.device()}));
+                                           r.w.world.peers.contains({device, memory.device()}));
 }
 
 const pool_piece* piece_at(const request& r, allocation& pool) {
@@ -73,9 +73,9 @@ const pool_piece* piece_at(const request& r, allocation& pool) {
   for (const piece_ptr& each : recent) {
     if (each->holds(r.address, 1)) return each.get();
   }
-  piece_ptr found = r.w.context.pieces.find(r.address, r.w.launch.pieces);
+  piece_ptr found = r.w.world.pieces.find(r.address, r.w.launch.pieces);
   if (!found) return nullptr;
-  r.w.context.pieces.prepare(*found, pool);
+  r.w.world.pieces.prepare(*found, pool);
   if (recent.size() == most_recent) recent.erase(recent.begin());
   return recent.emplace_back(std::move(found)).get();
 }
@@ -87,7 +87,7 @@ region region_in_pool(const request& r, allocation& pool) {
   if (piece != nullptr && piece->holds(r.address, r.bytes) && pool.holds(piece->address, piece->size))
     return {piece->address, piece->size, nullptr, &pool};
   if (piece == nullptr || !piece->holds(r.address, r.bytes))
-    r.w.context.events->strayed(r.w, r.lane, r.address, r.bytes, r.writes);
+    r.w.world.events->strayed(r.w, r.lane, r.address, r.bytes, r.writes);
   return {r.address, r.bytes, nullptr, &pool};
 }
 
@@ -104,7 +104,7 @@ region region_of(const request& r) {
   }
   if (r.is_parameter() && !r.writes)
     return {window::parameter, r.w.launch.parameters.size(), r.w.launch.parameters.data()};
-  allocation* memory = r.w.context.memory.find(r.address);
+  allocation* memory = r.w.world.memory.find(r.address);
   if (memory == nullptr || !may_use(r, *memory)) return {};
   if (memory->is_pool()) return region_in_pool(r, *memory);
   return {memory->address(), memory->size(), nullptr, memory};
@@ -123,8 +123,8 @@ std::string describe(const request& r) {
     return fmt::format("at offset {} of the kernel's read-only parameters, which have {} bytes",
                        r.address - window::parameter, r.w.launch.parameters.size());
   }
-  const allocation* memory = r.w.context.memory.find(r.address);
-  std::string text = describe_address(r.w.context, &r.w.launch, r.address);
+  const allocation* memory = r.w.world.memory.find(r.address);
+  std::string text = describe_address(r.w.world, &r.w.launch, r.address);
   if (memory == nullptr || may_use(r, *memory)) return text;
   if (memory->kind() == memory_kind::constant) return text + ", which is constant memory";
   if (!r.may_be(state_space::global)) return text + ", which is global memory";
@@ -149,7 +149,7 @@ std::string describe(const request& r) {
   }
   raise_fault(
       r.w, r.lane, "out-of-bounds", action, what,
-      r.w.context.memory.was_freed(r.address)
+      r.w.world.memory.was_freed(r.address)
           ? "free it only after the last work that uses it, in that work's stream or after a wait for it"
           : "check the index against the size, and where the pointer came from");
 }
@@ -203,20 +203,20 @@ template <class AddressOf>
   if (store_buffer* stores = w.block.cluster.stores; stores != nullptr && in_global != 0)
     r.writes ? stores->redirect_stores(in_global, what.bytes, bytes)
              : stores->redirect_loads(in_global, bytes);
-  if (w.context.trace != nullptr) [[unlikely]]
-    w.context.trace->on_access(w, lanes, what, addresses);
-  if (w.context.events != nullptr) {
+  if (w.world.trace != nullptr) [[unlikely]]
+    w.world.trace->on_access(w, lanes, what, addresses);
+  if (w.world.events != nullptr) {
     memory_access told = what;
     if (lanes == all_lanes && !per_thread) told.range = range_of_warp(addresses, size);
     if (values != nullptr && !per_thread) told.keeps_value = values->lanes_that_keep(lanes, bytes);
-    w.context.events->accessed(w, lanes, told, addresses, &bytes);
+    w.world.events->accessed(w, lanes, told, addresses, &bytes);
   }
   return !per_thread;
 }
 
 }  // namespace
 
-std::string describe_address(context& where, const launch* l, u64 generic) {
+std::string describe_address(world& where, const launch* l, u64 generic) {
   if (window::contains(window::shared, generic)) {
     shared_variable dynamic;
     const shared_variable& near = nearest_shared(*l, shared_offset_of(generic), dynamic);

@@ -22,7 +22,7 @@ struct address_operand {
 u64 window_of(ptx::state_space space);
 
 /// "at offset 8 of the shared variable tile (64 bytes)". The launch is needed only for shared memory.
-std::string describe_address(context& where, const launch* l, u64 generic);
+std::string describe_address(world& where, const launch* l, u64 generic);
 
 /// Each lane's bytes for an access aligned to its size. Throws `fault` for a bad one, and tells the observer.
 /// Returns false if all of them are in local memory. A weak store gives its `values`.

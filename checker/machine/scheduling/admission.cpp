@@ -57,7 +57,7 @@ void sm_table::vacate(device_model::footprint block, const std::vector<int>& sms
 admission::admission(launch& l, sm_table& sms)
     : launch_(l),
       sms_(sms),
-      footprint_(l.context.model.footprint_of(
+      footprint_(l.world.model.footprint_of(
           l.block.volume(), l.program.static_shared_bytes + l.dynamic_shared_bytes, l.registers_per_thread)),
       cluster_count_(l.grid.volume() / l.cluster.volume()) {}
 
@@ -78,7 +78,7 @@ bool admission::admit_one(random_stream& random) {
   // The order is shuffled only within a wave that fits at once. GPUs start blocks roughly in order, and
   // scans such as CUB's wait on lower blocks.
   if (wave_.empty()) {
-    const device_model& model = launch_.context.model;
+    const device_model& model = launch_.world.model;
     wave_.resize(std::min(static_cast<u64>(model.sms) * model.blocks_per_sm(footprint_) / blocks, queued()));
     std::iota(wave_.begin(), wave_.end(), admitted_);
     shuffle(wave_, random);
@@ -87,7 +87,7 @@ bool admission::admit_one(random_stream& random) {
       resident.emplace_back(launch_, launch_.clusters_in_grid().point(wave_.back()), std::move(sms));
   wave_.pop_back();
   ++admitted_;
-  if (observer* events = launch_.context.events) events->cluster_admitted(c);
+  if (observer* events = launch_.world.events) events->cluster_admitted(c);
 
   busy_warps_ += footprint_.warps * blocks;
   ++busy_clusters_;
@@ -110,9 +110,9 @@ void admission::note_busy(const cluster& c) {
 }
 
 void admission::retire(const cluster& c) {
-  if (observer* events = launch_.context.events) events->cluster_retired(c);
+  if (observer* events = launch_.world.events) events->cluster_retired(c);
   sms_.vacate(footprint_, c.sms);
-  launch_.context.blocks_finished += c.sms.size();
+  launch_.world.blocks_finished += c.sms.size();
 }
 
 }  // namespace checker::machine

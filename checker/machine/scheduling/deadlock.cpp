@@ -41,7 +41,7 @@ std::string activity_of(const warp& w, int lane) {
       mbarrier::read(&w.block.cluster.blocks[rank_of(address)].shared[shared_offset_of(address)]);
   return fmt::format(
       "waits for a phase of parity {} on the mbarrier {}, which lacks {} of {} arrivals and {} bytes",
-      u64{state.phase}, describe_address(w.context, &w.launch, address), u64{state.pending},
+      u64{state.phase}, describe_address(w.world, &w.launch, address), u64{state.pending},
       u64{state.expected}, s64{state.bytes_due});
 }
 

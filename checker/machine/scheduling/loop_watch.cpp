@@ -16,7 +16,7 @@ constexpr u64 length_of_last_phase = 4;
 }  // namespace
 
 void loop_watch::start_afresh() {
-  context_.trace = nullptr;
+  world_.trace = nullptr;
   trace_.reset();
   work_ = 0;
   next_examination_ = first_examination;
@@ -29,7 +29,7 @@ void loop_watch::begin_phase(u64 times_usual) {
 }
 
 bool loop_watch::conclude(bool is_endless) {
-  context_.trace = nullptr;
+  world_.trace = nullptr;
   trace_.reset();
   next_examination_ = is_endless ? work_ + first_examination / 8 : 2 * work_;
   return seems_endless_ = is_endless;
@@ -39,7 +39,7 @@ bool loop_watch::after_round(const activity& round, const std::function<std::vec
   work_ += round.instructions + work_per_communication * std::max(round.communications, round.polls);
   if (!trace_) {
     if (work_ < next_examination_) return false;
-    context_.trace = &trace_.emplace();
+    world_.trace = &trace_.emplace();
     phases_done_ = 0;
     begin_phase(1);
     return false;

@@ -11,7 +11,7 @@ namespace checker::machine {
 
 class loop_watch {
  public:
-  explicit loop_watch(context& where) : context_(where) { start_afresh(); }
+  explicit loop_watch(world& where) : world_(where) { start_afresh(); }
 
   /// A block has finished, or a launch has started.
   void start_afresh();
@@ -31,7 +31,7 @@ class loop_watch {
   void begin_phase(u64 times_usual);
   bool conclude(bool is_endless);
 
-  context& context_;
+  world& world_;
   std::optional<loop_trace> trace_;
   int phases_done_ = 0;
   /// In about the time of a plain instruction.

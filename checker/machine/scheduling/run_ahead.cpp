@@ -64,9 +64,9 @@ void ahead_runner::run(std::span<slice> slices, const pause& outer_pause) {
 
 void ahead_runner::run_batch(std::span<slice> slices, const pause& outer_pause) {
   if (buffers_.size() < slices.size()) buffers_.resize(slices.size());
-  if (context_.events != nullptr) context_.events->batch_starting(slices.size());
-  context_.workers.for_each(slices.size(), slice_cost_,
-                            [&](std::size_t place) { run_one(slices[place], place, outer_pause); });
+  if (world_.events != nullptr) world_.events->batch_starting(slices.size());
+  world_.workers.for_each(slices.size(), slice_cost_,
+                          [&](std::size_t place) { run_one(slices[place], place, outer_pause); });
   commit(slices.size());
 }
 
@@ -78,27 +78,27 @@ void ahead_runner::run_one(slice& one, std::size_t place, const pause& outer_pau
   random_stream preemption(~one.seed);
   random_stream* const usual_preemption = c.preemption;
   if (usual_preemption != nullptr) c.preemption = &preemption;
-  if (context_.events != nullptr) context_.events->slice_starting(c, place);
+  if (world_.events != nullptr) world_.events->slice_starting(c, place);
   try {
     take_turns(one, outer_pause);
   } catch (...) {
     c.failure = std::current_exception();
   }
-  if (context_.events != nullptr) context_.events->slice_ended(c);
+  if (world_.events != nullptr) world_.events->slice_ended(c);
   c.preemption = usual_preemption;
   c.stores = nullptr;
 }
 
 void ahead_runner::commit(std::size_t count) {
   const std::span buffers(buffers_.data(), count);
-  observer* events = context_.events;
+  observer* events = world_.events;
   part_set used = events != nullptr ? events->parts_behind() : part_set();
   for (const auto& each : buffers) used |= each->parts();
   std::vector<std::size_t> parts;
   for (std::size_t part = 0; part < part_count; ++part) {
     if (used[part]) parts.push_back(part);
   }
-  context_.workers.for_each(parts.size(), part_cost_, [&](std::size_t i) {
+  world_.workers.for_each(parts.size(), part_cost_, [&](std::size_t i) {
     for (const auto& each : buffers) each->commit(parts[i]);
     if (events != nullptr) events->catch_up(parts[i]);
   });

@@ -41,7 +41,7 @@ struct slice {
 
 class ahead_runner {
  public:
-  explicit ahead_runner(context& where) : context_(where) {}
+  explicit ahead_runner(world& where) : world_(where) {}
 
   /// Warps under `outer_pause` sit it out. What a cluster throws is left in its `failure`.
   void run(std::span<slice> slices, const pause& outer_pause);
@@ -51,7 +51,7 @@ class ahead_runner {
   void run_one(slice& one, std::size_t place, const pause& outer_pause);
   void commit(std::size_t count);
 
-  context& context_;
+  world& world_;
   /// One for each place in a batch.
   std::vector<std::unique_ptr<store_buffer>> buffers_;
   worker_pool::estimate slice_cost_;

@@ -29,8 +29,8 @@ std::string place_in(std::list<cluster>& resident) {
 
 }  // namespace
 
-scheduler::scheduler(context& where, u64 seed)
-    : context_(where),
+scheduler::scheduler(world& where, u64 seed)
+    : world_(where),
       seed_(seed),
       sms_(where.model.devices, sm_table(where.model)),
       ahead_(where),
@@ -48,7 +48,7 @@ void scheduler::start(launch& l) {
   const bool starts_ahead = seed_ != 0 && random_stream(~launch_seed).below(launches_per_start_ahead) == 0;
   runs_.push_back({l, random, pauses, ahead_gauge(starts_ahead), admission(l, sms_[l.device])});
   loops_.start_afresh();
-  ++context_.changes;
+  ++world_.changes;
 }
 
 void scheduler::admit(round& current) {
@@ -58,13 +58,13 @@ void scheduler::admit(round& current) {
     if (!reserved[r.l.device]) current.all.changes += r.clusters.admit(r.random, r.gauge.runs_ahead());
     if (r.l.grid_workspace != 0 && r.clusters.queued() != 0) reserved[r.l.device] = true;
   }
-  context_.changes += current.all.changes;
+  world_.changes += current.all.changes;
 }
 
 void scheduler::run_ahead(round& current) {
   slices_.clear();
   // A probe looks at each warp after each turn.
-  if (watch_.is_probing() || context_.trace != nullptr) return;
+  if (watch_.is_probing() || world_.trace != nullptr) return;
   for (run& r : runs_) {
     if (!r.gauge.runs_ahead()) continue;
     for (cluster& c : r.clusters.resident) {
@@ -94,7 +94,7 @@ void scheduler::take_turns(run& r, std::span<const slice>& slices, round& curren
     const bool had_work = takes_turn ? next.give_to(*c) : ahead != nullptr && ahead->had_work;
 
     const activity done = std::exchange(c->activity, {});
-    context_.changes += done.changes;
+    world_.changes += done.changes;
     r.l.untriggered_blocks -= done.triggered_blocks;
     of_launch += done;
     if (c->stage == cluster::stages::finished) {
@@ -192,7 +192,7 @@ std::vector<std::string> scheduler::describe_progress() {
 
 void scheduler::release_dependents(launch& l) {
   l.prerequisites_done = true;
-  ++context_.changes;
+  ++world_.changes;
   for (cluster* c : resident_clusters()) {
     if (&c->launch != &l) continue;
     c->for_each_warp([](warp& w) {
@@ -205,7 +205,7 @@ void scheduler::release_dependents(launch& l) {
 }
 
 void scheduler::abort(int device) {
-  ++context_.changes;
+  ++world_.changes;
   sms_[device].vacate_all();
   // The paused warp may be among those that go.
   pause_ = {};

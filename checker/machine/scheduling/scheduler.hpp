@@ -17,7 +17,7 @@ namespace checker::machine {
 
 class scheduler {
  public:
-  scheduler(context& where, u64 seed);
+  scheduler(world& where, u64 seed);
 
   /// The launch must outlive its run, at whose end `finished` is set.
   void start(launch& l);
@@ -87,7 +87,7 @@ class scheduler {
   progress judge(const round& current);
   std::vector<cluster*> resident_clusters();
 
-  context& context_;
+  world& world_;
   u64 seed_;
   /// For each device.
   std::vector<sm_table> sms_;

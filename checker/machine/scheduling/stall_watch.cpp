@@ -13,15 +13,15 @@ constexpr u64 probe_share = 32;
 }  // namespace
 
 void stall_watch::reset_if_changed() {
-  if (context_.changes == changes_seen_) return;
-  changes_seen_ = context_.changes;
+  if (world_.changes == changes_seen_) return;
+  changes_seen_ = world_.changes;
   quiet_turns_ = polling_instructions_ = probe_end_ = 0;
   next_probe_ = first_probe;
   all_repeat_ = false;
 }
 
 void stall_watch::after_turn(const warp& w) {
-  if (!is_probing() || context_.changes != changes_seen_) return;
+  if (!is_probing() || world_.changes != changes_seen_) return;
   probe& state = probes_.at(&w);
   state.repeated = state.repeated || w.state_digest() == state.digest;
   state.settled = state.repeated;

@@ -15,7 +15,7 @@ class stall_watch {
  public:
   static constexpr u64 polling_budget = 100'000'000;
 
-  explicit stall_watch(const context& where) : context_(where) {}
+  explicit stall_watch(const world& where) : world_(where) {}
 
   void before_round() { reset_if_changed(); }
   void after_turn(const warp& w);
@@ -34,7 +34,7 @@ class stall_watch {
   void reset_if_changed();
   void begin_probe(const std::vector<cluster*>& clusters);
 
-  const context& context_;
+  const world& world_;
   u64 changes_seen_ = 0;
   u64 quiet_turns_ = 0;
   u64 polling_instructions_ = 0;

@@ -18,8 +18,7 @@ bool turn::give_to(cluster& c) const {
   std::array<warp*, most_warps> ready;
   std::size_t count = 0;
   c.for_each_warp([&](warp& w) {
-    if (w.runnable() != 0 && w.wakes_at() <= w.context.now && (!only_held || w.is_held()))
-      ready[count++] = &w;
+    if (w.runnable() != 0 && w.wakes_at() <= w.world.now && (!only_held || w.is_held())) ready[count++] = &w;
   });
   std::span order(ready.data(), count);
   shuffle(order, random);

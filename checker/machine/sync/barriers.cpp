@@ -20,7 +20,7 @@ bool is_complete(const block& b, const block::barrier& barrier) {
 }
 
 void release(block& b, u32 id) {
-  if (observer* events = b.launch.context.events) events->barrier_completed(b, id);
+  if (observer* events = b.launch.world.events) events->barrier_completed(b, id);
   const u32 waiting = std::exchange(b.barriers[id], {}).waiting;
   int voters = 0;
   int votes = 0;
@@ -44,7 +44,7 @@ void release(block& b, u32 id) {
 void settle_cluster_barrier(cluster& c) {
   if (c.unarrived_threads != 0) return;
   c.unarrived_threads = c.live_threads;
-  if (observer* events = c.blocks[0].launch.context.events) events->cluster_barrier_completed(c);
+  if (observer* events = c.blocks[0].launch.world.events) events->cluster_barrier_completed(c);
   for (block& b : c.blocks) {
     for (warp& w : b.warps) {
       w.cluster_arrived = 0;

@@ -94,7 +94,7 @@ std::string random_shared_program(std::mt19937& random) {
 
 constexpr launch_shape in_clusters{{{blocks, 1, 1}}, {{block_size, 1, 1}}, {{cluster_size, 1, 1}}, true};
 
-u64 allocate(context& where) {
+u64 allocate(world& where) {
   return where.memory.allocate(memory_kind::device, 4 * (data_words + flag_words), 0)->address();
 }
 
@@ -119,7 +119,7 @@ struct planned_launch {
 /// Counts the words that are racy, and those that are clean.
 void expect_the_same_words(const std::vector<planned_launch>& plan, unsigned seed,
                            std::array<int, 2>& counts) {
-  context first;
+  world first;
   dense_clocks reference;
   first.events = &reference;
   const u64 first_data = allocate(first);
@@ -128,7 +128,7 @@ void expect_the_same_words(const std::vector<planned_launch>& plan, unsigned see
         [&](launch&) { reference.start_launch(i, plan[i].follows); });
 
   for (int word = 0; word < data_words; ++word) {
-    context where;
+    world where;
     std::vector<std::unique_ptr<image>> images;
     bool found = false;
     one_word checks(where, {}, [&](const checker::report::finding& each) {
@@ -184,7 +184,7 @@ TEST(clocks, do_so_in_shared_memory_with_and_without_clusters) {
     const extent two{{cluster_size, 1, 1}};
     const launch_shape shape = seed % 8 == 0 ? launch_shape{two, in_clusters.block, two, true}
                                              : launch_shape{unit_extent, in_clusters.block};
-    context first;
+    world first;
     dense_clocks reference;
     first.events = &reference;
     run(first, *load(first, source), shape, seed, allocate(first), [](launch&) {});
@@ -192,7 +192,7 @@ TEST(clocks, do_so_in_shared_memory_with_and_without_clusters) {
     for (const u64 each : reference.racy_bytes)
       expected.insert((shared_offset_of(each) - reserved_shared_bytes) / slot_bytes);
 
-    context where;
+    world where;
     checker::analysis::analyser checks(where, {}, [&](const checker::report::finding& each) {
       found.insert(std::stoi(each.summary.substr(each.summary.find("offset ") + 7)) / slot_bytes);
     });

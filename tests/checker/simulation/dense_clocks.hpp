@@ -72,7 +72,7 @@ class dense_clocks : public observer {
     const int cluster = barrier.first / cluster_size;
     for_each_lane(lanes, [&](int lane) {
       const int id = id_of(w, lane);
-      if (event.kind == sync_kind::copies_wait) finish_copies(id);
+      if (event.kind == sync_kind::group_wait) finish_copies(id);
       if (event.kind == sync_kind::fence) fence(id, event.ordering);
       if (event.kind == sync_kind::warp_barrier) join(met, publish(id));
       if (event.kind == sync_kind::barrier_arrive) join(arrived_[barrier], publish(id));

@@ -108,7 +108,7 @@ TEST(notes, are_given_only_where_no_order_changes_a_value) {
     const bool is_shared = seed % 3 == 0;
     const steps all = random_steps(random, is_shared);
     const std::string source = source_of(all, is_shared);
-    context where;
+    world where;
     bool has_note = false, has_finding = false;
     checker::analysis::analyser checks(where, {}, [&](const checker::report::finding& each) {
       (each.is_note() ? has_note : has_finding) = true;

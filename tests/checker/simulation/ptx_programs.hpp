@@ -12,13 +12,13 @@ namespace test {
 
 using namespace checker::machine;
 
-inline std::unique_ptr<image> load(context& where, const std::string& source) {
+inline std::unique_ptr<image> load(world& where, const std::string& source) {
   std::vector<checker::ptx::module> modules;
   modules.push_back(checker::ptx::parse(source));
   return std::make_unique<image>(where, std::move(modules));
 }
 
-inline void run(context& where, image& code, const launch_shape& shape, u64 seed, u64 data,
+inline void run(world& where, image& code, const launch_shape& shape, u64 seed, u64 data,
                 const std::function<void(launch&)>& prepare) {
   launch l(where, code.link(code.find("k"), 0), shape);
   ASSERT_EQ(l.program.unsupported, "");

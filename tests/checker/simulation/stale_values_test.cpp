@@ -101,7 +101,7 @@ std::string source_of(const litmus& test) {
 }
 
 std::string outcome_of(const litmus& test, u64 seed) {
-  context where;
+  world where;
   checker::report::settings chosen;
   chosen.seed = seed;
   checker::analysis::analyser checks(where, chosen, [](const checker::report::finding&) {});

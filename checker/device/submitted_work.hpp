@@ -40,7 +40,7 @@ struct host_call {
   std::uintptr_t function = 0;
 };
 
-struct task {
+struct submitted_work {
   int device = 0;
   /// Nothing, for a task that only marks a place in the order.
   std::variant<std::monostate, kernel_call, memory_call, host_call> what = {};
@@ -51,7 +51,8 @@ struct task {
 };
 
 /// For findings: a call that has submitted a task, and an access or a call that one of the host's threads makes itself.
-report::site site_of_call(std::string name, std::string action, const task& sent, const host::call_stack& at);
+report::site site_of_call(std::string name, std::string action, const submitted_work& sent,
+                          const host::call_stack& at);
 report::site site_of_host(std::string action, const host::call_stack& at);
 
 }  // namespace checker::device

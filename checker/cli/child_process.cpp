@@ -1,4 +1,4 @@
-#include "cli/process.hpp"
+#include "cli/child_process.hpp"
 
 #include <sstream>
 #include <utility>
@@ -34,13 +34,13 @@ std::optional<std::filesystem::path> find_program(const std::string& name) {
   return std::nullopt;
 }
 
-process::~process() {
+child_process::~child_process() {
   if (supervisor_ == 0) return;
   kill(supervisor_, abandon_signal);
   wait_for(supervisor_);
 }
 
-int process::wait() {
+int child_process::wait() {
   pass_interruptions_to(supervisor_);
   const int status = wait_for(std::exchange(supervisor_, 0));
   pass_interruptions_to(0);

@@ -8,12 +8,12 @@ namespace checker::cli {
 std::optional<std::filesystem::path> find_program(const std::string& name);
 
 /// A running command, which is killed with all its children if nobody waits for it.
-class process {
+class child_process {
  public:
-  explicit process(job work) : supervisor_(start_supervisor(std::move(work))) {}
-  process(const process&) = delete;
-  process& operator=(const process&) = delete;
-  ~process();
+  explicit child_process(job work) : supervisor_(start_supervisor(std::move(work))) {}
+  child_process(const child_process&) = delete;
+  child_process& operator=(const child_process&) = delete;
+  ~child_process();
 
   /// Passes on interruptions. Returns its status, or 128 plus the signal that killed it.
   int wait();

@@ -1,8 +1,8 @@
-#include "device/task.hpp"
+#include "device/submitted_work.hpp"
 
 namespace checker::device {
 
-report::site site_of_call(std::string name, std::string action, const task& sent,
+report::site site_of_call(std::string name, std::string action, const submitted_work& sent,
                           const host::call_stack& at) {
   report::site result;
   result.device = sent.device;
