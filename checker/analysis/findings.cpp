@@ -35,6 +35,7 @@ report::finding findings::describe(std::string_view kind, const record& first, c
   result.shape = text.shape;
   result.harmless_because = std::move(text.harmless_because);
   result.cause = std::move(text.cause);
+  result.lacks_barrier = text.is_race && first.actor == second.actor;
   if (text.is_race) result.experiments = experiments_for(past_, first, second);
   if (first) result.sites.push_back(past_.describe(first, std::move(text.first_action)));
   result.sites.push_back(past_.describe(second, std::move(first ? text.second_action : text.first_action)));

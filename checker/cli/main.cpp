@@ -118,6 +118,10 @@ void expect_checked(const options& chosen, report::outcome& result) {
                               chosen.settings.kernel_pattern, result.kernels));
   } else if (result.checked_kernels == 0 && !chosen.allows_unchecked) {
     result.refuse("no kernel ran, so nothing was checked. If that is expected, pass --allow-unchecked");
+  } else if (!chosen.settings.forced.empty() && !result.has_forced) {
+    result.refuse(
+        "--force found no race to force. Either that race has been mended, or the program has changed since "
+        "--show-harm printed the command. Run it without --force");
   } else if (!result.gaps.empty() && !chosen.allows_unchecked) {
     result.refuse(
         "nothing was found, but a part of the run was not checked. To accept that, pass --allow-unchecked");

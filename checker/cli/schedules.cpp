@@ -59,6 +59,7 @@ void gather(const report::run_folder& folder, report::outcome& result) {
   }
   result.kernels += counters.finished - counters.dropped;
   result.launched_kernels += counters.launched;
+  result.has_forced = result.has_forced || counters.has_forced;
   result.checked_kernels += counters.checked;
   if (interrupting_signal() != 0) {
     result.running_kernels = folder.read_running();

@@ -165,6 +165,7 @@ bool engine::run_kernels(bool caller_waits) {
   const progress made = scheduler.run_round();
   may_kernels_wait_ = made != progress::made || scheduler.has_polled();
   folder_.counters().blocks += std::exchange(world.blocks_finished, 0);
+  if (world.has_forced) folder_.counters().has_forced = true;
   const clock::time_point now = clock::now();
   note_progress(now);
   if (std::exchange(changes_seen_, world.changes) != world.changes && !scheduler.seems_endless())

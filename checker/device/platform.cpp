@@ -133,6 +133,7 @@ operation_ptr platform::after_all_on(int device, memory_call then) {
 }
 
 bool platform::query(const operation_ptr& op) {
+  if (op && !op->done && engine.work.has_kernels()) engine.let_other_threads_submit();
   return !(op && engine.watch.is_too_soon_to_ask(*op)) && is_done_soon(op);
 }
 

@@ -45,6 +45,8 @@ struct world {
   /// The sum of `activity::changes`, and of the host's.
   u64 changes = 0;
   u64 blocks_finished = 0;
+  /// A `delay` has been served, or the observer has forced an access. It is never set during a batch.
+  bool has_forced = false;
 };
 
 struct launch_shape {

@@ -138,6 +138,7 @@ bool warp::stops_for_delay() {
 }
 
 void warp::end_delay() {
+  world.has_forced = true;
   runnable_ |= delayed_;
   past_delay_ |= std::exchange(delayed_, 0);
 }

@@ -45,6 +45,8 @@ struct operand {
   std::uint64_t value = 0;
   std::string_view name;
   std::vector<operand> parts;
+
+  bool operator==(const operand&) const = default;
 };
 
 inline constexpr int no_location = -1;

@@ -79,6 +79,8 @@ struct finding {
   std::string harmless_because = {};
   /// Findings of one kind and in the same kernels have one cause if they agree in this, or if it is empty and they agree in their lines.
   std::string cause = {};
+  /// A barrier between its sites would mend it. Two such findings then have one cause only if one barrier could mend both.
+  bool lacks_barrier = false;
   /// Each is the text of an `experiment`.
   std::vector<std::string> experiments = {};
   report::harm harm = {};

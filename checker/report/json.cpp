@@ -68,9 +68,9 @@ bool is_our_report(std::istream& text) {
 std::string to_line(const settings& chosen) { return dump(chosen, -1); }
 settings settings_from_line(const std::string& line) { return json::parse(line); }
 
-// The last three are no part of the public report.
+// All but the first are no part of the public report.
 std::string to_line(const finding& what) {
-  return dump(json::array({what, what.shape, what.cause, what.experiments}), -1);
+  return dump(json::array({what, what.shape, what.cause, what.experiments, what.lacks_barrier}), -1);
 }
 
 finding finding_from_line(const std::string& line) {
@@ -79,6 +79,7 @@ finding finding_from_line(const std::string& line) {
   what.shape = parts.at(1);
   what.cause = parts.at(2);
   what.experiments = parts.at(3);
+  what.lacks_barrier = parts.at(4);
   return what;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "report/kinds.hpp"
 #include "report/names.hpp"
 #include "report/run_files.hpp"
 
@@ -31,9 +32,36 @@ bool have_one_cause(const finding& a, const finding& b) {
          std::ranges::is_permutation(a.sites, b.sites, is_alike);
 }
 
+/// Where its two sites are in the kernel's text, the earlier first.
+std::array<std::vector<int>, 2> span_of(const finding& race) {
+  std::array<std::vector<int>, 2> ends;
+  for (std::size_t i = 0; i < ends.size(); ++i)
+    std::ranges::transform(race.sites[i].lines, std::back_inserter(ends[i]), &source_line::line);
+  std::ranges::sort(ends);
+  return ends;
+}
+
+bool could_share_a_barrier(const finding& a, const finding& b) {
+  if (!a.lacks_barrier || !b.lacks_barrier) return true;
+  const auto one = span_of(a), other = span_of(b);
+  return one == other || (one[0] < other[1] && other[0] < one[1]);
+}
+
+/// A read that comes before the write with which it races may find nothing written.
+bool follows_from(const finding& effect, const finding& race) {
+  const auto is_its_read = [&](const site& each) { return same_place(each, effect.sites[0]); };
+  return (effect.kind == kind::unwritten_shared || effect.kind == kind::unwritten_global) &&
+         race.kind == kind::data_race && !race.is_note() && std::ranges::any_of(race.sites, is_its_read);
+}
+
 void add_by_cause(std::vector<finding>& all, finding fresh) {
-  const auto known =
-      std::ranges::find_if(all, [&](const finding& each) { return have_one_cause(each, fresh); });
+  const auto is_its_cause = [&](const finding& cause) {
+    const auto explains = [&](const finding& each) { return follows_from(fresh, each); };
+    const auto fits = [&](const finding& each) { return could_share_a_barrier(each, fresh); };
+    return explains(cause) || std::ranges::any_of(cause.same_cause, explains) ||
+           (have_one_cause(cause, fresh) && fits(cause) && std::ranges::all_of(cause.same_cause, fits));
+  };
+  const auto known = std::ranges::find_if(all, is_its_cause);
   (known != all.end() ? known->same_cause : all).push_back(std::move(fresh));
 }
 
@@ -41,7 +69,11 @@ void add_by_cause(std::vector<finding>& all, finding fresh) {
 
 void outcome::sort_out(const suppressions& known) {
   unused_suppressions = known.unused_by(findings);
-  const std::vector<finding> all = std::exchange(findings, {});
+  std::vector<finding> all = std::exchange(findings, {});
+  // A cause must be there before its effects.
+  std::ranges::stable_partition(all, [races = all](const finding& each) {
+    return std::ranges::none_of(races, [&](const finding& race) { return follows_from(each, race); });
+  });
   for (const finding& each : all) {
     const auto is_harmful_here = [&](const finding& other) {
       return !other.is_note() && same_places(each, other) && !known.covers(other);

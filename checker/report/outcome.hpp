@@ -33,6 +33,7 @@ struct outcome {
   std::set<std::string> failed_calls;
   /// What the launched kernels were compiled for: 75 for compute_75.
   std::set<int> ptx_targets;
+  bool has_forced = false;
   int program_status = 0;
   /// What stopped the run early, and how far it had got; or empty.
   std::string interruption;

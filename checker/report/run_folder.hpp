@@ -20,6 +20,8 @@ struct run_counters {
   std::atomic<std::uint64_t> blocks;
   /// Grows for as long as a kernel runs.
   std::atomic<std::uint64_t> heartbeats;
+  /// The experiment that --force names has changed an access, or held back a thread.
+  std::atomic<bool> has_forced;
   /// The error number of a write to the folder that failed, or 0. It needs no room on the disk.
   std::atomic<int> write_error;
 };

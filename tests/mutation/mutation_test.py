@@ -140,7 +140,7 @@ def run_tests(checker, support, include, name):
         sources = [TESTS / f"{suite}_test.cu", support]
         output_of(*build, f"-gencode=arch={target},code={target}", *sources, "-lgtest", "-o", program)
         yield suite, status_of(*check, program, "--gtest_filter=-*_soak.*")
-    # Simulated runs are sequentially consistent, so only the generated code shows a missing fence.sc.
+    # Two schedules seldom give the stale value that shows a missing fence.sc, but the generated code does.
     codegen = [sys.executable, TESTS / "support/check_codegen.py", TESTS / "codegen/sync.cu"]
     result = subprocess.run(
         codegen, capture_output=True, text=True, env={**os.environ, "WARPWISE_INCLUDE": str(include)}

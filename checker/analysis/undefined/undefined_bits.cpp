@@ -59,7 +59,14 @@ undefined_bits follow_bits(machine::warp& w, const undefined_registers& undefine
     if (const partial_taint* some = undefined.partial_of(each))
       merge(inputs, {some->lanes() & lanes, some->from});
   }
+  // Arithmetic on a value that is wholly undefined has nothing more to show.
+  for (const machine::reg each : next.operation.is(arithmetic, convert_float)
+                                     ? std::span(flow.inputs)
+                                     : std::span<const machine::reg>())
+    inputs.lanes &= ~undefined.of(each, lanes).lanes;
   if (inputs.lanes == 0) return {};
+  // It cannot be tried, as it may do more than compute.
+  if (!next.operation.only_computes()) return {.spoilt = inputs};
 
   const register_values usual = try_with(w, undefined, next, inputs.lanes, [](u64) { return u64{0}; });
   undefined_bits found{std::vector(flow.outputs.size(), partial_taint{{}, inputs.from}),

@@ -8,11 +8,13 @@ namespace checker::analysis {
 
 struct undefined_bits {
   /// For each of the instruction's outputs. Both are empty if no input is partly undefined.
-  std::vector<undefined_state::partial_taint> outputs;
-  std::vector<undefined_state::taint> predicates;
+  std::vector<undefined_state::partial_taint> outputs = {};
+  std::vector<undefined_state::taint> predicates = {};
+  /// The lanes all of whose results count as undefined.
+  undefined_state::taint spoilt = {};
 };
 
-/// For an instruction that only computes, before it runs. It leaves the registers as they were.
+/// Before the instruction runs. It leaves the registers as they were.
 undefined_bits follow_bits(machine::warp& w, const undefined_registers& undefined,
                            const machine::instruction& next, lane_mask lanes);
 

@@ -180,6 +180,8 @@ void undefined_values::on_access(machine::warp& w, lane_mask lanes, const machin
   const machine::data_flow& flow = *at.flow;
   // A sum with an undefined value is one too.
   const bool keeps_old = reads && writes && at.operation.update != machine::update_kind::exchange;
+  const bool adds = at.operation.update == machine::update_kind::add ||
+                    at.operation.update == machine::update_kind::add_floats;
   const u64 step = std::min(what.element_bytes, 8);
   registers undefined(w);
   for (std::size_t row = 0; row * step < static_cast<u64>(what.bytes); ++row) {
@@ -195,17 +197,18 @@ void undefined_values::on_access(machine::warp& w, lane_mask lanes, const machin
                        has_operand ? w.values(flow.inputs[row])[lane] : 0};
       const undefined_bytes old = reads && !is_only_a_hint(at) ? read_piece(w, part) : undefined_bytes{};
       // An atomic of a whole word is also how a byte beside padding is updated.
-      if (old.some == all_of(step)) {
-        merge(loaded, {lane_bit(lane), old.from});
-      } else if (old.some != 0 && !writes) {
+      if (old.some == all_of(step)) merge(loaded, {lane_bit(lane), old.from});
+      // Fresh memory is followed bit by bit even if all of it is unwritten, as a bit field is written by reading its word.
+      const bool follows_bits = old.some != all_of(step) || (old.from.is_global() && !old.from.is_computed);
+      if (old.some != 0 && !writes && follows_bits) {
         partly_loaded.bits[lane] = bits_of_bytes(old.some);
         partly_loaded.from = old.from;
       }
       if (!writes) return;
       undefined_bytes next = keeps_old && old.some == all_of(step) ? old : undefined_bytes{};
-      if (machine::has_lane(operand.lanes, lane)) next = {all_of(step), operand.from};
-      if (partial_operand != nullptr && partial_operand->bits[lane] != 0 && !reads)
+      if (partial_operand != nullptr && partial_operand->bits[lane] != 0 && (!reads || adds))
         next = {bytes_with_bits(partial_operand->bits[lane]) & all_of(step), partial_operand->from};
+      if (machine::has_lane(operand.lanes, lane)) next = {all_of(step), operand.from};
       next.from.is_computed = next.from.is_computed || keeps_old;
       write_piece(w, part, next);
     });

@@ -51,9 +51,9 @@ class undefined_registers {
     return found != partial_[w_.index].end() ? &found->second : nullptr;
   }
 
-  /// After `set`, for lanes that it has left defined.
+  /// After `set`.
   void add_partial(machine::reg which, const partial_taint& value) {
-    const lane_mask lanes = value.lanes() & ~of(which, machine::all_lanes).lanes;
+    const lane_mask lanes = value.lanes();
     if (lanes == 0) return;
     make_room();
     partial_taint& kept = partial_[w_.index][name_of(which)];

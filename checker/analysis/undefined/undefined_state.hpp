@@ -32,7 +32,7 @@ struct undefined_state {
     origin from;
   };
 
-  /// A value of which only some bits are undefined. No lane has both this and a `taint`.
+  /// The undefined bits of a value. A lane that has a `taint` may have these too, for when its value is joined with a defined one.
   struct partial_taint {
     machine::per_lane<u64> bits{};
     origin from;

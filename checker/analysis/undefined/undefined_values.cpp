@@ -57,9 +57,12 @@ taint result_of(machine::warp& w, const registers& undefined, const machine::ins
   if (result.lanes != 0 && does.is(bit_and, bit_or))
     result.lanes &= ~decided_by(w, undefined, flow, does.is(bit_and));
   if (result.lanes == 0 || !result.from.is_global()) return result;
-  result.from.is_computed = result.from.is_computed || !only_moves_bits(does) ||
+  // A compiler multiplies by shifting.
+  const bool is_scaled = does.is(extract_bits) && flow.inputs.size() == 2 &&
+                         w.values(flow.inputs[1])[machine::first_lane(result.lanes)] % 8 != 0;
+  result.from.is_computed = result.from.is_computed || !only_moves_bits(does) || is_scaled ||
                             (does.is(select) && undefined.of(flow.predicate_inputs[0], lanes).lanes != 0);
-  // A register with a defined element counts as defined, since that may be the only one that is used.
+  // A register with a defined element is at most partly undefined, since that element may be the only one that is used.
   const std::size_t packed = does.is(permute, insert_bits) ? 2 : flow.inputs.size();
   for (std::size_t i = 0; is_packing(does) && i < std::min(packed, flow.inputs.size()); ++i) {
     lane_mask says_nothing = undefined.of(flow.inputs[i], lanes).lanes;
@@ -128,9 +131,10 @@ void undefined_values::on_instruction(machine::warp& w, const machine::instructi
   taint result = does.is(load) ? taint{} : result_of(w, undefined, next, lanes);
   if (!next.has_result()) return report_use(w, result, "depends on it");
   merge(result, guard);
-  const undefined_bits bits = undefined.has_partial() && does.only_computes()
-                                  ? follow_bits(w, undefined, next, lanes)
-                                  : undefined_bits{};
+  undefined_bits bits =
+      undefined.has_partial() && !does.is(load) ? follow_bits(w, undefined, next, lanes) : undefined_bits{};
+  bits.spoilt.from.is_computed = true;
+  if (result.lanes == 0) result = bits.spoilt;
   for (std::size_t i = 0; i < flow.outputs.size(); ++i) {
     undefined.set(flow.outputs[i], lanes, result);
     if (!bits.outputs.empty()) undefined.add_partial(flow.outputs[i], bits.outputs[i]);

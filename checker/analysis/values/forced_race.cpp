@@ -102,6 +102,7 @@ void forced_race::on_access(machine::warp& w, lane_mask lanes, const machine::me
       contents[lane] = state_of(w.block).values.spare_place(address);
       std::memcpy(contents[lane], seen.data(), size);
       ++w.activity.changes;
+      w.world.has_forced = true;
     } else if (how.writes && here != plan_.first) {
       writes_.erase(writes_.lower_bound(where), writes_.lower_bound({where.first, address + size}));
     } else if (how.writes && (writes_.size() < most_places || writes_.contains(where))) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "machine/code/decoder.hpp"
+#include "machine/code/guesses.hpp"
 #include "machine/code/unset_registers.hpp"
 #include "machine/code/value_uses.hpp"
 #include "machine/instructions/control.hpp"
@@ -175,6 +176,7 @@ void linker::decode(const function_layout& layout) {
 
   own.flow = std::make_shared<const flow_graph>(code);
   find_value_uses(own, code);
+  find_guesses(*own.flow, code);
   for (instruction& each : code) {
     if (each.use == value_use::hints) each.communicates = nullptr;
   }

@@ -17,11 +17,13 @@ operation_kind kind_of(const ptx::instruction& source) {
     add(arithmetic, {"abs", "add", "brev",  "clz",  "copysign", "cos",  "cvta", "div",  "ex2",
                      "fma", "lg2", "mad",   "max",  "min",      "mul",  "neg",  "not",  "popc",
                      "rcp", "rem", "rsqrt", "setp", "sin",      "sqrt", "sub",  "tanh", "xor"});
+    add(arithmetic,
+        {"bfind", "bmsk", "cnot", "dp2a", "dp4a", "fns", "mad24", "mul24", "sad", "set", "slct", "testp"});
     add(move, {"mov"});
     add(convert_integer, {"cvt"});
     add(permute, {"prmt"});
     add(insert_bits, {"shf", "bfi"});
-    add(extract_bits, {"shl", "shr", "bfe"});
+    add(extract_bits, {"shl", "shr", "bfe", "szext"});
     add(bit_and, {"and"});
     add(bit_or, {"or"});
     add(bit_table, {"lop3"});
@@ -45,6 +47,8 @@ operation_kind kind_of(const ptx::instruction& source) {
   }();
   if (source.has("prefetch")) return prefetch;
   if (source.opcode == "griddepcontrol" && source.has("wait")) return dependency_wait;
+  // The video instructions.
+  if (source.opcode.starts_with('v') && source.opcode != "vote") return arithmetic;
   const auto found = kinds->find(source.opcode);
   // The carry is a result that no operand names.
   if (found == kinds->end() || source.has("cc")) return other;

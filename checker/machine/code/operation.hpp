@@ -18,7 +18,7 @@ enum class operation_kind : u8 {
   permute,
   /// shf and bfi, which join bits of their first two inputs.
   insert_bits,
-  /// shl, shr and bfe
+  /// shl, shr, bfe and szext
   extract_bits,
   bit_and,
   bit_or,

@@ -12,11 +12,6 @@ bool is_plain_shared_store(const instruction& at) {
          at.operation.space == state_space::shared && !at.is_guarded();
 }
 
-bool are_equal(const ptx::operand& a, const ptx::operand& b) {
-  return a.kind == b.kind && a.index == b.index && a.value == b.value && a.name == b.name &&
-         std::ranges::equal(a.parts, b.parts, are_equal);
-}
-
 class use_finder {
  public:
   explicit use_finder(const flow_graph& flow) : flow_(flow), code_(flow.code) {}
@@ -29,18 +24,6 @@ class use_finder {
                                                    : value_fate::is_rejected;
     });
     return found && found->is_whole && !found->ends.empty();
-  }
-
-  /// Until the swap has checked the value, it may only be computed with and compared.
-  bool is_guess_for(u32 load, u32 swap) const {
-    if (!are_equal(code_[load].source->operands[1], code_[swap].source->operands[1])) return false;
-    const forward_slice value =
-        flow_.follow_all({&load, 1}, [&](u32 at) { return code_[at].operation.only_computes(); });
-    const auto is_unchecked_use = [&](u32 at) {
-      return at < swap && !code_[at].operation.is(operation_kind::branch, operation_kind::leave);
-    };
-    return value.is_whole && value.names.contains(name_of(code_[swap].flow->inputs[0])) &&
-           std::ranges::none_of(value.ends, is_unchecked_use);
   }
 
   /// With whether the value goes anywhere at all.
@@ -154,21 +137,9 @@ void find_value_uses(const routine& function, std::span<instruction> code) {
   }
   // A compiler often puts a loop's first look before the loop.
   for (instruction& read : code) {
-    const auto is_its_place = [&](const ptx::operand* each) {
-      return are_equal(*each, read.source->operands[1]);
-    };
+    const auto is_its_place = [&](const ptx::operand* each) { return *each == read.source->operands[1]; };
     if (read.use == value_use::decides && std::ranges::any_of(polled, is_its_place))
       read.use = value_use::polls;
-  }
-  for (u32 swap = 0; swap < code.size(); ++swap) {
-    if (!code[swap].flow || code[swap].operation.update != update_kind::compare_and_swap ||
-        code[swap].use != value_use::polls)
-      continue;
-    for (u32 at = 0; at < swap; ++at) {
-      instruction& load = code[at];
-      if (load.flow && load.operation.is(operation_kind::load) && load.operation.is_plain)
-        load.is_guess = load.is_guess || finder.is_guess_for(at, swap);
-    }
   }
 }
 

@@ -88,6 +88,13 @@ def problem_with_harm(checker, options, program, name):
     replays = [each["harm"]["replay"] for each in report["findings"] if each["harm"]["is_shown"]]
     if not replays or output_of(*shlex.split(replays[0])[1:]) in ("", right):
         return f"--show-harm should give a command that shows a wrong result:\n{text}"
+    words = shlex.split(replays[0])
+    status, _, text = check(checker, words[1:-4], [program, name, "fixed"])
+    if status == 66:
+        return f"that command should find nothing in the fixed form:\n{text}"
+    status, _, text = check(checker, [*options, "--force=write:999.0:999.0"], [program, name, "fixed"])
+    if status != 69:
+        return f"a command that forces nothing should be refused:\n{text}"
     return None
 
 

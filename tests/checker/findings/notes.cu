@@ -93,6 +93,54 @@ SCENARIO(loop_starts_with_a_guess) { find_maximum<first_read::guess>(fixed); }
 // FINDING data-race: a read and a write
 SCENARIO(guess_is_also_a_result) { find_maximum<first_read::also_reported>(fixed); }
 
+enum class slip { none, computes_once, keeps_first_read, gives_up };
+
+template <slip Made>
+__global__ void take_slot(int* counter, int* slots, int tries) {
+  const cuda::atomic_ref<int, cuda::thread_scope_device> word(*counter);
+  // SITE guess_feeds_every_round guess_outlives_the_loop loop_gives_up
+  const int first = Made == slip::none ? word.load(cuda::memory_order_relaxed) : *counter;
+  int old = first, seen = 0;
+  do {
+    seen = old;
+    // SITE guess_feeds_every_round guess_outlives_the_loop loop_gives_up
+    old = atomicCAS(counter, seen, (Made == slip::computes_once ? first : seen) + 1);
+  } while (old != seen && (Made != slip::gives_up || --tries > 0));
+  atomicAdd(&slots[Made == slip::keeps_first_read ? first : old], 1);
+}
+
+template <slip Made>
+void take_slots(bool fixed) {
+  (fixed ? take_slot<slip::none> : take_slot<Made>)<<<1, 32>>>(zeros(1), zeros(64), 2);
+}
+
+// FINDING data-race: a read and a write
+SCENARIO(guess_feeds_every_round) { take_slots<slip::computes_once>(fixed); }
+
+// FINDING data-race: a read and a write
+SCENARIO(guess_outlives_the_loop) { take_slots<slip::keeps_first_read>(fixed); }
+
+// FINDING data-race: a read and a write
+SCENARIO(loop_gives_up) { take_slots<slip::gives_up>(fixed); }
+
+__global__ void pass_twice(int* out, bool syncs) {
+  __shared__ int first[64], second[64];
+  first[threadIdx.x] = second[threadIdx.x] = 0;
+  __syncthreads();
+  // SITE two_barriers_are_missing
+  first[threadIdx.x] = 1;
+  if (syncs) __syncthreads();
+  // SITE two_barriers_are_missing
+  const int passed = first[threadIdx.x ^ 32];
+  second[threadIdx.x] = passed + 1;
+  if (syncs) __syncthreads();
+  out[threadIdx.x] = second[threadIdx.x ^ 32];
+}
+
+// FINDING data-race: different warps
+// NEVER the same cause
+SCENARIO(two_barriers_are_missing) { pass_twice<<<1, 64>>>(zeros(64), fixed); }
+
 template <class T>
 __global__ void use_two_tiles(T* out, bool syncs) {
   __shared__ T left[64], right[64];
@@ -106,7 +154,6 @@ __global__ void use_two_tiles(T* out, bool syncs) {
 }
 
 // FINDING data-race: different warps
-// ALSO unwritten-shared
 // ONCE
 SCENARIO(one_barrier_for_two_tiles) {
   use_two_tiles<<<1, 64>>>(zeros(128), fixed);

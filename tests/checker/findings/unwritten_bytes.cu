@@ -74,8 +74,43 @@ SCENARIO(padding_is_taken_from_a_word) {
   add_scales<<<1, 32>>>(reinterpret_cast<unsigned*>(scales_with(3)), fixed ? 3 : 4, zeros<unsigned>(32));
 }
 
+__global__ void weigh_scales(const unsigned* words, unsigned weights, unsigned* total) {
+  // SITE padding_goes_into_dp4a
+  atomicAdd(total, __dp4a(words[threadIdx.x], weights, 0U));
+}
+
+// FINDING unwritten-global: .
+SCENARIO(padding_goes_into_dp4a) {
+  weigh_scales<<<1, 32>>>(reinterpret_cast<unsigned*>(scales_with(3)), fixed ? 0x010101 : 0x01010101,
+                          zeros<unsigned>(1));
+}
+
+struct fields {
+  unsigned low : 5;
+  unsigned middle : 11;
+  unsigned high : 16;
+};
+
+__global__ void set_bit_fields(fields* all, bool sets_high) {
+  all[threadIdx.x].low = threadIdx.x;
+  all[threadIdx.x].middle = 3;
+  if (sets_high) all[threadIdx.x].high = 1;
+}
+
+__global__ void test_bit_fields(const fields* all, int* out) {
+  // SITE bit_field_is_not_set
+  if (all[threadIdx.x].high == all[threadIdx.x].low) atomicAdd(out, 1);
+}
+
+// FINDING unwritten-global: .
+SCENARIO(bit_field_is_not_set) {
+  auto* const all = fresh<fields>(32 * sizeof(fields));
+  set_bit_fields<<<1, 32>>>(all, fixed);
+  test_bit_fields<<<1, 32>>>(all, zeros(1));
+}
+
 __global__ void double_each(const int* values, int* out) {
-  // SITE memset_is_a_byte_short
+  // SITE memset_is_a_byte_short memset_is_a_word_short
   out[threadIdx.x] = 2 * values[threadIdx.x];
 }
 
@@ -83,6 +118,13 @@ __global__ void double_each(const int* values, int* out) {
 SCENARIO(memset_is_a_byte_short) {
   int* const values = fresh<int>(12);
   check(cudaMemset(values, 0, fixed ? 12 : 11));
+  double_each<<<1, 3>>>(values, zeros(3));
+}
+
+// FINDING unwritten-global: at offset 8
+SCENARIO(memset_is_a_word_short) {
+  int* const values = fresh<int>(12);
+  check(cudaMemset(values, 0, fixed ? 12 : 8));
   double_each<<<1, 3>>>(values, zeros(3));
 }
 
