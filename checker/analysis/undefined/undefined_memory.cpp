@@ -29,9 +29,13 @@ u64 bits_of_bytes(u32 bytes) {
   return bits;
 }
 
-u32 bytes_with_bits(u64 bits) {
+/// Memory is followed byte by byte. A byte with a bit field that has been set counts as defined, but any undefined bit spoils a computed one.
+u32 undefined_bytes_of(const undefined_state::partial_taint& value, int lane) {
   u32 bytes = 0;
-  for (int i = 0; i < 8; ++i) bytes |= static_cast<u8>(bits >> 8 * i) != 0 ? 1U << i : 0;
+  for (int i = 0; i < 8; ++i) {
+    const auto bits = static_cast<u8>(value.bits[lane] >> 8 * i);
+    bytes |= (value.from.is_computed ? bits != 0 : bits == 0xff) ? 1U << i : 0;
+  }
   return bytes;
 }
 
@@ -207,7 +211,7 @@ void undefined_values::on_access(machine::warp& w, lane_mask lanes, const machin
       if (!writes) return;
       undefined_bytes next = keeps_old && old.some == all_of(step) ? old : undefined_bytes{};
       if (partial_operand != nullptr && partial_operand->bits[lane] != 0 && (!reads || adds))
-        next = {bytes_with_bits(partial_operand->bits[lane]) & all_of(step), partial_operand->from};
+        next = {undefined_bytes_of(*partial_operand, lane) & all_of(step), partial_operand->from};
       if (machine::has_lane(operand.lanes, lane)) next = {all_of(step), operand.from};
       next.from.is_computed = next.from.is_computed || keeps_old;
       write_piece(w, part, next);

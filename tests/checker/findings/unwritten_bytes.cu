@@ -109,6 +109,19 @@ SCENARIO(bit_field_is_not_set) {
   test_bit_fields<<<1, 32>>>(all, zeros(1));
 }
 
+__global__ void set_low_fields(fields* all) { all[threadIdx.x].low = threadIdx.x; }
+
+__global__ void test_low_fields(const fields* all, int* out) {
+  if (all[threadIdx.x].low == 3) atomicAdd(out, 1);
+}
+
+/// One of the 32 values leaves its byte as it was.
+SCENARIO(only_one_bit_field_is_used) {
+  auto* const all = fresh<fields>(32 * sizeof(fields));
+  set_low_fields<<<1, 32>>>(all);
+  test_low_fields<<<1, 32>>>(all, zeros(1));
+}
+
 __global__ void double_each(const int* values, int* out) {
   // SITE memset_is_a_byte_short memset_is_a_word_short
   out[threadIdx.x] = 2 * values[threadIdx.x];
