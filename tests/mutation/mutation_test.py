@@ -17,11 +17,12 @@ from toolkit import INCLUDE, NVCC, output_of
 
 TESTS = Path(__file__).resolve().parents[1]
 ARGUMENTS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
+# A wait that ends in `unless_zero` only steers the compiler, and a real one always follows it.
 CALLS = (
     r"(?:warpwise::|cluster::)?sync(?:<T>|<Layout>)?|cluster::wait<Layout>|isa::fence_mbarrier_init"
     r"|round\.finish|commit_async|wait_async<[^>]*>|fence_async_proxy"
     r"|barriers\[claimed\]\.wait|wait_until|isa::(?:sync_lanes|sync_block|sync_named|arrive_\w+(?:<true>)?"
-    r"|fence<[^>]*>|fence_async_proxy<.*>|commit_\w+|wait_for_\w+(?:<[^>]*>)?|tie_copies_to|invalidate_mbarrier)"
+    r"|fence<[^>]*>|fence_async_proxy<.*>|commit_\w+|wait_for_\w+(?<!unless_zero)(?:<[^>]*>)?|tie_copies_to|invalidate_mbarrier)"
     r"|isa::fence_map_\w+|release_tensor_maps|fence|cluster::wait<T>|bar\.wait|position_\.claim"
 )
 IN_PRIMITIVES = [
@@ -46,7 +47,7 @@ IN_INSTRUCTIONS = [
     (r"\.acquire\.cluster", ".acquire.cta"),
 ]
 
-# Those that are likeliest to fail come first, by what the mutated file's path contains.
+# Those that are likeliest to fail come first, by the longest word that the mutated file's path contains.
 SUITES = {
     "group/groups": "group/",
     "sync/ordering": "flags grid ordered atomic group/block",
@@ -59,7 +60,7 @@ SUITES = {
     "select/cutoff": "boundary",
     "select/sort": "sort network",
     "tile/copy_tile": "copy_tile change_map by_threads tensor",
-    "tile/tile_pipeline": "cluster_pipeline",
+    "tile/tile_pipeline": "cluster_pipeline pipeline",
     "tile/matrices": "matrices",
     "tile/stream": "stream",
     "exchange/exchange": "exchange/ remote",
@@ -94,7 +95,9 @@ def mutants():
             for pattern, replacement in IN_INSTRUCTIONS if folder == "isa" else IN_PRIMITIVES:
                 for found in re.finditer(pattern, text):
                     before = text[: found.start()]
-                    if "//" in before.rpartition("\n")[2]:
+                    line = before.rpartition("\n")[2]
+                    # Outside the instructions, text in quotes is a message.
+                    if "//" in line or (folder != "isa" and line.count('"') % 2 == 1):
                         continue
                     changed = found.expand(replacement)
                     name = path.relative_to(INCLUDE)
@@ -126,8 +129,12 @@ def verdict_of(statuses):
 
 
 def status_of(*command):
-    limit = ["timeout", "--kill-after=10", str(TIME_LIMIT_SECONDS)]
+    limit = ["timeout", "--kill-after=10", str(2 * TIME_LIMIT_SECONDS)]
     return subprocess.run([*limit, *command], capture_output=True).returncode
+
+
+def longest_word_in(path, words):
+    return max((len(word) for word in words.split() if word in str(path)), default=0)
 
 
 def run_tests(checker, support, include, name):
@@ -135,7 +142,9 @@ def run_tests(checker, support, include, name):
     program = include.parent / "test"
     build = [NVCC, "-std=c++17", "-cudart=shared", "--extended-lambda", f"-I{include}", f"-I{TESTS}"]
     check = [checker, "--strict", "--devices=3", "--host-wait=1", "--schedules=2", "--ignore=trap"]
-    for suite in sorted(SUITES, key=lambda each: not any(word in str(name) for word in SUITES[each].split())):
+    # A mutant may loop for good after its first finding, and the checker's own limit keeps that finding.
+    check.append(f"--timeout={TIME_LIMIT_SECONDS}")
+    for suite in sorted(SUITES, key=lambda each: -longest_word_in(name, SUITES[each])):
         target = TARGETS.get(suite, "compute_90a")
         sources = [TESTS / f"{suite}_test.cu", support]
         output_of(*build, f"-gencode=arch={target},code={target}", *sources, "-lgtest", "-o", program)

@@ -10,9 +10,9 @@ from unittest import mock
 import mutation_test
 
 MUTANT = ("a mutant", "warpwise/core.cuh", "// mutated")
-# The checker's sixth argument is the program, which lies beside the headers that it was built from.
+# The checker's seventh argument is the program, which lies beside the headers that it was built from.
 SCRIPT = """#!/bin/sh
-if grep -q '// mutated' "$(dirname "$6")/include/warpwise/core.cuh"; then {on_mutant}; else {on_control}; fi
+if grep -q '// mutated' "$(dirname "$7")/include/warpwise/core.cuh"; then {on_mutant}; else {on_control}; fi
 """
 
 
