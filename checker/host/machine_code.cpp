@@ -24,7 +24,7 @@ class disassembler {
 
   /// Returns `use(handle, instruction)`, or `otherwise`.
   template <class Result, class Use>
-  Result decode(std::uintptr_t address, Result otherwise, Use use) {
+  Result decode(std::uintptr_t address, const Result& otherwise, Use use) {
     const std::scoped_lock held(lock_);
     const auto* code = std::bit_cast<const std::uint8_t*>(address);
     std::size_t size = longest_instruction;

@@ -69,11 +69,14 @@ void add_by_cause(std::vector<finding>& all, finding fresh) {
 
 void outcome::sort_out(const suppressions& known) {
   unused_suppressions = known.unused_by(findings);
-  std::vector<finding> all = std::exchange(findings, {});
   // A cause must be there before its effects.
-  std::ranges::stable_partition(all, [races = all](const finding& each) {
-    return std::ranges::none_of(races, [&](const finding& race) { return follows_from(each, race); });
-  });
+  std::vector<finding> all, effects;
+  for (const finding& each : findings) {
+    const auto is_its_cause = [&](const finding& race) { return follows_from(each, race); };
+    (std::ranges::any_of(findings, is_its_cause) ? effects : all).push_back(each);
+  }
+  std::ranges::move(effects, std::back_inserter(all));
+  findings.clear();
   for (const finding& each : all) {
     const auto is_harmful_here = [&](const finding& other) {
       return !other.is_note() && same_places(each, other) && !known.covers(other);

@@ -124,7 +124,7 @@ std::optional<u64> strong_accesses::check_write(const machine::warp& w, const el
   places_.check(w, now, address, how.element_bytes);
   volatiles_.on_write(place, now, how.modifies ? std::nullopt : change.after, address);
   // The host always meets the latest value, and may pass on what it has seen.
-  const bool may_be_late = stale_.is_on() && !(how.scope == memory_scope::system && host_can_see(address));
+  const bool may_be_late = stale_.is_on() && (how.scope != memory_scope::system || !host_can_see(address));
   signal* const early =
       may_be_late ? stale_.put_before_latest(place, now, change.after.value_or(0), choice) : nullptr;
   if (may_be_late && early == nullptr) stale_.on_write(place, now.what, replaced);

@@ -23,9 +23,8 @@ lane_mask lanes_equal_to_memory(const stored_values& values, lane_mask lanes,
 bool are_rising(lane_mask lanes, const per_lane<std::byte*>& targets) {
   bool rises = true;
   const std::byte* previous = nullptr;
-  for_each_lane(lanes, [&](int lane) {
-    rises &= std::less<const std::byte*>()(std::exchange(previous, targets[lane]), targets[lane]);
-  });
+  for_each_lane(
+      lanes, [&](int lane) { rises &= std::less()(std::exchange(previous, targets[lane]), targets[lane]); });
   return rises;
 }
 

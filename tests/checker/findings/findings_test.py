@@ -4,9 +4,9 @@ usage: findings_test.py CHECKER PROGRAM SOURCE [SCENARIO...]
 
 Comments above `SCENARIO(name)`:
     // FINDING kind: regex      the wrong form must give this finding on every seed
-    // NOTE regex               that is only a note, which is harmless for this reason, unless --strict is given
+    // NOTE regex               without --strict that is only a note, which is harmless for this reason
     // ONCE                     all its races have one cause, so it gives one finding
-    // HARM                     seed 0 gives the right results, and --show-harm a command that gives wrong ones
+    // HARM                     seed 0 gives the right results, and --show-harm finds a run that does not
     // ADVICE regex             its fix says this, and the fixed form does so; "none" for no fix
     // ALSO kind kind...        other kinds that it may give
     // NEVER regex              no finding of the wrong form may say this

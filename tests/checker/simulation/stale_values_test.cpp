@@ -19,39 +19,39 @@ struct litmus {
   bool is_allowed;
 };
 
-std::string store(const char* word, int value, const char* order = "relaxed") {
+std::string write_to(const char* word, int value, const char* order = "relaxed") {
   return fmt::format("st.{}.gpu.b32 [{}], {};", order, word, value);
 }
-std::string load(const char* into, const char* word, const char* order = "relaxed") {
+std::string read_into(const char* into, const char* word, const char* order = "relaxed") {
   return fmt::format("ld.{}.gpu.b32 {}, [{}];", order, into, word);
 }
-std::string add(const char* word) { return fmt::format("red.relaxed.gpu.add.u32 [{}], 1;", word); }
+std::string add_to(const char* word) { return fmt::format("red.relaxed.gpu.add.u32 [{}], 1;", word); }
 
 litmus store_buffering(const char* name, const std::string& fence, bool is_allowed) {
   return {name,
-          {store("x", 1) + fence + load("a", "y"), store("y", 1) + fence + load("a", "x")},
+          {write_to("x", 1) + fence + read_into("a", "y"), write_to("y", 1) + fence + read_into("a", "x")},
           ".. 0. 0.",
           is_allowed};
 }
 
 litmus message(const char* name, const char* release, const char* acquire, bool is_allowed) {
   return {name,
-          {store("x", 1) + store("y", 1, release), load("a", "y", acquire) + load("b", "x")},
+          {write_to("x", 1) + write_to("y", 1, release), read_into("a", "y", acquire) + read_into("b", "x")},
           ".. .. 10",
           is_allowed};
 }
 
 litmus two_readers(const char* name, const std::string& fence, bool is_allowed) {
   return {name,
-          {store("x", 1), store("y", 1), load("a", "x") + fence + load("b", "y"),
-           load("a", "y") + fence + load("b", "x")},
+          {write_to("x", 1), write_to("y", 1), read_into("a", "x") + fence + read_into("b", "y"),
+           read_into("a", "y") + fence + read_into("b", "x")},
           ".. .. .. 10 10",
           is_allowed};
 }
 
 litmus crossed_stores(const char* name, const std::string& fence, bool is_allowed) {
   return {name,
-          {store("x", 1) + fence + store("y", 2), store("y", 1) + fence + store("x", 2)},
+          {write_to("x", 1) + fence + write_to("y", 2), write_to("y", 1) + fence + write_to("x", 2)},
           "11 .. ..",
           is_allowed};
 }
@@ -69,26 +69,33 @@ std::vector<litmus> all_tests() {
       two_readers("readers that disagree despite fence.sc", sc, false),
       crossed_stores("crossed stores", "", true),
       crossed_stores("crossed stores with fence.sc", sc, false),
-      {"a second read goes back", {store("x", 1), load("a", "x") + load("b", "x")}, ".. .. 10", false},
-      {"a read misses its own store", {store("x", 1), store("x", 2) + load("a", "x")}, ".. .. 0.", false},
+      {"a second read goes back",
+       {write_to("x", 1), read_into("a", "x") + read_into("b", "x")},
+       ".. .. 10",
+       false},
+      {"a read misses its own store",
+       {write_to("x", 1), write_to("x", 2) + read_into("a", "x")},
+       ".. .. 0.",
+       false},
       {"a store goes before what its thread has read",
-       {store("x", 1), load("a", "x") + store("x", 2)},
+       {write_to("x", 1), read_into("a", "x") + write_to("x", 2)},
        "1. .. 1.",
        false},
-      {"a store comes between an atomic and its value", {add("x"), store("x", 5)}, "1. .. ..", false},
+      {"a store comes between an atomic and its value", {add_to("x"), write_to("x", 5)}, "1. .. ..", false},
       {"what a thread has only seen is not passed on",
-       {store("x", 1), load("a", "x") + store("y", 1, "release"), load("a", "y", "acquire") + load("b", "x")},
+       {write_to("x", 1), read_into("a", "x") + write_to("y", 1, "release"),
+        read_into("a", "y", "acquire") + read_into("b", "x")},
        ".. .. 1. 10",
        false},
       {"the order of fences is not passed on",
-       {store("x", 1) + sc + load("a", "y"), store("y", 1) + sc + store("y", 2),
-        load("a", "y", "acquire") + load("b", "x")},
+       {write_to("x", 1) + sc + read_into("a", "y"), write_to("y", 1) + sc + write_to("y", 2),
+        read_into("a", "y", "acquire") + read_into("b", "x")},
        ".. 0. .. 20",
        false},
   };
 }
 
-std::string source_of(const litmus& test) {
+std::string litmus_source(const litmus& test) {
   std::string code = R"(.version 8.6 .target sm_90 .address_size 64 .visible .entry k(.param .u64 data) {
       .reg .b64 x, y; .reg .b32 id, a, b; .reg .pred q;
       ld.param.u64 x, [data]; add.u64 y, x, 4; mov.u32 id, %ctaid.x; mov.u32 a, 0; mov.u32 b, 0;)";
@@ -109,7 +116,7 @@ std::string outcome_of(const litmus& test, u64 seed) {
   const auto blocks = static_cast<u32>(test.threads.size());
   allocation& words = *where.memory.allocate(memory_kind::device, u64{8} * (blocks + 1), 0);
   words.fill(words.address(), words.size(), 0);
-  run(where, *::test::load(where, source_of(test)), {{{blocks, 1, 1}}}, seed, words.address(),
+  run(where, *load(where, litmus_source(test)), {{{blocks, 1, 1}}}, seed, words.address(),
       [&](launch& l) { checks.start_launch(l, {}, false); });
   const std::byte* const bytes = words.bytes(words.address(), words.size());
   std::string text;
