@@ -96,11 +96,15 @@ bool warp::select_lanes() {
   if (runnable_ == 0) return false;
   if ((runnable_ & ~deferred_) == 0) deferred_ = 0;
   const lane_mask candidates = runnable_ & ~deferred_;
-  pc_ = stop_at_ = ~u32{0};
-  for_lanes_in_parallel(candidates, [&](int lane) { pc_ = std::min(pc_, pcs_[lane]); });
-  active_ = 0;
-  for (u32 lane = 0; lane < warp_size; ++lane) active_ |= u32{pcs_[lane] == pc_} << lane & runnable_;
-  for_each_lane(candidates & ~active_, [&](int lane) { stop_at_ = std::min(stop_at_, pcs_[lane]); });
+  // In locals, since the compiler must assume that a member may be one of `pcs_`.
+  u32 lowest = ~u32{0}, next = ~u32{0};
+  for_lanes_in_parallel(candidates, [&](int lane) { lowest = std::min(lowest, pcs_[lane]); });
+  lane_mask chosen = 0;
+  for (u32 lane = 0; lane < warp_size; ++lane) chosen |= u32{pcs_[lane] == lowest} << lane;
+  active_ = chosen & runnable_;
+  for_each_lane(candidates & ~active_, [&](int lane) { next = std::min(next, pcs_[lane]); });
+  pc_ = lowest;
+  stop_at_ = next;
   deferred_ &= ~active_;
   return true;
 }

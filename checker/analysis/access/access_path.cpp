@@ -39,10 +39,10 @@ traits traits_of(const machine::memory_access& what, const machine::instruction&
 
 }  // namespace
 
-// A load or a store always makes the same kind of access, so outside a call its instruction can keep its site.
+// A load, a store or an atomic always makes the same kind of access, so outside a call its instruction can keep its site.
 u32 access_path::site_of(const machine::warp& w, int lane, const machine::instruction& at,
                          const machine::memory_access& what) {
-  const bool is_always_the_same = at.operation.is_plain && !w.is_in_call(lane);
+  const bool is_always_the_same = (at.operation.is_plain || at.operation.is_strong) && !w.is_in_call(lane);
   const std::atomic_ref kept(at.observer_data);
   if (const u32 site = kept.load(std::memory_order_acquire); site != 0 && is_always_the_same) return site;
   const u32 site = past_.site_of(w, lane, traits_of(what, at, volatile_is_plain_));

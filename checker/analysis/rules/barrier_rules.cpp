@@ -58,7 +58,8 @@ void barrier_rules::check_arrival(const machine::warp& w, const record& arrival,
                        threads),
            "count whole warps");
   }
-  machine::for_each_lane(how.aligned ? arrival.lanes : 0, [&](int lane) {
+  const bool are_together = std::ranges::count(w.meetings, &how) == machine::warp_size;
+  machine::for_each_lane(how.aligned && !are_together ? arrival.lanes : 0, [&](int lane) {
     if (w.meetings[lane] != &how) expect_same_place(arrival, here(w, machine::lane_bit(lane)), id);
   });
 
