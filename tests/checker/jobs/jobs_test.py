@@ -44,7 +44,9 @@ class Blocks(unittest.TestCase):
             results = [check("--jobs", jobs, "--seed", seed, *options, WORKLOADS, workload) for jobs in JOBS]
             first = results[0][0]
             self.assertEqual(first.status, 66 if kinds else 0, first.errors)
-            self.assertEqual({each["kind"] for each in first.report["findings"]}, set(kinds))
+            causes = first.report["findings"]
+            found = {each["kind"] for cause in causes for each in (cause, *cause["same_cause"])}
+            self.assertEqual(found, set(kinds))
             for jobs, (run, threads) in zip(JOBS, results, strict=True):
                 self.assertEqual(run, first, f"--jobs {jobs} --seed {seed}")
                 self.assertLessEqual(max(threads, default=0), jobs)
