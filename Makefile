@@ -19,7 +19,7 @@ EVERY_GPU ?= OFF
 python_environment := PYTHONPATH=tests/support PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache
 python_test := $(python_environment) python3
 
-.PHONY: setup docs checker demo test test-routes test-pytorch test-model test-adoption bench-program bench bench-kernels bench-calls bench-decode bench-sampling bench-checker plot mutation-test lint lint-binding format clean
+.PHONY: setup docs checker demo test test-routes test-pytorch test-languages test-model test-adoption bench-program bench bench-kernels bench-calls bench-decode bench-sampling bench-checker plot mutation-test lint lint-binding format clean
 .NOTPARALLEL:
 
 checker:
@@ -53,6 +53,10 @@ test-pytorch: checker
 	@scripts/setup pytorch
 	$(python_test) tests/checker/routes/pytorch_test.py build/bin/warpwise-check build/python/bin/python
 	$(python_environment) build/python/bin/python tests/bench/checks_test.py
+
+test-languages: checker
+	@scripts/setup languages
+	$(python_test) tests/checker/routes/languages_test.py build/bin/warpwise-check build/languages/bin/python
 
 test-model: checker
 	@scripts/setup pytorch

@@ -50,6 +50,7 @@ add_compile_definitions(
   WARPWISE_VERSION="${PROJECT_VERSION}"
   WARPWISE_LOADER_FILE="../lib/warpwise/libwarpwise-loader.so"
   WARPWISE_ALIAS_FILE="libwarpwise-alias.so"
+  WARPWISE_COMPILE_FILE="warpwise-compile"
   WARPWISE_RUNTIME_FILE="libwarpwise-runtime.so")
 
 function(add_checker_part name)
@@ -88,7 +89,7 @@ endif()
 
 # It is given no CUDA header, as it must know neither interface.
 add_checker_part(checker_device device)
-target_link_libraries(checker_device PUBLIC checker_analysis checker_report Threads::Threads)
+target_link_libraries(checker_device PUBLIC checker_analysis checker_report Threads::Threads PRIVATE Eigen3::Eigen)
 
 # One library stands for both libcudart and libcuda, so that the two share their devices.
 include(api/generate_lists.cmake)
@@ -119,6 +120,10 @@ target_compile_options(warpwise-loader PRIVATE -fno-exceptions)
 target_link_libraries(warpwise-loader PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(warpwise-loader PRIVATE LINKER:--as-needed,--exclude-libs=ALL)
 
+add_executable(warpwise-compile compilers/main.cpp)
+target_link_libraries(warpwise-compile PRIVATE checker_ptx checker_report)
+set_property(TARGET warpwise-compile PROPERTY RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+
 file(GLOB_RECURSE python_hooks CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} python/*.py python/*.txt python/METADATA)
 foreach(file IN LISTS python_hooks)
   configure_file(${file} ${PROJECT_BINARY_DIR}/lib/warpwise/${file} COPYONLY)
@@ -127,14 +132,14 @@ endforeach()
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(warpwise-check ${cli_sources})
 target_link_libraries(warpwise-check PRIVATE checker_report CLI11::CLI11 Threads::Threads)
-add_dependencies(warpwise-check warpwise-runtime warpwise-alias warpwise-loader)
+add_dependencies(warpwise-check warpwise-runtime warpwise-alias warpwise-loader warpwise-compile)
 # Their time goes into the headers that all their files share.
 set_target_properties(checker_analysis checker_device checker_host checker_machine checker_ptx checker_report
   warpwise-check warpwise-runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
 # Its weak definitions give way to the real ones only if those are in other objects.
 set_property(SOURCE api/unsupported.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 # A run spends almost none of its time in these, and they build in half the time with less optimisation.
-foreach(part IN ITEMS checker_report warpwise-check warpwise-runtime)
+foreach(part IN ITEMS checker_report warpwise-check warpwise-compile warpwise-runtime)
   target_compile_options(${part} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 add_executable(warpwise::check ALIAS warpwise-check)

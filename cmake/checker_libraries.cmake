@@ -2,8 +2,8 @@
 
 # Sets <result> to what to tell someone who lacks one, or to nothing.
 function(_warpwise_missing_checker_libraries result)
-  set(headers zstd.h lz4.h fmt/core.h CLI/CLI.hpp nlohmann/json.hpp capstone/capstone.h)
-  set(packages libzstd-dev liblz4-dev libfmt-dev libcli11-dev nlohmann-json3-dev libcapstone-dev)
+  set(headers zstd.h lz4.h fmt/core.h CLI/CLI.hpp nlohmann/json.hpp capstone/capstone.h eigen3/Eigen/Core)
+  set(packages libzstd-dev liblz4-dev libfmt-dev libcli11-dev nlohmann-json3-dev libcapstone-dev libeigen3-dev)
   set(missing "")
   foreach(header package IN ZIP_LISTS headers packages)
     set(_warpwise_header NOTFOUND)
@@ -22,6 +22,7 @@ function(_warpwise_find_checker_libraries)
   find_package(fmt REQUIRED)
   find_package(CLI11 REQUIRED)
   find_package(nlohmann_json REQUIRED)
+  find_package(Eigen3 REQUIRED NO_MODULE)
   find_library(ZSTD_LIBRARY NAMES libzstd.a zstd REQUIRED)
   find_library(LZ4_LIBRARY NAMES liblz4.a lz4 REQUIRED)
   add_library(checker_decompressors INTERFACE)
@@ -33,7 +34,7 @@ endfunction()
 
 # Their own build files are not run: those would add to what is installed.
 macro(_warpwise_fetch name repository tag)
-  FetchContent_Declare(${name} GIT_REPOSITORY https://github.com/${repository} GIT_TAG ${tag} GIT_SHALLOW ON
+  FetchContent_Declare(${name} GIT_REPOSITORY https://${repository} GIT_TAG ${tag} GIT_SHALLOW ON
     GIT_SUBMODULES "" SOURCE_SUBDIR no-build)
   FetchContent_MakeAvailable(${name})
 endmacro()
@@ -46,19 +47,23 @@ endfunction()
 
 function(_warpwise_fetch_checker_libraries)
   include(FetchContent)
-  _warpwise_fetch_headers(fmt::fmt-header-only fmt fmtlib/fmt 10.2.1)
+  _warpwise_fetch_headers(fmt::fmt-header-only fmt github.com/fmtlib/fmt 10.2.1)
   target_compile_definitions(fmt::fmt-header-only INTERFACE FMT_HEADER_ONLY)
-  _warpwise_fetch_headers(CLI11::CLI11 cli11 CLIUtils/CLI11 v2.4.2)
-  _warpwise_fetch_headers(nlohmann_json::nlohmann_json json nlohmann/json v3.11.3)
+  _warpwise_fetch_headers(CLI11::CLI11 cli11 github.com/CLIUtils/CLI11 v2.4.2)
+  _warpwise_fetch_headers(nlohmann_json::nlohmann_json json github.com/nlohmann/json v3.11.3)
 
-  _warpwise_fetch(zstd facebook/zstd v1.5.6)
-  _warpwise_fetch(lz4 lz4/lz4 v1.10.0)
+  _warpwise_fetch(eigen gitlab.com/libeigen/eigen 3.4.0)
+  add_library(Eigen3::Eigen INTERFACE IMPORTED)
+  target_include_directories(Eigen3::Eigen INTERFACE ${eigen_SOURCE_DIR})
+
+  _warpwise_fetch(zstd github.com/facebook/zstd v1.5.6)
+  _warpwise_fetch(lz4 github.com/lz4/lz4 v1.10.0)
   file(GLOB sources ${zstd_SOURCE_DIR}/lib/common/*.c ${zstd_SOURCE_DIR}/lib/decompress/*.c ${lz4_SOURCE_DIR}/lib/lz4.c)
   add_library(checker_decompressors STATIC ${sources})
   target_compile_definitions(checker_decompressors PRIVATE ZSTD_DISABLE_ASM)
   target_include_directories(checker_decompressors SYSTEM PUBLIC ${zstd_SOURCE_DIR}/lib ${lz4_SOURCE_DIR}/lib)
 
-  _warpwise_fetch(capstone capstone-engine/capstone 5.0.6)
+  _warpwise_fetch(capstone github.com/capstone-engine/capstone 5.0.6)
   file(GLOB sources ${capstone_SOURCE_DIR}/*.c ${capstone_SOURCE_DIR}/arch/X86/*.c)
   add_library(checker_disassembler STATIC ${sources})
   target_compile_definitions(checker_disassembler PRIVATE CAPSTONE_HAS_X86 CAPSTONE_USE_SYS_DYN_MEM)

@@ -7,7 +7,7 @@ install(DIRECTORY include/warpwise DESTINATION include)
 install(TARGETS warpwise EXPORT warpwise-targets)
 if(TARGET warpwise-check)
   install(TARGETS warpwise-check EXPORT warpwise-targets DESTINATION bin)
-  install(TARGETS warpwise-alias warpwise-loader warpwise-runtime DESTINATION lib/warpwise)
+  install(TARGETS warpwise-alias warpwise-compile warpwise-loader warpwise-runtime DESTINATION lib/warpwise)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/checker/python DESTINATION lib/warpwise PATTERN __pycache__ EXCLUDE)
 endif()
 

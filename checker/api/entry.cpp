@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "api/closed_libraries.hpp"
 #include "api/failed_calls.hpp"
 
 namespace checker::api {
@@ -61,7 +62,8 @@ int run_call(std::string_view name, error (*body)(process&, void*), void* closur
     result = failure.cause;
     note_failed_call(p, name, failure);
   } catch (const std::exception& problem) {
-    p.engine.refuse(problem);
+    const std::optional<std::string> of_library = refusal_of_closed_library();
+    of_library ? p.engine.refuse(*of_library) : p.engine.refuse(problem);
     result = error::not_supported;
   }
   p.engine.leave_call();

@@ -22,5 +22,6 @@ endfunction()
 
 list_entry_points(runtime)
 list_entry_points(driver)
+list_entry_points(nvml)
 list_errors(runtime driver_types.h "cudaSuccess|cudaError[A-Za-z0-9]+")
 list_errors(driver cuda.h "CUDA_SUCCESS|CUDA_ERROR_[A-Z0-9_]+")

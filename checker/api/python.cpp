@@ -1,6 +1,7 @@
 // What the hooks in checker/python call. It is no part of the released interface.
 #include "analysis/analyser.hpp"
 #include "api/entry.hpp"
+#include "device/pool_allocators.hpp"
 #include "device/unwritten_marks.hpp"
 #include "host/python_lines.hpp"
 #include "report/suppressions.hpp"
@@ -12,8 +13,19 @@ namespace {
 /// Gets a copy of the results while a test runs.
 report::run_folder* test_folder = nullptr;
 
-void remember_ptx(const char* cubin, const char* text) {
-  run_aside([&](process& p) { p.cubins.remember(cubin, {text}); });
+void keep_ptx(const char* cubin, const char* text, int lasts) {
+  using lifetime = ptx::kept_ptx::lifetime;
+  run_aside([&](process& p) {
+    p.kept_ptx.keep(ptx::bytes_of_cubin(cubin), {text},
+                    lasts != 0 ? lifetime::later_runs : lifetime::this_run);
+  });
+}
+
+/// For a tensor that is allocated outside a capture, but in the pool of a graph that will use it.
+void note_graphs_tensor(const void* start, std::size_t bytes) {
+  run_aside([&](process& p) {
+    device::add_piece(p, std::bit_cast<machine::u64>(start), bytes, "a tensor", true, false);
+  });
 }
 
 void note_unchecked(const char* what) {
@@ -52,6 +64,25 @@ int find_unwritten(const void* start, const tensor_layout* layout, std::uint8_t*
   run_aside(
       [&](process& p) { has_any = device::find_unwritten(p, layout->from(start), layout->size(), marks); });
   return has_any ? 1 : 0;
+}
+
+/// Adds a step to the graph that the stream is capturing. Each launch of the graph calls `replay` on the launching thread,
+/// with a stream that stands for the step's place in the graph.
+int capture_step(CUstream on, void (*replay)(std::size_t step, CUstream), std::size_t step) {
+  return run_call("cudaLaunchKernel", [&](process& p) {
+    const auto submit = [&p, replay, step](const device::stream_ptr& place) {
+      CUstream handle = p.stream_handles.add(place);
+      const call_style style = this_thread.style;
+      p.engine.lock.unlock();
+      replay(step, handle);
+      p.engine.lock.lock();
+      this_thread.style = style;
+      p.stream_handles.remove(handle);
+    };
+    const device::stream_ptr capturing = p.stream_of(on);
+    require(capturing->capturing != nullptr, error::illegal_state);
+    p.submit(*capturing, {capturing->device(), device::replayed_call{submit}});
+  });
 }
 
 void read_lines_by(int signal, int descriptor, const char* const* installed, std::size_t count) {
@@ -93,10 +124,12 @@ const char* end_test() {
 
 }  // namespace
 
-EXPORT("warpwise_remember_ptx", remember_ptx)
+EXPORT("warpwise_keep_ptx", keep_ptx)
+EXPORT("warpwise_note_graphs_tensor", note_graphs_tensor)
 EXPORT("warpwise_note_unchecked", note_unchecked)
 EXPORT("warpwise_refuse", refuse)
 EXPORT("warpwise_copy_in_stream", copy_in_stream)
+EXPORT("warpwise_capture_step", capture_step)
 EXPORT("warpwise_find_unwritten", find_unwritten)
 EXPORT("warpwise_read_lines_by", read_lines_by)
 EXPORT("warpwise_stop_reading_lines", host::stop_reading_python)

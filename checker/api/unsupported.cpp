@@ -1,4 +1,4 @@
-// Every other name of both interfaces, so that a call of one is refused by name.
+// Every other name of the runtime and the driver, so that a call of one is refused by name; and every other name of NVML.
 #include <fmt/core.h>
 
 #include "api/entry.hpp"
@@ -25,3 +25,11 @@ int refuse(const char* name) {
 // The build makes these from the files named entry_points.txt.
 #include "driver_names.inc"
 #include "runtime_names.inc"
+#undef NAME
+
+// Real GPUs give NVML_ERROR_NOT_SUPPORTED for much of NVML, so programs cope with that answer.
+#define NAME(name)                                                                        \
+  extern "C" [[gnu::visibility("default"), gnu::weak]] int unwritten_##name() asm(#name); \
+  int unwritten_##name() { return 3; }
+
+#include "nvml_names.inc"

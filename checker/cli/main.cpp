@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "cli/caches.hpp"
 #include "cli/child_process.hpp"
 #include "cli/harm.hpp"
 #include "cli/interruption.hpp"
@@ -90,6 +91,8 @@ void run(const options& chosen, const report::suppressions& known, report::outco
     expect_dynamic(find_program(command[0]).value_or(""));
     divert_runtime();
     divert_python(folder);
+    result.settings.cache_folder = open_cache_folder(folder);
+    divert_caches(folder, result.settings.cache_folder);
     run_schedules(command, chosen, result);
   });
   result.sort_out(known);

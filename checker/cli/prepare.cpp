@@ -114,7 +114,8 @@ void divert_runtime() {
   expect_capable_processor();
   const fs::path loader = beside_this_program(WARPWISE_LOADER_FILE);
   for (const fs::path& each :
-       {loader, loader.parent_path() / WARPWISE_RUNTIME_FILE, loader.parent_path() / WARPWISE_ALIAS_FILE}) {
+       {loader, loader.parent_path() / WARPWISE_RUNTIME_FILE, loader.parent_path() / WARPWISE_ALIAS_FILE,
+        loader.parent_path() / WARPWISE_COMPILE_FILE}) {
     if (!fs::exists(each))
       throw refusal(each.string() + " is missing. Build or install warpwise-check again");
   }
@@ -128,12 +129,10 @@ void divert_runtime() {
 void divert_python(const fs::path& scratch) {
   const fs::path libraries = beside_this_program(WARPWISE_LOADER_FILE).parent_path();
   put_first("PYTHONPATH", libraries / "python");
-  // A cubin from an earlier run would have no PTX, and what is tuned here must not be used on a GPU.
-  for (const char* cache :
-       {"CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"})
-    setenv(cache, (scratch / cache).c_str(), 1);
   // CuPy's prebuilt reductions have no PTX; the ones that it compiles do.
   setenv("CUPY_ACCELERATORS", "", 1);
+  // CuTe DSL has no other switch for its source lines.
+  setenv("CUTE_DSL_LINEINFO", "1", 1);
   // Triton links its launcher to the driver.
   fs::create_directory(scratch / "driver");
   for (const char* name : {"libcuda.so", "libcuda.so.1"})

@@ -1,5 +1,6 @@
 #include "cli/progress.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <condition_variable>
 
@@ -13,23 +14,32 @@ using namespace std::chrono_literals;
 
 const auto start = std::chrono::steady_clock::now();
 
-// The cursor goes back to the line's start, so that what the program prints next covers it.
-void show(std::string_view text) { fmt::print(stderr, "\033[K{}\r", text); }
+/// The cursor is put back, so that what the program prints next covers the text. The terminal is told not to wrap it.
+void show(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char each) { return std::iscntrl(each) != 0; }, ' ');
+  fmt::print(stderr, "\0337\033[?7l\033[K{}\033[?7h\0338", text);
+}
+
+std::string progress_text(const report::run_folder& folder) {
+  const report::run_counters& counters = folder.counters();
+  const std::vector<std::string> running = folder.read_running();
+  return fmt::format("{} of {} kernels done; {}", counters.finished.load(), counters.launched.load(),
+                     running.empty() ? "none is running" : running.front());
+}
 
 }  // namespace
 
-progress_line::progress_line(const report::run_counters& counters, int schedule, int schedules) {
+progress_line::progress_line(const report::run_folder& folder, int schedule, int schedules) {
   if (isatty(STDERR_FILENO) == 0) return;
-  thread_ = std::jthread([&counters, schedule, schedules](const std::stop_token& stop) {
+  thread_ = std::jthread([&folder, schedule, schedules](const std::stop_token& stop) {
     std::mutex unshared;
     std::unique_lock held(unshared);
     bool shown = false;
     do {
       const auto elapsed = std::chrono::steady_clock::now() - start;
       if (elapsed < 2s) continue;
-      show(fmt::format("warpwise-check: {} s, schedule {} of {}, {} of {} kernels and {} blocks done",
-                       elapsed / 1s, schedule, schedules, counters.finished.load(), counters.launched.load(),
-                       counters.blocks.load()));
+      const std::string which = schedules > 1 ? fmt::format("schedule {} of {}, ", schedule, schedules) : "";
+      show(fmt::format("warpwise-check: {} s, {}{}", elapsed / 1s, which, progress_text(folder)));
       shown = true;
     } while (
         !std::condition_variable_any().wait_for(held, stop, 500ms, [&] { return stop.stop_requested(); }));

@@ -88,7 +88,7 @@ class schedule {
 
   void finish(int schedules, report::outcome& result) {
     {
-      const progress_line progress(folder_.counters(), ++result.schedules, schedules);
+      const progress_line progress(folder_, ++result.schedules, schedules);
       result.program_status = program_.wait();
     }
     if (held_) print_file(held_->output, std::cout);

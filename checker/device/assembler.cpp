@@ -68,7 +68,7 @@ assembly assembler::assemble(const machine::program& kernel, int register_limit)
     if (module->is_debug) command.emplace_back("--device-debug");
     if (register_limit != 0) command.push_back(fmt::format("--maxrregcount={}", register_limit));
     result.functions.merge(
-        resources_in(cubin_of(text_for(*module, *kernel.kernel), std::move(command), folder_)));
+        ptx::resources_in(cubin_of(text_for(*module, *kernel.kernel), std::move(command), folder_)));
   }
   return result;
 } catch (const refusal& problem) {

@@ -3,14 +3,14 @@
 
 #include <filesystem>
 
-#include "device/cubin_file.hpp"
 #include "machine/code/program.hpp"
+#include "ptx/cubin_file.hpp"
 #include "report/settings.hpp"
 
 namespace checker::device {
 
 struct assembly {
-  resource_table functions;
+  ptx::resource_table functions;
   /// If not empty, why there are none.
   std::string problem;
 };

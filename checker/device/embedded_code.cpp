@@ -71,18 +71,29 @@ int register_limit_in(std::string_view options) {
   return limit;
 }
 
+/// The text that `ptxas -lineinfo` leaves in a cubin, which lacks the source lines.
+std::vector<std::string> ptx_inside(std::string_view cubin) {
+  std::string lines(ptx::section_named(cubin, ".nv_debug_ptx_txt"));
+  std::ranges::replace(lines, '\0', '\n');
+  return lines.empty() ? std::vector<std::string>() : std::vector{std::move(lines)};
+}
+
 /// A GPU prefers machine code, so the PTX that counts is the one that its machine code was assembled from.
-const ptx::fat_entry& ptx_behind(const ptx::fat_entry& machine_code, std::string_view cubin,
-                                 const std::vector<ptx::fat_entry>& entries) {
+std::vector<std::string> ptx_behind(const ptx::fat_entry& machine_code, std::string_view cubin,
+                                    const std::vector<ptx::fat_entry>& entries, const ptx::kept_ptx& kept) {
+  if (auto modules = kept.find(cubin); !modules.empty()) return modules;
   ptx::fat_entry source = machine_code;
-  if (const int target = source_target_of(cubin); target != 0 && target != source.arch) {
+  if (const int target = ptx::source_target_of(cubin); target != 0 && target != source.arch) {
     source.arch = target;
     source.suffix = 0;
   }
   const auto found = std::ranges::find_if(entries, [&](const ptx::fat_entry& each) {
     return each.holds == contents::ptx && each.target() == source.target();
   });
-  if (found != entries.end()) return *found;
+  if (found != entries.end()) return {ptx::unpack(*found)};
+  if (auto modules = ptx_inside(cubin);
+      !modules.empty() || std::ranges::count(entries, contents::ptx, &ptx::fat_entry::holds) == 0)
+    return modules;
   throw refusal(fmt::format(
       "a GPU would run its machine code for sm_{0}, but its file has no PTX for compute_{1}, from which that "
       "was built. Other PTX may take other paths. Add -gencode arch=compute_{1},code=compute_{1}",
@@ -90,39 +101,60 @@ const ptx::fat_entry& ptx_behind(const ptx::fat_entry& machine_code, std::string
 }
 
 /// Adds the PTX of one fat binary, if it has any that `arch` can run.
-void add_fat_binary(const std::vector<ptx::fat_entry>& entries, int arch, device_code& to) {
-  const ptx::fat_entry* chosen = ptx::best_entry(entries, contents::ptx, arch);
-  if (chosen == nullptr) return;
+void add_fat_binary(const std::vector<ptx::fat_entry>& entries, int arch, const ptx::kept_ptx& kept,
+                    device_code& to) {
+  const ptx::fat_entry* text = ptx::best_entry(entries, contents::ptx, arch);
+  if (text != nullptr) to.register_limit = register_limit_in(text->options);
   if (const ptx::fat_entry* machine_code = ptx::best_entry(entries, contents::cubin, arch)) {
-    const std::string cubin = ptx::unpack(*machine_code);
-    chosen = &ptx_behind(*machine_code, cubin, entries);
-    to.resources.merge(resources_in(cubin));
+    std::string padded = ptx::unpack(*machine_code);
+    expect_whole(padded, "a cubin in a fat binary");
+    const std::string_view cubin =
+        ptx::is_cubin(padded.c_str()) ? ptx::bytes_of_cubin(padded.data()) : padded;
+    std::ranges::move(ptx_behind(*machine_code, cubin, entries, kept), std::back_inserter(to.modules));
+    to.resources.merge(ptx::resources_in(cubin));
+    to.host_object = ptx::section_named(cubin, ".nv.host");
+  } else if (text != nullptr) {
+    to.modules.push_back(ptx::unpack(*text));
   }
-  to.modules.push_back(ptx::unpack(*chosen));
-  to.register_limit = register_limit_in(chosen->options);
 }
 
-device_code read_fat_binaries(const std::vector<const void*>& fat_binaries, int arch) {
+constexpr std::string_view how_to_rebuild =
+    "If the program compiles it while it runs, empty the program's cache, so that it is compiled under the "
+    "checker";
+
+device_code read_fat_binaries(const std::vector<const void*>& fat_binaries, int arch,
+                              const ptx::kept_ptx& kept) {
   device_code found;
   std::string other_target;
   for (const void* each : fat_binaries) {
     const std::vector<ptx::fat_entry> entries = entries_of(each);
-    add_fat_binary(entries, arch, found);
+    add_fat_binary(entries, arch, kept, found);
     const auto any_ptx = std::ranges::find(entries, contents::ptx, &ptx::fat_entry::holds);
     if (any_ptx != entries.end()) other_target = any_ptx->target();
   }
   if (!found.modules.empty()) return found;
-  if (other_target.empty()) throw refusal("its file has machine code but no PTX. " + how_to_embed_ptx(arch));
+  if (other_target.empty())
+    throw refusal(
+        fmt::format("its file has machine code but no PTX. {}. {}", how_to_embed_ptx(arch), how_to_rebuild));
   throw refusal(fmt::format("its PTX is for sm_{}, which an sm_{} cannot run. {}, or choose another --arch",
                             other_target, arch, how_to_embed_ptx(arch)));
 }
 
-device_code read_cubin(const void* cubin, const cubin_sources& cubins) {
-  device_code found{cubins.find(cubin), resources_in(bytes_of_cubin(cubin))};
+device_code read_cubin(std::string_view cubin, const ptx::kept_ptx& kept) {
+  device_code found{kept.find(cubin), ptx::resources_in(cubin)};
+  if (found.modules.empty()) found.modules = ptx_inside(cubin);
+  found.host_object = ptx::section_named(cubin, ".nv.host");
   if (!found.modules.empty()) return found;
   throw refusal(
-      "it is a cubin with no PTX, and was not compiled in this run. Load PTX or a fat binary with PTX, or "
-      "build the cubin with -lineinfo, which keeps the PTX in it");
+      fmt::format("it is a cubin with no PTX, and was not compiled under the checker. Load PTX or a fat "
+                  "binary with PTX, or "
+                  "build the cubin with -lineinfo, which keeps the PTX in it. {}",
+                  how_to_rebuild));
+}
+
+device_code read_text(const char* text, const ptx::kept_ptx& kept) {
+  std::vector<std::string> quoted = kept.find(text);
+  return {quoted.empty() ? std::vector<std::string>{text} : std::move(quoted), {}};
 }
 
 }  // namespace
@@ -141,20 +173,20 @@ void expect_whole(const std::string& code, std::string_view name) {
   std::uint32_t magic = 0;
   std::memcpy(&magic, header.data(), sizeof magic);
   std::uint64_t least = 1;
-  if (is_cubin(header.data())) least = bytes_of_cubin(header.data()).size();
+  if (ptx::is_cubin(header.data())) least = ptx::bytes_of_cubin(header.data()).size();
   if (magic == ptx::fat_binary_magic) least = ptx::fat_binary_size(header);
   if (code.size() < least)
     throw refusal(fmt::format("cannot load {}: it has been cut short. Build it again", name));
 }
 
-device_code read_code(const void* code, int arch, const cubin_sources& cubins) {
-  if (is_cubin(code)) return read_cubin(code, cubins);
+device_code read_code(const void* code, int arch, const ptx::kept_ptx& kept) {
+  if (ptx::is_cubin(code)) return read_cubin(ptx::bytes_of_cubin(code), kept);
   std::uint32_t magic = 0;
   std::memcpy(&magic, code, strnlen(static_cast<const char*>(code), sizeof magic));
-  if (magic == ptx::fat_binary_magic) return read_fat_binaries({code}, arch);
+  if (magic == ptx::fat_binary_magic) return read_fat_binaries({code}, arch, kept);
   if (magic == wrapper::expected_magic)
-    return read_fat_binaries(fat_binaries_of(*static_cast<const wrapper*>(code)), arch);
-  return {{static_cast<const char*>(code)}, {}};
+    return read_fat_binaries(fat_binaries_of(*static_cast<const wrapper*>(code)), arch, kept);
+  return read_text(static_cast<const char*>(code), kept);
 }
 
 }  // namespace checker::device

@@ -164,7 +164,6 @@ bool engine::run_kernels(bool caller_waits) {
   if (awaits_wall_clock(caller_waits)) return pause(), false;
   const progress made = scheduler.run_round();
   may_kernels_wait_ = made != progress::made || scheduler.has_polled();
-  folder_.counters().blocks += std::exchange(world.blocks_finished, 0);
   if (world.has_forced) folder_.counters().has_forced = true;
   const clock::time_point now = clock::now();
   note_progress(now);

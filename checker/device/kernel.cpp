@@ -4,11 +4,15 @@
 
 #include <fmt/core.h>
 
+#include "device/hidden_parameters.hpp"
 #include "device/pool_allocators.hpp"
 #include "ptx/errors.hpp"
 
 namespace checker::device {
 namespace {
+
+/// What the directive .language says in a kernel of cuda-tile.
+constexpr machine::extent tile_language{{7, 1, 1}};
 
 using machine::device_model;
 using machine::extent;
@@ -107,7 +111,8 @@ std::optional<extent> kernel_info::required_cluster() const {
 }
 
 int kernel_info::blocks_per_sm(machine::u64 threads, machine::u64 dynamic_shared, int registers) const {
-  if (threads == 0 || threads > thread_limit() ||
+  // Like a GPU's driver, this takes no account of the kernel's launch bounds.
+  if (threads == 0 || threads > device_model::max_threads_per_block ||
       dynamic_shared > static_cast<machine::u64>(max_dynamic_shared()))
     return 0;
   return model.blocks_per_sm(
@@ -137,23 +142,40 @@ void kernel_info::set_max_dynamic_shared(int bytes) const {
   settings.max_dynamic_shared = bytes;
 }
 
-machine::launch_shape kernel_info::shape_of(const launch_request& request) const {
-  machine::launch_shape shape{request.grid, request.block, request.cluster.value_or(machine::unit_extent),
-                              request.cluster.has_value(),
-                              static_cast<machine::u32>(request.dynamic_shared_bytes)};
-  if (!fits(shape.grid, device_model::max_grid))
-    throw failure{error::invalid_value, fmt::format("no GPU takes a grid of {} blocks", text_of(shape.grid))};
-  if (!fits(shape.block, device_model::max_block) || shape.block.volume() > thread_limit() ||
-      directive("reqntid").value_or(shape.block) != shape.block) {
+machine::launch_shape kernel_info::shape_of(launch_request request) const {
+  const bool counts_clusters = directive("blocksareclusters").has_value();
+  // These kernels are launched with blocks of one thread, and get the size that they were compiled for.
+  if (request.block == machine::unit_extent && (counts_clusters || directive("language") == tile_language))
+    request.block = directive("reqntid").value_or(request.block);
+  for (int axis = 0; counts_clusters && axis < 3; ++axis) {
+    require(!__builtin_mul_overflow(
+        request.grid[axis], required_cluster().value_or(machine::unit_extent)[axis], &request.grid[axis]));
+  }
+  if (!fits(request.block, device_model::max_block) || request.block.volume() > thread_limit() ||
+      directive("reqntid").value_or(request.block) != request.block) {
     throw failure{error::invalid_value, fmt::format("it cannot have blocks of {} threads; its limit is {}",
-                                                    text_of(shape.block), thread_limit())};
+                                                    text_of(request.block), thread_limit())};
   }
   if (request.dynamic_shared_bytes > static_cast<std::size_t>(max_dynamic_shared())) {
     throw failure{error::invalid_value, fmt::format("it asks for {} bytes of dynamic shared memory, and its "
                                                     "cudaFuncAttributeMaxDynamicSharedMemorySize is {}",
                                                     request.dynamic_shared_bytes, max_dynamic_shared())};
   }
+  return clustered(request);
+}
 
+int kernel_info::resident_clusters(const launch_request& request) const {
+  require(request.block.volume() != 0);
+  const machine::launch_shape shape = clustered(request);
+  return shape.explicit_cluster ? static_cast<int>(resident_blocks(shape) / shape.cluster.volume()) : 0;
+}
+
+machine::launch_shape kernel_info::clustered(const launch_request& request) const {
+  machine::launch_shape shape{request.grid, request.block, request.cluster.value_or(machine::unit_extent),
+                              request.cluster.has_value(),
+                              static_cast<machine::u32>(request.dynamic_shared_bytes)};
+  if (!fits(shape.grid, device_model::max_grid))
+    throw failure{error::invalid_value, fmt::format("no GPU takes a grid of {} blocks", text_of(shape.grid))};
   if (const std::optional<extent> required = required_cluster()) {
     require(!shape.explicit_cluster || shape.cluster == *required, error::invalid_cluster_size);
     shape.cluster = *required;
@@ -189,6 +211,8 @@ void launch(platform& p, stream& on, const kernel_info& kernel, const launch_req
     throw refusal(fmt::format("cannot run {}: a cluster does not fit on {} SMs. Raise --sms",
                               kernel.code.name, p.model.sms));
   add_stack(kernel, *on.owner, shape);
+  if (!kernel.code.hidden_parameters.empty())
+    fill_hidden_parameters(kernel.symbol.owner->contents.host_object, kernel.code, p.model.arch, parameters);
   shape.pieces = view_for(p, on, kernel.code, parameters);
   if (kernel.code.has_warpgroup_products && kernel.code.routines.back().module->is_debug && p.engine.checks)
     p.engine.note_gap(

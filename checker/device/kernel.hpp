@@ -40,7 +40,10 @@ class kernel_info {
   void set_max_dynamic_shared(int bytes) const;
 
   /// Throws the error of a launch that cannot run.
-  machine::launch_shape shape_of(const launch_request& request) const;
+  machine::launch_shape shape_of(launch_request request) const;
+
+  /// How many of its clusters fit on the device at once. That is 0 for a block that could not be launched at all.
+  int resident_clusters(const launch_request& request) const;
 
   /// The parameters as the kernel reads them, from a pointer to each.
   std::vector<std::byte> pack(void* const* arguments) const;
@@ -48,6 +51,8 @@ class kernel_info {
  private:
   /// Whatever its registers.
   machine::u64 thread_limit() const;
+  /// Checks the grid and the cluster, but not the block.
+  machine::launch_shape clustered(const launch_request& request) const;
 };
 
 void launch(platform& p, stream& on, const kernel_info& kernel, const launch_request& request,

@@ -5,9 +5,9 @@
 namespace checker::device {
 namespace {
 
-resources resources_of(const machine::routine& function, const resource_table& table) {
+ptx::resources resources_of(const machine::routine& function, const ptx::resource_table& table) {
   const auto found = table.find(function.function->name);
-  return found != table.end() ? found->second : resources{};
+  return found != table.end() ? found->second : ptx::resources{};
 }
 
 }  // namespace
@@ -27,7 +27,7 @@ std::optional<machine::u64> thread_bound_of(const machine::program& kernel) {
   return std::nullopt;
 }
 
-const resource_table& kernel_resources::assembled() const {
+const ptx::resource_table& kernel_resources::assembled() const {
   if (!symbol_.assembled)
     symbol_.assembled = platform_.code.assembler.assemble(code_, symbol_.owner->contents.register_limit);
   return symbol_.assembled->functions;

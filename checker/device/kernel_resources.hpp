@@ -27,10 +27,12 @@ class kernel_resources {
   void expect_known() const;
 
  private:
-  const resource_table& from_machine_code() const { return symbol_.owner->contents.resources; }
+  const ptx::resource_table& from_machine_code() const { return symbol_.owner->contents.resources; }
   bool has_machine_code() const { return from_machine_code().contains(code_.kernel->name); }
-  const resource_table& assembled() const;
-  const resource_table& best_table() const { return has_machine_code() ? from_machine_code() : assembled(); }
+  const ptx::resource_table& assembled() const;
+  const ptx::resource_table& best_table() const {
+    return has_machine_code() ? from_machine_code() : assembled();
+  }
   int bound_by_directives() const;
 
   platform& platform_;

@@ -14,7 +14,7 @@ constexpr std::size_t most_pending_tasks = 4096;
 }  // namespace
 
 platform::platform(const report::run_folder& folder, const report::settings& chosen)
-    : engine(folder, chosen), cubins(std::filesystem::path(chosen.scratch_folder) / "ptx") {
+    : engine(folder, chosen), kept_ptx(chosen.scratch_folder, chosen.cache_folder) {
   for (int device = 0; device < model.devices; ++device) {
     context& primary = *primaries_.emplace_back(&create_context(device));
     primary.is_primary = true;

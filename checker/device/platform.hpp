@@ -32,8 +32,8 @@ class platform {
   machine::address_space& memory = engine.world.memory;
   const machine::device_model& model = engine.world.model;
   std::set<std::pair<int, int>>& peers = engine.world.peers;
-  cubin_sources cubins;
-  registry code{engine.world, cubins};
+  ptx::kept_ptx kept_ptx;
+  registry code{engine.world, kept_ptx};
   stream_set streams{engine.work};
   virtual_memory mappings{memory};
   std::map<machine::u64, graph_memory> graph_allocations;

@@ -61,9 +61,9 @@ machine::pool_view view_for(platform& p, const stream& on, const machine::progra
   return view;
 }
 
-void hold_to_pieces(platform& p, memory_call& call) {
+void hold_to_pieces(platform& p, memory_call& call, u64 time) {
   const machine::pool_pieces& pieces = p.engine.world.pieces;
-  const machine::pool_view present{call.pool_time = pieces.now()};
+  const machine::pool_view present{call.pool_time = time};
   std::map<machine::piece_ptr, std::shared_ptr<machine::allocation>> used;
   bool has_strayed = false;
   for (const analysis::host_range& each : call.ranges) {

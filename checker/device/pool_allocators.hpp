@@ -14,9 +14,9 @@ void free_piece(platform& p, machine::u64 address);
 machine::pool_view view_for(platform& p, const stream& on, const machine::program& kernel,
                             std::span<const std::byte> parameters);
 
-/// For a copy or a memset that is about to be submitted. Reports it if it strays from a piece, and makes it prepare
-/// the pieces that it uses.
-void hold_to_pieces(platform& p, memory_call& call);
+/// For a call that is submitted at `time`, as `pool_pieces::now` counts it. Reports the call if it strays from a piece, and
+/// makes it prepare the pieces that it uses.
+void hold_to_pieces(platform& p, memory_call& call, machine::u64 time);
 
 /// For the same call in a graph that is about to be replayed. Reports it if one of its pieces has been freed.
 void hold_replay_to_pieces(platform& p, const memory_call& call);

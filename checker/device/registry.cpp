@@ -18,7 +18,7 @@ binary& registry::add_binary(const void* code) {
 binary& registry::add_copy(const void* code) {
   binary& added = add_binary(nullptr);
   try {
-    added.contents = read_code(code, context_.model.arch, cubins_);
+    added.contents = read_code(code, context_.model.arch, kept_);
   } catch (const refusal& problem) {
     // Programs load much that they never use.
     added.problem = problem.what();
@@ -65,7 +65,7 @@ device_symbol* registry::find(const void* name, bool is_kernel) const {
 machine::image& registry::image_of(binary& which, std::string_view wanted) try {
   if (which.image) return *which.image;
   if (!which.problem.empty()) throw refusal(which.problem);
-  if (which.code != nullptr) which.contents = read_code(which.code, context_.model.arch, cubins_);
+  if (which.code != nullptr) which.contents = read_code(which.code, context_.model.arch, kept_);
   std::vector<ptx::module> modules;
   modules.reserve(which.contents.modules.size());
   for (const std::string& each : which.contents.modules) modules.push_back(ptx::parse(each));

@@ -51,7 +51,7 @@ struct device_symbol {
 /// Members that read device code throw `refusal` if it is missing or damaged.
 class registry {
  public:
-  registry(machine::world& where, const cubin_sources& cubins) : context_(where), cubins_(cubins) {}
+  registry(machine::world& where, const ptx::kept_ptx& kept) : context_(where), kept_(kept) {}
 
   device::assembler assembler;
 
@@ -81,7 +81,7 @@ class registry {
   machine::image::symbol resolve(const device_symbol& symbol);
 
   machine::world& context_;
-  const cubin_sources& cubins_;
+  const ptx::kept_ptx& kept_;
   std::list<binary> binaries_;
   std::map<const void*, binary*> loaded_;
   std::list<device_symbol> symbols_;

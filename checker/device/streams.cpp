@@ -137,8 +137,19 @@ void stream_set::launch(graph_instance& instance, stream& s) {
     std::vector<operation_ptr> after;
     after.reserve(node.after.size());
     for (const std::size_t each : node.after) after.push_back(operations[each]);
-    const auto previous = node.previous;
-    operations.push_back(work_.submit(node.work, previous ? operations[*previous] : start, std::move(after)));
+    const operation_ptr previous = node.previous ? operations[*node.previous] : start;
+    const auto* replayed = std::get_if<replayed_call>(&node.work.what);
+    if (replayed == nullptr) {
+      operations.push_back(work_.submit(node.work, previous, std::move(after)));
+      continue;
+    }
+    const auto place = std::make_shared<stream>();
+    place->owner = s.owner;
+    place->is_blocking = false;
+    place->number = node.work.stream;
+    place->last = work_.submit({s.device()}, previous, std::move(after));
+    replayed->submit(place);
+    operations.push_back(place->last);
   }
   instance.last = submit(s, {s.device()}, std::move(operations));
 }

@@ -22,7 +22,7 @@ struct kernel_call {
   bool may_overlap = false;
 };
 
-/// A copy, a memset or a free, which happens at once when its turn comes.
+/// A copy, a memset, a free or a product of matrices, which happens at once when its turn comes.
 struct memory_call {
   std::function<void()> run;
   std::string name = {};
@@ -31,6 +31,8 @@ struct memory_call {
   /// The pools' pieces that it uses, each with the first of its ranges there.
   std::vector<std::pair<machine::piece_ptr, analysis::host_range>> pieces = {};
   machine::u64 pool_time = 0;
+  /// Gives a call that runs straight after this one, and whose addresses only this one could read.
+  std::function<memory_call(const memory_call&)> then = {};
 };
 
 struct host_call {
@@ -40,10 +42,17 @@ struct host_call {
   std::uintptr_t function = 0;
 };
 
+struct stream;
+
+/// Only in a graph. It stands for whatever it submits to the stream that it is given, at each launch.
+struct replayed_call {
+  std::function<void(const std::shared_ptr<stream>&)> submit;
+};
+
 struct submitted_work {
   int device = 0;
   /// Nothing, for a task that only marks a place in the order.
-  std::variant<std::monostate, kernel_call, memory_call, host_call> what = {};
+  std::variant<std::monostate, kernel_call, memory_call, host_call, replayed_call> what = {};
   /// As a report counts them.
   machine::u64 stream = 0;
 

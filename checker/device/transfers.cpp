@@ -171,7 +171,7 @@ void copy(platform& p, stream& on, std::string name, const pitched& destination,
   if (!to.is_pageable()) to.add_ranges(call.ranges, true);
   expect_to_last(p, on, call, from, false);
   expect_to_last(p, on, call, to, true);
-  hold_to_pieces(p, call);
+  hold_to_pieces(p, call, p.engine.world.pieces.now());
   const operation_ptr done = p.submit(on, {on.device(), std::move(call)});
   if (promised == promise::nothing || !done) return;
   promised == promise::completion ? p.synchronise(done) : p.wait_unobserved(done);
@@ -206,7 +206,7 @@ void fill(platform& p, stream& on, std::string name, const pitched& destination,
                    std::move(name)};
   to.add_ranges(call.ranges, true);
   expect_to_last(p, on, call, to, true);
-  hold_to_pieces(p, call);
+  hold_to_pieces(p, call, p.engine.world.pieces.now());
   const operation_ptr done = p.submit(on, {on.device(), std::move(call)});
   if (waits == host_waits::unless_on_device && to.is_pinned()) p.synchronise(done);
 }

@@ -27,6 +27,14 @@ struct pitched {
 /// Where run i of the box starts.
 std::uint64_t offset_of_run(std::uint64_t i, const std::vector<std::size_t>& pitches, const box& size);
 
+/// Calls `visit(offset)` for each run.
+template <class Visit>
+void for_each_run(const pitched& where, const box& size, Visit visit) {
+  std::uint64_t runs = 1;
+  for (const std::size_t each : size.counts) runs *= each;
+  for (std::uint64_t i = 0; i < runs; ++i) visit(offset_of_run(i, where.pitches, size));
+}
+
 enum class host_waits {
   where_it_must,
   unless_on_device,

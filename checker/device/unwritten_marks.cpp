@@ -11,14 +11,6 @@ using machine::u64;
 
 constexpr u64 word_bytes = analysis::unwritten_memory::word_bytes;
 
-/// Calls `visit(offset)` for each run.
-template <class Visit>
-void for_each_run(const pitched& where, const box& size, Visit visit) {
-  u64 runs = 1;
-  for (const std::size_t each : size.counts) runs *= each;
-  for (u64 i = 0; i < runs; ++i) visit(offset_of_run(i, where.pitches, size));
-}
-
 }  // namespace
 
 bool find_unwritten(platform& p, const pitched& on_device, const box& size, std::uint8_t* marks) {

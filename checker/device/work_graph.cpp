@@ -157,13 +157,16 @@ void work_graph::start(const operation_ptr& op) {
   if (status != error::none && op->is_kernel) ++counters_.dropped;
   if (status != error::none) return;
   if (auto* call = std::get_if<kernel_call>(&op->work.what)) start_kernel(*op, *call);
-  if (const auto* call = std::get_if<memory_call>(&op->work.what)) {
-    if (checks_ != nullptr && !call->ranges.empty())
-      op->before = checks_->run_host_task(call->name.c_str(), {op->work.device, op->work.stream},
-                                          call->called_from, op->before, call->ranges, call->pool_time);
-    call->run();
-    ++world_.changes;
-  }
+  if (const auto* call = std::get_if<memory_call>(&op->work.what)) run_memory_call(*op, *call);
+}
+
+void work_graph::run_memory_call(operation& op, const memory_call& call) {
+  if (checks_ != nullptr && !call.ranges.empty())
+    op.before = checks_->run_host_task(call.name.c_str(), {op.work.device, op.work.stream}, call.called_from,
+                                       op.before, call.ranges, call.pool_time);
+  call.run();
+  ++world_.changes;
+  if (call.then) run_memory_call(op, call.then(call));
 }
 
 void work_graph::release(std::vector<operation_ptr>& waiting, const analysis::clock& known) {

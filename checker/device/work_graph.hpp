@@ -121,6 +121,7 @@ class work_graph {
   void make_ready(operation_ptr op);
   void start(const operation_ptr& op);
   void start_kernel(operation& op, kernel_call& call);
+  void run_memory_call(operation& op, const memory_call& call);
   bool is_finished(operation& op);
   void retire(operation& op);
   void release(std::vector<operation_ptr>& waiting, const analysis::clock& known);

@@ -17,7 +17,6 @@ namespace {
 using namespace checker::loader;
 
 bool is_runtime_loaded = false;
-bool has_program_started = false;
 
 /// Wheels bundle a library under a name with a hash, such as libcudart-1a2b.so or libcudart.1a2b.so.
 bool names_library(const char* path, std::string_view stem) {
@@ -41,15 +40,12 @@ extern "C" {
 
 unsigned la_version(unsigned version) { return version; }
 
-void la_preinit(uintptr_t*) { has_program_started = true; }
-
 char* la_objsearch(const char* name, uintptr_t*, unsigned flag) {
   if (flag != LA_SER_ORIG) return const_cast<char*>(name);
-  // It would describe the machine's real GPUs, and needs the real driver. Who looks for it copes without it.
-  if (has_program_started && names_library(name, "libnvidia-ml")) return nullptr;
   if (names_library(name, "libcudart"))
     return is_runtime_loaded ? alias_named(basename(name)) : runtime_path();
-  return names_library(name, "libcuda") ? runtime_path() : const_cast<char*>(name);
+  return names_library(name, "libcuda") || names_library(name, "libnvidia-ml") ? runtime_path()
+                                                                               : const_cast<char*>(name);
 }
 
 unsigned la_objopen(link_map* file, Lmid_t space, uintptr_t*) {
@@ -65,6 +61,8 @@ unsigned la_objopen(link_map* file, Lmid_t space, uintptr_t*) {
     return 0;
   }
   if (is_compiler(*file)) return LA_FLG_BINDTO;
+  if (names_library(file->l_name, "libcublas") || names_library(file->l_name, "libcublasLt"))
+    redirect_blas(file->l_name, file->l_addr);
   redirect_static_runtime(file->l_name[0] != '\0' ? file->l_name : "/proc/self/exe", file->l_addr);
   return LA_FLG_BINDFROM;
 }

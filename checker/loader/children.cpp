@@ -8,9 +8,11 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include <alloca.h>
 #include <dlfcn.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -39,15 +41,32 @@ bool names_folder(const char* entry) {
   return std::strncmp(entry, folder_entry.data(), std::strlen(report::folder_variable) + 1) == 0;
 }
 
+/// Empty in that program itself, which must get the real compiler.
+std::array<char, PATH_MAX> compiler_wrapper;
+
+bool is_compiler(const char* path) {
+  if (path == nullptr || compiler_wrapper[0] == '\0') return false;
+  const std::string_view name = basename(path);
+  // execvp tries each folder of the PATH.
+  return (name == "nvcc" || name.starts_with("ptxas")) &&
+         make_system_call({SYS_access, {std::bit_cast<long>(path), X_OK}}) == 0;
+}
+
+std::span<char* const> up_to_null(char* const* list) {
+  std::size_t count = 0;
+  while (list != nullptr && list[count] != nullptr) ++count;
+  return {list, count};
+}
+
 /// It may run between vfork and exec, where the heap is the parent's.
 int execute(const char* path, char* const* arguments, char* const* environment) {
-  std::size_t count = 0;
-  while (environment != nullptr && environment[count] != nullptr) ++count;
-  const std::span given(environment, count);
-  const bool has_loader = std::ranges::any_of(given, names_loader);
-  const bool has_folder = std::ranges::any_of(given, names_folder);
-  if (!has_loader || !has_folder) {
-    const std::size_t bytes = (count + 3) * sizeof(char*);
+  const std::span variables = up_to_null(environment);
+  const bool has_loader = std::ranges::any_of(variables, names_loader);
+  const bool has_folder = std::ranges::any_of(variables, names_folder);
+  const bool is_wrapped = is_compiler(path);
+  if (!has_loader || !has_folder || is_wrapped) {
+    const std::span words = up_to_null(is_wrapped ? arguments : nullptr);
+    const std::size_t bytes = (variables.size() + 3 + words.size() + 3) * sizeof(char*);
     void* room = bytes <= most_bytes_on_stack
                      ? alloca(bytes)
                      : mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -59,7 +78,14 @@ int execute(const char* path, char* const* arguments, char* const* environment) 
     environment = next;
     if (!has_loader) *next++ = audit_entry.data();
     if (!has_folder) *next++ = folder_entry.data();
-    *std::ranges::copy(given, next).out = nullptr;
+    next = std::ranges::copy(variables, next).out;
+    *next++ = nullptr;
+    if (is_wrapped) {
+      arguments = next;
+      *next++ = compiler_wrapper.data();
+      *next++ = const_cast<char*>(std::exchange(path, compiler_wrapper.data()));
+      *std::ranges::copy(words, next).out = nullptr;
+    }
   }
   const long result = make_system_call(
       {SYS_execve,
@@ -77,6 +103,12 @@ void follow_children(const c_library& library) {
   dladdr(audit_entry.data(), &self);
   std::snprintf(audit_entry.data(), audit_entry.size(), "LD_AUDIT=%s", self.dli_fname);
   std::snprintf(folder_entry.data(), folder_entry.size(), "%s=%s", report::folder_variable, folder);
+  const auto* program = std::bit_cast<const char*>(getauxval(AT_EXECFN));
+  if (program == nullptr || std::strcmp(basename(program), WARPWISE_COMPILE_FILE) != 0) {
+    std::snprintf(compiler_wrapper.data(), compiler_wrapper.size(), "%.*s%s",
+                  static_cast<int>(basename(self.dli_fname) - self.dli_fname), self.dli_fname,
+                  WARPWISE_COMPILE_FILE);
+  }
 
   static constexpr auto slot = execute;
   if (!library.find_errno() || !library.replace("execve", static_cast<const void*>(&slot)))

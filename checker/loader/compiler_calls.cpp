@@ -16,8 +16,9 @@ using word = std::uintptr_t;
 /// Ours is named like the real one, after this prefix.
 constexpr std::size_t prefix_length = sizeof "warpwise_" - 1;
 constexpr const char* watchers[] = {
-    "warpwise_nvrtcCompileProgram",     "warpwise_nvrtcGetCUBIN",    "warpwise_nvJitLinkCreate",
-    "warpwise_nvJitLinkAddData",        "warpwise_nvJitLinkAddFile", "warpwise_nvJitLinkDestroy",
+    "warpwise_nvrtcCreateProgram",      "warpwise_nvrtcDestroyProgram", "warpwise_nvrtcGetPTX",
+    "warpwise_nvrtcCompileProgram",     "warpwise_nvrtcGetCUBIN",       "warpwise_nvJitLinkCreate",
+    "warpwise_nvJitLinkAddData",        "warpwise_nvJitLinkAddFile",    "warpwise_nvJitLinkDestroy",
     "warpwise_nvJitLinkGetLinkedCubin",
 };
 
@@ -31,10 +32,10 @@ std::array<binding, 128> bindings;
 
 /// No watched function takes more arguments than these.
 template <std::size_t Index>
-int stand_in(word a, word b, word c, word d, word e) {
-  const auto watcher = reinterpret_cast<int (*)(word, word, word, word, word, word)>(
+int stand_in(word a, word b, word c, word d, word e, word f) {
+  const auto watcher = reinterpret_cast<int (*)(word, word, word, word, word, word, word)>(
       runtime_function(bindings[Index].watcher));
-  return watcher(bindings[Index].real, a, b, c, d, e);
+  return watcher(bindings[Index].real, a, b, c, d, e, f);
 }
 
 constexpr auto stand_ins = []<std::size_t... Index>(std::index_sequence<Index...>) {

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <cstdlib>
 #include <cstring>
+#include <new>
 
 #include "loader/jump.hpp"
 #include "loader/runtime_link.hpp"
@@ -14,15 +16,38 @@
 namespace checker::loader {
 namespace {
 
-/// Where each of `runtime_names` leads. Our runtime cannot be loaded while the dynamic linker is mapping a file,
+/// Where a redirected function leads. Our runtime cannot be loaded while the dynamic linker is mapping a file,
 /// so at first that is `bind_on_first_call`.
-std::array<std::atomic<void*>, std::size(runtime_names)> slots;
+struct slot {
+  std::atomic<void*> target;
+  const char* name;
+};
+
+std::array<slot, std::size(runtime_names)> runtime_slots;
+
+constexpr std::string_view blas_prefix = "cublas";
+
+/// These touch neither a handle nor a device, so the library's own code can answer.
+bool needs_no_device(std::string_view name) {
+  return std::ranges::any_of(std::array{"GetStatus", "GetProperty", "Version", "Logger"},
+                             [&](const char* part) { return name.find(part) != std::string_view::npos; });
+}
+
+void* blas_function(const char* name) {
+  return reinterpret_cast<void* (*)(const char*)>(runtime_function("warpwise_blas_function"))(name);
+}
+
+void write_jump(std::uintptr_t address, const slot& through) {
+  const jump code{.slot = &through.target};
+  std::memcpy(std::bit_cast<void*>(address), &code, sizeof code);
+}
 
 }  // namespace
 
-extern "C" [[gnu::used]] void* bind_slot(std::atomic<void*>* slot) {
-  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): each is a whole literal.
-  return *slot = runtime_function(runtime_names[slot - slots.data()].data());
+extern "C" [[gnu::used]] void* bind_slot(slot* unbound) {
+  // A call of cuBLAS is looked up each time, so that each test that makes a refused one fails.
+  if (std::string_view(unbound->name).starts_with(blas_prefix)) return blas_function(unbound->name);
+  return unbound->target = runtime_function(unbound->name);
 }
 
 /// Takes its slot in r11, and keeps the arguments, none of which is in a vector register.
@@ -50,9 +75,36 @@ void redirect_static_runtime(const char* path, std::uintptr_t load_address) {
   allow(PROT_READ | PROT_WRITE);
   for (std::size_t i = 0; i < found.size(); ++i) {
     if (found[i] == 0) continue;
-    if (slots[i] == nullptr) slots[i] = reinterpret_cast<void*>(bind_on_first_call);
-    const jump code{.slot = &slots[i]};
-    std::memcpy(std::bit_cast<void*>(load_address + found[i]), &code, sizeof code);
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): each is a whole literal.
+    runtime_slots[i].name = runtime_names[i].data();
+    if (runtime_slots[i].target == nullptr)
+      runtime_slots[i].target = reinterpret_cast<void*>(bind_on_first_call);
+    write_jump(load_address + found[i], runtime_slots[i]);
+  }
+  allow(PROT_READ | PROT_EXEC);
+}
+
+void redirect_blas(const char* path, std::uintptr_t load_address) {
+  const elf_file file(path);
+  const auto symbols = elf_file::records_in<Elf64_Sym>(file.section(".dynsym"));
+  const auto* names = std::bit_cast<const char*>(load_address + file.address_of_section(".dynstr"));
+  const std::uintptr_t code = load_address + file.address_of_section(".text");
+  // They must last as long as the library, which is hardly ever unloaded.
+  auto* slots = static_cast<slot*>(std::calloc(symbols.size(), sizeof(slot)));
+  const auto allow = [&](int rights) {
+    if (slots == nullptr || !protect(code, code + file.section(".text").size(), rights))
+      refuse(path, "this system does not let its functions be replaced");
+  };
+
+  allow(PROT_READ | PROT_WRITE);
+  for (std::size_t i = 0; i < symbols.size(); ++i) {
+    const std::string_view name = names + symbols[i].st_name;
+    if (symbols[i].st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbols[i].st_info) != STT_FUNC ||
+        !name.starts_with(blas_prefix) || needs_no_device(name))
+      continue;
+    write_jump(
+        load_address + symbols[i].st_value,
+        *new (slots + i) slot{reinterpret_cast<void*>(bind_on_first_call), names + symbols[i].st_name});
   }
   allow(PROT_READ | PROT_EXEC);
 }
@@ -63,5 +115,6 @@ void redirect_static_runtime(const char* path, std::uintptr_t load_address) {
 
 // The static runtime then asks our driver for its undocumented tables, and is refused.
 void checker::loader::redirect_static_runtime(const char*, std::uintptr_t) {}
+void checker::loader::redirect_blas(const char*, std::uintptr_t) {}
 
 #endif

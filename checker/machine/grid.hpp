@@ -44,7 +44,6 @@ struct world {
 
   /// The sum of `activity::changes`, and of the host's.
   u64 changes = 0;
-  u64 blocks_finished = 0;
   /// A `delay` has been served, or the observer has forced an access. It is never set during a batch.
   bool has_forced = false;
 };
@@ -134,6 +133,8 @@ struct block {
     /// One bit for each warp.
     u32 arrived = 0;
     u32 waiting = 0;
+    /// A warp that arrives and then waits counts twice, as on a GPU.
+    u32 arrivals = 0;
     /// 0 for all warps.
     u32 expected_warps = 0;
   };

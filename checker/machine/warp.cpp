@@ -36,9 +36,10 @@ void append_lines(const instruction& at, std::vector<report::source_line>& inner
     const auto file = at.module->files.find(place.file);
     if (file == at.module->files.end()) continue;
     const auto inlined = at.module->strings.find(place.function);
-    innermost_first.push_back(
-        {file->second, place.line,
-         demangle(inlined != at.module->strings.end() ? inlined->second : at.function)});
+    const auto quote = at.module->quotes.find({place.file, place.line});
+    innermost_first.push_back({file->second, place.line,
+                               demangle(inlined != at.module->strings.end() ? inlined->second : at.function),
+                               quote != at.module->quotes.end() ? quote->second : ""});
   }
 }
 

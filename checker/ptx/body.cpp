@@ -27,6 +27,8 @@ struct scope {
   /// Apart, because `a` and `a<2>` may both be declared.
   std::unordered_map<std::string_view, type> registers;
   std::unordered_map<std::string_view, register_set> register_sets;
+  /// `.reg .v4 .b32 a` is four registers, which follow each other. Each entry has the first one and their number.
+  std::unordered_map<std::string_view, std::pair<std::uint32_t, std::size_t>> vectors = {};
 
   const type* register_type(std::string_view name) const {
     if (const auto found = registers.find(name); found != registers.end()) return &found->second;
@@ -69,6 +71,8 @@ class body_reader {
         read_block(static_cast<int>(scopes_.size()) - 1, depth + 1);
       } else if (in_.take_if(".loc")) {
         read_location();
+      } else if (in_.take_if(".loc_intermediate")) {
+        while (in_.at(token_kind::number)) in_.take();
       } else if (in_.take_if(".reg")) {
         read_registers(scopes_[here]);
       } else if (in_.at(".pragma") || in_.at(".callprototype") || in_.at(".calltargets") || in_.at(";")) {
@@ -92,11 +96,15 @@ class body_reader {
   }
 
   void read_registers(scope& here) {
+    const std::size_t length = in_.take_if(".v2") ? 2 : in_.take_if(".v4") ? 4 : 1;
     const auto element = type_named(in_.expect(token_kind::directive, "a type").substr(1));
-    if (!element) in_.fail("only scalar registers are supported");
+    if (!element) in_.fail("an unknown type of register");
     do {
       const std::string_view name = in_.expect(token_kind::name, "a register's name");
-      if (in_.take_if("<")) {
+      if (length > 1) {
+        here.vectors[name] = {static_cast<std::uint32_t>(function_.registers.size()), length};
+        function_.registers.insert(function_.registers.end(), length, *element);
+      } else if (in_.take_if("<")) {
         here.register_sets[name] = {*element, read_count(in_)};
         in_.expect(">");
       } else {
@@ -170,11 +178,33 @@ class body_reader {
     table.parts = read_operands(false);
   }
 
+  /// For `a`, and for an element such as `a.x` or `a.r`.
+  static bool resolve_vector(operand& name, const scope& here) {
+    const std::size_t dot = name.name.find('.');
+    const auto found = here.vectors.find(name.name.substr(0, dot));
+    if (found == here.vectors.end()) return false;
+    const auto [first, length] = found->second;
+    const auto element = [&](std::size_t i) {
+      return operand{
+          operand_kind::reg, name.negated, static_cast<std::uint32_t>(first + i), 0, name.name, {}};
+    };
+    if (dot == std::string_view::npos) {
+      name.kind = operand_kind::vector;
+      for (std::size_t i = 0; i < length; ++i) name.parts.push_back(element(i));
+      return true;
+    }
+    const std::size_t place = std::string_view("xyzwrgba").find(name.name.back());
+    if (dot + 2 != name.name.size() || place == std::string_view::npos || place % 4 >= length) return false;
+    name = element(place % 4);
+    return true;
+  }
+
   void resolve(operand& name, int innermost) {
     for (operand& part : name.parts) resolve(part, innermost);
     if (name.kind != operand_kind::symbol) return;
     for (int at = innermost; at >= 0; at = scopes_[at].parent) {
       scope& here = scopes_[at];
+      if (!here.vectors.empty() && resolve_vector(name, here)) return;
       auto found = here.entities.find(name.name);
       if (found == here.entities.end()) {
         const type* element = here.register_type(name.name);

@@ -7,6 +7,8 @@
 namespace checker::ptx {
 namespace {
 
+constexpr std::string_view source_begin = ".source_begin", source_end = ".source_end";
+
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_word(char c) {
   return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '$';
@@ -24,6 +26,11 @@ void lexer::skip_blanks() {
       end = text_.find("*/", at_ + 2);
       if (end == std::string_view::npos) fail("a comment never ends");
       end += 2;
+    } else if (c == '.' && text_.substr(at_).starts_with(source_begin)) {
+      // Between these, cuda-tile puts its own form of the kernel, which is not PTX.
+      end = text_.find(source_end, at_);
+      if (end == std::string_view::npos) fail("a section of source never ends");
+      end += source_end.size();
     } else if (c != ' ' && c != '\t' && c != '\n' && c != '\r') {
       return;
     }

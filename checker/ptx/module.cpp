@@ -10,25 +10,6 @@
 namespace checker::ptx {
 namespace {
 
-/// Undoes the escapes in a file's name: a backslash before a character, or before three octal digits.
-std::string unquote(std::string_view quoted) {
-  std::string text;
-  for (std::size_t i = 1; i + 1 < quoted.size(); ++i) {
-    if (quoted[i] != '\\') {
-      text += quoted[i];
-      continue;
-    }
-    const std::string_view digits = quoted.substr(++i, 3);
-    unsigned char code = 0;
-    const char* end = std::to_address(digits.end());
-    const bool octal =
-        digits.size() == 3 && std::from_chars(std::to_address(digits.begin()), end, code, 8).ptr == end;
-    text += octal ? static_cast<char>(code) : quoted[i];
-    if (octal) i += 2;
-  }
-  return text;
-}
-
 void read_file(lexer& in, module& target) {
   const auto number = static_cast<int>(read_count(in));
   target.files[number] = unquote(in.expect(token_kind::string, "a file's name"));
@@ -127,7 +108,7 @@ void read_definition(lexer& in, module& target) {
     target.functions.back().text = {start, end};
   } else {
     for (variable& each : read_variables(in)) {
-      each.linkage = kind;
+      if (each.linkage == linkage::internal) each.linkage = kind;
       target.variables.push_back(std::move(each));
     }
   }
@@ -145,6 +126,7 @@ module parse(std::string text) {
   if (text.size() > max_module_bytes)
     throw refusal("a module holds more than 256 MiB of PTX; split the source file");
   module result;
+  result.quotes = take_quotes(text);
   result.text = std::make_unique<const std::string>(std::move(text));
   lexer in(*result.text);
   in.expect(".version");
@@ -157,7 +139,7 @@ module parse(std::string text) {
       if (read_count(in) != 64) in.fail("only 64-bit addresses are supported");
     } else if (in.take_if(".file")) {
       read_file(in, result);
-    } else if (in.take_if(".section")) {
+    } else if (in.take_if(".section") || in.take_if(".nv_intermediate_source_section")) {
       read_section(in, result);
     } else if (in.at(".pragma") || in.at(".alias") || in.at(";")) {
       in.skip_statement();

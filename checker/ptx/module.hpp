@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ptx/source_quotes.hpp"
 #include "ptx/types.hpp"
 
 namespace checker::ptx {
@@ -92,6 +93,8 @@ struct variable {
   std::uint64_t size = 0;
   std::uint64_t alignment = 1;
   bool managed = false;
+  /// A kernel's parameter that the program does not pass: see device/hidden_parameters.hpp.
+  bool is_hidden = false;
   /// Any bytes past these are zero.
   std::vector<std::uint8_t> initial;
   std::vector<relocation> relocations;
@@ -131,6 +134,7 @@ struct module {
   /// Built with -G.
   bool is_debug = false;
   std::map<int, std::string> files;
+  ptx::quotes quotes;
   std::vector<location> locations;
   std::map<std::string_view, std::string> strings;
   std::vector<variable> variables;

@@ -98,6 +98,8 @@ declaration read_declaration(lexer& in) {
       in.skip_to_closing("(", ")");
     } else if (word == "texref" || word == "surfref" || word == "samplerref") {
       result.element = b64;
+    } else if (word == "hidden") {
+      common.is_hidden = true;
     } else if (word == "ptr") {
       after_ptr = true;
     } else {
@@ -140,7 +142,10 @@ std::vector<variable> read_variables(lexer& in) {
   const declaration declared = read_declaration(in);
   std::vector<variable> variables;
   do {
-    variables.push_back(read_variable(in, declared));
+    variable& added = variables.emplace_back(read_variable(in, declared));
+    // MLIR, and so JAX, declares dynamic shared memory as a static array of no size, which a GPU puts just before it.
+    if (added.space == state_space::shared && added.size <= 1 && added.name.starts_with("__dynamic_shmem__"))
+      added.linkage = linkage::external;
   } while (in.take_if(","));
   in.expect(";");
   return variables;

@@ -11,6 +11,8 @@ struct source_line {
   std::string file;
   int line = 0;
   std::string function;
+  /// What the line says. Empty if that is not known.
+  std::string text = {};
   bool operator==(const source_line&) const = default;
 };
 
@@ -46,7 +48,7 @@ enum class race_shape {
   other,
   /// Two threads store the same value to shared memory.
   equal_shared_stores,
-  /// The same with one instruction, in code that Triton has generated.
+  /// The same with one instruction, in code that Triton has generated. Copies of a sum may differ in their rounding.
   triton_copies,
   /// A launch reads what the launch before it has written, but has not waited for that launch.
   read_before_wait,

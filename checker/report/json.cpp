@@ -6,7 +6,7 @@
 
 namespace checker::report {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(source_line, file, line, function)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(source_line, file, line, function, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(site, kernel, action, block, thread, thread_count, instruction, lines,
                                    device, stream, launch)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(harm, summary, is_shown, replay)
@@ -15,7 +15,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(finding, kind, summary, sites, remedy, fatal,
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(suppression, kind, function, vendors_shape)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(settings, arch, sms, devices, seed, jobs, check, kernel_pattern,
                                    volatile_is_plain, is_strict, forced, host_wait_seconds, suppressions,
-                                   scratch_folder, ptxas)
+                                   scratch_folder, cache_folder, ptxas)
 
 namespace {
 

@@ -7,7 +7,7 @@
 namespace checker::report {
 
 inline constexpr const char* how_to_need_less_memory =
-    "Check smaller inputs, or fewer kernels with --kernel; docs/checker.md says what a run needs";
+    "Check smaller inputs, or fewer kernels with --kernel; docs/checker-limits.md says what a run needs";
 
 /// What to tell a user of an exception.
 inline std::string message_of(const std::exception& problem) {

@@ -11,6 +11,7 @@
 
 #include "report/json.hpp"
 #include "report/run_files.hpp"
+#include "report/source_text.hpp"
 
 namespace checker::report {
 namespace {
@@ -149,10 +150,12 @@ void run_folder::add_result(const std::string& file, const std::string& line) co
   if (!copy_.empty() && fs::exists(copy_)) append(copy_ / file, line);
 }
 
-void run_folder::add(const finding& what) const { add_result(findings_file, to_line(what)); }
+void run_folder::add(const finding& what) const {
+  add_result(findings_file, to_line(with_source_text(what)));
+}
 
 void run_folder::add_for_now(const std::string& name, const finding& what) const {
-  add_result(name + findings_extension, to_line(what));
+  add_result(name + findings_extension, to_line(with_source_text(what)));
 }
 
 void run_folder::withdraw(const std::string& name) const {

@@ -17,7 +17,6 @@ struct run_counters {
   /// Those of the finished that never started, because their device had failed.
   std::atomic<std::uint64_t> dropped;
   std::atomic<std::uint64_t> checked;
-  std::atomic<std::uint64_t> blocks;
   /// Grows for as long as a kernel runs.
   std::atomic<std::uint64_t> heartbeats;
   /// The experiment that --force names has changed an access, or held back a thread.

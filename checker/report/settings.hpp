@@ -40,6 +40,8 @@ struct settings {
   std::vector<suppression> suppressions;
   /// Lasts for all schedules.
   std::string scratch_folder;
+  /// Lasts between runs.
+  std::string cache_folder;
   /// The assembler that counts the registers of kernels that have only PTX. Empty if there is none.
   std::string ptxas;
 };

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <filesystem>
-#include <fstream>
 
 #include <fmt/format.h>
 
@@ -30,25 +28,8 @@ std::string printable(std::string text) {
   return text;
 }
 
-/// Empty if the file is not on this machine.
 std::string quoted_source(const source_line& at) {
-  std::error_code ignored;
-  if (at.line <= 0 || !std::filesystem::is_regular_file(at.file, ignored)) return "";
-  std::ifstream file(at.file);
-  std::string line;
-  int number = 1;
-  // To a compiler, a carriage return alone ends a line too.
-  for (char next = 0; number <= at.line && file.get(next);) {
-    if (next == '\n' || (next == '\r' && file.peek() != '\n')) {
-      ++number;
-    } else if (number == at.line) {
-      line += next;
-    }
-  }
-  line = printable(line);
-  line.erase(0, line.find_first_not_of(' '));
-  line.erase(line.find_last_not_of(' ') + 1);
-  return line.empty() ? "" : fmt::format("        | {:.160}\n", line);
+  return at.text.empty() ? "" : fmt::format("        | {:.160}\n", printable(at.text));
 }
 
 /// What tells it from the finding's other sites.

@@ -56,6 +56,7 @@ void access_path::on_access(machine::warp& w, lane_mask lanes, const machine::me
   const machine::instruction& at = w.instruction_of(first_lane(lanes));
   if (!what.by_warp || !is_shared(addresses[first_lane(lanes)]))
     lanes = lanes_that_can_race(at, lanes, addresses);
+  lanes = masked_loads::without_spare(w, at, lanes);
   if (lanes == 0 || is_only_a_hint(at)) return;
   const record here = threads_of(w).now(site_of(w, first_lane(lanes), at, what), lanes);
   const traits& how = past_.traits_of(here);

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "analysis/rules/pool_rules.hpp"
+#include "machine/code/flow_graph.hpp"
 #include "machine/memory/addressing.hpp"
 
 namespace checker::analysis {
@@ -43,6 +44,9 @@ class explainer {
   reason of_missing_order() const {
     if (std::optional<reason> found = of_flag()) return {found->why, found->remedy, true};
     if (who_.task != later_.who.task) return of_two_tasks();
+    if (later_.who.task->launch == nullptr)
+      return {"one call makes both, in no fixed order",
+              "give it a result that overlaps neither its inputs nor itself", true};
     if (needed_ != memory_scope::block) {
       return {"they are in different blocks, and nothing orders them",
               needed_ == memory_scope::cluster
@@ -327,6 +331,22 @@ wording explain_race(std::string_view found, const history& past, machine::world
   return words(pair, explain.of_race());
 }
 
+/// After a butterfly of shuffles, every lane has the sum. They may round it differently, since the compiler fuses each lane's own product.
+bool stores_a_reduction(const machine::program& kernel, u32 place) {
+  const auto function = std::ranges::find_if(kernel.routines, [&](const machine::routine& each) {
+    return place >= each.entry && place < each.entry + std::ssize(each.flow->code);
+  });
+  if (function == kernel.routines.end()) return false;
+  const machine::flow_graph& flow = *function->flow;
+  std::vector<u32> butterflies;
+  for (u32 at = 0; at < flow.code.size(); ++at) {
+    if (flow.code[at].operation.is(machine::operation_kind::shuffle) && flow.code[at].source->has("bfly"))
+      butterflies.push_back(at);
+  }
+  const auto computes = [&](u32 at) { return flow.code[at].operation.only_computes(); };
+  return flow.follow_all(butterflies, computes, ~std::size_t{0}).ends.contains(place - function->entry);
+}
+
 report::race_shape shape_of(const history& past, const race& found, const current_access& later) {
   using enum report::race_shape;
   const traits& first = past.traits_of(found.earlier);
@@ -334,11 +354,12 @@ report::race_shape shape_of(const history& past, const race& found, const curren
   if (past.actor_of(found.earlier.actor).task != &own)
     return own.overlaps && first.writes && !later.how.writes ? read_before_wait : other;
   if (first.is_non_coherent()) return overwritten_input;
-  if (found.excuse != excuse::same_value || later.space != memory_space::shared || !first.writes ||
-      !later.how.writes)
-    return other;
-  return found.earlier.site == later.what.site && own.launch->program.is_from_triton ? triton_copies
-                                                                                     : equal_shared_stores;
+  if (later.space != memory_space::shared || !first.writes || !later.how.writes) return other;
+  const bool are_equal = found.excuse == excuse::same_value;
+  if (found.earlier.site == later.what.site && own.launch->program.is_from_triton &&
+      (are_equal || stores_a_reduction(own.launch->program, past.pc_of(later.what).value_or(~u32{0}))))
+    return triton_copies;
+  return are_equal ? equal_shared_stores : other;
 }
 
 const char* text_of(excuse why, bool are_both_writes) {

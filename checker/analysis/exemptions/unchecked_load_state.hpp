@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/order/history.hpp"
+#include "machine/code/thread_guards.hpp"
 
 namespace checker::analysis {
 
@@ -13,6 +14,8 @@ struct masked_role {
   bool is_shuffled = false;
   /// For a store, the loads whose values it takes.
   std::vector<const masked_role*> sources;
+  /// For a load that some threads make in vain, the other threads.
+  std::shared_ptr<const machine::block_lanes> needed_by;
 };
 
 /// By instruction. It is empty if the kernel has no such load.

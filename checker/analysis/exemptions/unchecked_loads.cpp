@@ -52,11 +52,99 @@ bool is_only_data(const flow_graph& flow, const forward_slice& value) {
     const machine::instruction& user = flow.code[at];
     if (user.operation.only_computes()) return false;
     const std::span inputs(user.flow->inputs);
+    if (user.operation.is(operation_kind::warp_reduction)) return has(user.guard) || has(inputs.back());
     return has(user.guard) ||
            std::ranges::any_of(
                user.operation.is(operation_kind::shuffle) ? inputs.subspan(1) : user.flow->addresses, has);
   };
   return std::ranges::none_of(value.steps, is_steered) && std::ranges::none_of(value.ends, is_steered);
+}
+
+bool has_every_thread(const machine::block_lanes& some) {
+  return std::ranges::count(some, machine::all_lanes) == std::ssize(some);
+}
+
+/// Adds the lanes whose values a shuffle may bring to those given. `distance` is set for a butterfly of a known one.
+lane_mask with_shuffled(lane_mask lanes, std::optional<u32> distance) {
+  if (!distance) return lanes != 0 ? machine::all_lanes : 0;
+  lane_mask all = lanes;
+  machine::for_each_lane(lanes, [&](int lane) {
+    all |= machine::lane_bit(static_cast<int>((lane ^ *distance) % machine::warp_size));
+  });
+  return all;
+}
+
+/// The instructions on the paths from a branch to `join`, if they only compute and branch, and never come back.
+std::optional<std::set<u32>> paths_between(const flow_graph& flow, u32 branch, u32 join) {
+  std::set<u32> passed;
+  for (std::vector<u32> open{branch}; !open.empty();) {
+    const u32 at = open.back();
+    open.pop_back();
+    if (at == branch && !passed.empty()) return std::nullopt;
+    if (at == join || !passed.insert(at).second) continue;
+    if (at == flow.code.size()) return std::nullopt;
+    const machine::instruction& step = flow.code[at];
+    const bool jumps = step.flow && step.operation.is(operation_kind::branch);
+    if (!jumps && !step.operation.only_computes()) return std::nullopt;
+    if (jumps) open.push_back(step.flow->targets[0]);
+    if (!jumps || step.is_guarded()) open.push_back(at + 1);
+  }
+  return passed;
+}
+
+/// What a branch chooses between, if its paths only compute before they join, as in the special cases of `logf`.
+std::optional<std::set<u32>> chosen_by(const flow_graph& flow, u32 branch) {
+  for (u32 at = branch; at < flow.code.size(); ++at) {
+    const machine::instruction& step = flow.code[at];
+    if (step.operation.only_computes()) continue;
+    if (!step.flow || !step.operation.is(operation_kind::branch) || step.flow->targets[0] == branch) break;
+    if (auto passed = paths_between(flow, branch, step.flow->targets[0])) return passed;
+  }
+  return std::nullopt;
+}
+
+/// All that a load's value reaches, if that ends only in masked stores. What is computed under a branch on the value counts as reached.
+std::optional<forward_slice> follow_to_masked_stores(const flow_graph& flow, u32 load) {
+  constexpr std::size_t most_names = 2048;
+  std::set<u32> sources{load}, choices;
+  const auto fate_at = [&](u32 at) {
+    const machine::operation& does = flow.code[at].operation;
+    if (does.only_computes() || does.is(operation_kind::shuffle, operation_kind::warp_reduction))
+      return value_fate::passes_on;
+    if (is_masked_store(flow.code[at])) return value_fate::ends;
+    std::optional<std::set<u32>> chosen = chosen_by(flow, at);
+    if (!chosen) return value_fate::is_rejected;
+    choices.insert(at);
+    sources.merge(*chosen);
+    return value_fate::ends;
+  };
+  for (;;) {
+    const std::vector<u32> so_far(sources.begin(), sources.end());
+    std::optional<forward_slice> value = flow.follow(so_far, fate_at, most_names);
+    if (!value || !value->is_whole) return std::nullopt;
+    if (sources.size() != so_far.size()) continue;
+    std::erase_if(value->ends, [&](u32 at) { return choices.contains(at); });
+    return value;
+  }
+}
+
+/// The threads whose value from a load may be stored by some thread. Null if that is all of them, or if it has any other use.
+std::shared_ptr<const machine::block_lanes> find_needing_threads(const flow_graph& flow,
+                                                                 machine::thread_guards& guards, u32 load) {
+  const std::optional<forward_slice> value = follow_to_masked_stores(flow, load);
+  if (!value || value->ends.empty() || !is_only_data(flow, *value)) return nullptr;
+  machine::block_lanes needing{};
+  for (const u32 store : value->ends)
+    std::ranges::transform(needing, guards.may_run(flow.code[store]), needing.begin(), std::bit_or());
+  // Butterflies commute, so one pass over them in any order finds all the lanes.
+  for (const u32 step : value->steps) {
+    if (flow.code[step].operation.only_computes()) continue;
+    const ptx::instruction& shuffle = *flow.code[step].source;
+    const std::optional<u32> distance =
+        shuffle.has("bfly") ? guards.constant_in(shuffle.operands[2]) : std::nullopt;
+    for (lane_mask& each : needing) each = with_shuffled(each, distance);
+  }
+  return has_every_thread(needing) ? nullptr : std::make_shared<const machine::block_lanes>(needing);
 }
 
 masked_roles find_masked_roles(const machine::program& kernel) {
@@ -66,8 +154,17 @@ masked_roles find_masked_roles(const machine::program& kernel) {
   if (std::ranges::none_of(flow.code, is_masked_store)) return roles;
   const std::vector<u32> starts = starts_of_straight_code(flow);
   const auto is_shuffle = [&](u32 at) { return flow.code[at].operation.is(operation_kind::shuffle); };
+  machine::thread_guards guards(flow);
+  // Most kernels have no spare threads, and to follow all their loads would be slow.
+  const bool may_have_spare = std::ranges::any_of(flow.code, [&](const machine::instruction& each) {
+    return is_masked_store(each) && !has_every_thread(guards.may_run(each));
+  });
   for (u32 load = 0, count = 0; load < flow.code.size(); ++load) {
     if (!is_plain_in_global(flow.code[load], operation_kind::load)) continue;
+    if (auto needing = may_have_spare ? find_needing_threads(flow, guards, load) : nullptr) {
+      roles.resize(kernel.code.size());
+      roles[own.entry + load].needed_by = std::move(needing);
+    }
     const std::optional<forward_slice> value = flow.follow({&load, 1}, [&](u32 at) {
       if (at <= load || starts[at] != starts[load]) return value_fate::is_rejected;
       if (flow.code[at].operation.only_computes() || is_shuffle(at)) return value_fate::passes_on;

@@ -5,6 +5,9 @@
 // A masked load is a plain load from global memory, whose value goes only to predicated stores, perhaps through shuffles. A thread that
 // takes no part in those stores need not have loaded at all. Triton has spare threads repeat the loads of others, and masks only their stores.
 // Such a load is checked when one of its stores runs. Nothing that synchronises lies between the two, so its threads then know what they knew before.
+//
+// If the stores' guards depend on the thread's index, the spare threads are known before the kernel runs. Their loads are then dropped at once,
+// whatever lies between the load and the stores.
 #pragma once
 
 #include "analysis/access/warp_access.hpp"
@@ -19,6 +22,14 @@ class masked_loads {
   /// Not during a batch.
   void on_launch(const machine::program& kernel);
   void on_block_start(block_state& b) const;
+
+  /// The lanes, less those that are known to be spare for this load.
+  static lane_mask without_spare(const machine::warp& w, const machine::instruction& at, lane_mask lanes) {
+    const masked_role* role = role_of(w, at);
+    return role != nullptr && role->needed_by && w.launch.block.volume() == w.launch.block[0]
+               ? lanes & (*role->needed_by)[w.index]
+               : lanes;
+  }
 
   /// Returns whether the access is such a load, which has now been put off.
   static bool defer(const machine::warp& w, const machine::instruction& at, const warp_access& access);

@@ -69,7 +69,17 @@ void barrier_rules::check_arrival(const machine::warp& w, const record& arrival,
           barrier.partial_round;
   const auto again =
       std::ranges::find_if(barrier.arrivals, [&](const record& each) { return each.warp == arrival.warp; });
-  if (!knows_last_round || again != barrier.arrivals.end()) {
+  if (knows_last_round && again != barrier.arrivals.end() && how.has_count &&
+      how.mode == machine::barrier_mode::sync) {
+    // If the count was not meant to include both, another warp falls into the next round without knowing of this one.
+    const auto explain = [&] {
+      wording text{fmt::format("a warp arrives at barrier {}, and then waits at it in the same round", id),
+                   "", "arrives", "waits"};
+      text.harmless_because = "the barrier counts the warp twice, so the round cannot end between the two";
+      return text;
+    };
+    out_.add(barrier_misuse, *again, arrival, explain, true);
+  } else if (!knows_last_round || again != barrier.arrivals.end()) {
     misuse(knows_last_round ? *again : barrier.last_arrival,
            fmt::format("a warp arrives at barrier {} without knowing that its last round is over, so it may "
                        "be counted in the wrong one",

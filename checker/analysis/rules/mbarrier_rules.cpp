@@ -142,6 +142,8 @@ void mbarrier_rules::arrive(const use& u, const machine::mbarrier_event& event) 
   progress.join(threads.finished_work);
   state.arriving[0].order.join(progress);
   state.arrivals_knew.join(progress);
+  if (!is_local && event.ordering.releases())
+    state.arriving[0].proxied[memory_space::shared].join(threads.known(lanes).proxied[memory_space::shared]);
   if (after_copies) state.arriving[0].order.join(threads.mark(strand::small_copies, lanes));
 }
 

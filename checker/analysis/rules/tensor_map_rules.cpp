@@ -67,7 +67,7 @@ void tensor_map_rules::on_use(const machine::copy_event& copy, u64 address) {
     // One finding says it all.
     known.for_maps = known.order;
   }
-  accesses_.on_range_knowing(w, use, reading, known, address, sizeof(machine::tensor_map));
+  accesses_.on_range_knowing(w, use, reading, known, address, machine::tensor_map::encoded_bytes);
   // A load has read its map once its phase is complete.
   if (copy.barrier != 0)
     owner_of(w.block.cluster, copy.barrier)

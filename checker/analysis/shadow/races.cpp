@@ -93,6 +93,9 @@ verdict race_detector::relate(const record& earlier, const current_access& now) 
     lanes =
         unknown(known, how.barrier == barrier_role::init ? strand::barrier_inits : strand::progress, lanes);
   }
+  // A read of shared memory is over once a proxy fence has followed it, and an arrival of any scope tells a copy so.
+  if (lanes != 0 && now.how.is_asynchronous && now.space == memory_space::shared && !how.writes)
+    lanes = unknown(now.known.proxied[now.space], how.strand, lanes);
   if (lanes != 0) return {relation::unordered, lanes};
   if (now.how.proxy == proxy::tensor_map && how.writes) {
     lanes = unknown(now.known.for_maps, how.strand, earlier.lanes);

@@ -46,7 +46,7 @@ std::string optimised_ptx(const real_library& linker, const link_record& link) {
 
 /// What has no PTX is left out, and a kernel that needs it is refused when it is used.
 void add_ptx_of(process& p, const std::string& code, std::vector<std::string>& modules) try {
-  for (std::string& each : device::read_code(code.c_str(), p.model.arch, p.cubins).modules)
+  for (std::string& each : device::read_code(code.c_str(), p.model.arch, p.kept_ptx).modules)
     modules.push_back(std::move(each));
 } catch (const refusal&) {
   return;
@@ -88,7 +88,8 @@ int get_cubin(int (*real)(void*, void*), void* handle, void* cubin) {
       if (type == input_type::cubin || type == input_type::ptx || type == input_type::fat_binary)
         add_ptx_of(p, code, modules);
     }
-    if (!modules.empty()) p.cubins.remember(cubin, modules);
+    if (!modules.empty())
+      p.kept_ptx.keep(ptx::bytes_of_cubin(cubin), modules, ptx::kept_ptx::lifetime::this_run);
   });
   return result;
 }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "api/entry.hpp"
+#include "api/own_symbol.hpp"
 #include "ptx/errors.hpp"
 
 namespace checker::api::lookup_calls {
@@ -25,15 +26,6 @@ constexpr int newest_known_version = 13050;
 /// "cuMemcpyHtoD_v2_ptds" is a form of "cuMemcpyHtoD".
 bool is_form_of(std::string_view name, std::string_view base) {
   return name.substr(0, name.find('_')) == base;
-}
-
-void* own_symbol(std::string_view name) {
-  static void* const self = [] {
-    Dl_info file{};
-    dladdr(static_cast<const void*>(names), &file);
-    return dlopen(file.dli_fname, RTLD_NOW | RTLD_NOLOAD);
-  }();
-  return dlsym(self, std::string(name).c_str());
 }
 
 /// A later toolkit may have given the name other arguments.
@@ -101,10 +93,9 @@ void find_for_runtime(process& p, const char* name, void** function, machine::u6
   }
   return run_call("", [&](process&) {
     throw refusal(
-        fmt::format("{} asks for the driver's undocumented tables, which are not simulated. NVIDIA's closed "
-                    "libraries, such as "
-                    "cuBLAS, cannot run here: compute that part on the CPU. If it is your own file, build it "
-                    "with -cudart shared",
+        fmt::format("{} asks for the driver's undocumented tables, which are not simulated. If it is your "
+                    "own file, build it "
+                    "with -cudart shared, and link NVIDIA's other libraries as shared ones too",
                     file));
   });
 }

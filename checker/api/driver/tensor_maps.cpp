@@ -1,15 +1,14 @@
-#include <cstring>
-
 #include <fmt/core.h>
 
 #include "api/entry.hpp"
-#include "machine/async/tensor_map.hpp"
+#include "machine/async/tensor_map_bits.hpp"
 #include "ptx/errors.hpp"
 
 namespace checker::api::tensor_map_calls {
 namespace {
 
 using machine::tensor_map;
+using machine::tensor_map_bits;
 using machine::u32;
 using machine::u64;
 using machine::u8;
@@ -49,6 +48,7 @@ void encode_tiled(process& p, void* into, u32 type, u32 rank, u64 address, const
   map.swizzle = static_cast<u8>(std::min(swizzle, last_hopper_swizzle));
   map.atomicity = static_cast<u8>(swizzle - map.swizzle);
   map.fills_with_nan = static_cast<u8>(fill);
+  map.l2_promotion = static_cast<u8>(promotion);
   for (u32 i = 0; i < rank; ++i) {
     require(sizes[i] != 0 && steps[i] <= UINT8_MAX);
     map.sizes[i] = sizes[i];
@@ -59,13 +59,13 @@ void encode_tiled(process& p, void* into, u32 type, u32 rank, u64 address, const
   if (const auto feature = map.unsupported_feature())
     throw refusal(fmt::format("a tensor map with {} is not simulated. Run that part on a GPU", *feature));
   require(!map.broken_rule());
-  std::memcpy(into, &map, sizeof map);
+  *static_cast<tensor_map_bits*>(into) = tensor_map_bits(map);
 }
 
 void replace_address(process& p, void* map, u64 address) {
   require_place_for_map(p, map);
   require(address % 16 == 0);
-  std::memcpy(static_cast<char*>(map) + offsetof(tensor_map, address), &address, sizeof address);
+  static_cast<tensor_map_bits*>(map)->replace(tensor_map_bits::field::address, 0, address);
 }
 
 }  // namespace

@@ -107,9 +107,12 @@ void update(process& p, CUgraphExec instance, CUgraph handle, CUgraphExecUpdateR
 
 void launch(process& p, CUgraphExec instance, CUstream on) {
   p.make_room();
-  device::stream_set::forbid_capture(p.stream_of(on)->capturing);
-  device::renew_memory(p, *p.graph_instances.at(instance));
-  p.streams.launch(*p.graph_instances.at(instance), *p.stream_of(on));
+  const device::stream_ptr stream = p.stream_of(on);
+  device::stream_set::forbid_capture(stream->capturing);
+  // Other threads may make calls during the launch, and destroy its handle.
+  const std::shared_ptr<device::graph_instance> launched = p.graph_instances.at(instance);
+  device::renew_memory(p, *launched);
+  p.streams.launch(*launched, *stream);
 }
 
 void destroy(process& p, CUgraph handle) { p.graphs.remove(handle); }

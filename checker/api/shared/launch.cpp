@@ -136,10 +136,7 @@ void launch_configured_in_driver(process& p, const CUlaunchConfig* config, const
 
 template <class Config>
 void count_clusters(process& p, int* clusters, const void* function, const Config* config) {
-  const kernel_info kernel(p, function, p.current_device());
-  const machine::launch_shape shape = kernel.shape_of(request_of(given(config)));
-  require(shape.explicit_cluster, error::invalid_cluster_size);
-  given(clusters) = static_cast<int>(kernel.resident_blocks(shape) / shape.cluster.volume());
+  given(clusters) = kernel_info(p, function, p.current_device()).resident_clusters(request_of(given(config)));
 }
 
 template <class Config>

@@ -112,7 +112,7 @@ void add_to_link(process& p, CUlinkState link, CUjitInputType, const char* code,
   device::expect_whole(copy, "a part of a link");
   // An archive, such as the device runtime, has no PTX; a kernel that calls into one is refused when it is launched.
   if (copy.starts_with("!<arch>")) return;
-  for (std::string& each : device::read_code(copy.c_str(), p.model.arch, p.cubins).modules)
+  for (std::string& each : device::read_code(copy.c_str(), p.model.arch, p.kept_ptx).modules)
     modules.push_back(std::move(each));
 }
 
@@ -123,7 +123,7 @@ void add_file_to_link(process& p, CUlinkState link, CUjitInputType type, const c
 
 void complete_link(process& p, CUlinkState handle, void** cubin, std::size_t* bytes) {
   gathered_link& link = *p.links.at(handle);
-  link.cubin = p.cubins.stand_in_for(link.modules);
+  link.cubin = p.kept_ptx.stand_in_for(link.modules);
   given(cubin) = link.cubin.data();
   offer(bytes, link.cubin.size());
 }

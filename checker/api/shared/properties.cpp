@@ -1,9 +1,8 @@
 // What a device says of itself. CUDA 12 and 13 lay cudaDeviceProp out differently, and one library serves both.
 #include <cstring>
 
-#include <fmt/core.h>
-
 #include "api/entry.hpp"
+#include "api/identity.hpp"
 
 namespace checker::api::property_calls {
 namespace {
@@ -53,7 +52,7 @@ std::vector<property> properties_of(const device_model& model, int device) {
       {cudaDevAttrMultiProcessorCount, {388, 384}, model.sms},
       {cudaDevAttrCanMapHostMemory, {400, 392}, 1},
       {cudaDevAttrConcurrentKernels, {576, 560}, 1},
-      {cudaDevAttrPciBusId, {584, 568}, device + 1},
+      {cudaDevAttrPciBusId, {584, 568}, bus_of(device)},
       {cudaDevAttrAsyncEngineCount, {600, 584}, 2},
       {cudaDevAttrUnifiedAddressing, {604, 588}, 1},
       {cudaDevAttrMemoryClockRate, {608, 0}, gigahertz},
@@ -89,14 +88,10 @@ void write_text(char* text, int room, const std::string& value) {
 
 void get_name(process& p, char* name, int room, int device) {
   p.valid_device(device);
-  write_text(name, room, fmt::format("Simulated sm_{}", p.model.arch));
+  write_text(name, room, name_of_device(p.model.arch));
 }
 
-void get_uuid(process& p, CUuuid* uuid, int device) {
-  given(uuid) = {{static_cast<char>(p.valid_device(device) + 1)}};
-}
-
-std::string bus_id_of(int device) { return fmt::format("0000:{:02X}:00.0", device + 1); }
+void get_uuid(process& p, CUuuid* uuid, int device) { given(uuid) = uuid_of(p.valid_device(device)); }
 
 void get_bus_id(process& p, char* text, int room, int device) {
   write_text(text, room, bus_id_of(p.valid_device(device)));

@@ -23,7 +23,7 @@ u64 tensor_map::row_count() const {
 }
 
 std::optional<std::string_view> tensor_map::unsupported_feature() const {
-  if (zeros != decltype(zeros){} || element_kind > last_element_kind) return std::nullopt;
+  if (is_garbage || element_kind > last_element_kind) return std::nullopt;
   if (element_kind > flushed_tf32s) return "elements of less than a byte";
   if (interleave == 1 || interleave == 2) return "an interleaved layout";
   if (swizzle == last_swizzle) return "the 96-byte swizzle";
@@ -32,9 +32,8 @@ std::optional<std::string_view> tensor_map::unsupported_feature() const {
 }
 
 std::optional<std::string_view> tensor_map::broken_rule() const {
-  if (zeros != decltype(zeros){} || rank() > most_dimensions || element_kind > flushed_tf32s ||
-      interleave != 0 || swizzle >= last_swizzle || atomicity > last_atomicity || fills_with_nan > 1 ||
-      box[0] == 0)
+  if (is_garbage || rank() > most_dimensions || element_kind > flushed_tf32s || interleave != 0 ||
+      swizzle >= last_swizzle || atomicity > last_atomicity || fills_with_nan > 1)
     return "it has not been encoded, or has been overwritten";
   if (address % 16 != 0) return "its address is no multiple of 16";
   for (int i = 0; i < rank(); ++i) {

@@ -1,4 +1,4 @@
-// The 128 bytes of a tensor map. Their layout is opaque to programs, so this one is ours.
+// What a tensor map says. tensor_map_bits.hpp has the form in which programs hold it.
 #pragma once
 
 #include <optional>
@@ -15,9 +15,9 @@ constexpr u32 swizzled(u32 address, u32 span, u32 atom, u32 first_line = 0) {
   return address ^ (address / 128 - first_line) % (span / atom) * atom;
 }
 
-/// Dimensions count from the innermost. Small numbers are those of `tensormap.replace`, which may build a map from zeros.
+/// Dimensions count from the innermost. Small numbers are those of `tensormap.replace`.
 struct tensor_map {
-  static constexpr int most_dimensions = 5, alignment = 64;
+  static constexpr int most_dimensions = 5, alignment = 64, encoded_bytes = 128;
   enum element_kinds : u8 {
     u8s,
     u16s,
@@ -35,8 +35,6 @@ struct tensor_map {
   };
 
   u64 address;
-  /// Libraries clear a bit here, to get round a fault of some drivers.
-  u64 ignored;
   /// In bytes, from the second dimension on.
   std::array<u64, most_dimensions - 1> strides;
   std::array<u64, most_dimensions> sizes;
@@ -50,7 +48,9 @@ struct tensor_map {
   /// 16 bytes, 32, 32 with a flip, and 64.
   u8 atomicity;
   u8 fills_with_nan;
-  std::array<u8, 9> zeros;
+  u8 l2_promotion;
+  /// Its bits were those of no tensor map, so the other members mean nothing.
+  bool is_garbage;
 
   int rank() const { return last_dimension + 1; }
   ptx::type element() const;
@@ -68,7 +68,5 @@ struct tensor_map {
   /// The first rule that it breaks.
   std::optional<std::string_view> broken_rule() const;
 };
-
-static_assert(sizeof(tensor_map) == 128);
 
 }  // namespace checker::machine

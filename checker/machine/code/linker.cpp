@@ -144,7 +144,8 @@ void linker::lay_out(function_layout& layout) {
     const bool in_interface = layout.variables.size() < function.result_count + function.parameter_count;
     placement& place = layout.variables.emplace_back();
     if (in_interface && function.is_kernel) {
-      result.parameters.push_back(place = append(result.parameter_bytes, each));
+      (each.is_hidden ? result.hidden_parameters : result.parameters)
+          .push_back(place = append(result.parameter_bytes, each));
     } else if (each.space == state_space::local || each.space == state_space::parameter) {
       place = append(r.frame_bytes, each);
       r.frame_alignment = std::max(r.frame_alignment, static_cast<u32>(each.alignment));

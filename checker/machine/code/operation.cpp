@@ -17,8 +17,8 @@ operation_kind kind_of(const ptx::instruction& source) {
     add(arithmetic, {"abs", "add", "brev",  "clz",  "copysign", "cos",  "cvta", "div",  "ex2",
                      "fma", "lg2", "mad",   "max",  "min",      "mul",  "neg",  "not",  "popc",
                      "rcp", "rem", "rsqrt", "setp", "sin",      "sqrt", "sub",  "tanh", "xor"});
-    add(arithmetic,
-        {"bfind", "bmsk", "cnot", "dp2a", "dp4a", "fns", "mad24", "mul24", "sad", "set", "slct", "testp"});
+    add(arithmetic, {"bfind", "bmsk", "cnot", "createpolicy", "dp2a", "dp4a", "fns", "mad24", "mul24", "sad",
+                     "set", "slct", "testp"});
     add(move, {"mov"});
     add(convert_integer, {"cvt"});
     add(permute, {"prmt"});
@@ -29,6 +29,7 @@ operation_kind kind_of(const ptx::instruction& source) {
     add(bit_table, {"lop3"});
     add(select, {"selp"});
     add(shuffle, {"shfl"});
+    add(warp_reduction, {"redux", "vote"});
     add(load, {"ld"});
     add(store, {"st"});
     add(atomic, {"atom"});

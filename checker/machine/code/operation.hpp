@@ -28,6 +28,8 @@ enum class operation_kind : u8 {
   select,
 
   shuffle,
+  /// redux and vote
+  warp_reduction,
   load,
   store,
   /// atom, and red, which has no result.

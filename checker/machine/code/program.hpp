@@ -159,6 +159,8 @@ struct program {
   std::vector<reg> rows_read_unset;
 
   std::vector<placement> parameters;
+  /// They follow the others.
+  std::vector<placement> hidden_parameters;
   u32 parameter_bytes = 0;
 
   /// In address order, with gaps between them.

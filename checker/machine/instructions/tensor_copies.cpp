@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "machine/async/tensor_box.hpp"
+#include "machine/async/tensor_map_bits.hpp"
 #include "machine/instructions/access.hpp"
 #include "machine/instructions/async_copies.hpp"
 #include "machine/instructions/mbarriers.hpp"
@@ -30,13 +31,14 @@ tensor_map read_map(warp& w, int lane, u64 address) {
            "declare the kernel's parameter const __grid_constant__ and pass it on by reference, or keep the "
            "map in global memory");
   }
-  tensor_map map{};
-  auto* to = reinterpret_cast<std::byte*>(&map);
+  tensor_map_bits bits;
+  auto* to = reinterpret_cast<std::byte*>(&bits);
   const located_bytes from =
-      locate_range(w, lane, state_space::generic, address, sizeof map, tensor_map::alignment, false);
+      locate_range(w, lane, state_space::generic, address, sizeof bits, tensor_map::alignment, false);
   store_buffer* stores = from.owner != nullptr ? w.block.cluster.stores : nullptr;
-  stores != nullptr ? stores->read(to, from.data, sizeof map)
-                    : static_cast<void>(std::memcpy(to, from.data, sizeof map));
+  stores != nullptr ? stores->read(to, from.data, sizeof bits)
+                    : static_cast<void>(std::memcpy(to, from.data, sizeof bits));
+  const tensor_map map = bits.decoded();
   if (const auto feature = map.unsupported_feature()) {
     throw refusal(
         fmt::format("{} uses a tensor map with {}, which is not simulated. Run this kernel on a GPU",
@@ -61,6 +63,12 @@ struct box_operand {
     d.require(static_cast<int>(coordinates.size()) == d.take_one({"1d", "2d", "3d", "4d", "5d"}) + 1);
   }
 
+  bool is_same_for(warp& w, int lane, int other) const {
+    return map.generic(w, lane) == map.generic(w, other) && std::ranges::all_of(coordinates, [&](reg each) {
+             return w.values(each)[lane] == w.values(each)[other];
+           });
+  }
+
   tensor_box::coordinates checked_place(warp& w, int lane, const tensor_map& in, bool stores) const {
     if (in.rank() != static_cast<int>(coordinates.size())) {
       misuse(w, lane,
@@ -83,9 +91,9 @@ struct box_operand {
   }
 };
 
-/// Checks the box, and tells the observer.
+/// Checks the box, and tells the observer. A store that repeats another lane's writes the same bytes, so only its reading is told.
 pending_copy begin_copy(warp& w, int lane, const box_operand& operand, u64 shared, u64 barrier,
-                        const reduction_for& reducer = {}) {
+                        const reduction_for& reducer = {}, bool is_repeat = false) {
   const u64 map_address = operand.map.generic(w, lane);
   const tensor_map map = read_map(w, lane, map_address);
   const bool stores = barrier == 0;
@@ -103,7 +111,8 @@ pending_copy begin_copy(warp& w, int lane, const box_operand& operand, u64 share
     w.block.cluster.reduces_to_global = true;
   }
   if (w.world.events != nullptr) {
-    const std::vector<byte_range> in_global = box->global_ranges(), in_shared = box->shared_ranges();
+    const std::vector<byte_range> in_global = is_repeat ? std::vector<byte_range>() : box->global_ranges(),
+                                  in_shared = box->shared_ranges();
     w.world.events->tensor_copy_issued(
         {copy.what, stores ? in_shared : in_global, stores ? in_global : in_shared, map_address});
   }
@@ -118,7 +127,11 @@ action store_box(decoder& d) {
     for_each_lane(lanes, [&](int lane) {
       const u64 shared = from.generic(w, lane);
       locate_range(w, lane, from.space, shared, 1, 1, false);
-      w.copies(lane).bulk.issue(begin_copy(w, lane, to, shared, 0, reducer));
+      // CuTe DSL lets every lane of a warp start the same store.
+      const int first = first_lane(lanes);
+      const bool is_repeat =
+          !reducer && lane != first && shared == from.generic(w, first) && to.is_same_for(w, lane, first);
+      w.copies(lane).bulk.issue(begin_copy(w, lane, to, shared, 0, reducer, is_repeat));
     });
   };
 }
@@ -133,62 +146,42 @@ action load_box(decoder& d) {
   });
 }
 
-struct map_field {
-  std::string_view name;
-  std::size_t offset;
-  std::size_t bytes;
-  /// 0 unless there is one for each dimension.
-  std::size_t count = 0;
-};
-
-constexpr map_field map_fields[] = {
-    {"global_address", offsetof(tensor_map, address), 8},
-    {"global_stride", offsetof(tensor_map, strides), 8, tensor_map::most_dimensions - 1},
-    {"global_dim", offsetof(tensor_map, sizes), 8, tensor_map::most_dimensions},
-    {"box_dim", offsetof(tensor_map, box), 4, tensor_map::most_dimensions},
-    {"element_stride", offsetof(tensor_map, steps), 1, tensor_map::most_dimensions},
-    {"rank", offsetof(tensor_map, last_dimension), 1},
-    {"elemtype", offsetof(tensor_map, element_kind), 1},
-    {"interleave_layout", offsetof(tensor_map, interleave), 1},
-    {"swizzle_mode", offsetof(tensor_map, swizzle), 1},
-    {"swizzle_atomicity", offsetof(tensor_map, atomicity), 1},
-    {"fill_mode", offsetof(tensor_map, fills_with_nan), 1}};
-
 action replace_field(decoder& d) {
+  using field = tensor_map_bits::field;
   d.require(d.take("tile") && d.take("b1024"));
-  const map_field* field =
-      std::ranges::find_if(map_fields, [&](const map_field& each) { return d.take(each.name); });
-  d.require(field != std::end(map_fields));
-  const u64 ordinal = field->count != 0 ? d.immediate(1) : 0;
-  // A stride for the fifth dimension may be given, though nothing uses it.
-  d.require(ordinal < tensor_map::most_dimensions);
-  const std::size_t bytes = field->count == 0 || ordinal < field->count ? field->bytes : 0;
-  const std::size_t offset = field->offset + ordinal * field->bytes;
+  // In the order of `field`.
+  const auto which = static_cast<field>(
+      d.take_one({"global_address", "global_stride", "global_dim", "box_dim", "element_stride", "rank",
+                  "elemtype", "interleave_layout", "swizzle_mode", "swizzle_atomicity", "fill_mode"}));
+  const u64 dimension = which >= field::stride && which <= field::step ? d.immediate(1) : 0;
+  d.require(dimension < tensor_map::most_dimensions);
   // Before PTX 8.5, a stride was given in units of 16 bytes.
-  const int shift = field->name == "global_stride" && d.layout.symbol.module->version < 85 ? 4 : 0;
+  const int shift = which == field::stride && d.layout.symbol.module->version < 85 ? 4 : 0;
   const u64 mask = low_bits(d.take_type().bits);
   return [=, value = d.input(d.operand_count() - 1), where = d.address(0, d.take_space())](warp& w,
                                                                                            lane_mask lanes) {
     for_each_lane(lanes, [&](int lane) {
-      // It counts as a write of the whole map.
-      constexpr std::size_t half = sizeof(tensor_map) / 2;
-      const u64 bits = (w.values(value)[lane] & mask) << shift;
-      address_operand part = where;
-      for (std::size_t start = 0; start < sizeof(tensor_map); start += half, part.offset += half) {
-        per_lane<std::byte*> found;
-        locate(w, lane_bit(lane), part, {access_kind::store, half, 8}, found);
-        if (offset - start < half) std::memcpy(found[lane] + (offset - start), &bits, bytes);
-      }
+      // It counts as a write of the whole map, though all the fields are in the first half.
+      constexpr std::size_t half = tensor_map::encoded_bytes / 2;
+      address_operand second_half = where;
+      second_half.offset += half;
+      per_lane<std::byte*> found;
+      locate(w, lane_bit(lane), second_half, {access_kind::store, half, 8}, found);
+      locate(w, lane_bit(lane), where, {access_kind::store, half, 8}, found);
+      tensor_map_bits bits;
+      std::memcpy(static_cast<void*>(&bits), found[lane], half);
+      bits.replace(which, static_cast<int>(dimension), (w.values(value)[lane] & mask) << shift);
+      std::memcpy(found[lane], &bits, half);
       ++w.activity.changes;
     });
   };
 }
 
 action copy_and_release(decoder& d) {
-  d.require(d.take("tensormap::generic") && d.immediate(2) == sizeof(tensor_map));
+  d.require(d.take("tensormap::generic") && d.immediate(2) == tensor_map::encoded_bytes);
   const address_operand to = d.address(0, d.take_space()), from = d.address(1, d.take_space());
   return in_whole_warp(d, [=, how = d.take_ordering({})](warp& w) {
-    constexpr int word = sizeof(tensor_map) / warp_size;
+    constexpr int word = tensor_map::encoded_bytes / warp_size;
     const auto words_of = [&](const address_operand& where, access_kind kind) {
       per_lane<u64> addresses;
       per_lane<std::byte*> bytes;

@@ -112,7 +112,6 @@ void admission::note_busy(const cluster& c) {
 void admission::retire(const cluster& c) {
   if (observer* events = launch_.world.events) events->cluster_retired(c);
   sms_.vacate(footprint_, c.sms);
-  launch_.world.blocks_finished += c.sms.size();
 }
 
 }  // namespace checker::machine

@@ -13,8 +13,7 @@ std::string activity_of(const warp& w, int lane) {
   if (has_lane(w.waiting(wait_reason::barrier), lane)) {
     const u32 id = barrier_id_of(w, lane);
     const block::barrier& barrier = w.block.barriers[id];
-    return fmt::format("waits at barrier {}, where {} of {} warps have arrived", id,
-                       std::popcount(barrier.arrived),
+    return fmt::format("waits at barrier {}, where {} of {} warps have arrived", id, barrier.arrivals,
                        barrier.expected_warps != 0 ? barrier.expected_warps : w.block.live_warps);
   }
   if (has_lane(w.waiting(wait_reason::meeting), lane)) {

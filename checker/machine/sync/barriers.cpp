@@ -8,11 +8,9 @@ namespace {
 constexpr ordering cluster_acquire{memory_order::acquire, memory_scope::cluster};
 
 bool is_complete(const block& b, const block::barrier& barrier) {
-  if (barrier.arrived == 0) return false;
-  if (barrier.expected_warps != 0 &&
-      static_cast<u32>(std::popcount(barrier.arrived)) >= barrier.expected_warps)
-    return true;
-  if (barrier.expected_warps > b.warps.size()) return false;
+  if (barrier.expected_warps != 0 && barrier.arrivals >= barrier.expected_warps) return true;
+  // An arrival that nobody waits for may outlast the block.
+  if (barrier.waiting == 0 || barrier.expected_warps > b.warps.size()) return false;
   for (const warp& each : b.warps) {
     if (each.live() != 0 && !has_lane(barrier.arrived, each.index)) return false;
   }
@@ -63,6 +61,7 @@ void arrive_at_barrier(warp& w, lane_mask lanes, u32 threads) {
   block::barrier& barrier = w.block.barriers[id];
   barrier.expected_warps = static_cast<u32>(round_up(threads, warp_size) / warp_size);
   barrier.arrived |= lane_bit(w.index);
+  ++barrier.arrivals;
   w.announce(lanes, {sync_kind::barrier_arrive, id, {}, threads});
   if (mode_of(w, first_lane(lanes)) == barrier_mode::arrive) {
     w.resume(lanes);

@@ -13,16 +13,24 @@ from types import ModuleType
 ADAPTERS = {
     "torch": ("pytorch", "adapt"),
     "torch.utils.cpp_extension": ("compilers", "adapt_extensions"),
+    "torch._inductor.cudagraph_trees": ("pools", "adapt_graph_trees"),
+    "jax._src.xla_bridge": ("jax", "adapt"),
     "cupy": ("pools", "adapt_cupy"),
-    "cupy.cuda.compiler": ("compilers", "adapt_cupy"),
+    "cutlass.base_dsl.compiler": ("compilers", "adapt_cute"),
     "triton.compiler.compiler": ("compilers", "adapt_triton"),
     "numba.cuda.dispatcher": ("compilers", "adapt_numba"),
+    "triton.testing": ("tuners", "adapt_triton_timers"),
+    "triton.runtime.autotuner": ("tuners", "adapt_triton"),
+    "torch._inductor.runtime.benchmarking": ("tuners", "adapt_inductor"),
+    "quack.autotuner": ("tuners", "adapt_quack"),
+    "cuda.tile.tune._tune": ("tuners", "adapt_cuda_tile"),
+    "flashinfer.autotuner": ("tuners", "adapt_flashinfer"),
 }
 
 # If a package has moved one of those modules, its adapter would never be called. So the module is looked for
 # once the package is there.
 EXPECTED_IN = {
-    "cupy": "cupy.cuda.compiler",
+    "jax": "jax._src.xla_bridge",
     "triton": "triton.compiler.compiler",
     "numba.cuda": "numba.cuda.dispatcher",
 }

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextvars
 import ctypes
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -21,6 +23,7 @@ TRACE_SYMBOL = "_ZN3c104impl8GPUTrace13gpuTraceStateE"
 
 # The allocators point into these for good.
 _tables: list[Any] = []
+_allocates_for_graph = contextvars.ContextVar("allocates_for_graph", default=False)
 
 
 def part_of(torch: ModuleType, name: str) -> ctypes.CDLL:
@@ -72,7 +75,10 @@ def watch_caching_allocator(torch: ModuleType) -> None:
         if size == 0:
             # An extension has called raw_alloc, which has no gap.
             size, name = requested_at(address), b"a buffer"
-        library.warpwise_pool_allocated(address, size, current_stream(current_device()), name, False)
+        if _allocates_for_graph.get():
+            library.warpwise_note_graphs_tensor(address, size)
+        else:
+            library.warpwise_pool_allocated(address, size, current_stream(current_device()), name, False)
 
     allocator = ctypes.cast(
         part_of(torch, "libc10_cuda.so")[ALLOCATOR_SYMBOL], ctypes.POINTER(ctypes.c_size_t)
@@ -82,6 +88,22 @@ def watch_caching_allocator(torch: ModuleType) -> None:
     _gpu_trace.register_callback_for_memory_deallocation(library.warpwise_pool_freed)
     torch._C._activate_gpu_trace()
     keep_errors_across_trace(torch)
+
+
+def adapt_graph_trees(trees: ModuleType) -> None:
+    """In its mode "reduce-overhead", torch.compile copies a graph's inputs into its pool before the capture.
+    It then frees them, and goes on using their addresses for as long as the graph lives."""
+    allocate = trees.CUDAGraphNode._allocate_and_copy_recording_inputs
+
+    @functools.wraps(allocate)
+    def allocate_for_graph(*args: Any, **kwargs: Any) -> Any:
+        before = _allocates_for_graph.set(True)
+        try:
+            return allocate(*args, **kwargs)
+        finally:
+            _allocates_for_graph.reset(before)
+
+    trees.CUDAGraphNode._allocate_and_copy_recording_inputs = allocate_for_graph
 
 
 class Piece:

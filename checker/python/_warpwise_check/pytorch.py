@@ -6,7 +6,6 @@ kernel is simulated.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import warnings
@@ -16,12 +15,10 @@ from types import ModuleType
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map
 
-from . import pools, tensors, unwritten
-from .runtime import expect_success, library, refuse, relying_on
-
-CPU = torch.device("cpu")
+from . import graphs, operators, pools, tensors
+from .calls import Call, device_among
+from .runtime import expect_success, library, note_unchecked, relying_on
 
 # They have a CUDA version, which launches no kernel.
 KERNEL_FREE = {
@@ -29,22 +26,15 @@ KERNEL_FREE = {
     "empty", "empty_strided", "is_pinned", "is_set_to", "record_stream", "resize_", "set_",
 }  # fmt: skip
 
-# They are often given a fresh tensor as their first argument, and never read it.
-OVERWRITING = (
-    "aten::copy_",
-    "aten::fill_",
-    "aten::normal_",
-    "aten::random_",
-    "aten::uniform_",
-    "aten::zero_",
-)
-
 # They have no CUDA version of their own, but choose kernels by the device.
 CHOOSING_BY_DEVICE = ("aten::convolution", "aten::convolution_backward")
 
 # The private names that are used only once an operator runs, where the program could catch the error.
 PRIVATE_NAMES = (
-    "_C._cuda_getCurrentRawStream", "_C._set_conj", "_C._set_neg", "_C.DispatchKey.CompositeExplicitAutograd",
+    "_C._cuda_getCurrentRawStream", "_C._set_conj", "_C._set_neg", "_C.DisableTorchFunction",
+    "_C._construct_storage_from_data_pointer",
+    "_C._construct_CUDA_Tensor_From_Storage_And_Metadata",
+    "_C.DispatchKey.CompositeExplicitAutograd",
     "ops.aten.copy_.default._op_dk", "ops.aten.copy_.default._schema",
 )  # fmt: skip
 
@@ -52,114 +42,13 @@ PRIVATE_NAMES = (
 _registrations: list[torch.library.Library] = []
 
 
-@functools.cache
-def note_unchecked(name: str) -> None:
-    library.warpwise_note_unchecked(name.encode())
-
-
-def next_seed_of(generator: torch.Generator) -> int:
-    """The CPU's draws follow a device's generator. They repeat with its seed, but are not a GPU's."""
-    offset = generator.get_offset()
-    generator.set_offset(offset + 4)
-    return hash((generator.initial_seed(), offset))
-
-
-def device_among(values: list[Any]) -> torch.device:
-    devices = (each.device if isinstance(each, torch.Tensor) else each for each in values)
-    found = next((each for each in devices if isinstance(each, torch.device) and each.type == "cuda"), None)
-    return (
-        found
-        if found is not None and found.index is not None
-        else torch.device("cuda", torch.cuda.current_device())
-    )
-
-
-def overload_for(operator: Any, given: dict[str, Any]) -> Any:
-    """A number that PyTorch has wrapped in a tensor arrives unwrapped, and so needs another overload."""
-    tensors_given = (
-        given.get(each.name) for each in operator._schema.arguments if str(each.type) == "Tensor"
-    )
-    has_number = any(isinstance(each, (int, float, complex)) for each in tensors_given)
-    return operator.overloadpacket if has_number else operator
-
-
-def written_by(operator: Any, given: dict[str, Any]) -> list[Any]:
-    arguments = operator._schema.arguments
-    # These update their statistics without saying so.
-    names = ["running_mean", "running_var"] if given.get("training") else []
-    names += [each.name for each in arguments if each.alias_info and each.alias_info.is_write]
-    return list(tree_leaves([given.get(each) for each in names]))
-
-
-def read_by(operator: Any, given: dict[str, Any]) -> list[Any]:
-    arguments = operator._schema.arguments[operator._schema.name in OVERWRITING :]
-    return list(tree_leaves([given.get(each.name) for each in arguments if not each.is_out]))
-
-
-def call_with_twins(
-    operator: Any, args: Any, kwargs: Any, twins: dict[int, torch.Tensor], seed: int | None
-) -> Any:
-    def to_host(value: Any) -> Any:
-        if isinstance(value, torch.Generator):
-            return None
-        return CPU if isinstance(value, torch.device) else twins.get(id(value), value)
-
-    with contextlib.nullcontext() if seed is None else torch.random.fork_rng(devices=[]):
-        if seed is not None:
-            torch.default_generator.manual_seed(seed)
-        return operator(*tree_map(to_host, args), **tree_map(to_host, kwargs))
-
-
 def compute_on_cpu(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
-    name = operator._schema.name
-    if torch.cuda.is_current_stream_capturing():
-        raise refuse(
-            f"{name} is computed on the CPU here, which a graph cannot capture. Call it outside the capture"
-        )
-    note_unchecked(name)
-    given = {operator._schema.arguments[place].name: value for place, value in enumerate(args)} | kwargs
-    values = tree_leaves(given)
-    device = device_among(values)
-    on_device = {id(each): each for each in values if isinstance(each, torch.Tensor) and each.is_cuda}
-    twins = {key: tensors.moved(each, CPU) for key, each in on_device.items()}
-    seed = None
-    if torch.Tag.nondeterministic_seeded in operator.tags:
-        usual = torch.cuda.default_generators[device.index]
-        seed = next_seed_of(next((each for each in values if isinstance(each, torch.Generator)), usual))
-    call = functools.partial(call_with_twins, overload_for(operator, given), args, kwargs, seed=seed)
-
-    marks = {
-        id(each): tensors.unwritten_bytes(each) for each in read_by(operator, given) if id(each) in twins
-    }
-    trial_twins, trial = {}, None
-    if any(each is not None for each in marks.values()):
-        with contextlib.suppress(RuntimeError, IndexError):
-            others = {key: unwritten.with_other_garbage(each, marks.get(key)) for key, each in twins.items()}
-            trial_twins, trial = others, call(others)
-    try:
-        result = call(twins)
-    except NotImplementedError as error:
-        cause = str(error).partition(". ")[0]
-        raise refuse(
-            f"PyTorch has no PTX for {name}, and cannot compute it on the CPU either: {cause}"
-        ) from error
-
-    originals = {}
-    for each in written_by(operator, given):
-        twin = twins.get(id(each), each)
-        originals[id(twin)] = each
-        if twin is not each:
-            tensors.write_back(each, twin, unwritten.garbage_in(twin, trial_twins.get(id(each))))
-    trials = dict(zip(map(id, tree_leaves(result)), tree_leaves(trial), strict=False))
-
-    def to_device(value: Any) -> Any:
-        if not isinstance(value, torch.Tensor):
-            return value
-        if id(value) in originals:
-            return originals[id(value)]
-        return tensors.moved(value, device, unwritten.garbage_in(value, trials.get(id(value))))
-
-    return tree_map(to_device, result)
+    call = Call(operator, args, kwargs)
+    # The program's default device must not apply to the tensors that are made here.
+    with torch._C.DisableTorchFunction():
+        call.expect_one_device()
+        note_unchecked(call.name)
+        return graphs.capture(call) if torch.cuda.is_current_stream_capturing() else operators.compute(call)
 
 
 def copy(target: torch.Tensor, source: Any, non_blocking: bool = False) -> Any:
@@ -216,18 +105,17 @@ def start() -> None:
         pools.watch_pytorch(torch)
 
 
-def refuse_device_profiles() -> None:
+def profile_only_the_host() -> None:
     """CUPTI cannot run here, and ends the process if it is started."""
     profile = torch.autograd.profiler.profile
     prepare = profile._prepare_trace
 
     @functools.wraps(prepare)
     def prepare_on_cpu(self: Any) -> None:
-        if torch.profiler.ProfilerActivity.CUDA in self.kineto_activities:
-            raise refuse(
-                "torch.profiler cannot time simulated kernels. "
-                "Pass activities=[ProfilerActivity.CPU], or skip this test"
-            )
+        activity = torch.profiler.ProfilerActivity
+        if activity.CUDA in self.kineto_activities:
+            note_unchecked("torch.profiler")
+            self.kineto_activities = self.kineto_activities - {activity.CUDA} | {activity.CPU}
         prepare(self)
 
     profile._prepare_trace = prepare_on_cpu
@@ -236,12 +124,14 @@ def refuse_device_profiles() -> None:
 def adapt(_: ModuleType) -> None:
     if torch.version.cuda is None:
         return
-    # To share them between processes, PyTorch asks the management library, and crashes without one.
+    # Memory cannot be shared between processes here.
     os.environ.setdefault("TORCH_CUDA_EXPANDABLE_SEGMENTS_IPC", "0")
     # So that composite operators choose parts that the CPU has.
     torch.backends.cudnn.enabled = False
     torch.backends.cuda.enable_flash_sdp(False)
     torch.backends.cuda.enable_mem_efficient_sdp(False)
     torch.backends.cuda.enable_cudnn_sdp(False)
-    refuse_device_profiles()
+    profile_only_the_host()
+    # Its kernel has no PTX, and only passes time.
+    torch._C._cuda_sleep = lambda cycles: None
     torch.cuda._lazy_call(start)

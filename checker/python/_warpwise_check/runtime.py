@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import sys
 from collections.abc import Iterator
 
@@ -9,9 +10,11 @@ library = ctypes.CDLL("libcuda.so.1")
 
 _address, _size = ctypes.c_void_p, ctypes.c_size_t
 library.warpwise_copy_in_stream.argtypes = [_address, _address, _address, _address, _address]
+library.warpwise_capture_step.argtypes = [_address, _address, _size]
 library.warpwise_find_unwritten.argtypes = [_address, _address, _address]
 library.cudaMemsetAsync.argtypes = [_address, ctypes.c_int, _size, _address]
 library.warpwise_pool_allocated.argtypes = [_address, _size, _address, ctypes.c_char_p, ctypes.c_int]
+library.warpwise_note_graphs_tensor.argtypes = [_address, _size]
 library.warpwise_pool_freed.argtypes = [_address]
 library.warpwise_pool_gap_bytes.restype = _size
 library.warpwise_add_gaps_to.argtypes = library.warpwise_watch_pinned.argtypes = [_address]
@@ -26,6 +29,12 @@ library.warpwise_end_test.restype = ctypes.c_char_p
 def expect_success(code: int) -> None:
     if code != 0:
         raise RuntimeError(f"CUDA error: {library.cudaGetErrorString(code).decode()}")
+
+
+@functools.cache
+def note_unchecked(name: str) -> None:
+    """The report lists it as computed on the CPU."""
+    library.warpwise_note_unchecked(name.encode())
 
 
 def refuse(message: str) -> RuntimeError:

@@ -80,11 +80,16 @@ def transfer(target: torch.Tensor, source: torch.Tensor, garbage: torch.Tensor |
         )
 
 
-def laid_out_like(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    twin = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=device)
+def with_flags_of(tensor: torch.Tensor, twin: torch.Tensor) -> torch.Tensor:
     torch._C._set_conj(twin, tensor.is_conj())
     torch._C._set_neg(twin, tensor.is_neg())
     return twin
+
+
+def laid_out_like(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    return with_flags_of(
+        tensor, torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=device)
+    )
 
 
 def moved(tensor: torch.Tensor, device: torch.device, garbage: torch.Tensor | None = None) -> torch.Tensor:
@@ -97,6 +102,6 @@ def write_back(target: torch.Tensor, result: torch.Tensor, garbage: torch.Tensor
     """An operator may have resized the host's twin of `target`."""
     if target.shape != result.shape:
         target.resize_(result.shape)
-    if target.stride() != result.stride():
+    if (target.stride(), target.dtype) != (result.stride(), result.dtype):
         result = laid_out_like(target, result.device).copy_(result)
     transfer(target, result, garbage)

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import torch
 
+from .tensors import with_flags_of
+
 # In every float type, these bytes are a positive number whose square is finite.
 # Unwritten memory is negative or NaN.
 OTHER_FLOAT_BYTE = 0x57
@@ -24,10 +26,9 @@ def with_other_garbage(twin: torch.Tensor, marks: torch.Tensor | None) -> torch.
     contents = torch.empty(0, dtype=torch.uint8, device="cpu").set_(twin.untyped_storage()).clone()
     if marks is not None:
         contents.masked_fill_(marks, OTHER_FLOAT_BYTE if is_float(twin) else 0)
-    other = twin.new_empty(0).set_(contents.untyped_storage(), 0, twin.shape, twin.stride())
-    torch._C._set_conj(other, twin.is_conj())
-    torch._C._set_neg(other, twin.is_neg())
-    return other
+    return with_flags_of(
+        twin, twin.new_empty(0).set_(contents.untyped_storage(), 0, twin.shape, twin.stride())
+    )
 
 
 def bytes_of(tensor: torch.Tensor) -> torch.Tensor:

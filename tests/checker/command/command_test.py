@@ -49,15 +49,6 @@ class Command(CommandTest):
         self.expect_tickets(check("--arch=sm_90a", source))
         self.expect(check("--arch=sm_90", source), 69, "nvcc could not build")
 
-    def test_the_real_management_library_is_hidden(self):
-        for name, status in {"libnvidia-ml.so.1": 1, "libnvidia-other.so.1": 0}.items():
-            library = Path(FOLDER.name, name)
-            subprocess.run(["cc", "-shared", "-x", "c", "/dev/null", "-o", library], check=True)
-            result = check(
-                "--allow-unchecked", sys.executable, "-c", f"import ctypes; ctypes.CDLL({str(library)!r})"
-            )
-            self.expect(result, status, "OSError" if status else "no findings")
-
     def test_numbers_are_decimal(self):
         self.expect_tickets(check("--sms", "010", build(*USUAL)), "sm_90, 10 SMs")
         for typed, meant in {"010": 10, "09": 9, "0x10": 16, 2**64 - 1: 2**64 - 1}.items():
@@ -118,9 +109,11 @@ class Command(CommandTest):
         self.assertEqual(
             (content["format_version"], content["exit_status"], finding["kind"]), (1, 66, "out-of-bounds")
         )
+        function = "(anonymous namespace)::take_tickets(int)"
+        text = SOURCE.read_text().splitlines()[line - 1].strip()
         self.assertEqual(
             finding["sites"][0]["lines"],
-            [{"file": str(SOURCE), "line": line, "function": "(anonymous namespace)::take_tickets(int)"}],
+            [{"file": str(SOURCE), "line": line, "function": function, "text": text}],
         )
 
     def test_a_finding_quotes_its_lines(self):
@@ -276,10 +269,11 @@ class Command(CommandTest):
                     self.assertEqual(file.read_bytes(), text)
 
     def test_a_long_run_shows_progress_only_on_a_terminal(self):
+        command = ["--timeout", "3", build(*USUAL, source=SOURCE.with_name("long.cu"))]
         ours, theirs = pty.openpty()
-        with subprocess.Popen([CHECKER, "sleep", "2.7"], stderr=theirs):
-            self.assertNotIn("schedule 1 of 1", check("sleep", "2.7").stderr)
-        self.assertIn(b"2 s, schedule 1 of 1", os.read(ours, 4096))
+        with subprocess.Popen([CHECKER, *command], stderr=theirs):
+            self.assertNotIn("kernels done", check(*command).stderr)
+        self.assertRegex(os.read(ours, 4096), rb"2 s, 1 of 2 kernels done; count_up.* 0 of 1 blocks")
 
     def test_wrong_usage(self):
         for arguments in (
@@ -305,7 +299,8 @@ class Command(CommandTest):
     def test_the_runtime_has_every_name_of_the_real_one_and_no_stray_one(self):
         ours = symbols(OUR_RUNTIME)
         self.assertEqual(symbols(REAL_RUNTIME) - ours, set())
-        self.assertEqual({name for name in ours if not re.match("(__)?cuda|cu[A-Z]|warpwise_", name)}, set())
+        expected = "(__)?cuda|cu[A-Z]|nvml[A-Z]|warpwise_"
+        self.assertEqual({name for name in ours if not re.match(expected, name)}, set())
 
 
 if __name__ == "__main__":

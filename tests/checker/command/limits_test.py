@@ -1,4 +1,4 @@
-"""A run ends, in bounded memory, and a seed replays under load. docs/checker.md states these limits.
+"""A run ends, in bounded memory, and a seed replays under load. docs/checker-limits.md has the limits.
 
 usage: limits_test.py CHECKER PROGRAM
 """

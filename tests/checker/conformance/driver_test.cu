@@ -314,4 +314,54 @@ TEST_F(driver, waiting_spoils_a_capture) {
   EXPECT_EQ(cuStreamEndCapture(on, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
 }
 
+CUfunction kernel_with(const std::string& directives, const std::string& body = "red.add.u32 [%a], 1;") {
+  const std::string text =
+      ".version 9.0\n.target sm_90\n.address_size 64\n.visible .entry count(.param .u64 total) " +
+      directives + " { .reg .u64 %a; ld.param.u64 %a, [total]; " + body + " ret; }";
+  CUmodule loaded = nullptr;
+  CUfunction kernel = nullptr;
+  EXPECT_DONE(cuModuleLoadData(&loaded, text.c_str()));
+  EXPECT_DONE(cuModuleGetFunction(&kernel, loaded, "count"));
+  return kernel;
+}
+
+// CuTe DSL counts a device's clusters with a kernel that was compiled for one thread.
+TEST_F(driver, occupancy_takes_no_account_of_launch_bounds) {
+  CUfunction kernel = kernel_with(".reqntid 1, 1, 1");
+  CUlaunchAttribute pairs{};
+  pairs.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+  pairs.value.clusterDim = {2, 1, 1};
+  const auto clusters_of = [&](unsigned threads, unsigned shared, unsigned attributes) {
+    const CUlaunchConfig config{2, 1, 1, threads, 1, 1, shared, nullptr, &pairs, attributes};
+    int clusters = -1;
+    EXPECT_DONE(cuOccupancyMaxActiveClusters(&clusters, kernel, &config));
+    return clusters;
+  };
+  EXPECT_GT(clusters_of(128, 0, 1), 0);
+  EXPECT_EQ(clusters_of(2048, 0, 1), 0);
+  EXPECT_EQ(clusters_of(1, 100000, 1), 0);
+  EXPECT_EQ(clusters_of(1, 0, 0), 0);
+  int blocks = 0;
+  EXPECT_DONE(cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, 128, 0));
+  EXPECT_EQ(blocks, 16);
+}
+
+TEST_F(driver, a_register_may_be_a_vector) {
+  CUfunction kernel = kernel_with("",
+                                  "{ .reg .v4 .s32 v; mov.s32 v.x, 1; mov.s32 v.y, 2; add.s32 v.z, v.r, v.g; "
+                                  "mov.s32 v.a, 4; st.v4.s32 [%a], v; }");
+  CUdeviceptr values = zeros(4);
+  void* arguments[] = {&values};
+  EXPECT_DONE(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments, nullptr));
+  EXPECT_EQ(read(values, 4), (ints{1, 2, 3, 4}));
+}
+
+TEST_F(driver, a_grid_may_count_clusters) {
+  CUfunction kernel = kernel_with(".reqntid 32, 2, 1 .reqnctapercluster 2, 1, 1 .blocksareclusters");
+  CUdeviceptr total = zeros(1);
+  void* arguments[] = {&total};
+  EXPECT_DONE(cuLaunchKernel(kernel, 3, 1, 1, 1, 1, 1, 0, nullptr, arguments, nullptr));
+  EXPECT_EQ(read(total, 1), ints{3 * 2 * 64});
+}
+
 }  // namespace

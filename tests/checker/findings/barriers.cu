@@ -164,4 +164,34 @@ __global__ void ping_pong(int* value, bool hear_back) {
 // ADVICE hear back
 SCENARIO(arrive_twice) { ping_pong<<<1, 64>>>(zeros(1), fixed); }
 
+/// Every warp arrives, and the first then waits for them all, as in FlashAttention's epilogue.
+__global__ void arrive_then_wait(int* values, int* total, int threads, bool arrives_first) {
+  values[threadIdx.x] = 1;
+  // SITE arrive_then_wait_in_one_round own_arrival_ends_the_round
+  if (threadIdx.x >= 32 || arrives_first) raw::arrive_named(1, threads);
+  if (threadIdx.x >= 32) return;
+  // SITE arrive_then_wait_in_one_round own_arrival_ends_the_round
+  raw::sync_named(1, threads);
+  total[threadIdx.x] = values[threadIdx.x + 32];
+}
+
+// FINDING barrier-misuse: and then waits at it in the same round
+// NOTE counts the warp twice
+SCENARIO(arrive_then_wait_in_one_round) {
+  arrive_then_wait<<<1, 64>>>(zeros(64), zeros(32), fixed ? 64 : 96, !fixed);
+}
+
+// FINDING barrier-misuse: without knowing that its last round is over
+// ALSO data-race deadlock
+SCENARIO(own_arrival_ends_the_round) { arrive_then_wait<<<1, 64>>>(zeros(64), zeros(32), 64, !fixed); }
+
+__global__ void pass_the_turn(int* value) {
+  const int own = threadIdx.x / 32;
+  if (own == 1) raw::sync_named(2, 64);
+  if (threadIdx.x % 32 == 0) ++*value;
+  raw::arrive_named(2 - own, 64);
+}
+
+SCENARIO(last_arrival_is_never_awaited) { pass_the_turn<<<1, 64>>>(zeros(1)); }
+
 }  // namespace

@@ -81,4 +81,35 @@ SCENARIO(prefetch_misaligned) { prefetch<<<1, 1>>>(zeros(16) + (fixed ? 4 : 2), 
 // FINDING copy-misuse: of 24 bytes
 SCENARIO(prefetch_of_odd_size) { prefetch<<<1, 1>>>(zeros(16), fixed ? 32 : 24); }
 
+/// Block 0 sends block 1 a word twice. Block 1 frees the word with an arrival of the default scope, as CUTLASS's pipelines do.
+__global__ void __cluster_dims__(2) refill_a_partners_word(int* out, bool fences) {
+  __shared__ int word;
+  __shared__ raw::barrier full, empty;
+  raw::init(&full, 1);
+  raw::init(&empty, 1);
+  raw::sync_cluster();
+  for (int round = 0; round < 2; ++round) {
+    if (blockIdx.x == 0) {
+      if (round != 0) raw::wait(&empty, 0);
+      // SITE word_is_freed_without_a_fence
+      asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
+                       raw::in_cluster(&word, 1)),
+                   "r"(round), "r"(raw::in_cluster(&full, 1))
+                   : "memory");
+    } else {
+      raw::arrive_with_bytes(&full, sizeof word);
+      raw::wait(&full, round);
+      // SITE word_is_freed_without_a_fence
+      out[round] = word;
+      if (fences) raw::fence_shared_proxy();
+      asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(raw::in_cluster(&empty, 0))
+                   : "memory");
+    }
+  }
+  raw::sync_cluster();
+}
+
+// FINDING data-race: a read and a write
+SCENARIO(word_is_freed_without_a_fence) { refill_a_partners_word<<<2, 1>>>(zeros(2), fixed); }
+
 }  // namespace

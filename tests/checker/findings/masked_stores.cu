@@ -77,4 +77,50 @@ SCENARIO(copy_is_carried_round_a_loop) {
   sum_then_store<<<1, fixed ? 32 : 33>>>(zeros<unsigned>(2), zeros<unsigned>(64), 2);
 }
 
+/// Each row has 8 columns, so most threads only repeat the loads of the first 8. The loop carries a total to a last store.
+template <unsigned SpareBits, int Distance>
+__global__ void normalise_rows(unsigned* values, unsigned* totals, int rows) {
+  unsigned total = 0;
+#pragma unroll 1
+  for (int row = 0; row < rows; ++row) {
+    unsigned* mine = values + row * 8 + threadIdx.x % 8;
+    unsigned value = 0;
+    asm volatile("{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0; }");
+    // SITE spare_lane_is_shuffled_in_a_loop spare_warp_stores_its_total
+    LOAD(value, mine);
+    total += value;
+    // SITE spare_lane_is_shuffled_in_a_loop spare_warp_stores_its_total
+    STORE_IF((threadIdx.x & ~7U) == 0, mine, 1 + value + __shfl_xor_sync(~0U, value, Distance));
+  }
+  STORE_IF((threadIdx.x & SpareBits) == 0, totals + threadIdx.x, total);
+}
+
+template <unsigned SpareBits, int Distance>
+void normalise() {
+  normalise_rows<SpareBits, Distance><<<1, 64>>>(zeros<unsigned>(24), zeros<unsigned>(64), 3);
+}
+
+// FINDING data-race: a read and a write
+SCENARIO(spare_lane_is_shuffled_in_a_loop) { fixed ? normalise<56, 4>() : normalise<56, 8>(); }
+
+// FINDING data-race: a read and a write
+SCENARIO(spare_warp_stores_its_total) { fixed ? normalise<56, 4>() : normalise<24, 4>(); }
+
+template <unsigned SpareBits>
+__global__ void add_the_largest(unsigned* values, unsigned* largest) {
+  unsigned* mine = values + threadIdx.x % 32;
+  unsigned value = 0;
+  // SITE spare_warp_stores_its_reduction
+  LOAD(value, mine);
+  value = __reduce_max_sync(~0U, value) + __ballot_sync(~0U, value != 0);
+  // SITE spare_warp_stores_its_reduction
+  STORE_IF((threadIdx.x & 32) == 0, mine, 1 + value);
+  STORE_IF((threadIdx.x & SpareBits) == 0, largest + threadIdx.x, value);
+}
+
+// FINDING data-race: a read and a write
+SCENARIO(spare_warp_stores_its_reduction) {
+  (fixed ? add_the_largest<63> : add_the_largest<31>)<<<1, 64>>>(zeros<unsigned>(32), zeros<unsigned>(64));
+}
+
 }  // namespace

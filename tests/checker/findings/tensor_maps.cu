@@ -189,4 +189,20 @@ SCENARIO(map_never_encoded) {
   load_row<<<1, 1>>>(fixed ? raw::map_of(zeros(32), 1) : CUtensorMap{}, 0, 0, 128, true, zeros(1));
 }
 
+__global__ void store_from_every_lane(const __grid_constant__ CUtensorMap map, int sources) {
+  __shared__ alignas(128) int rows[2][32];
+  for (int i = 0; i < 2; ++i) rows[i][threadIdx.x] = i;
+  raw::fence_proxy();
+  __syncwarp();
+  // SITE lanes_store_different_rows_to_one
+  raw::store_row(&map, 0, rows[threadIdx.x % sources]);
+  raw::wait_bulk_read<0>();
+}
+
+// The fixed form is what CuTe DSL makes of a store.
+// FINDING missing-wait: does not know that the copy is complete
+SCENARIO(lanes_store_different_rows_to_one) {
+  store_from_every_lane<<<1, 32>>>(raw::map_of(zeros(32), 1), fixed ? 1 : 2);
+}
+
 }  // namespace

@@ -40,7 +40,15 @@ def main(runs="30000", seed="1"):
                 output_of(NVCC, "-arch=compute_90", *flags, PROGRAM, "-o", corpus / str(number))
             sources = [HERE / f"{parser}_fuzzer.cpp", *folder.glob("*.o")]
             output_of(
-                "clang++-22", *FLAGS, f"-I{CHECKER}", *sources, "-lzstd", "-llz4", "-o", folder / parser
+                "clang++-22",
+                *FLAGS,
+                f"-I{CHECKER}",
+                *sources,
+                "-lzstd",
+                "-llz4",
+                "-lfmt",
+                "-o",
+                folder / parser,
             )
             log = output_of(
                 folder / parser, f"-runs={runs}", f"-seed={seed}", "-max_len=8192", "-timeout=20", corpus

@@ -41,6 +41,17 @@ class PyTorch(Route):
             self.check("--show-vendor-races", PYTHON, script), 0, "note: data-race: two writes.*shared memory"
         )
 
+    def test_a_tuner_runs_each_configuration_once_in_every_run(self):
+        for name in ("first", "moved"):
+            script = shutil.copy(HERE / "with_tuner.py", self.folder / f"{name}.py")
+            result = self.check(PYTHON, script)
+            self.expect(
+                result,
+                66,
+                rf"(?s)data-race.*{name}\.py:\d+\n +\| tl\.store.*races\n.*5 kernels ran.*1 finding",
+            )
+            self.assertEqual(result.stdout, "4\n")
+
     def test_an_extension(self):
         self.expect_route(PYTHON, HERE / "with_extension.py", self.folder, source=KERNEL)
 
@@ -62,7 +73,8 @@ class PyTorch(Route):
         self.expect(self.check(PYTHON, "-c", script.format("")), 66, "data-race")
 
     def test_ordinary_tests(self):
-        result = self.check(PYTHON, "-m", "pytest", "-p", "no:cacheprovider", HERE / "with_operators.py")
+        files = HERE / "with_operators.py", HERE / "with_gpu_forms.py"
+        result = self.check(PYTHON, "-m", "pytest", "-p", "no:cacheprovider", *files)
         self.expect(result, 0, r"(?s)\d+ passed.*no findings")
 
     def expect_problems_of_tensors(self, setting, only=""):
@@ -77,7 +89,9 @@ class PyTorch(Route):
             shown = "".join(each.text for each in case if each.tag in ("failure", "error"))
             kind, _, mark = name.partition("[")[0].partition("_finds_")[2].partition("__")
             with self.subTest(name):
-                expected = "torch.profiler cannot" if "refused" in name else kind.replace("_", "-") or "^$"
+                expected = (
+                    "its dropout is not simulated" if "refused" in name else kind.replace("_", "-") or "^$"
+                )
                 self.assertRegex(shown, expected)
                 if mark:
                     self.assertRegex(

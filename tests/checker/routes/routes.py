@@ -28,12 +28,12 @@ class Route(unittest.TestCase):
         self.assertEqual(result.returncode, status, result.stdout + result.stderr)
         self.assertRegex(result.stdout + result.stderr, pattern)
 
-    def expect_route(self, *command, source=None):
+    def expect_route(self, *command, source=None, kind="data-race"):
         """The command's last argument is `careful` or `racy`. The finding gives its line in `source`."""
         careful = self.check(*command, "careful")
         self.expect(careful, 0, "[1-9][0-9]* kernels? ran to the end.*no findings")
         self.assertEqual(careful.stdout.splitlines()[-1], "1 0")
         racy = self.check(*command, "racy")
-        self.expect(racy, 66, r"(?s)data-race.*rotate_values\b(?!\[)")
+        self.expect(racy, 66, rf"(?s){kind}.*rotate_values(?!\[)")
         if source:
             self.assertIn(f"{source.name}:{racing_lines(source)[0]}\n", racy.stderr)

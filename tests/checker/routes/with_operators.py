@@ -92,9 +92,71 @@ def test_a_graph_replays_a_kernel():
     assert value.item() == 3
 
 
-def test_compiled_functions():
-    x = torch.randn(8, 300, device="cuda")
-    assert_close(torch.compile(lambda x: (x * 2).softmax(1))(x), (x * 2).softmax(1))
+@pytest.mark.parametrize("name", sorted(FORMULAS.keys() - {"index", "mask", "sizes from data"}))
+def test_a_graph_computes_an_operator_from_its_new_input(name):
+    x, given, graph = torch.randn(8, 8), torch.zeros(8, 8, device="cuda"), torch.cuda.CUDAGraph()
+    FORMULAS[name](given)
+    with torch.cuda.graph(graph):
+        result = FORMULAS[name](given)
+    given.copy_(x)
+    graph.replay()
+    assert_close(result, FORMULAS[name](x), check_device=False)
+
+
+@pytest.fixture(params=[False, True])
+def in_each_mode(request):
+    """In deterministic mode, each new tensor is filled."""
+    torch.use_deterministic_algorithms(request.param)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+def test_operators_and_kernels_keep_their_order_in_a_graph(in_each_mode):
+    value, graph = torch.zeros(1, device="cuda"), torch.cuda.CUDAGraph()
+    increment[(1,)](value)
+    with torch.cuda.graph(graph):
+        doubled = value * 2
+        increment[(1,)](doubled)
+        value.add_(doubled)
+        draw = torch.rand(2, device="cuda")
+    assert value.item() == 1
+    graph.replay()
+    first_draw = draw.tolist()
+    graph.replay()
+    assert value.item() == 13
+    assert draw.tolist() != first_draw
+
+
+@pytest.mark.parametrize("mode", [None, "reduce-overhead"])
+def test_compiled_functions(mode):
+    def layer(x, weights):
+        hidden = x @ weights + x
+        return (hidden * hidden.square().mean(-1, keepdim=True).rsqrt()).softmax(1) @ weights
+
+    compiled, weights = torch.compile(layer, mode=mode), torch.randn(32, 32, device="cuda")
+    for _ in range(3):
+        x = torch.randn(4, 32, device="cuda")
+        assert_close(compiled(x, weights), layer(x, weights), atol=1e-4, rtol=1e-4)
+
+
+@triton.jit
+def scale_by_products(values, weights, totals, rows, columns: tl.constexpr):
+    at, total = tl.arange(0, columns), tl.zeros([columns], tl.float32)
+    for row in range(rows):
+        x = tl.load(values + row * columns + at)
+        total += x
+        tl.store(values + row * columns + at, x * tl.log(tl.exp(tl.sum(x * tl.load(weights + at)))))
+    tl.store(totals + at, total)
+
+
+# With 8 columns most threads are spare.
+# With 128, the lanes that store a warp's sum have rounded it differently.
+@pytest.mark.parametrize("columns", [8, 128])
+def test_a_loop_over_rows_in_place(columns):
+    x, weights, totals = (torch.randn(each, columns, device="cuda") for each in (6, 1, 1))
+    expected = x * (x @ weights.t()), x.sum(0, keepdim=True)
+    scale_by_products[(1,)](x, weights, totals, 6, columns)
+    assert_close((x, totals), expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("setting", ["expandable_segments:True", "backend:cudaMallocAsync"])

@@ -255,11 +255,31 @@ def test_clean_after_a_host_race():
     assert values.sum().item() == 256
 
 
-def test_refused_profile():
+def test_refused_operator():
+    q = torch.ones(1, 1, 8, 8, device="cuda", dtype=torch.half)
+    torch.ops.aten._scaled_dot_product_flash_attention(q, q, q, dropout_p=0.5)
+
+
+def test_finds_use_after_free__by_a_graphs_operator():
+    given, graph = torch.ones(4, device="cuda"), torch.cuda.CUDAGraph()  # by_a_graphs_operator
+    with torch.cuda.graph(graph):
+        given + 1
+    del given
+    graph.replay()
+
+
+def test_finds_data_race__between_branches_of_a_graph():
+    values = torch.ones(4, device="cuda")  # between_branches_of_a_graph
+    graph, other = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with torch.cuda.graph(graph):
+        other.wait_stream(torch.cuda.current_stream())
+        with other:
+            values += 1
+        values *= 2
+        torch.cuda.current_stream().wait_stream(other)
+    graph.replay()
+
+
+def test_clean_profile():
     with torch.profiler.profile():
-        torch.ones(4, device="cuda")
-
-
-def test_clean_profile_of_the_cpu():
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]):
         assert torch.ones(4, device="cuda").sum() == 4

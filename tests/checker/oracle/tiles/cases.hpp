@@ -49,7 +49,7 @@ struct tile_case {
   /// For floats, an absolute difference.
   double tolerance = 0;
 
-  /// With no code, the result is only what the encoding returns.
+  /// With no code, the result is what the encoding returns, and the bytes that it gives.
   std::optional<tensor> map = {};
 };
 

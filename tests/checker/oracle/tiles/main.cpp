@@ -1,5 +1,6 @@
 // `record FILE` stores what a GPU gives for each case; `compare FILE` demands the same bits, or for a sum of floats the case's
 // tolerance. The file has, for each case, its name, a newline, and its output.
+#include <bit>
 #include <cmath>
 #include <cstdio>
 #include <cstring>
@@ -120,11 +121,20 @@ CUresult encode(CUtensorMap& map, tensor from, char* memory) {
       from.steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, from.swizzle, from.promotion, from.fill);
 }
 
+/// For a tensor at an address that is the same in every run. Empty if it cannot be encoded.
+std::string bytes_of_map(const tensor& from) {
+  CUtensorMap map{};
+  if (encode(map, from, std::bit_cast<char*>(0x7f1234567800)) != CUDA_SUCCESS) return "";
+  // Some drivers set this bit for a large tensor, and libraries clear it again.
+  map.opaque[1] &= ~(cuuint64_t{1} << 21);
+  return {reinterpret_cast<const char*>(&map), sizeof map};
+}
+
 std::string run(cudaLibrary_t library, std::size_t number, const tile_case& which, char* in) {
   char* out = in + std::size_t{part_count} * part_bytes;
   CUtensorMap map{};
   const CUresult encoded = which.map ? encode(map, *which.map, out) : CUDA_SUCCESS;
-  if (which.code.empty()) return {static_cast<char>(encoded)};
+  if (which.code.empty()) return static_cast<char>(encoded) + bytes_of_map(*which.map);
   if (encoded != CUDA_SUCCESS) throw std::runtime_error(which.name + ": the map is refused");
 
   std::string bytes = input_for(which);
@@ -147,8 +157,9 @@ bool agrees(const tile_case& which, const std::string& ours, std::istream& file)
   if (!file.read(stored.data(), static_cast<std::streamsize>(stored.size())))
     throw std::runtime_error("the file is cut short");
   const value_type type(which.result_type);
-  const std::size_t size = std::min<std::size_t>(type.element_bits / 8, ours.size());
-  for (std::size_t at = 0; at < ours.size(); at += size) {
+  const std::size_t step = type.element_bits / 8;
+  for (std::size_t at = 0; at < ours.size(); at += step) {
+    const std::size_t size = std::min(step, ours.size() - at);
     std::uint64_t x = 0, y = 0;
     std::memcpy(&x, &ours[at], size);
     std::memcpy(&y, &stored[at], size);

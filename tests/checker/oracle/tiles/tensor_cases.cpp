@@ -147,6 +147,45 @@ void add_made_on_device(std::vector<tile_case>& all) {
                          "fence.proxy.tensormap::generic.acquire.gpu [map], 128;\n"));
 }
 
+/// CuTe DSL and cuda-tile write a map's first half themselves, with one bit that the driver leaves clear.
+void add_written_by_hand(std::vector<tile_case>& all) {
+  all.push_back(
+      load("written by hand", {.box = {32, 4}}, {16, 1}, 0,
+           "mov.b32 i, a; mad.lo.u32 i, tid, 4, i; setp.lt.u32 p, tid, 16; @p st.shared.b32 [i], 0; "
+           "bar.warp.sync -1;\n"
+           "setp.eq.u32 p, tid, 0; @p st.shared.b64 [a], out; @p st.shared.v2.b32 [a+8], {0x44092, 6};\n"
+           "@p st.shared.v2.b32 [a+32], {39, 5}; @p st.shared.b32 [a+52], 0x1f000000; @p st.shared.b32 "
+           "[a+56], 3;\n"
+           "bar.warp.sync -1; add.u64 map, out, 16384;\n"
+           "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [map], "
+           "[a], 128;\n"
+           "fence.proxy.tensormap::generic.acquire.gpu [map], 128;\n"));
+}
+
+/// Each shows which bits of 128 random bytes a field takes.
+void add_replacements(std::vector<tile_case>& all) {
+  const auto add = [&](const std::string& field, const std::string& operands) {
+    const std::string type = field == "global_address" || field == "global_stride" ? "b64" : "b32";
+    all.push_back({.name = "replace " + field + " " + operands,
+                   .code = "setp.eq.u32 p, tid, 0; @p tensormap.replace.tile." + field + ".global.b1024." +
+                           type + " [out], " + operands + ";",
+                   .output_bytes = 128});
+  };
+  add("global_address", "0x123456789ab0");
+  add("rank", "3");
+  add("interleave_layout", "2");
+  add("fill_mode", "1");
+  for (int i = 0; i < 5; ++i) {
+    const std::string dimension = std::to_string(i) + ", ";
+    add("box_dim", dimension + "200");
+    add("global_dim", dimension + "77777");
+    add("global_stride", dimension + "0xfedcba9870");
+    add("element_stride", dimension + "3");
+    if (i < 4) add("swizzle_mode", std::to_string(i));
+  }
+  for (std::size_t i = 0; i < std::size(elements); ++i) add("elemtype", std::to_string(i));
+}
+
 void add_encodings(std::vector<tile_case>& all) {
   const auto add = [&](const std::string& name, const tensor& map) {
     all.push_back({.name = "encode " + name, .map = map});
@@ -168,10 +207,11 @@ void add_encodings(std::vector<tile_case>& all) {
   each("height", {0, 256, 257}, [](tensor& t, cuuint64_t x) { t.box[1] = x; });
   each("first step", {0, 2, 9}, [](tensor& t, cuuint64_t x) { t.steps[0] = x; });
   each("step", {0, 8, 9}, [](tensor& t, cuuint64_t x) { t.steps[1] = x; });
-  each("type", {12, 13}, [](tensor& t, cuuint64_t x) { t.type = static_cast<CUtensorMapDataType>(x); });
-  each("swizzle", {3, 4, 6, 7},
+  each("type", {0, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13},
+       [](tensor& t, cuuint64_t x) { t.type = static_cast<CUtensorMapDataType>(x); });
+  each("swizzle", {1, 2, 3, 4, 6, 7},
        [](tensor& t, cuuint64_t x) { t.swizzle = static_cast<CUtensorMapSwizzle>(x); });
-  each("promotion", {3},
+  each("promotion", {1, 2, 3},
        [](tensor& t, cuuint64_t x) { t.promotion = static_cast<CUtensorMapL2promotion>(x); });
   each("rank", {0, 5, 6}, [](tensor& t, cuuint64_t x) {
     t = {.sizes = std::vector<cuuint64_t>(x, 8),
@@ -184,6 +224,12 @@ void add_encodings(std::vector<tile_case>& all) {
     t = {.sizes = {256, 256, 2}, .strides = {512, 131072}, .box = {256, static_cast<cuuint32_t>(x), 2}};
   });
   add("wider than its swizzle", {.box = {24, 8}, .swizzle = CU_TENSOR_MAP_SWIZZLE_32B});
+  add("NaN for floats",
+      {.type = CU_TENSOR_MAP_DATA_TYPE_FLOAT16, .fill = CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA});
+  add("every dimension", {.sizes = {72, 12, 5, 6, 7},
+                          .strides = {0x1234567890, 0x2345678900, 0x3456789ab0, 0x456789abc0},
+                          .box = {16, 8, 3, 4, 5},
+                          .steps = {1, 2, 3, 4, 5}});
   add("NaN for integers", {.fill = CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA});
 }
 
@@ -191,7 +237,9 @@ void add_encodings(std::vector<tile_case>& all) {
 
 std::vector<tile_case> tensor_cases() {
   std::vector<tile_case> all;
-  for (const auto add : {add_shapes, add_types, add_made_on_device, add_encodings}) add(all);
+  for (const auto add :
+       {add_shapes, add_types, add_made_on_device, add_written_by_hand, add_replacements, add_encodings})
+    add(all);
   return all;
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-namespace checker::device {
+namespace checker::ptx {
 
 bool is_cubin(const void* code);
 
@@ -34,4 +34,4 @@ using resource_table = std::map<std::string, resources, std::less<>>;
 
 resource_table resources_in(std::string_view cubin);
 
-}  // namespace checker::device
+}  // namespace checker::ptx

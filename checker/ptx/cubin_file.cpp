@@ -1,4 +1,4 @@
-#include "device/cubin_file.hpp"
+#include "ptx/cubin_file.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -7,7 +7,7 @@
 
 #include "ptx/errors.hpp"
 
-namespace checker::device {
+namespace checker::ptx {
 namespace {
 
 constexpr std::uint64_t largest_cubin = std::uint64_t{4} << 30;
@@ -114,4 +114,4 @@ resource_table resources_in(std::string_view cubin) {
   return table;
 }
 
-}  // namespace checker::device
+}  // namespace checker::ptx
