@@ -9,12 +9,19 @@ namespace kernels::detail {
 
 /// Deals out the shared memory. What the input does not need is left to the stream.
 template <class Form>
-int share_memory(linear_plan<Form>& plan, int bytes) {
+int share_memory(linear_plan<Form>& plan, const streaming_device& device) {
   constexpr int stage_bytes = sizeof(typename Form::stage);
   const int rows = plan.held_rows() + (Form::has_norm ? 1 : 0);
   const std::int64_t chunks = divide_up(plan.terms, chunk_terms),
                      bands = (plan.share + (plan.longer_shares != 0 ? 1 : 0)) * plan.bands_of_column();
   const std::int64_t streamed_bytes = divide_up(bands, Form::stage_bands) * chunks * stage_bytes;
+  constexpr int long_stream_bytes = 192 << 10, roomy_bytes = 160 << 10;
+  const bool is_long = !Form::is_scaled && streamed_bytes > long_stream_bytes;
+  // Half of an SM is left for the next product to load early. A caller who promises no constant weights has no use for
+  // that, and an input of many rows gains from the room.
+  const int bytes = is_long && Form::octets > 1 && !plan.weights.is_constant
+                        ? min(max(device.usual_bytes, roomy_bytes), device.most_bytes)
+                        : device.usual_bytes;
   // A span of more chunks saves a trip to L2 for each, but should not cost the stream a stage that it uses.
   constexpr int usual_spare_bytes = 13 << 10, bookkeeping_bytes = 3 << 10;
   const std::int64_t unused_bytes =
@@ -24,9 +31,7 @@ int share_memory(linear_plan<Form>& plan, int bytes) {
   plan.span_terms = max(static_cast<int>(min(spare_chunks, chunks)), 1) * chunk_terms;
   plan.room = plan.room.between(sizeof(linear_scratch<Form>) + rows * plan.row_bytes(), bytes);
   // A deeper queue gains a little speed, but delays the kernel's start and end. That pays only where the stream is long.
-  constexpr int long_stream_bytes = 192 << 10;
-  if (!Form::is_scaled && streamed_bytes > long_stream_bytes)
-    plan.room.in_flight = min(plan.room.in_flight * 3 / 2, plan.room.stages);
+  if (is_long) plan.room.in_flight = min(plan.room.in_flight * 3 / 2, plan.room.stages);
   return plan.room.end();
 }
 
@@ -36,7 +41,7 @@ status launch_linear(const Problem& problem, const streaming_device& device, lau
   config.cluster.x = Form::team_blocks;
   const int blocks = max(device.sms / Form::team_blocks, 1) * Form::team_blocks;
   plan.deal_out(blocks);
-  config.shared_bytes = share_memory(plan, device.usual_bytes);
+  config.shared_bytes = share_memory(plan, device);
   // Two such blocks never share an SM. So the next product finds room for exactly one block on each, and starts early if it has no residual.
   // In a model, every second product has one.
   if (problem.after.residual.data != nullptr)

@@ -66,9 +66,10 @@ class set_blanker {
     sync(warp{});
     if (layer >= plan_.layers) return;
     auto* const set = reinterpret_cast<piece*>(plan_.place_of(layer).own(plan_.first_set));
+    // The sets are written again and again. If they left L2 in between, writing them back would interrupt the stream of weights.
     WARPWISE_NO_UNROLL
     for (std::int64_t i = first_piece + rank(); i < pieces_; i += size())
-      store(set + i, repeat<4>(blank_byte * 0x01010101U), space::global);
+      store(set + i, repeat<4>(blank_byte * 0x01010101U), space::global, l2::evict_last);
   }
 
   WARPWISE_DEVICE void meet_all_blocks() {
