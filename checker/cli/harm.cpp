@@ -40,15 +40,15 @@ class baseline {
       : first_(run_quietly(command, usual, fmt::format("first_output_{}", usual.seed))),
         second_(run_quietly(command, usual, fmt::format("second_output_{}", usual.seed))) {}
 
-  /// Empty if nothing has changed.
-  std::string change_in(const quiet_run& forced) const {
+  /// Empty if nothing has changed alike in both forced runs.
+  std::string change_in(const quiet_run& forced, const quiet_run& repeated) const {
     const std::string usual = ending_of(first_.result), ending = ending_of(forced.result);
-    if (usual == ending_of(second_.result) && ending != usual)
+    if (usual == ending_of(second_.result) && ending != usual && ending == ending_of(repeated.result))
       return fmt::format("the program ended with {}, and not with {}", ending, usual);
-    std::ifstream first(first_.output), second(second_.output), third(forced.output);
+    std::ifstream first(first_.output), second(second_.output), third(forced.output), fourth(repeated.output);
     for (std::uint64_t number = 1; first || third; ++number) {
       const std::string old = next_line(first), again = next_line(second), fresh = next_line(third);
-      if (old == again && fresh != old)
+      if (next_line(fourth) == fresh && old == again && fresh != old)
         return fmt::format("line {} of the output changed from {:.120} to {:.120}", number, old, fresh);
     }
     return "";
@@ -92,7 +92,9 @@ class harm_finder {
     settings.forced = plan;
     const quiet_run forced = run_quietly(command_, settings, "forced_output");
     if (!forced.result.refusals.empty()) return {"not known, since " + forced.result.refusals[0]};
-    const std::string change = usual.change_in(forced);
+    if (usual.change_in(forced, forced).empty()) return {};
+    // Two usual runs may print the same time by chance.
+    const std::string change = usual.change_in(forced, run_quietly(command_, settings, "repeated_output"));
     if (change.empty()) return {};
     const bool is_late_write = report::experiment_from_text(plan).value_or(report::experiment()).method ==
                                report::experiment::methods::late_write;

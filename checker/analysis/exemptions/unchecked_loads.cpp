@@ -1,6 +1,7 @@
 #include "analysis/exemptions/unchecked_loads.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "machine/code/flow_graph.hpp"
 
@@ -103,11 +104,23 @@ std::optional<std::set<u32>> chosen_by(const flow_graph& flow, u32 branch) {
   return std::nullopt;
 }
 
+/// No instruction before the result can run after the given one.
+u32 earliest_after(const flow_graph& flow, u32 at) {
+  // The loops are in the order of their ends.
+  for (const flow_graph::loop& each : flow.loops | std::views::reverse) {
+    if (each.last >= at) at = std::min(at, each.first);
+  }
+  return at;
+}
+
 /// All that a load's value reaches, if that ends only in masked stores. What is computed under a branch on the value counts as reached.
 std::optional<forward_slice> follow_to_masked_stores(const flow_graph& flow, u32 load) {
   constexpr std::size_t most_names = 2048;
   std::set<u32> sources{load}, choices;
+  // Before a loop, compilers copy one zero from register to register, which would seem to pass the value on.
+  const u32 earliest = earliest_after(flow, load);
   const auto fate_at = [&](u32 at) {
+    if (at < earliest) return value_fate::ends;
     const machine::operation& does = flow.code[at].operation;
     if (does.only_computes() || does.is(operation_kind::shuffle, operation_kind::warp_reduction))
       return value_fate::passes_on;
@@ -123,7 +136,7 @@ std::optional<forward_slice> follow_to_masked_stores(const flow_graph& flow, u32
     std::optional<forward_slice> value = flow.follow(so_far, fate_at, most_names);
     if (!value || !value->is_whole) return std::nullopt;
     if (sources.size() != so_far.size()) continue;
-    std::erase_if(value->ends, [&](u32 at) { return choices.contains(at); });
+    std::erase_if(value->ends, [&](u32 at) { return at < earliest || choices.contains(at); });
     return value;
   }
 }

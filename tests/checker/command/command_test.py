@@ -6,6 +6,7 @@ import pty
 import re
 import subprocess
 import sys
+import tempfile
 import unittest
 from pathlib import Path
 
@@ -115,6 +116,12 @@ class Command(CommandTest):
             finding["sites"][0]["lines"],
             [{"file": str(SOURCE), "line": line, "function": function, "text": text}],
         )
+
+    def test_a_line_that_only_began_alike_is_no_harm(self):
+        with tempfile.NamedTemporaryFile() as runs:
+            script = '"$0" race >/dev/null; echo >>"$1"; n=$(wc -l <"$1"); echo $((n > 3 ? n : 0))'
+            result = check("--show-harm", "sh", "-c", script, build(*USUAL), runs.name)
+        self.expect(result, 66, "harm: none was seen")
 
     def test_a_finding_quotes_its_lines(self):
         result = check(build(*USUAL), "race")

@@ -92,10 +92,7 @@ __global__ void __cluster_dims__(2) refill_a_partners_word(int* out, bool fences
     if (blockIdx.x == 0) {
       if (round != 0) raw::wait(&empty, 0);
       // SITE word_is_freed_without_a_fence
-      asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
-                       raw::in_cluster(&word, 1)),
-                   "r"(round), "r"(raw::in_cluster(&full, 1))
-                   : "memory");
+      store_one(raw::in_cluster(&word, 1), raw::in_cluster(&full, 1));
     } else {
       raw::arrive_with_bytes(&full, sizeof word);
       raw::wait(&full, round);

@@ -159,6 +159,27 @@ def test_a_loop_over_rows_in_place(columns):
     assert_close((x, totals), expected, atol=1e-4, rtol=1e-4)
 
 
+@triton.jit
+def subtract_the_largest(values, place, columns, block: tl.constexpr):
+    largest, best = float("-inf"), 0
+    for first in range(0, columns, block):
+        at = first + tl.arange(0, block)
+        x = tl.load(values + at, at < columns, float("-inf"))
+        best = tl.where(tl.max(x) > largest, tl.min(tl.where(x == tl.max(x), at, columns)), best)
+        largest = tl.maximum(largest, tl.max(x))
+    for first in range(0, columns, block):
+        at = first + tl.arange(0, block)
+        tl.store(values + at, tl.load(values + at, at < columns) - largest, at < columns)
+    tl.store(place, best)
+
+
+def test_spare_warps_look_for_the_largest_too():
+    x, place = torch.randn(50, device="cuda"), torch.empty((), dtype=torch.int64, device="cuda")
+    expected = x - x.max(), x.argmax()
+    subtract_the_largest[(1,)](x, place, 50, 32)
+    assert_close((x, place), expected)
+
+
 @pytest.mark.parametrize("setting", ["expandable_segments:True", "backend:cudaMallocAsync"])
 def test_other_allocators(setting):
     script = (
