@@ -9,10 +9,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+enum class lifetime { lasting, command, schedule };
+
 struct cache {
   const char* variable;
   const char* folder;
-  bool lasts = true;
+  lifetime kept_for = lifetime::lasting;
 };
 
 constexpr cache caches[] = {
@@ -26,12 +28,13 @@ constexpr cache caches[] = {
     {"TRITON_CACHE_DIR", "triton"},
     {"TVM_FFI_CACHE_DIR", "tvm-ffi"},
     // These two do not notice that a header or a function that a kernel uses has changed, so a later run could check old code.
-    {"CUPY_CACHE_DIR", "cupy", false},
-    {"NUMBA_CACHE_DIR", "numba", false},
-    // These also keep the winners of their tuning, so a later run would check no other configuration.
-    {"TILELANG_CACHE_DIR", "tilelang", false},
-    {"TORCHINDUCTOR_CACHE_DIR", "inductor", false},
-    {"VLLM_CACHE_ROOT", "vllm", false},
+    {"CUPY_CACHE_DIR", "cupy", lifetime::command},
+    {"NUMBA_CACHE_DIR", "numba", lifetime::command},
+    // These also keep the winners of their tuning, so a later schedule would check no other configuration.
+    {"FLASHINFER_AUTOTUNE_CACHE_DIR", "flashinfer-tuning", lifetime::schedule},
+    {"TILELANG_CACHE_DIR", "tilelang", lifetime::schedule},
+    {"TORCHINDUCTOR_CACHE_DIR", "inductor", lifetime::schedule},
+    {"VLLM_CACHE_ROOT", "vllm", lifetime::schedule},
 };
 
 fs::path folder_in(const char* variable) {
@@ -58,9 +61,13 @@ fs::path open_cache_folder(const fs::path& scratch) {
   return access(folder.c_str(), W_OK) == 0 ? folder : scratch;
 }
 
-void divert_caches(const fs::path& scratch, const fs::path& cache_folder) {
-  for (const cache& each : caches)
-    setenv(each.variable, ((each.lasts ? cache_folder : scratch) / each.folder).c_str(), 1);
+void divert_caches(const report::settings& settings, const fs::path& schedule_folder) {
+  for (const cache& each : caches) {
+    const fs::path parent = each.kept_for == lifetime::lasting   ? fs::path(settings.cache_folder)
+                            : each.kept_for == lifetime::command ? fs::path(settings.scratch_folder)
+                                                                 : schedule_folder;
+    setenv(each.variable, (parent / each.folder).c_str(), 1);
+  }
 }
 
 }  // namespace checker::cli

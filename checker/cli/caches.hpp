@@ -4,12 +4,14 @@
 
 #include <filesystem>
 
+#include "report/settings.hpp"
+
 namespace checker::cli {
 
 /// The folder that lasts between runs. It is `scratch` if the user has no place for one, as in many containers.
 std::filesystem::path open_cache_folder(const std::filesystem::path& scratch);
 
 /// Sets this process's environment, which the program inherits.
-void divert_caches(const std::filesystem::path& scratch, const std::filesystem::path& cache_folder);
+void divert_caches(const report::settings& settings, const std::filesystem::path& schedule_folder);
 
 }  // namespace checker::cli

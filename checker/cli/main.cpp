@@ -92,7 +92,6 @@ void run(const options& chosen, const report::suppressions& known, report::outco
     divert_runtime();
     divert_python(folder);
     result.settings.cache_folder = open_cache_folder(folder);
-    divert_caches(folder, result.settings.cache_folder);
     run_schedules(command, chosen, result);
   });
   result.sort_out(known);

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/caches.hpp"
 #include "cli/child_process.hpp"
 #include "cli/interruption.hpp"
 #include "cli/progress.hpp"
@@ -71,8 +72,9 @@ void gather(const report::run_folder& folder, report::outcome& result) {
   }
 }
 
-child_process start_program(const std::vector<std::string>& command, const report::run_folder& folder,
-                            const std::optional<held_output>& held) {
+child_process start_program(const std::vector<std::string>& command, const report::settings& settings,
+                            const report::run_folder& folder, const std::optional<held_output>& held) {
+  divert_caches(settings, folder.path());
   setenv(report::folder_variable, folder.path().c_str(), 1);
   return child_process({command, &folder, held});
 }
@@ -84,7 +86,7 @@ class schedule {
   schedule(const std::vector<std::string>& command, const report::settings& settings, bool is_early)
       : folder_(settings),
         held_(is_early ? std::optional(files_in(folder_.path())) : std::nullopt),
-        program_(start_program(command, folder_, held_)) {}
+        program_(start_program(command, settings, folder_, held_)) {}
 
   void finish(int schedules, report::outcome& result) {
     {
@@ -110,7 +112,7 @@ quiet_run run_quietly(const std::vector<std::string>& command, const report::set
   quiet_run run{{}, std::filesystem::path(settings.scratch_folder) / name};
   std::filesystem::remove(run.output);
   run.result.program_status =
-      start_program(command, folder, held_output{run.output, folder.path() / "errors"}).wait();
+      start_program(command, settings, folder, held_output{run.output, folder.path() / "errors"}).wait();
   gather(folder, run.result);
   return run;
 }

@@ -35,6 +35,8 @@ struct blas_handle {
   CUstream stream = nullptr;
   bool has_scalars_on_device = false;
   int math_mode = 0;
+  machine::u64 workspace = 0;
+  std::size_t workspace_bytes = 0;
 };
 
 handle_table<void*, blas_handle>& blas_handles();

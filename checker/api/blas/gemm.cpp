@@ -63,6 +63,7 @@ void submit(process& p, void* handle, device::product what, const void* alpha, c
   what.addend = what.result;
   what.scales = {scalar_at(alpha, scalar, state.has_scalars_on_device)};
   what.addend_scale = scalar_at(beta, scalar, state.has_scalars_on_device);
+  what.use_workspace(state.workspace, state.workspace_bytes);
   submit_product(p, state.stream, std::move(what));
 }
 

@@ -13,7 +13,18 @@ void create(process& p, void** handle) {
 }
 
 void destroy(process&, void* handle) { blas_handles().remove(handle); }
-void set_stream(process&, void* handle, CUstream on) { state_of(handle).stream = on; }
+
+void set_workspace(process&, void* handle, machine::u64 address, std::size_t bytes) {
+  state_of(handle).workspace = address;
+  state_of(handle).workspace_bytes = bytes;
+}
+
+/// As in cuBLAS, it also goes back to the library's own workspace.
+void set_stream(process& p, void* handle, CUstream on) {
+  state_of(handle).stream = on;
+  set_workspace(p, handle, 0, 0);
+}
+
 void get_stream(process&, void* handle, CUstream* on) { given(on) = state_of(handle).stream; }
 void set_math_mode(process&, void* handle, int mode) { state_of(handle).math_mode = mode; }
 void get_math_mode(process&, void* handle, int* mode) { given(mode) = state_of(handle).math_mode; }
@@ -32,7 +43,8 @@ void accept_setting(process&, void* handle) { state_of(handle); }
 
 void copy_matrix_in(process& p, int rows, int columns, int element_bytes, const void* from, int from_pitch,
                     void* to, int to_pitch, CUstream on, device::host_waits waits) {
-  require(rows >= 0 && columns >= 0 && element_bytes > 0 && from_pitch > 0 && to_pitch > 0);
+  require(rows >= 0 && columns >= 0 && element_bytes > 0 &&
+          std::min(from_pitch, to_pitch) >= (columns > 1 ? std::max(rows, 1) : 1));
   const auto bytes = [&](int elements) { return static_cast<std::size_t>(elements) * element_bytes; };
   device::copy(p, *p.stream_of(on), current_blas_call(), {to, {bytes(to_pitch)}}, {from, {bytes(from_pitch)}},
                {bytes(rows), {static_cast<std::size_t>(columns)}}, waits);
@@ -75,7 +87,7 @@ BLAS_ENTRY("cublasGetPointerMode_v2", get_pointer_mode)
 BLAS_ENTRY("cublasSetAtomicsMode", accept_setting)
 BLAS_ENTRY("cublasSetEmulationStrategy", accept_setting)
 BLAS_ENTRY("cublasSetSmCountTarget", accept_setting)
-BLAS_ENTRY("cublasSetWorkspace_v2", accept_setting)
+BLAS_ENTRY("cublasSetWorkspace_v2", set_workspace)
 BLAS_ENTRY("cublasSetMatrix", copy_matrix)
 BLAS_ENTRY("cublasGetMatrix", copy_matrix)
 BLAS_ENTRY("cublasSetMatrixAsync", start_matrix_copy)

@@ -171,8 +171,13 @@ device::product describe(descriptor& how, matrix_argument a, matrix_argument b, 
   require(left.rows == result.rows && right.columns == result.columns && left.columns == right.rows &&
               addend.rows == result.rows && addend.columns == result.columns,
           error::invalid_value, "the shapes of its matrices do not agree");
-  scalar_type_for(static_cast<int>(how[compute_type]), left.matrix.element, right.matrix.element,
-                  result.matrix.element);
+  if (left.batches != result.batches || right.batches != result.batches || addend.batches != result.batches)
+    refuse_blas_feature("matrices whose batch counts differ");
+  const ptx::type scalar = scalar_type_for(static_cast<int>(how[compute_type]), left.matrix.element,
+                                           right.matrix.element, result.matrix.element);
+  // Sums of integers may also be scaled by floats.
+  require(element_named(static_cast<int>(how[scalar_type])) == scalar || !scalar.is_float(),
+          error::not_supported, "its scale type does not suit its compute type");
   device::product what{result.rows, result.columns, left.columns,  result.batches,
                        left.matrix, right.matrix,   addend.matrix, result.matrix};
   add_scale(how, left_scale, left_scale_mode, true, what);
@@ -201,7 +206,7 @@ void suggest_algorithms(process&, void* handle, void* product, void* a, void* b,
 
 void multiply(process& p, void* handle, void* product, const void* alpha, const void* a, void* a_layout,
               const void* b, void* b_layout, const void* beta, const void* c, void* c_layout, void* d,
-              void* d_layout, const void*, void*, std::size_t, CUstream on) {
+              void* d_layout, const void*, u64 workspace, std::size_t workspace_bytes, CUstream on) {
   blas_handles().at(handle);
   descriptor& how = *descriptors().at(product);
   device::product what = describe(how, {a_layout, a}, {b_layout, b}, {c_layout, c}, {d_layout, d});
@@ -209,6 +214,7 @@ void multiply(process& p, void* handle, void* product, const void* alpha, const 
   const bool is_on_device = how[of_product::pointer_mode] == 1;
   what.scales.push_back(scalar_at(alpha, scalar, is_on_device));
   if (c != nullptr || !is_on_device) what.addend_scale = scalar_at(beta, scalar, is_on_device);
+  what.use_workspace(workspace, workspace_bytes);
   submit_product(p, on, std::move(what));
 }
 

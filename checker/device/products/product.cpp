@@ -50,6 +50,8 @@ std::vector<operand> operands_of(const product& what) {
   add(what.addend_scale, "a scale");
   add(what.result_scale, "a scale");
   add(what.bias, "the bias");
+  if (what.workspace_bytes != 0)
+    all.push_back({&what.workspace, what.workspace_bytes, 1, "the workspace", true});
   return all;
 }
 

@@ -44,6 +44,14 @@ struct product {
   factor bias = 0.0;
   device::activation activation = activation::none;
   factor result_scale = 1.0;
+  /// A column of bytes that cuBLAS is free to overwrite, so that all of it counts as written.
+  strided_matrix workspace = {};
+  machine::s64 workspace_bytes = 0;
+
+  void use_workspace(machine::u64 address, std::size_t bytes) {
+    workspace = {address, {ptx::type_kind::unsigned_integer, 8}, 1};
+    workspace_bytes = address != 0 ? static_cast<machine::s64>(bytes) : 0;
+  }
 };
 
 /// `name` is what findings call it. An operand that is out of bounds is a finding, and then nothing is computed.

@@ -33,8 +33,12 @@ def adapt(bridge: ModuleType) -> None:
         os.environ["XLA_PYTHON_CLIENT_ALLOCATOR"] = "cuda_async"
         flags = XLA_FLAGS + (NO_OVERLAP if sys.modules["jax"].__version_info__ >= (0, 10) else "")
         os.environ["XLA_FLAGS"] = f"{flags} {os.environ.get('XLA_FLAGS', '')}"
+        # A cached program has no PTX.
+        bridge.config.update("jax_enable_compilation_cache", False)
         backends = start()
-        if bridge.config.jax_platforms.value == "cpu":
+        if bridge.config.jax_platforms.value == "cpu" or (
+            "cuda" in backends and bridge.default_backend() == "cpu"
+        ):
             note_unchecked("all of JAX")
         elif "cuda" not in backends:
             cause = bridge._backend_errors.get("cuda", "its plugin for CUDA is not installed")

@@ -27,10 +27,11 @@ int main(int, char** argv) {
   if (mistake == "norm") cublasSnrm2(handle, size, a, 1, &length);
   if (mistake == "overlap") c = a;
   if (mistake == "copy") cudaMemcpy(a + 1, a, size * sizeof(float), cudaMemcpyDeviceToDevice);
+  if (mistake == "workspace") cublasSetWorkspace(handle, out, 1024);
   const int pitch = mistake == "pitch" ? size + 1 : size;
   cublasSgemm(handle, CUBLAS_OP_T, CUBLAS_OP_N, size, size, size, &alpha, a, size, a, size, &beta, c, pitch);
   cudaDeviceSynchronize();
-  if (mistake == "pitch") return 0;
+  if (mistake == "pitch" || mistake == "workspace") return 0;
   branch_on<<<1, 1>>>(c + (argv[2] != nullptr ? std::stoi(argv[2]) : 0), out);
   return cudaDeviceSynchronize();
 }

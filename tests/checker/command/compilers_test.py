@@ -82,10 +82,15 @@ class Compilers(CommandTest):
         self.assertEqual(set(lasting), {self.home / ".cache/warpwise/checker"})
         self.assertRegex(of_one_run.name, "^warpwise-check-")
 
+    def test_each_schedule_tunes_afresh(self):
+        script = 'mkdir "$TORCHINDUCTOR_CACHE_DIR" "$FLASHINFER_AUTOTUNE_CACHE_DIR"'
+        self.expect(check("--allow-unchecked", "--schedules", 2, "sh", "-c", script), 0, "no findings")
+
     def test_with_no_place_for_a_cache_it_lasts_for_one_run(self):
         os.environ["HOME"] = os.devnull
-        (only,) = set(self.caches())
-        self.assertRegex(only.name, "^warpwise-check-")
+        for each in self.caches():
+            self.assertRegex(each.name, "^warpwise-check-")
+            self.assertFalse(each.exists())
 
 
 if __name__ == "__main__":

@@ -89,6 +89,11 @@ class Blas(CommandTest):
             "out-of-bounds: cublasSgemm writes 76 bytes .* as the result, which run past",
         )
 
+    def test_all_of_a_workspace_counts_as_written(self):
+        self.expect(
+            check(*BLAS, "workspace"), 66, "out-of-bounds: cublasSgemm writes 1024 bytes .* as the workspace"
+        )
+
     def test_a_result_must_not_overlap_an_input(self):
         for mistake in ("overlap", "copy"):
             self.expect(check(*BLAS, mistake), 66, "data-race.*one call makes both")

@@ -33,8 +33,9 @@ class Languages(Route):
         self.expect(
             self.check("--allow-unchecked", PYTHON, "-c", no_plugin + script), 69, "JAX would run on the CPU"
         )
-        chosen = self.check("--allow-unchecked", "env", "JAX_PLATFORMS=cpu", PYTHON, "-c", script)
-        self.expect(chosen, 0, "computed on the CPU: all of JAX")
+        for setting in ("JAX_PLATFORMS=cpu", "JAX_PLATFORMS=cpu,cuda", "JAX_PLATFORM_NAME=cpu"):
+            chosen = self.check("--allow-unchecked", "env", setting, PYTHON, "-c", script)
+            self.expect(chosen, 0, "computed on the CPU: all of JAX")
 
     def test_tuners_try_each_configuration_once_in_every_run(self):
         for _ in range(2):
