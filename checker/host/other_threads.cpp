@@ -13,10 +13,12 @@ namespace {
 
 constexpr const char* threads_folder = "/proc/self/task";
 
-bool is_asleep(pid_t thread) {
-  long call = -1;
+/// One look answers both, since a thread may fall asleep or wake between two looks.
+bool runs_or_sleeps(pid_t thread) {
+  std::string call;
   std::ifstream(fmt::format("{}/{}/syscall", threads_folder, thread)) >> call;
-  return call == SYS_nanosleep || call == SYS_clock_nanosleep;
+  return call == "running" || call == std::to_string(SYS_nanosleep) ||
+         call == std::to_string(SYS_clock_nanosleep);
 }
 
 }  // namespace
@@ -37,11 +39,11 @@ bool is_running(pid_t thread) {
 
 bool is_any_thread_on_its_way(const std::set<pid_t>& excepted) {
   std::error_code ignored;
-  return std::ranges::any_of(std::filesystem::directory_iterator(threads_folder, ignored),
-                             [&](const auto& entry) {
-                               const pid_t thread = std::stoi(entry.path().filename());
-                               return !excepted.contains(thread) && (is_asleep(thread) || is_running(thread));
-                             });
+  return std::ranges::any_of(
+      std::filesystem::directory_iterator(threads_folder, ignored), [&](const auto& entry) {
+        const pid_t thread = std::stoi(entry.path().filename());
+        return !excepted.contains(thread) && (runs_or_sleeps(thread) || is_running(thread));
+      });
 }
 
 }  // namespace checker::host
