@@ -144,9 +144,10 @@ class Pip(Consumer):
         self.expect_whole_package()
         binaries = [
             *self.bin.parent.rglob("libwarpwise-[lr]*.so"),
+            *self.bin.parent.rglob("warpwise-compile"),
             *self.bin.parent.glob("lib/**/bin/warpwise-check"),
         ]
-        self.assertEqual(len(binaries), 3)
+        self.assertEqual(len(binaries), 4)
         needed = set(re.findall(r"NEEDED +([a-z+0-9]+)", output_of("objdump", "-p", *binaries)))
         self.assertLessEqual(needed, {"libc", "libm", "ld"})
         # The operators' sources are there too, and build on the installed headers.
