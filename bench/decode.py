@@ -10,6 +10,7 @@ import argparse
 import ctypes
 import statistics
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -46,6 +47,9 @@ def require_close(case: str, ours: Tensor, theirs: Tensor, allowed: float) -> No
 
 
 def time_replays(graph: torch.cuda.CUDAGraph) -> float:
+    # For a moment after a large model's work, a small model's step takes up to a tenth longer.
+    torch.cuda.synchronize()
+    time.sleep(1)
     events = [torch.cuda.Event(enable_timing=True) for _ in range(24)]
     for event in events:
         graph.replay()
