@@ -137,7 +137,8 @@ void stream_set::launch(graph_instance& instance, stream& s) {
     std::vector<operation_ptr> after;
     after.reserve(node.after.size());
     for (const std::size_t each : node.after) after.push_back(operations[each]);
-    const operation_ptr previous = node.previous ? operations[*node.previous] : start;
+    const std::optional<std::size_t> earlier = node.previous;
+    const operation_ptr previous = earlier ? operations[*earlier] : start;
     const auto* replayed = std::get_if<replayed_call>(&node.work.what);
     if (replayed == nullptr) {
       operations.push_back(work_.submit(node.work, previous, std::move(after)));

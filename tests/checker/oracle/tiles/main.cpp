@@ -134,7 +134,7 @@ std::string run(cudaLibrary_t library, std::size_t number, const tile_case& whic
   char* out = in + std::size_t{part_count} * part_bytes;
   CUtensorMap map{};
   const CUresult encoded = which.map ? encode(map, *which.map, out) : CUDA_SUCCESS;
-  if (which.code.empty()) return static_cast<char>(encoded) + bytes_of_map(*which.map);
+  if (which.code.empty()) return static_cast<char>(encoded) + (which.map ? bytes_of_map(*which.map) : "");
   if (encoded != CUDA_SUCCESS) throw std::runtime_error(which.name + ": the map is refused");
 
   std::string bytes = input_for(which);
