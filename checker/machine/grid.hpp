@@ -24,6 +24,7 @@ namespace checker::machine {
 
 class loop_trace;
 class store_buffer;
+class tensor_memory;
 
 /// What all devices share. A cluster that runs ahead only reads it.
 struct world {
@@ -152,6 +153,8 @@ struct block {
   std::array<barrier, 16> barriers{};
   /// Null unless the launch trades registers.
   std::unique_ptr<register_pool> pool_of_registers;
+  /// Null until the block uses `tcgen05`.
+  std::shared_ptr<machine::tensor_memory> tensor_memory;
   mutable void* observer_data = nullptr;
 
   u32 shared_base() const { return static_cast<u32>(rank) << shared_offset_bits; }
