@@ -22,6 +22,8 @@
 
 namespace checker::machine {
 
+class admission;
+class cancellations;
 class loop_trace;
 class store_buffer;
 class tensor_memory;
@@ -102,6 +104,8 @@ struct launch : launch_shape {
   /// A dependent launch may start when this is 0.
   u64 untriggered_blocks;
   bool finished = false;
+  /// Its clusters that have yet to start. Set while the scheduler runs it.
+  machine::admission* admission = nullptr;
 
   std::optional<machine::delay> delay;
   /// For `cluster::preemption`, outside a time slice.
@@ -177,6 +181,8 @@ struct cluster {
   /// Live threads that have yet to arrive at the cluster's barrier.
   int unarrived_threads = 0;
   barrier_jobs jobs;
+  /// Null until it uses cluster launch control.
+  std::shared_ptr<machine::cancellations> cancellations;
   /// What its copies use, which stays valid even if the program frees it.
   std::map<const allocation*, std::shared_ptr<allocation>> pinned;
 
