@@ -68,7 +68,7 @@ void declare(CLI::App& app, options& chosen) {
         if (text.ends_with('a') || text.ends_with('A')) chosen.arch_has_suffix = true;
         return number_of_arch(text);
       })
-      ->check(CLI::IsMember({75, 80, 90, 100}));
+      ->check(CLI::IsMember({75, 80, 86, 89, 90, 100, 103, 120}));
   add_number("--seed", settings.seed, "Chooses the schedule");
   add_number("--schedules", chosen.schedules, "Runs this often, with successive seeds")
       ->check(CLI::Range(1, 1'000'000));

@@ -45,6 +45,7 @@ class default_float_environment {
 machine::world make_world(const report::settings& chosen) {
   machine::world world;
   world.model = {chosen.arch, chosen.sms, chosen.devices};
+  world.memory.capacity = world.model.memory_bytes();
   world.workers = machine::worker_pool(chosen.jobs);
   return world;
 }

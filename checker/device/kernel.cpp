@@ -101,7 +101,7 @@ int kernel_info::max_dynamic_shared() const {
 
 int kernel_info::max_cluster_size() const {
   const int allowed =
-      settings.large_clusters ? device_model::max_cluster_size : device_model::portable_cluster_size;
+      settings.large_clusters ? model.real().largest_cluster : device_model::portable_cluster_size;
   const std::optional<extent> bound = directive("maxclusterrank");
   return !model.has_clusters() ? 1 : bound ? std::min(allowed, static_cast<int>(bound->volume())) : allowed;
 }

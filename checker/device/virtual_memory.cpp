@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "device/errors.hpp"
-#include "machine/device_model.hpp"
 #include "ptx/errors.hpp"
 
 namespace checker::device {
@@ -51,9 +50,9 @@ void virtual_memory::unreserve(u64 address, u64 size) {
   reservations_.erase(address);
 }
 
-std::shared_ptr<physical_memory> virtual_memory::create(u64 size, int device) try {
+std::shared_ptr<physical_memory> virtual_memory::create(u64 size, int device) const try {
   require(size != 0 && size % granularity == 0);
-  require(size <= machine::device_model::memory_bytes, error::out_of_memory);
+  require(size <= memory_.capacity, error::out_of_memory);
   return std::make_shared<physical_memory>(physical_memory{
       std::make_unique<machine::allocation>(machine::memory_kind::device, 0, size, device, "")});
 } catch (const std::bad_alloc&) {

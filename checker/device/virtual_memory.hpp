@@ -47,7 +47,7 @@ class virtual_memory {
   u64 reserve(u64 size, u64 alignment);
   void unreserve(u64 address, u64 size);
 
-  static std::shared_ptr<physical_memory> create(u64 size, int device);
+  std::shared_ptr<physical_memory> create(u64 size, int device) const;
   void map(u64 address, u64 size, std::shared_ptr<physical_memory> what);
   void unmap(u64 address, u64 size);
   const std::shared_ptr<physical_memory>& mapped_at(u64 address);

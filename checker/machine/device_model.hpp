@@ -1,11 +1,42 @@
-// The limits of the simulated devices: those of a T4, an A100, an H100 and a B200, with fewer SMs.
+// The limits of the simulated devices. Each stands for a real card, but has fewer SMs unless it is asked for more.
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <string_view>
 
 #include "machine/basics.hpp"
 
 namespace checker::machine {
+
+/// What differs from one card to the next.
+struct card {
+  int arch;
+  std::string_view name;
+  int sms;
+  int warps_per_sm;
+  int blocks_per_sm;
+  int shared_kib_per_sm;
+  /// For a kernel that allows more than the portable size. It is 1 if the card has no clusters.
+  int largest_cluster;
+  int l2_mib;
+  int memory_gib;
+  /// Several such cards can share multicast memory, through a switch.
+  bool has_multicast;
+};
+
+// clang-format off
+inline constexpr std::array<card, 8> cards{{
+//   arch  name       SMs  warps blocks shared cluster  L2  memory multicast
+    {  75, "T4",        40,   32,    16,    64,      1,   4,    16, false},
+    {  80, "A100",     108,   64,    32,   164,      1,  40,    80, false},
+    {  86, "A10",       72,   48,    16,   100,      1,   6,    24, false},
+    {  89, "L4",        58,   48,    24,   100,      1,  48,    24, false},
+    {  90, "H100",     132,   64,    32,   228,     16,  50,    80, true},
+    { 100, "B200",     148,   64,    32,   228,     16, 126,   180, true},
+    { 103, "B300",     148,   64,    32,   228,     16, 126,   270, true},
+    { 120, "RTX 5090", 170,   48,    24,   100,      8,  96,    32, false}}};
+// clang-format on
 
 struct device_model {
   int arch = 90;
@@ -23,16 +54,19 @@ struct device_model {
   /// An SM has this many schedulers. Each has its own part of the registers, and takes every fourth warp of a block.
   static constexpr int partitions_per_sm = 4;
   static constexpr int portable_cluster_size = 8;
+  /// On any card.
   static constexpr int max_cluster_size = 16;
-  static constexpr u64 memory_bytes = u64{80} << 30;
 
-  bool has_clusters() const { return arch >= 90; }
-  bool has_multicast() const { return arch >= 90 && devices > 1; }
-  /// Of the card that it stands for.
-  int real_sms() const { return arch == 75 ? 40 : arch == 80 ? 108 : arch == 90 ? 132 : 148; }
-  int warps_per_sm() const { return arch == 75 ? 32 : 64; }
-  int max_blocks_per_sm() const { return arch == 75 ? 16 : 32; }
-  int shared_per_sm() const { return (arch == 75 ? 64 : arch == 80 ? 164 : 228) << 10; }
+  /// The command accepts only an `arch` that has a card.
+  const card& real() const { return *std::ranges::find(cards, arch, &card::arch); }
+
+  bool has_clusters() const { return real().largest_cluster > 1; }
+  bool has_multicast() const { return real().has_multicast && devices > 1; }
+  u64 memory_bytes() const { return static_cast<u64>(real().memory_gib) << 30; }
+  int real_sms() const { return real().sms; }
+  int warps_per_sm() const { return real().warps_per_sm; }
+  int max_blocks_per_sm() const { return real().blocks_per_sm; }
+  int shared_per_sm() const { return real().shared_kib_per_sm << 10; }
   int reserved_shared_per_block() const { return arch == 75 ? 0 : 1024; }
   int max_shared_per_block() const { return shared_per_sm() - reserved_shared_per_block(); }
 

@@ -16,6 +16,7 @@ struct block;
 struct cluster;
 struct instruction;
 struct launch;
+struct register_scales;
 
 enum class memory_order { weak, relaxed, acquire, release, acq_rel, seq_cst };
 enum class memory_scope : u8 { block, cluster, device, system };
@@ -145,12 +146,16 @@ struct matrix_move_event {
   const per_lane<u64>& lines;
   bool lines_are_rows;
   bool stores;
+  /// If not 0, an element has only so many bits in memory, and each line ends in padding.
+  int packed_bits = 0;
 };
 
-/// One or neither is set.
+/// At most one of the first two is set.
 struct factor {
   const fragment* in_registers = nullptr;
   const shared_matrix* in_shared = nullptr;
+  /// For a block-scaled `mma`.
+  const register_scales* scales = nullptr;
 };
 
 /// One warp's `result = a * transpose(b) + added`, of which any term may be absent.

@@ -23,7 +23,7 @@ void get_granularity(process& p, std::size_t* bytes, const CUmulticastObjectProp
 void create(process& p, CUmemGenericAllocationHandle* handle, const CUmulticastObjectProp* properties) {
   require(p.model.has_multicast(), error::not_supported);
   require(handle != nullptr && given(properties).numDevices >= 1 && properties->flags == 0);
-  const auto object = virtual_memory::create(properties->size, 0);
+  const auto object = p.mappings.create(properties->size, 0);
   object->team = {properties->numDevices};
   *handle = p.physical_handles.add(object);
 }

@@ -26,7 +26,7 @@ void unreserve(process& p, u64 address, std::size_t bytes) { p.mappings.unreserv
 void create(process& p, CUmemGenericAllocationHandle* handle, std::size_t bytes,
             const CUmemAllocationProp* properties, u64 flags) {
   require(handle != nullptr && flags == 0 && given(properties).type == CU_MEM_ALLOCATION_TYPE_PINNED);
-  *handle = p.physical_handles.add(device::virtual_memory::create(bytes, device_at(p, properties->location)));
+  *handle = p.physical_handles.add(p.mappings.create(bytes, device_at(p, properties->location)));
 }
 
 void release(process& p, CUmemGenericAllocationHandle handle) { p.physical_handles.remove(handle); }

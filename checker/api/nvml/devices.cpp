@@ -9,7 +9,6 @@
 namespace checker::api::nvml_calls {
 namespace {
 
-using machine::device_model;
 using machine::u64;
 
 enum class status : int {
@@ -84,7 +83,7 @@ void get_index(process& p, device_handle device, unsigned* index) { result(index
 
 void get_name(process& p, device_handle device, char* text, unsigned room) {
   number_of(p, device);
-  write_text(text, room, name_of_device(p.model.arch));
+  write_text(text, room, name_of_device(p.model));
 }
 
 void get_uuid(process& p, device_handle device, char* text, unsigned room) {
@@ -98,10 +97,11 @@ void get_capability(process& p, device_handle device, int* major, int* minor) {
 }
 
 void get_architecture(process& p, device_handle device, unsigned* family) {
-  constexpr unsigned turing = 6, ampere = 7, hopper = 9, blackwell = 10;
+  constexpr unsigned turing = 6, ampere = 7, ada = 8, hopper = 9, blackwell = 10;
   number_of(p, device);
   result(family) = p.model.arch < 80    ? turing
-                   : p.model.arch < 90  ? ampere
+                   : p.model.arch < 89  ? ampere
+                   : p.model.arch < 90  ? ada
                    : p.model.arch < 100 ? hopper
                                         : blackwell;
 }
@@ -132,7 +132,7 @@ struct versioned_memory_use {
 template <class Use>
 void get_memory(process& p, device_handle device, Use* use) {
   result(use).used = p.memory.bytes_on(number_of(p, device));
-  use->total = device_model::memory_bytes;
+  use->total = p.model.memory_bytes();
   use->free = use->total - use->used;
   if constexpr (std::is_same_v<Use, versioned_memory_use>) use->reserved = 0;
 }

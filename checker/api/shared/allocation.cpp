@@ -50,7 +50,7 @@ void get_device_pointer(process& p, void** on_device, void* on_host) {
 }
 
 void get_room(process& p, std::size_t* free_bytes, std::size_t* total_bytes) {
-  constexpr machine::u64 total = machine::device_model::memory_bytes;
+  const machine::u64 total = p.model.memory_bytes();
   offer(free_bytes, total - p.memory.bytes_on(p.current_device()));
   offer(total_bytes, total);
 }

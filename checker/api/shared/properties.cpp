@@ -57,7 +57,7 @@ std::vector<property> properties_of(const device_model& model, int device) {
       {cudaDevAttrUnifiedAddressing, {604, 588}, 1},
       {cudaDevAttrMemoryClockRate, {608, 0}, gigahertz},
       {cudaDevAttrGlobalMemoryBusWidth, {612, 592}, 5120},
-      {cudaDevAttrL2CacheSize, {616, 596}, 50 << 20},
+      {cudaDevAttrL2CacheSize, {616, 596}, model.real().l2_mib << 20},
       {cudaDevAttrMaxThreadsPerMultiProcessor, {624, 604}, model.warps_per_sm() * machine::warp_size},
       {cudaDevAttrStreamPrioritiesSupported, {628, 608}, 1},
       {cudaDevAttrGlobalL1CacheSupported, {632, 612}, 1},
@@ -88,7 +88,7 @@ void write_text(char* text, int room, const std::string& value) {
 
 void get_name(process& p, char* name, int room, int device) {
   p.valid_device(device);
-  write_text(name, room, name_of_device(p.model.arch));
+  write_text(name, room, name_of_device(p.model));
 }
 
 void get_uuid(process& p, CUuuid* uuid, int device) { given(uuid) = uuid_of(p.valid_device(device)); }
@@ -104,7 +104,7 @@ void find_by_bus_id(process& p, int* device, const char* text) {
 
 void get_total_memory(process& p, std::size_t* bytes, int device) {
   p.valid_device(device);
-  given(bytes) = device_model::memory_bytes;
+  given(bytes) = p.model.memory_bytes();
 }
 
 template <const layout& Shape>
@@ -113,7 +113,8 @@ void describe(process& p, char* record, int device) {
   std::memset(&given(record), 0, Shape.bytes);
   get_name(p, record, uuid_offset, device);
   get_uuid(p, reinterpret_cast<CUuuid*>(record + uuid_offset), device);
-  std::memcpy(record + total_memory_offset, &device_model::memory_bytes, sizeof(std::size_t));
+  const std::size_t total_memory = p.model.memory_bytes();
+  std::memcpy(record + total_memory_offset, &total_memory, sizeof total_memory);
   for (const property& each : properties_of(p.model, device)) {
     if (const std::size_t offset = each.offsets[Shape.version]; offset != 0)
       std::memcpy(record + offset, &each.value, sizeof each.value);

@@ -16,10 +16,14 @@ struct format {
   int padding = 0;
   /// e4m3 uses the top exponent for finite values, all but one.
   bool has_infinity = true;
+  /// The formats of four and six bits use that one too.
+  bool has_nan = true;
 
   int bias() const { return (1 << (exponent_bits - 1)) - 1; }
   u64 infinity() const { return low_bits(exponent_bits) << fraction_bits; }
-  u64 largest() const { return has_infinity ? infinity() - 1 : low_bits(exponent_bits + fraction_bits) - 1; }
+  u64 largest() const {
+    return has_infinity ? infinity() - 1 : low_bits(exponent_bits + fraction_bits) - (has_nan ? 1 : 0);
+  }
 };
 
 format format_of(ptx::type t) {
@@ -28,6 +32,9 @@ format format_of(ptx::type t) {
     case type_kind::tf32: return {8, 10, 13};
     case type_kind::e4m3: return {4, 3, 0, false};
     case type_kind::e5m2: return {5, 2};
+    case type_kind::e2m1: return {2, 1, 0, false, false};
+    case type_kind::e2m3: return {2, 3, 0, false, false};
+    case type_kind::e3m2: return {3, 2, 0, false, false};
     default: return t.bits == 16 ? format{5, 10} : t.bits == 32 ? format{8, 23} : format{11, 52};
   }
 }
@@ -70,6 +77,11 @@ u64 canonical_nan(ptx::type of) {
 double to_double(u64 bits, ptx::type from) {
   if (from == ptx::f64) return std::bit_cast<double>(bits);
   if (from == ptx::f32) return std::bit_cast<float>(static_cast<u32>(bits));
+  if (from == ptx::ue4m3) return to_double(bits & low_bits(7), ptx::e4m3);
+  if (from == ptx::ue8m0) {
+    const int exponent = static_cast<u8>(bits);
+    return exponent == 0xff ? std::numeric_limits<double>::quiet_NaN() : std::ldexp(1.0, exponent - 127);
+  }
   const format f = format_of(from);
   const u64 magnitude = (bits & low_bits(from.bits - 1)) >> f.padding;
   const auto exponent = static_cast<int>(magnitude >> f.fraction_bits);

@@ -13,7 +13,8 @@ enum class rounding { nearest, zero, down, up, away };
 /// Types are of one element. Bits above it are ignored.
 double to_double(u64 bits, ptx::type from);
 
-/// With `saturate`, infinity and whatever is too large become the largest finite value.
+/// With `saturate`, infinity and whatever is too large become the largest finite value. A format with no infinity needs that, and one
+/// with no NaN gives its largest value for a NaN. It is not for the types of scales.
 u64 from_double(double value, ptx::type to, rounding mode = rounding::nearest, bool saturate = false);
 u64 from_integer(u64 value, bool is_signed, ptx::type to, rounding mode);
 

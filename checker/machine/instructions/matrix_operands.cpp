@@ -6,20 +6,17 @@
 namespace checker::machine {
 namespace {
 
-using ptx::type_kind;
-
 constexpr std::string_view other_types =
     "tensor cores are simulated for f16, bf16, tf32, fp8 and 8-bit integers";
 
 ptx::type take_type_among(decoder& d, std::initializer_list<std::string_view> names) {
-  constexpr ptx::type e4m3{type_kind::e4m3, 8}, e5m2{type_kind::e5m2, 8};
   // The order of the modifiers says which matrix a type is of.
   const std::string_view next = d.first_modifier([](std::string_view each) {
     return ptx::type_named(each).has_value() || each == "e4m3" || each == "e5m2";
   });
   if (std::ranges::count(names, next) == 0) d.unsupported(other_types);
   d.take(next);
-  return ptx::type_named(next).value_or(next == "e4m3" ? e4m3 : e5m2);
+  return ptx::type_named(next).value_or(next == "e4m3" ? ptx::e4m3 : ptx::e5m2);
 }
 
 }  // namespace

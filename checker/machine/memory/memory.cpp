@@ -10,8 +10,6 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
-#include "machine/device_model.hpp"
-
 namespace checker::machine {
 namespace {
 
@@ -163,7 +161,9 @@ u64 address_space::next_free_address(u64& cursor, u64 begin, u64 end, u64 size, 
 
 allocation* address_space::allocate(memory_kind kind, u64 size, int device, std::string name,
                                     u64 alignment) try {
-  if (size > device_model::memory_bytes - (kind == memory_kind::device ? bytes_on(device) : 0))
+  // The host's memory does not shrink with the card.
+  constexpr u64 least_on_host = u64{80} << 30;
+  if (size > (kind == memory_kind::device ? capacity - bytes_on(device) : std::max(capacity, least_on_host)))
     return nullptr;
   const u64 address =
       kind == memory_kind::constant
@@ -272,7 +272,7 @@ bool address_space::was_freed(u64 address) {
 
 u64 address_space::bytes_on(int device) const {
   const auto found = bytes_on_device_.find(device);
-  return found == bytes_on_device_.end() ? 0 : std::min(found->second, device_model::memory_bytes);
+  return found == bytes_on_device_.end() ? 0 : std::min(found->second, capacity);
 }
 
 }  // namespace checker::machine

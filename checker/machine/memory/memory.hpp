@@ -124,6 +124,9 @@ class allocation : public std::enable_shared_from_this<allocation> {
 
 class address_space {
  public:
+  /// The bytes that each device has.
+  u64 capacity = 0;
+
   /// Returns null if there is no room.
   allocation* allocate(memory_kind kind, u64 size, int device, std::string name = {}, u64 alignment = 1);
 
