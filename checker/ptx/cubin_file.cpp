@@ -86,6 +86,11 @@ std::string_view section_named(std::string_view cubin, std::string_view wanted) 
   return sections_of(cubin)[wanted];
 }
 
+int machine_target_of(std::string_view cubin) {
+  const auto header = read_at<Elf64_Ehdr>(cubin, 0);
+  return static_cast<int>(header.e_flags >> (header.e_ident[EI_ABIVERSION] < abi_with_notes ? 0 : 8) & 0xff);
+}
+
 int source_target_of(std::string_view cubin) {
   const auto header = read_at<Elf64_Ehdr>(cubin, 0);
   if (header.e_ident[EI_ABIVERSION] < abi_with_notes) return static_cast<int>(header.e_flags >> 16 & 0xff);

@@ -17,6 +17,9 @@ std::string_view bytes_of_cubin(const void* cubin);
 /// Empty if there is none of that name.
 std::string_view section_named(std::string_view cubin, std::string_view wanted);
 
+/// The GPU that it was assembled for: 86 for sm_86. It is 0 if the cubin does not say.
+int machine_target_of(std::string_view cubin);
+
 /// The target of the PTX that it was assembled from: 75 for compute_75. It is 0 if the cubin does not say.
 int source_target_of(std::string_view cubin);
 
