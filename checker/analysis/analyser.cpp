@@ -281,6 +281,7 @@ void analyser::synchronised(const machine::warp& w, lane_mask lanes, const machi
     case sync_kind::products_fence: return warpgroup_rules::on_fence(w);
     case sync_kind::map_release: return tensor_map_rules::on_release(w, lanes, event.ordering.scope);
     case sync_kind::map_acquire: return maps_.on_acquire(w, lanes, event.object);
+    case sync_kind::tensor: return tensor_memory_.on_sync(w, lanes, static_cast<machine::tensor_sync>(id));
     case sync_kind::dependency_trigger: return on_trigger(own, threads, lanes);
     case sync_kind::dependency_leave:
       threads.has_waited |= lanes;

@@ -9,6 +9,7 @@
 #include "analysis/rules/barrier_rules.hpp"
 #include "analysis/rules/mbarrier_rules.hpp"
 #include "analysis/rules/tensor_map_rules.hpp"
+#include "analysis/rules/tensor_memory_rules.hpp"
 #include "analysis/rules/warpgroup_rules.hpp"
 #include "analysis/undefined/undefined_values.hpp"
 #include "analysis/values/forced_race.hpp"
@@ -76,6 +77,18 @@ class analyser : public machine::observer {
     if (product.is_asynchronous) warpgroups_.on_product(w, product);
     undefined_.on_product(w, product);
   }
+  void tensor_memory_changed(const machine::warp& w, const machine::tensor_allocation_event& event) override {
+    tensor_memory_.on_allocation(w, event);
+    undefined_values::on_tensor_allocation(w, event);
+  }
+  void tensor_moved(machine::warp& w, const machine::tensor_move_event& move) override {
+    tensor_memory_.on_move(w, move);
+    undefined_.on_tensor_move(w, move);
+  }
+  void tensor_work_started(machine::warp& w, int lane, const machine::tensor_work_event& work) override {
+    tensor_memory_.on_work(w, lane, work);
+    undefined_.on_tensor_work(w, lane, work);
+  }
   void used_mbarrier(const machine::warp& w, lane_mask lanes, const machine::mbarrier_event& event) override {
     mbarriers_.on_use(w, lanes, event);
     if (event.action == machine::mbarrier_action::passed_wait) lock_rules::on_barrier(w);
@@ -93,6 +106,7 @@ class analyser : public machine::observer {
   }
   void executing(machine::warp& w, const machine::instruction& next) override {
     if (w.launch.program.has_warpgroup_products) warpgroups_.on_instruction(w, next);
+    if (w.launch.program.uses_tensor_memory) tensor_memory_rules::on_instruction(w, next);
     if (w.is_watched) undefined_.on_instruction(w, next);
   }
 
@@ -114,6 +128,7 @@ class analyser : public machine::observer {
   mbarrier_rules mbarriers_{past_, out_, accesses_};
   warpgroup_rules warpgroups_{past_, out_, accesses_};
   tensor_map_rules maps_{past_, out_, accesses_};
+  tensor_memory_rules tensor_memory_{past_, out_, accesses_};
   unwritten_memory unwritten_;
   undefined_values undefined_{past_, out_, unwritten_};
   backlog backlog_;

@@ -7,6 +7,7 @@
 #include "analysis/rules/lock_state.hpp"
 #include "analysis/rules/mbarrier_state.hpp"
 #include "analysis/rules/tensor_map_state.hpp"
+#include "analysis/rules/tensor_memory_state.hpp"
 #include "analysis/rules/warpgroup_state.hpp"
 #include "analysis/shadow/interval_log.hpp"
 #include "analysis/shadow/shadow.hpp"
@@ -34,6 +35,7 @@ struct block_state : block_threads {
   lock_state locks;
   warpgroup_state products;
   tensor_map_state maps;
+  tensor_memory_state tensor;
   unchecked_load_state exempted;
   value_state values;
 };

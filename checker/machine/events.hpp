@@ -16,6 +16,9 @@ struct block;
 struct cluster;
 struct instruction;
 struct launch;
+struct tensor_allocation_event;
+struct tensor_move_event;
+struct tensor_work_event;
 struct register_scales;
 
 enum class memory_order { weak, relaxed, acquire, release, acq_rel, seq_cst };
@@ -80,6 +83,8 @@ enum class sync_kind {
   /// fence.proxy.tensormap. An acquire's `object` is the map's address.
   map_release,
   map_acquire,
+  /// For tcgen05. `object` is the `tensor_sync`.
+  tensor,
   dependency_trigger,
   dependency_leave,
   exit,
@@ -97,6 +102,8 @@ enum class mbarrier_action {
   invalidate,
   arrive,
   arrive_when_copied,
+  /// tcgen05.commit
+  arrive_after_tensor_work,
   count_bytes,
   failed_wait,
   passed_wait
@@ -204,6 +211,11 @@ class observer {
   virtual void multiplied(warp&, const product_event&) {}
   virtual void used_mbarrier(const warp&, lane_mask, const mbarrier_event&) {}
 
+  /// See tensor/tensor_events.hpp.
+  virtual void tensor_memory_changed(const warp&, const tensor_allocation_event&) {}
+  virtual void tensor_moved(warp&, const tensor_move_event&) {}
+  virtual void tensor_work_started(warp&, int /*lane*/, const tensor_work_event&) {}
+
   /// Before anybody leaves.
   virtual void barrier_completed(const block&, u32 /*id*/) {}
   virtual void cluster_barrier_completed(const cluster&) {}
@@ -212,7 +224,7 @@ class observer {
   /// Each lane's source, or -1 if that lane is absent.
   virtual void shuffled(warp&, lane_mask, const per_lane<int>& /*sources*/) {}
 
-  /// Before each instruction of a warp whose `is_watched` is set, or whose kernel has wgmma. The guard has not been applied.
+  /// Before each instruction of a warp whose `is_watched` is set, or whose kernel has wgmma or tcgen05. The guard has not been applied.
   virtual void executing(warp&, const instruction&) {}
 };
 

@@ -2,6 +2,7 @@
 
 #include "machine/sync/barriers.hpp"
 #include "machine/sync/meeting.hpp"
+#include "machine/tensor/tensor_memory.hpp"
 #include "report/kinds.hpp"
 
 namespace checker::machine {
@@ -87,6 +88,8 @@ void trigger_dependents(warp& w, lane_mask lanes) {
 
 void exit_lanes(warp& w, lane_mask lanes) {
   if (w.block.pool_of_registers && lanes == w.live()) w.block.pool_of_registers->on_exit(w);
+  if (w.block.tensor_memory && lanes == w.live() && w.block.live_warps == 1)
+    w.block.tensor_memory->on_exit(w, first_lane(lanes));
   w.announce(lanes, {sync_kind::exit});
   w.exit(lanes);
   ++w.activity.changes;

@@ -155,7 +155,8 @@ void warp::show_instruction() {
 
 u32 warp::run(u32 quantum) {
   const instruction* code = launch.program.code.data();
-  const bool shows_all = launch.program.has_warpgroup_products || world.trace != nullptr;
+  const bool shows_all =
+      launch.program.has_warpgroup_products || launch.program.uses_tensor_memory || world.trace != nullptr;
   const bool may_delay = launch.delay.has_value();
   turn_start_ = executed_;
   quantum_end_ = executed_ + quantum;

@@ -18,8 +18,8 @@ struct meeting;
 struct thread_copies;
 struct warpgroup_product;
 
-enum class wait_reason { meeting, barrier, cluster, dependency, warpgroup, registers };
-inline constexpr int wait_reason_count = 6;
+enum class wait_reason { meeting, barrier, cluster, dependency, warpgroup, registers, tensor_memory };
+inline constexpr int wait_reason_count = 7;
 inline constexpr int warps_in_warpgroup = 4;
 
 /// One thread's local memory and calls.

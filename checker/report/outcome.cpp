@@ -50,8 +50,12 @@ bool could_share_a_barrier(const finding& a, const finding& b) {
 /// A read that comes before the write with which it races may find nothing written.
 bool follows_from(const finding& effect, const finding& race) {
   const auto is_its_read = [&](const site& each) { return same_place(each, effect.sites[0]); };
-  return (effect.kind == kind::unwritten_shared || effect.kind == kind::unwritten_global) &&
-         race.kind == kind::data_race && !race.is_note() && std::ranges::any_of(race.sites, is_its_read);
+  const bool may_follow =
+      effect.kind == kind::unwritten_tensor_memory
+          ? race.kind == kind::data_race || race.kind == kind::missing_wait
+          : (effect.kind == kind::unwritten_shared || effect.kind == kind::unwritten_global) &&
+                race.kind == kind::data_race;
+  return may_follow && !race.is_note() && std::ranges::any_of(race.sites, is_its_read);
 }
 
 void add_by_cause(std::vector<finding>& all, finding fresh) {

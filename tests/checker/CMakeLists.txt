@@ -16,6 +16,9 @@ add_kernel_test(conformance/launch_test.cu ARCHITECTURES 75 80 90 OPTIONS --igno
 add_kernel_test(conformance/memory_test.cu JOIN runtime ARCHITECTURES 90)
 add_kernel_test(conformance/recent_instructions_test.cu ARCHITECTURES 90a 100a)
 add_kernel_test(conformance/streams_test.cu JOIN runtime ARCHITECTURES 90)
+foreach(name IN ITEMS tensor_moves tensor_products)
+  add_kernel_test(conformance/${name}_test.cu JOIN tensor_memory ARCHITECTURES 100a 103a)
+endforeach()
 # The toolkit that setup fetches has no cuBLAS.
 if(TARGET CUDA::cublas)
   add_kernel_test(conformance/blas_test.cu ARCHITECTURES 90)
@@ -62,6 +65,13 @@ foreach(file IN LISTS scenario_files)
   cmake_path(GET file STEM name)
   add_script_test(checker/findings/${name} findings/findings_test.py
     $<TARGET_FILE:warpwise-check> $<TARGET_FILE:scenarios> ${file})
+endforeach()
+file(GLOB blackwell_scenario_files CONFIGURE_DEPENDS findings/blackwell/*.cu)
+warpwise_add_program(blackwell_scenarios SOURCES findings/main.cpp ${blackwell_scenario_files} ARCHITECTURES 100a-virtual)
+foreach(file IN LISTS blackwell_scenario_files)
+  cmake_path(GET file STEM name)
+  add_script_test(checker/findings/blackwell/${name} findings/findings_test.py
+    $<TARGET_FILE:warpwise-check> $<TARGET_FILE:blackwell_scenarios> ${file})
 endforeach()
 add_script_test(checker/host_gaps simulation/host_gaps_test.py $<TARGET_FILE:warpwise-check> $<TARGET_FILE:scenarios>)
 add_script_test(checker/growth ../../bench/growth.py $<TARGET_FILE:warpwise-check> $<TARGET_FILE:warpwise-growth-bench>)

@@ -26,6 +26,10 @@ const char* apart_by(memory_scope needed) {
                     "on another device"}[static_cast<int>(needed)];
 }
 
+bool is_for_tensor_cores(const traits& how) {
+  return how.strand == strand::products || how.strand == strand::tensor_work;
+}
+
 class explainer {
  public:
   explainer(const history& past, const record& earlier, const current_access& later)
@@ -72,6 +76,11 @@ class explainer {
     if (first_.strand == strand::products) {
       return {"this thread does not know that the wgmma is complete",
               "commit it and wait for its group, and only then release its stage or sync with the writer"};
+    }
+    if (first_.strand == strand::tensor_work) {
+      return {"this thread does not know that the operation is complete",
+              "release its stage with tcgen05.commit from the thread that started it, and wait for that "
+              "phase first"};
     }
     if (first_.strand == strand::map_reads) {
       return {
@@ -250,13 +259,19 @@ const char* name_of(memory_scope scope) {
   return std::array{"block", "cluster", "device", "system"}[static_cast<int>(scope)];
 }
 
+const char* operation_name_of(const traits& how) {
+  return how.strand == strand::products      ? "wgmma"
+         : how.strand == strand::tensor_work ? "tcgen05 operation"
+                                             : "copy";
+}
+
 std::string action_of(const traits& how) {
   if (how.lifetime != lifetime_event::none)
     return how.lifetime == lifetime_event::free ? "frees it" : "allocates it";
   if (how.barrier != barrier_role::none)
     return std::array{"initialises", "uses", "invalidates"}[static_cast<int>(how.barrier) - 1] +
            std::string(" the mbarrier");
-  if (how.strand == strand::products) return "starts a wgmma that reads it";
+  if (is_for_tensor_cores(how)) return fmt::format("starts a {} that reads it", operation_name_of(how));
   if (how.proxy == proxy::tensor_map) return "starts a copy by it";
   if (how.is_asynchronous) return how.writes ? "starts a copy to it" : "starts a copy from it";
   if (how.is_non_coherent()) return "reads it through the read-only cache";
@@ -310,12 +325,13 @@ wording explain_race(std::string_view found, const history& past, machine::world
                   "acquire in the copy's block"});
   }
   if (found == kind::missing_proxy_fence) {
-    const bool multiplies = later.how.strand == strand::products;
+    const char* const operation = operation_name_of(later.how);
     return words(
-        multiplies ? "a wgmma follows an ordinary write" : "a bulk copy follows an ordinary access",
+        is_for_tensor_cores(later.how) ? fmt::format("a {} follows an ordinary write", operation)
+                                       : "a bulk copy follows an ordinary access",
         {"no proxy fence lies between them, and a barrier does not order the two kinds",
          fmt::format("run fence.proxy.async after the ordinary accesses and before the {}, on every path",
-                     multiplies ? "wgmma" : "copy")});
+                     operation)});
   }
   if (found == kind::non_coherent_load) {
     return words(
@@ -325,8 +341,9 @@ wording explain_race(std::string_view found, const history& past, machine::world
   }
   if (found == kind::barrier_misuse) return words("the mbarrier", explain.of_barrier());
   if (found == kind::missing_wait)
-    return words(first.strand == strand::products ? "a wgmma may still be reading memory"
-                                                  : "an asynchronous copy may still be using memory",
+    return words(is_for_tensor_cores(first)
+                     ? fmt::format("a {} may still be reading memory", operation_name_of(first))
+                     : "an asynchronous copy may still be using memory",
                  explain.of_copy());
   return words(pair, explain.of_race());
 }

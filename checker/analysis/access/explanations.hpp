@@ -9,6 +9,9 @@ namespace checker::analysis {
 
 const char* name_of(memory_scope scope);
 
+/// For an asynchronous access: "wgmma", "copy".
+const char* operation_name_of(const traits& how);
+
 /// "writes", "starts a copy from here", "initialises an mbarrier".
 std::string action_of(const traits& how);
 

@@ -38,11 +38,11 @@ u32 clock::time_of(u64 key) const {
   return at != nullptr && at->prefix == key ? at->time : 0;
 }
 
-bool clock::has_any(u64 key, int free_bits) const {
-  const node* at = root_;
+clock::node* clock::find(u64 key, int free_bits) const {
+  node* at = root_;
   while (at != nullptr && at->branch_bit >> free_bits != 0)
     at = at->spans(key) ? at->children[at->side_of(key)] : nullptr;
-  return at != nullptr && at->prefix >> free_bits == key >> free_bits;
+  return at != nullptr && at->prefix >> free_bits == key >> free_bits ? at : nullptr;
 }
 
 clock clock::branch(u64 key, u64 branch_bit, clock left, clock right) {

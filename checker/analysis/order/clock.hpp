@@ -31,7 +31,9 @@ class clock {
   u32 time_of(u64 key) const;
 
   /// Whether any key agrees with this one in all but its `free_bits` low bits.
-  bool has_any(u64 key, int free_bits) const;
+  bool has_any(u64 key, int free_bits) const { return find(key, free_bits) != nullptr; }
+  /// Only those keys.
+  clock part(u64 key, int free_bits) const { return holding(find(key, free_bits)); }
 
   /// Takes the later time for each key.
   void join(const clock& other) {
@@ -76,6 +78,7 @@ class clock {
   static void release(node* which) {
     if (which != nullptr && add_owners(*which, ~u32{0}) == 0) destroy(which);
   }
+  node* find(u64 key, int free_bits) const;
   static bool are_equal(const node* a, const node* b);
   static clock copied(node* which, int levels);
   static clock holding(node* which);

@@ -113,6 +113,8 @@ view warp_threads::fenced(lane_mask lanes, memory_scope scope) const {
     extras_->init_times.for_each(lanes, [&](lane_mask alike, u32 time) {
       result.order.join(entries(strand::barrier_inits, alike, time));
     });
+    extras_->before_tensor_fence.for_each(lanes,
+                                          [&](lane_mask, const clock& each) { result.order.join(each); });
   }
   return result;
 }
@@ -158,6 +160,41 @@ void warp_threads::fence_proxy(lane_mask lanes, memory_space space) {
     own_.proxy_marks[space].assign(alike, present.own);
   });
   views.update(lanes, [&](view& each) { each.proxied[space] = each.order; });
+}
+
+clock warp_threads::tensor_part_of(const clock& all) const {
+  constexpr int bits_of_four_strands = key::unit_bits + 2;
+  clock found;
+  for (u32 rank = 0; rank < block.who.task->shape.cluster.volume(); ++rank)
+    found.join(all.part(key::of_strand(block.who.cluster + rank, strand::tensor_work), bits_of_four_strands));
+  return found;
+}
+
+void warp_threads::fence_tensor_work_before(lane_mask lanes) {
+  learn(lanes, {mark(strand::tensor_fences, lanes)});
+  more().has_fenced = true;
+  views.for_each(lanes, [&](lane_mask alike, const view& known) {
+    extras_->before_tensor_fence.assign(alike, tensor_part_of(known.order));
+  });
+}
+
+void warp_threads::fence_tensor_work_after(lane_mask lanes) {
+  extras& state = more();
+  for (const memory_scope scope : all_scopes) {
+    state.observed[scope].for_each(lanes, [&](lane_mask alike, const view& seen) {
+      if (!seen.order.empty()) learn(alike, {tensor_part_of(seen.order)});
+    });
+  }
+  views.for_each(lanes, [&](lane_mask alike, const view& known) {
+    state.after_tensor_fence.assign(alike, tensor_part_of(known.order));
+  });
+}
+
+clock warp_threads::known_at_tensor_fence(lane_mask lanes) const {
+  clock all;
+  if (extras_)
+    extras_->after_tensor_fence.for_each(lanes, [&](lane_mask, const clock& each) { all.join(each); });
+  return all;
 }
 
 void warp_threads::commit_copies(lane_mask lanes, bool bulk) {

@@ -98,6 +98,14 @@ class warp_threads {
   void fence_inits(lane_mask lanes);
   void fence_proxy(lane_mask lanes, memory_space space);
 
+  /// tcgen05.fence::before_thread_sync and after_thread_sync. With both, even a relaxed sync passes on what is known of tcgen05.
+  void fence_tensor_work_before(lane_mask lanes);
+  void fence_tensor_work_after(lane_mask lanes);
+  /// What the lanes knew of tcgen05 at their last fence of the second kind.
+  clock known_at_tensor_fence(lane_mask lanes) const;
+  /// The entries that are about tcgen05 in this cluster.
+  clock tensor_part_of(const clock& all) const;
+
   const own_knowledge& own() const { return own_; }
 
   void commit_copies(lane_mask lanes, bool bulk);
@@ -117,6 +125,8 @@ class warp_threads {
     by_scope<lane_values<view>> observed;
     std::map<std::pair<u64, int>, by_scope<view>> released;
     lane_values<u32> init_times;
+    lane_values<clock> before_tensor_fence;
+    lane_values<clock> after_tensor_fence;
     /// For small and bulk copies.
     std::array<lane_values<pending_groups>, 2> commits;
   };

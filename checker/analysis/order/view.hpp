@@ -23,6 +23,14 @@ enum class strand : u8 {
   products,
   /// Not a thread's: the rounds of the block's named barriers, with the id for a warp.
   barrier_rounds,
+
+  /// Those of tcgen05 have neighbouring keys: see `tensor_part_of`. First its mma, cp and shift, which are over.
+  tensor_work = 12,
+  /// A warp's, which are over.
+  tensor_loads,
+  tensor_stores,
+  /// That it ran tcgen05.fence::before_thread_sync.
+  tensor_fences,
 };
 
 /// An actor is a block, a copy by the host, or the copies that one block ties to one mbarrier. Each has its own time.

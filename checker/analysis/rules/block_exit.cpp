@@ -21,7 +21,7 @@ void check_block_exit(block_state& b, const history& past, const race_detector& 
     out.add(how.is_asynchronous ? report::kind::copy_in_flight : report::kind::absent_block, {},
             what.only(lanes), [&]() -> wording {
               if (how.is_asynchronous) {
-                const char* user = how.strand == strand::products ? "wgmma" : "copy";
+                const char* user = operation_name_of(how);
                 return {fmt::format("a block may exit while a {} still uses its shared memory {}", user,
                                     place_of(b, address)),
                         fmt::format("wait for every {} before the block's last thread exits", user),

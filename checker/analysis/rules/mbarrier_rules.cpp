@@ -114,6 +114,17 @@ void mbarrier_rules::check_arrival(const use& u, const machine::mbarrier_event& 
        "arrives", "arrives"});
 }
 
+// The arrival follows the thread's work, which followed all that the thread knew, and those of its own accesses that a proxy fence covers.
+void mbarrier_rules::commit_tensor_work(const use& u) {
+  warp_threads& threads = threads_of(u.w);
+  view news = threads.known(u.who.lanes);
+  news.order.join(news.proxied[memory_space::shared]);
+  for (const strand which : {strand::progress, strand::tensor_work})
+    news.order.join(threads.mark(which, u.who.lanes));
+  u.state.arriving[0].join(news);
+  u.state.arrivals_knew.join(news.order);
+}
+
 void mbarrier_rules::arrive(const use& u, const machine::mbarrier_event& event) {
   mbarrier_state& state = u.state;
   warp_threads& threads = threads_of(u.w);
@@ -126,6 +137,7 @@ void mbarrier_rules::arrive(const use& u, const machine::mbarrier_event& event) 
   }
   threads.block.who.has_published = threads.block.who.has_published || !is_local;
 
+  if (event.action == mbarrier_action::arrive_after_tensor_work) return commit_tensor_work(u);
   const bool after_copies = event.action == mbarrier_action::arrive_when_copied;
   const memory_scope needed = is_local ? memory_scope::block : memory_scope::cluster;
   if (!after_copies && event.ordering.releases() && event.ordering.scope >= needed) {
@@ -140,6 +152,8 @@ void mbarrier_rules::arrive(const use& u, const machine::mbarrier_event& event) 
   // Whatever its order and scope, a waiter knows that the arrival was made, and that asynchronous work which was over is over.
   clock progress = threads.mark(strand::progress, lanes);
   progress.join(threads.finished_work);
+  if (u.w.launch.program.uses_tensor_memory && event.ordering.releases())
+    progress.join(threads.tensor_part_of(threads.known(lanes).order));
   state.arriving[0].order.join(progress);
   state.arrivals_knew.join(progress);
   if (!is_local && event.ordering.releases())
@@ -179,8 +193,9 @@ void mbarrier_rules::on_use(const machine::warp& w, lane_mask lanes, const machi
                             : event.action == mbarrier_action::invalidate ? barrier_role::invalidate
                                                                           : barrier_role::use;
   const use u = begin(w, lanes, event.address, role);
-  const bool may_be_remote =
-      event.action == mbarrier_action::arrive || event.action == mbarrier_action::count_bytes;
+  const bool may_be_remote = event.action == mbarrier_action::arrive ||
+                             event.action == mbarrier_action::arrive_after_tensor_work ||
+                             event.action == mbarrier_action::count_bytes;
   if (&u.owner.source != &w.block && !may_be_remote) {
     misuse(u.owner, u.address, u.state, {}, u.who,
            {"it is in another block, where only arrivals and byte counts work",
@@ -202,6 +217,7 @@ void mbarrier_rules::on_use(const machine::warp& w, lane_mask lanes, const machi
       if (std::exchange(u.state.is_live, false)) u.state.invalidation = u.who;
       return;
     case mbarrier_action::arrive:
+    case mbarrier_action::arrive_after_tensor_work:
     case mbarrier_action::arrive_when_copied: return arrive(u, event);
     case mbarrier_action::passed_wait: return pass(u, event.ordering);
     case mbarrier_action::count_bytes:

@@ -32,6 +32,7 @@ class mbarrier_rules {
   use begin(const machine::warp& w, lane_mask lanes, u64 address, barrier_role role);
   void initialise(const use& u);
   void check_arrival(const use& u, const machine::mbarrier_event& event);
+  static void commit_tensor_work(const use& u);
   void arrive(const use& u, const machine::mbarrier_event& event);
   void pass(const use& u, machine::ordering how);
   void expect_equal_bytes(const block_state& owner, u64 address, mbarrier_state& state);

@@ -60,7 +60,7 @@ void undefined_values::on_matrix_move(machine::warp& w, const machine::matrix_mo
 }
 
 std::vector<std::optional<undefined_values::origin>> undefined_values::undefined_rows(
-    machine::warp& w, const machine::factor& of) {
+    machine::warp& w, const machine::factor& of, int lane) {
   std::vector<std::optional<origin>> rows;
   const auto mark = [&](int row, const origin& from) {
     rows.resize(std::max<std::size_t>(rows.size(), row + 1));
@@ -74,10 +74,11 @@ std::vector<std::optional<undefined_values::origin>> undefined_values::undefined
   }
   for (std::size_t i = 0; of.in_shared != nullptr && i < of.in_shared->chunks.size(); ++i) {
     const machine::shared_matrix::chunk& each = of.in_shared->chunks[i];
-    if (is_all_defined(w, each.address, machine::shared_matrix::chunk_bytes)) continue;
-    const u64 size = of.in_shared->type.bytes();
-    for (int j = 0; j < of.in_shared->chunk_elements(); ++j) {
-      if (const std::optional<origin> from = undefined_at(w, 0, each.address + j * size, size))
+    const u64 bits = of.in_shared->type.bits;
+    if (is_all_defined(w, each.address, of.in_shared->chunk_elements * bits / 8)) continue;
+    for (int j = 0; j < of.in_shared->chunk_elements; ++j) {
+      if (const std::optional<origin> from =
+              undefined_at(w, lane, each.address + j * bits / 8, (bits + 7) / 8))
         mark(each.row + (of.in_shared->is_transposed ? j : 0), *from);
     }
   }

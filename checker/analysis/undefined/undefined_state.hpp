@@ -20,6 +20,9 @@ struct undefined_state {
     /// It was read from global memory by a dependent kernel, before its wait.
     bool is_early = false;
 
+    /// Then `address` is the number of a word.
+    bool is_in_tensor_memory = false;
+
     bool is_global() const { return address >= machine::window::global; }
   };
   struct stored_byte {
@@ -54,6 +57,9 @@ struct undefined_state {
   std::unordered_map<u32, origin> stored;
   /// The same in local memory, by thread and offset.
   std::unordered_map<u64, stored_byte> local;
+  /// A mark for each word of tensor memory, which may name one of the origins: see undefined_tensor_memory.cpp.
+  std::vector<u8> tensor_words;
+  std::vector<origin> tensor_origins;
 };
 
 }  // namespace checker::analysis

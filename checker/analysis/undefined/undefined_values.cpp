@@ -1,4 +1,4 @@
-// Through registers, and the report. Memory and matrices have files of their own.
+// Through registers, and the report. Memory, matrices and tensor memory have files of their own.
 #include "analysis/undefined/undefined_values.hpp"
 
 #include <algorithm>
@@ -80,10 +80,20 @@ void undefined_values::report_use(const machine::warp& w, const taint& value, co
   if (value.lanes == 0) return;
   const u64 address = value.from.address;
   out_.add(
-      value.from.is_global() ? report::kind::unwritten_global
-      : address != 0         ? report::kind::unwritten_shared
-                             : report::kind::absent_lane,
+      value.from.is_in_tensor_memory ? report::kind::unwritten_tensor_memory
+      : value.from.is_global()       ? report::kind::unwritten_global
+      : address != 0                 ? report::kind::unwritten_shared
+                                     : report::kind::absent_lane,
       value.from.what, here(w, value.lanes), [&]() -> wording {
+        if (value.from.is_in_tensor_memory) {
+          return {
+              fmt::format(
+                  "a value is used that was read in lane {} and column {} of tensor memory, where nothing "
+                  "had been written",
+                  address / machine::tensor_columns, address % machine::tensor_columns),
+              "write it first; the first tcgen05.mma into an accumulator must not add to it", "reads it",
+              use};
+        }
         if (value.from.is_early) {
           return {fmt::format("a value is used that was read {} before the dependency wait, when nothing had "
                               "been written there",
@@ -126,7 +136,8 @@ void undefined_values::on_instruction(machine::warp& w, const machine::instructi
     report_use(w, address, "makes an address of it");
   }
   // These have events of their own.
-  if (does.is(shuffle, store, reduction, atomic, warp_product, warpgroup_product, matrix_move)) return;
+  if (does.is(shuffle, store, reduction, atomic, warp_product, warpgroup_product, matrix_move, tensor_move))
+    return;
 
   taint result = does.is(load) ? taint{} : result_of(w, undefined, next, lanes);
   if (!next.has_result()) return report_use(w, result, "depends on it");

@@ -1,4 +1,4 @@
-// Follows values that nothing defined: those read from unwritten shared or global memory, and those shuffled from an absent
+// Follows values that nothing defined: those read from unwritten shared, global or tensor memory, and those shuffled from an absent
 // lane. Correct code reads such values and drops them, so only a use is reported: as an address, in a branch, or
 // stored to global memory. What comes from global memory may go back there unchanged, as padding does.
 #pragma once
@@ -24,6 +24,9 @@ class undefined_values {
   void on_plain_copy(const machine::copy_event& copy);
   void on_matrix_move(machine::warp& w, const machine::matrix_move_event& move);
   void on_product(machine::warp& w, const machine::product_event& product);
+  static void on_tensor_allocation(const machine::warp& w, const machine::tensor_allocation_event& event);
+  void on_tensor_move(machine::warp& w, const machine::tensor_move_event& move);
+  void on_tensor_work(machine::warp& w, int lane, const machine::tensor_work_event& work);
 
  private:
   using taint = undefined_state::taint;
@@ -55,7 +58,10 @@ class undefined_values {
   /// Where the bytes' value came from, if none of them is defined.
   std::optional<origin> undefined_at(const machine::warp& w, int lane, u64 address, u64 bytes);
   /// For each of its rows, where an undefined element came from. Empty if it has none.
-  std::vector<std::optional<origin>> undefined_rows(machine::warp& w, const machine::factor& of);
+  std::vector<std::optional<origin>> undefined_rows(machine::warp& w, const machine::factor& of,
+                                                    int lane = 0);
+  void on_tensor_copy(machine::warp& w, int lane, const machine::tensor_work_event& work);
+  void on_tensor_product(machine::warp& w, int lane, const machine::tensor_work_event& work);
   void report_use(const machine::warp& w, const taint& value, const char* use);
 
   history& past_;

@@ -30,6 +30,8 @@ const float* all_values() {
 const float* all_values_of(ptx::type type) {
   using enum ptx::type_kind;
   if (type.bits == 16) return type.kind == bf16 ? all_values<bf16, 16>() : all_values<ptx::f16.kind, 16>();
+  if (type.bits == 4) return all_values<e2m1, 4>();
+  if (type.bits == 6) return type.kind == e2m3 ? all_values<e2m3, 6>() : all_values<e3m2, 6>();
   if (type.is_float()) return type.kind == e4m3 ? all_values<e4m3, 8>() : all_values<e5m2, 8>();
   return type.is_signed() ? all_values<signed_integer, 8>() : all_values<unsigned_integer, 8>();
 }
@@ -100,26 +102,32 @@ fragment::fragment(const layout& shape, ptx::type of, const std::vector<reg>& ho
   }
 }
 
-shared_matrix::shared_matrix(u64 descriptor, u32 block_base, int first_row, int row_count, ptx::type of,
-                             bool transposed)
-    : rows(row_count), type(of), is_transposed(transposed) {
+shared_layout::shared_layout(u64 descriptor)
+    : first_line(descriptor >> 49 & 7), span(std::array{16, 128, 64, 32}[descriptor >> 62]) {
   const auto field = [&](int first) {
-    return static_cast<u32>(descriptor >> first & low_bits(14)) * chunk_bytes;
+    return static_cast<u32>(descriptor >> first & low_bits(14)) * shared_matrix::chunk_bytes;
   };
-  const u32 start = field(0), leading = field(16), stride = field(32), first_line = descriptor >> 49 & 7;
-  const u32 span = std::array{16, 128, 64, 32}[descriptor >> 62];
-  const bool is_swizzled = span != chunk_bytes;
-  const int width = chunk_elements(), depth = depth_bytes / of.bytes();
-  for (int row = 0; row < rows; row += transposed ? width : 1) {
-    for (int column = 0; column < depth; column += transposed ? 1 : width) {
-      // Eight lines of `span` bytes make an atom, and the two offsets lead from one atom to the next.
-      const u32 line = transposed ? column : first_row + row;
-      const u32 along = (transposed ? first_row + row : column) * of.bytes();
-      const auto [down, across] =
-          transposed && !is_swizzled ? std::pair(leading, stride) : std::pair(stride, leading);
-      const u32 offset = start + line / 8 * down + line % 8 * span + along / span * across + along % span;
-      chunks.push_back(
-          {window::shared + block_base + swizzled(offset, span, chunk_bytes, first_line), row, column});
+  std::tie(start, leading, stride) = std::tuple(field(0), field(16), field(32));
+}
+
+shared_matrix::shared_matrix(const shared_layout& layout, u32 block_base, const extents& size, ptx::type of,
+                             bool transposed)
+    : rows(size.rows),
+      columns(size.chunks_in_row * size.chunk_elements),
+      chunk_elements(size.chunk_elements),
+      type(of),
+      is_transposed(transposed) {
+  const auto& [start, leading, stride, first_line, span, atom, lines] = layout;
+  const auto [down, across] =
+      transposed && span == chunk_bytes ? std::pair(leading, stride) : std::pair(stride, leading);
+  chunks.reserve(std::size_t{1} * rows * size.chunks_in_row);
+  for (int row = 0; row < rows; row += transposed ? chunk_elements : 1) {
+    for (int column = 0; column < columns; column += transposed ? 1 : chunk_elements) {
+      const u32 line = transposed ? column : size.first_row + row;
+      const u32 along = (transposed ? size.first_row + row : column) / chunk_elements * chunk_bytes;
+      const u32 offset =
+          start + line / lines * down + line % lines * span + along / span * across + along % span;
+      chunks.push_back({window::shared + block_base + swizzled(offset, span, atom, first_line), row, column});
     }
   }
 }
@@ -137,39 +145,55 @@ dense_matrix values_of(warp& w, const fragment& from, orientation how) {
 }
 
 dense_matrix values_of(warp& w, const shared_matrix& from, orientation how) {
-  const int size = from.type.bytes(), depth = shared_matrix::depth_bytes / size;
-  const int down = how == orientation::transposed ? 1 : depth,
+  const int down = how == orientation::transposed ? 1 : from.columns,
             across = how == orientation::transposed ? from.rows : 1;
-  dense_matrix values(std::size_t{1} * from.rows * depth);
+  const int bits = from.type.bits, bits_in_chunk = bits * from.chunk_elements;
+  dense_matrix values(std::size_t{1} * from.rows * from.columns);
   with_decoder(from.type, [&](auto value_of) {
     for (const shared_matrix::chunk& each : from.chunks) {
       // The spare bytes let every element be read as a word.
       std::array<std::byte, shared_matrix::chunk_bytes + sizeof(u32)> bytes{};
-      std::memcpy(
-          bytes.data(),
-          locate_range(w, 0, ptx::state_space::shared, each.address, shared_matrix::chunk_bytes, 1, false)
-              .data,
-          shared_matrix::chunk_bytes);
+      std::memcpy(bytes.data(),
+                  locate_range(w, 0, ptx::state_space::cluster_shared, each.address,
+                               shared_matrix::chunk_bytes, 1, false)
+                      .data,
+                  shared_matrix::chunk_bytes);
       double* to = &values[each.row * down + each.column * across];
-      for (int at = 0; at < shared_matrix::chunk_bytes;
-           at += size, to += from.is_transposed ? down : across) {
+      for (int at = 0; at < bits_in_chunk; at += bits, to += from.is_transposed ? down : across) {
         u32 word = 0;
-        std::memcpy(&word, &bytes[at], sizeof word);
-        *to = value_of(word & low_bits(from.type.bits));
+        std::memcpy(&word, &bytes[at >> 3], sizeof word);
+        *to = value_of(word >> (at & 7) & low_bits(bits));
       }
     }
   });
   return values;
 }
 
+void read_words(const u32* words, int step, ptx::type of, std::span<double> values) {
+  const int shift = step == 8 ? shift_in_byte(of.bits) : 0;
+  with_decoder(of, [&](auto value_of) {
+    if (of.bits == 32)
+      return static_cast<void>(std::transform(words, words + values.size(), values.begin(), value_of));
+    for (std::size_t i = 0; i < values.size(); ++i)
+      values[i] = value_of(words[i * step / 32] >> (i * step % 32 + shift) & low_bits(of.bits));
+  });
+}
+
+void write_words(u32* words, ptx::type of, bool saturates, std::span<const double> values) {
+  with_encoder(of, saturates, [&](auto bits_for) { std::ranges::transform(values, words, bits_for); });
+}
+
+void add_product(std::span<double> totals, std::span<const double> row, const dense_matrix& b, double sign) {
+  for (std::size_t column = 0; column < totals.size(); column += column_step)
+    add_products(&totals[column], row.data(), &b[column], row.size(), totals.size(), sign);
+}
+
 void write_product(warp& w, const fragment& result, const dense_matrix& a, const dense_matrix& b,
                    dense_matrix added, double sign, bool saturates) {
   const std::size_t rows = result.rows, columns = result.columns, depth = a.size() / rows;
   added.resize(rows * columns);
-  for (std::size_t row = 0; row < rows; ++row) {
-    for (std::size_t column = 0; column < columns; column += column_step)
-      add_products(&added[row * columns + column], &a[row * depth], &b[column], depth, columns, sign);
-  }
+  for (std::size_t row = 0; row < rows; ++row)
+    add_product({&added[row * columns], columns}, {&a[row * depth], depth}, b, sign);
   with_encoder(result.type, saturates, [&](auto bits_for) {
     result.write(
         w, [&](const fragment::element& each) { return bits_for(added[each.row * columns + each.column]); });

@@ -72,7 +72,22 @@ class fragment {
   }
 };
 
-/// One factor of `wgmma`, as its descriptor gives it: `rows` by 32 bytes.
+/// How a descriptor lays a matrix out in shared memory. All is in bytes.
+struct shared_layout {
+  /// Of `wgmma`.
+  explicit shared_layout(u64 descriptor);
+
+  u32 start;
+  /// These two lead from one tile to the next. A tile has `lines` lines of `span` bytes, which are swizzled in pieces of `atom`.
+  u32 leading;
+  u32 stride;
+  u32 first_line;
+  u32 span;
+  u32 atom = 16;
+  u32 lines = 8;
+};
+
+/// A factor of `wgmma` or `tcgen05.mma`, or the source of `tcgen05.cp`.
 class shared_matrix {
  public:
   static constexpr int chunk_bytes = 16, depth_bytes = 32;
@@ -84,16 +99,28 @@ class shared_matrix {
     int column;
   };
 
-  shared_matrix(u64 descriptor, u32 block_base, int first_row, int row_count, ptx::type of, bool transposed);
+  struct extents {
+    int first_row;
+    int rows;
+    /// They lie at the start of their chunk, and padding may follow them.
+    int chunk_elements;
+    int chunks_in_row = depth_bytes / chunk_bytes;
+  };
+
+  shared_matrix(const shared_layout& layout, u32 block_base, const extents& size, ptx::type of,
+                bool transposed);
 
   int rows;
+  int columns;
+  int chunk_elements;
   ptx::type type;
   bool is_transposed;
   /// Their addresses are generic, and their rows count from `first_row`.
   std::vector<chunk> chunks;
-
-  int chunk_elements() const { return chunk_bytes / type.bytes(); }
 };
+
+/// Where an element of 4 or 6 bits lies if it has a byte to itself.
+constexpr int shift_in_byte(int bits) { return bits == 4 ? 2 : 0; }
 
 /// Row after row. A double holds any element, and any sum of integers, exactly.
 using dense_matrix = std::vector<double>;
@@ -101,8 +128,16 @@ using dense_matrix = std::vector<double>;
 enum class orientation { as_it_is, transposed };
 
 dense_matrix values_of(warp& w, const fragment& from, orientation how = orientation::as_it_is);
-/// Throws `fault` if some of it is outside the block's shared memory.
+/// Throws `fault` if some of it is outside the cluster's shared memory.
 dense_matrix values_of(warp& w, const shared_matrix& from, orientation how = orientation::as_it_is);
+
+/// Fills `values` from elements that lie `step` bits apart.
+void read_words(const u32* words, int step, ptx::type of, std::span<double> values);
+/// Gives each value a word. Floats are rounded to nearest.
+void write_words(u32* words, ptx::type of, bool saturates, std::span<const double> values);
+
+/// Adds `sign * row * b` to one row's totals.
+void add_product(std::span<double> totals, std::span<const double> row, const dense_matrix& b, double sign);
 
 /// Sets `result` to `sign * a * b + added`, where `added` may be empty. So `b` is the transposed factor B. Floats are rounded once, to nearest.
 void write_product(warp& w, const fragment& result, const dense_matrix& a, const dense_matrix& b,

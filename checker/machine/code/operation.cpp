@@ -48,6 +48,7 @@ operation_kind kind_of(const ptx::instruction& source) {
   }();
   if (source.has("prefetch")) return prefetch;
   if (source.opcode == "griddepcontrol" && source.has("wait")) return dependency_wait;
+  if (source.opcode == "tcgen05" && (source.has("ld") || source.has("st"))) return tensor_move;
   // The video instructions.
   if (source.opcode.starts_with('v') && source.opcode != "vote") return arithmetic;
   const auto found = kinds->find(source.opcode);

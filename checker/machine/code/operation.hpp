@@ -41,6 +41,8 @@ enum class operation_kind : u8 {
   /// mma and all of wmma
   warp_product,
   warpgroup_product,
+  /// tcgen05.ld and tcgen05.st
+  tensor_move,
   /// bar and barrier, of a warp, a block or a cluster
   barrier,
   /// griddepcontrol.wait

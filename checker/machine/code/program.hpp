@@ -139,7 +139,8 @@ struct program {
   /// Then the compiler, and not the author, has written its accesses to shared memory.
   bool is_from_triton = false;
   bool has_warpgroup_products = false;
-  /// It has bulk copies or wgmma.
+  bool uses_tensor_memory = false;
+  /// It has bulk copies, wgmma or tcgen05.
   bool uses_async_proxy = false;
   bool polls_global_memory = false;
   bool sets_register_count = false;

@@ -13,15 +13,10 @@ constexpr std::string_view textures = "textures and surfaces are not simulated";
 
 /// By opcode or modifier.
 constexpr exclusion exclusions[] = {
-    {"tcgen05", "Blackwell's tensor cores are not simulated"},
-    {"sp", sparse},
-    {"sp::ordered_metadata", sparse},
-    {"tex", textures},
-    {"tld4", textures},
-    {"txq", textures},
-    {"suld", textures},
-    {"sust", textures},
-    {"sured", textures},
+    {"sp", sparse},     {"sp::ordered_metadata", sparse},
+    {"tex", textures},  {"tld4", textures},
+    {"txq", textures},  {"suld", textures},
+    {"sust", textures}, {"sured", textures},
     {"suq", textures},
 };
 
@@ -47,7 +42,7 @@ builder find_family(decoder& d) {
        {move_families, integer_families, access_families, control_families, comparison_families,
         bitwise_families, conversion_families, collective_families, synchronisation_families, atomic_families,
         mbarrier_families, copy_families, video_families, matrix_move_families, warp_product_families,
-        warpgroup_product_families, tensor_map_families, multimem_families}) {
+        warpgroup_product_families, tcgen05_families, tensor_map_families, multimem_families}) {
     if (const builder found = find_in(list(), opcode)) return found;
   }
   d.unsupported("its opcode is unknown");

@@ -32,6 +32,7 @@ family_list mbarrier_families();
 family_list move_families();
 family_list multimem_families();
 family_list synchronisation_families();
+family_list tcgen05_families();
 family_list tensor_map_families();
 family_list video_families();
 family_list warp_product_families();

@@ -44,8 +44,9 @@ void multiply_together(block& b, int first_warp) {
   warp& first = b.warps[first_warp];
   const warpgroup_product& form = *first.awaited_product;
   const auto [a_descriptor, b_descriptor, adds] = terms_of(first, form, 0);
-  const shared_matrix shared_b(b_descriptor, b.shared_base(), 0, form.accumulator.columns, form.b_type,
-                               form.transposes[1]);
+  const int in_chunk = shared_matrix::chunk_bytes / form.b_type.bytes();
+  const shared_matrix shared_b(shared_layout(b_descriptor), b.shared_base(),
+                               {0, form.accumulator.columns, in_chunk}, form.b_type, form.transposes[1]);
   const dense_matrix b_values = values_of(first, shared_b, orientation::transposed);
   for (int i = 0; i < warps_in_warpgroup; ++i) {
     warp& w = b.warps[first_warp + i];
@@ -55,8 +56,9 @@ void multiply_together(block& b, int first_warp) {
     for_each_lane(all_lanes, [&](int lane) {
       if (terms_of(w, own, lane) != terms_of(first, form, 0)) disagree(w, "descriptors");
     });
-    const shared_matrix shared_a(a_descriptor, b.shared_base(), i * rows_in_warp,
-                                 own.a_in_registers ? 0 : rows_in_warp, own.a_type, own.transposes[0]);
+    const shared_matrix shared_a(shared_layout(a_descriptor), b.shared_base(),
+                                 {i * rows_in_warp, own.a_in_registers ? 0 : rows_in_warp, in_chunk},
+                                 own.a_type, own.transposes[0]);
     const dense_matrix a_values =
         own.a_in_registers ? values_of(w, *own.a_in_registers) : values_of(w, shared_a);
     if (w.world.events != nullptr) {

@@ -5,6 +5,7 @@
 #include "machine/memory/addressing.hpp"
 #include "machine/scheduling/stall_watch.hpp"
 #include "machine/sync/barriers.hpp"
+#include "machine/tensor/tensor_memory.hpp"
 
 namespace checker::machine {
 namespace {
@@ -33,6 +34,7 @@ std::string activity_of(const warp& w, int lane) {
                        std::popcount(absent_from_warpgroup(w)));
   }
   if (has_lane(w.waiting(wait_reason::registers), lane)) return w.block.pool_of_registers->describe_wait(w);
+  if (has_lane(w.waiting(wait_reason::tensor_memory), lane)) return w.block.tensor_memory->describe_wait(w);
   if (has_lane(w.waiting(wait_reason::dependency), lane)) return "waits for the previous launch to finish";
   if (!w.is_polling() || w.polled_mbarrier() == 0) return w.is_polling() ? "polls" : "loops";
   const u64 address = w.polled_mbarrier();
@@ -57,6 +59,7 @@ void deadlock_report::add_launch(const launch& l, u64 resident_blocks, u64 unsta
 
 void deadlock_report::add_warp(const warp& w) {
   some_lack_registers_ = some_lack_registers_ || w.waiting(wait_reason::registers) != 0;
+  some_lack_columns_ = some_lack_columns_ || w.waiting(wait_reason::tensor_memory) != 0;
   for_each_lane(w.live(), [&](int lane) {
     std::string activity = activity_of(w, lane);
     const auto [entry, is_new] =
@@ -79,6 +82,9 @@ report::finding deadlock_report::finish(bool gave_up) {
   finding_.remedy =
       some_lack_registers_
           ? "ask for fewer registers: the counts of all warpgroups must not add up to more than at the launch"
+      : some_lack_columns_ ? "free tensor memory before asking for more than is left, and let both blocks of "
+                             "a pair allocate and free "
+                             "at the same point"
       : some_never_started_
           ? "a block may wait only for one that is known to have started; launch no more blocks than fit at "
             "once, or, if the program assumes a larger GPU, pass --sms"

@@ -20,6 +20,7 @@ class deadlock_report {
   std::map<std::tuple<const launch*, const instruction*, std::string>, std::size_t> site_at_;
   bool some_never_started_ = false;
   bool some_lack_registers_ = false;
+  bool some_lack_columns_ = false;
 };
 
 }  // namespace checker::machine

@@ -12,6 +12,7 @@ Comments above `SCENARIO(name)`:
     // NEVER regex              no finding of the wrong form may say this
     // RARE                     only some schedules reach it: seed 0 must not, and --schedules must
     // OPTIONS --sms 1          for warpwise-check
+Those in the folder blackwell run with --arch 100.
 Each kind that a file finds must have an ADVICE, there or in another file.
 A scenario with no FINDING is only run as `fixed`. The line after `// SITE name other...` must be named by the
 finding of each of those scenarios, and each of the finding's sites must be at such a line.
@@ -100,6 +101,8 @@ def problem_with_harm(checker, options, program, name):
 
 def problem_with(checker, program, source, name, notes, marked):
     options = notes.get("OPTIONS", "").split()
+    if source.parent.name == "blackwell" and "--arch" not in options:
+        options += ["--arch", "100"]
     # Some twins only copy, and launch no kernel. Nothing else may go unchecked.
     twin_options = [*options, "--strict", "--allow-unchecked", f"--schedules={SEEDS}"]
     status, report, text = check(checker, twin_options, [program, name, "fixed"])
@@ -133,7 +136,7 @@ def kinds_without_advice(source):
         notes = (case[1] for file in files for case in scenarios(file))
         return {each["FINDING"].split(":")[0] for each in notes if having in each}
 
-    return kinds([source], "FINDING") - kinds(source.parent.glob("*.cu"), "ADVICE")
+    return kinds([source], "FINDING") - kinds(Path(__file__).parent.rglob("*.cu"), "ADVICE")
 
 
 def main(checker, program, path, *chosen):
