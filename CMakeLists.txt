@@ -14,6 +14,7 @@ option(WARPWISE_FETCH_LIBRARIES "Fetch the checker's libraries if the system lac
 option(WARPWISE_BUILD_PROGRAMS "Build the demo and the benchmarks" OFF)
 option(WARPWISE_BUILD_TESTS "Build the tests" OFF)
 option(WARPWISE_SIMULATE "Run the tests' kernels in warpwise-check, not on a GPU" OFF)
+option(WARPWISE_TEST_EVERY_MODEL "Also simulate all of the library's tests on sm_86, sm_89, sm_103 and sm_120" OFF)
 option(WARPWISE_TEST_EVERY_GPU "Simulate and assemble the tests for every GPU that they name, and not only for sm_90" ON)
 option(WARPWISE_JOIN_TESTS "Compile related kernel tests as one program, which is quicker on few cores" OFF)
 option(WARPWISE_INSTALL "Install the headers, the CMake package and any checker" ${PROJECT_IS_TOP_LEVEL})

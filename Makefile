@@ -14,7 +14,9 @@ simulating := $(filter ON,$(SIMULATE))
 # Joined tests take less time in all, but keep fewer cores busy, and an edit to one rebuilds its neighbours.
 JOIN_TESTS ?= $(shell test $(JOBS) -le 4 && echo ON || echo OFF)
 # With OFF, the tests are simulated and assembled only for sm_90.
-EVERY_GPU ?= OFF
+EVERY_GPU ?= $(EVERY_MODEL)
+# With ON, all of the library's tests also run on the simulated sm_86, sm_89, sm_103 and sm_120.
+EVERY_MODEL ?= OFF
 # Many containers forbid Python to keep its bytecode, and then each import of PyTorch takes four times as long.
 python_environment := PYTHONPATH=tests/support PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache
 python_test := $(python_environment) python3
@@ -39,7 +41,8 @@ demo: $(if $(simulating),checker)
 
 test:
 	@scripts/setup programs tests $(if $(simulating),checker fuzzers)
-	cmake --preset test -DWARPWISE_SIMULATE=$(SIMULATE) -DWARPWISE_JOIN_TESTS=$(JOIN_TESTS) -DWARPWISE_TEST_EVERY_GPU=$(EVERY_GPU)
+	cmake --preset test -DWARPWISE_SIMULATE=$(SIMULATE) -DWARPWISE_JOIN_TESTS=$(JOIN_TESTS) \
+	  -DWARPWISE_TEST_EVERY_GPU=$(EVERY_GPU) -DWARPWISE_TEST_EVERY_MODEL=$(EVERY_MODEL)
 	cmake --build --preset test
 	ctest --preset test
 

@@ -15,10 +15,16 @@ target_link_libraries(kernel_test_main PUBLIC GTest::gtest CUDA::cudart warpwise
 
 include(support/add_tests.cmake)
 
+if(WARPWISE_TEST_EVERY_MODEL)
+  set(models_for_every_test 86 89 103 120)
+endif()
+
 # Those that take longest to compile come first, so that no core is left idle at the end.
-foreach(name IN ITEMS gated_activation layer_norm quantize_fp8 rms_norm rotary_embedding softmax)
+foreach(name IN ITEMS gated_activation quantize_fp8 rms_norm rotary_embedding softmax)
   add_kernel_test(kernels/${name}_test.cu JOIN formulas ARCHITECTURES 75 80 90)
 endforeach()
+# ALSO_ON marks launchers that choose by a card's shared memory, of which sm_86, sm_89 and sm_120 have less than half of an H100's.
+add_kernel_test(kernels/layer_norm_test.cu JOIN formulas ARCHITECTURES 75 80 90 ALSO_ON 120)
 foreach(name IN ITEMS route_grouped sample sample_odds top_k topk_softmax)
   add_kernel_test(kernels/${name}_test.cu JOIN sampling ARCHITECTURES 75 80 90)
 endforeach()
@@ -26,11 +32,10 @@ foreach(name IN ITEMS cutoff sort top_k)
   add_kernel_test(select/${name}_test.cu JOIN select ARCHITECTURES 75 80 90)
 endforeach()
 # Few SMs give each block several groups of tiles.
-add_kernel_test(kernels/linear_test.cu JOIN decode ARCHITECTURES 75 80 90 OPTIONS --sms 2)
+add_kernel_test(kernels/linear_test.cu JOIN decode ARCHITECTURES 75 80 90 ALSO_ON 89 120 OPTIONS --sms 2)
 add_kernel_test(kernels/decode_layers_test.cu JOIN decode ARCHITECTURES 75 80 90 OPTIONS --sms 4)
-foreach(name IN ITEMS append_to_cache paged_attention)
-  add_kernel_test(kernels/${name}_test.cu JOIN decode ARCHITECTURES 75 80 90)
-endforeach()
+add_kernel_test(kernels/append_to_cache_test.cu JOIN decode ARCHITECTURES 75 80 90)
+add_kernel_test(kernels/paged_attention_test.cu JOIN decode ARCHITECTURES 75 80 90 ALSO_ON 120)
 add_kernel_test(kernels/engine_forms_test.cu ARCHITECTURES 90)
 add_kernel_test(rowwise/math_test.cu ARCHITECTURES 90 FLAGS --extended-lambda)
 add_kernel_test(rowwise/reductions_test.cu ARCHITECTURES 75 90 FLAGS --extended-lambda)
@@ -38,6 +43,7 @@ add_kernel_test(rowwise/formulas_test.cu ARCHITECTURES 75 80 90 FLAGS --extended
 # These must not flush subnormals, whatever the flags.
 add_kernel_test(collective/reduce_test.cu ARCHITECTURES 75 80 90 100a FLAGS --use_fast_math)
 add_kernel_test(memory/convert_test.cu FLAGS --use_fast_math)
+add_kernel_test(memory/microscaling_test.cu ARCHITECTURES 90 120a FLAGS --use_fast_math)
 
 add_kernel_test(group/groups_test.cu JOIN primitives)
 add_kernel_test(kernels/gather_scatter_test.cu JOIN primitives)
@@ -51,7 +57,7 @@ add_kernel_test(sync/barrier_test.cu JOIN primitives ARCHITECTURES 75 80 90 OPTI
 add_kernel_test(sync/ordering_test.cu JOIN primitives ARCHITECTURES 75 80 90 OPTIONS --devices 2 --schedules 3)
 add_kernel_test(async/copies_test.cu JOIN primitives ARCHITECTURES 75 80 90)
 add_kernel_test(async/pipeline_test.cu JOIN primitives ARCHITECTURES 75 80 90 OPTIONS --schedules 3)
-add_kernel_test(host/launch_test.cu JOIN primitives ARCHITECTURES 75 80 90)
+add_kernel_test(host/launch_test.cu JOIN primitives ARCHITECTURES 75 80 90 ALSO_ON 86 103 120)
 add_kernel_test(kernels/transpose_test.cu JOIN primitives ARCHITECTURES 75 80 90)
 add_kernel_test(tile/stream_test.cu JOIN primitives ARCHITECTURES 75 80 90 OPTIONS --schedules 3)
 add_kernel_test(compat/compat_test.cu JOIN primitives ARCHITECTURES 75 80 90 OPTIONS --schedules 3)
@@ -67,7 +73,7 @@ add_kernel_test(exchange/multimem_test.cu ARCHITECTURES 90 OPTIONS --devices 3)
 add_kernel_test(tile/allocation_class_test.cu ARCHITECTURES 90a 100a)
 add_kernel_test(tile/copy_tile_test.cu ARCHITECTURES 75 90a OPTIONS --ignore trap)
 add_kernel_test(tile/misuse_test.cu ARCHITECTURES 90a OPTIONS --ignore trap)
-add_kernel_test(tile/tile_pipeline_test.cu ARCHITECTURES 80 90a OPTIONS --schedules 3)
+add_kernel_test(tile/tile_pipeline_test.cu ARCHITECTURES 80 90a 120a OPTIONS --schedules 3)
 warpwise_add_program(portable_pipeline_test SOURCES tile/tile_pipeline_test.cu ARCHITECTURES 90-virtual)
 target_link_libraries(portable_pipeline_test PRIVATE kernel_test_main)
 add_device_test(tile/pipeline_without_multicast portable_pipeline_test ARCHITECTURES 90)
@@ -93,6 +99,9 @@ if(WARPWISE_SIMULATE)
   set(runner $<TARGET_FILE:warpwise-check>)
 endif()
 add_script_test(docs docs/docs_test.py ${runner})
+
+# The tests from here on name their own models.
+unset(models_for_every_test)
 
 add_device_test(examples/demo warpwise-demo ARCHITECTURES 90)
 

@@ -106,7 +106,7 @@ class harm_finder {
 
   std::string replay_of(const report::settings& settings) const {
     std::string text = "warpwise-check " + report::replay_options(settings, settings.seed);
-    if (chosen_.arch_has_suffix) text.insert(text.find(" --seed"), "a");
+    text.insert(text.find(" --seed"), chosen_.arch_suffix);
     if (!settings.kernel_pattern.empty()) text += " --kernel " + quoted_for_shell(settings.kernel_pattern);
     for (const std::string& word : chosen_.command) text += ' ' + quoted_for_shell(word);
     return text;

@@ -87,7 +87,7 @@ void run(const options& chosen, const report::suppressions& known, report::outco
     const fs::path& folder = scratch.emplace(chosen.settings).path();
     result.settings.scratch_folder = folder;
     if (is_source(command[0]))
-      command = {build_source(chosen.command, chosen.settings.arch, chosen.arch_has_suffix, folder)};
+      command = {build_source(chosen.command, chosen.settings.arch, chosen.arch_suffix, folder)};
     expect_dynamic(find_program(command[0]).value_or(""));
     divert_runtime();
     divert_python(folder);

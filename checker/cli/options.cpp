@@ -9,6 +9,7 @@
 
 #include "cli/cores.hpp"
 #include "cli/report_file.hpp"
+#include "machine/device_model.hpp"
 #include "report/experiment.hpp"
 #include "report/kinds.hpp"
 #include "report/run_files.hpp"
@@ -41,9 +42,15 @@ std::string make_decimal(std::string& text) {
 
 /// Takes the spellings of nvcc and PyTorch.
 std::string number_of_arch(const std::string& text) {
-  const std::regex spelling(R"((?:sm_?|compute_)?(\d+)\.?(\d)a?)", std::regex::icase);
+  const std::regex spelling(R"((?:sm_?|compute_)?(\d+)\.?(\d)[af]?)", std::regex::icase);
   std::smatch parts;
   return std::regex_match(text, parts, spelling) ? parts.str(1) + parts.str(2) : text;
+}
+
+std::vector<int> simulated_archs() {
+  std::vector<int> archs(machine::cards.size());
+  std::ranges::transform(machine::cards, archs.begin(), &machine::card::arch);
+  return archs;
 }
 
 void declare(CLI::App& app, options& chosen) {
@@ -65,10 +72,11 @@ void declare(CLI::App& app, options& chosen) {
   app.set_version_flag("--version", "warpwise-check " WARPWISE_VERSION);
   app.add_option("--arch", settings.arch, "The simulated device")
       ->transform([&chosen](const std::string& text) {
-        if (text.ends_with('a') || text.ends_with('A')) chosen.arch_has_suffix = true;
+        if (text.ends_with('a') || text.ends_with('A')) chosen.arch_suffix = "a";
+        if (text.ends_with('f') || text.ends_with('F')) chosen.arch_suffix = "f";
         return number_of_arch(text);
       })
-      ->check(CLI::IsMember({75, 80, 86, 89, 90, 100, 103, 120}));
+      ->check(CLI::IsMember(simulated_archs()));
   add_number("--seed", settings.seed, "Chooses the schedule");
   add_number("--schedules", chosen.schedules, "Runs this often, with successive seeds")
       ->check(CLI::Range(1, 1'000'000));

@@ -10,8 +10,8 @@ namespace checker::cli {
 
 struct options {
   report::settings settings;
-  /// Whether a source file is built for a target such as sm_90a.
-  bool arch_has_suffix = false;
+  /// "a" or "f" if a source file is built for a target such as sm_90a or sm_100f, and otherwise empty.
+  std::string arch_suffix;
   int schedules = 1;
   /// Only on request, since runs of a program may write the same files.
   bool overlaps_schedules = false;

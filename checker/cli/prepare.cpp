@@ -78,7 +78,7 @@ std::optional<fs::path> find_tool(const std::string& name) {
 
 bool is_source(const fs::path& file) { return strcasecmp(file.extension().c_str(), ".cu") == 0; }
 
-fs::path build_source(std::vector<std::string> source_and_flags, int arch, bool has_suffix,
+fs::path build_source(std::vector<std::string> source_and_flags, int arch, const std::string& suffix,
                       const fs::path& scratch) {
   const std::string source = source_and_flags[0];
   if (!suits_nvcc(source)) source_and_flags[0] = write_stand_in(source, scratch);
@@ -89,7 +89,7 @@ fs::path build_source(std::vector<std::string> source_and_flags, int arch, bool 
   // The machine code is not run, but says how many registers each kernel has.
   if (std::ranges::none_of(source_and_flags, chooses_target))
     command.push_back(fmt::format("-gencode=arch=compute_{0}{1},code=[sm_{0}{1},compute_{0}{1}]", arch,
-                                  has_suffix && arch >= 90 ? "a" : ""));
+                                  arch >= (suffix == "f" ? 100 : 90) ? suffix : ""));
   if (std::ranges::count(source_and_flags, "-G") == 0) command.emplace_back("-lineinfo");
   command.insert(command.end(), source_and_flags.begin(), source_and_flags.end());
   // Last, so that a copy that the flags name comes first.

@@ -11,6 +11,7 @@
 
 #include "ptx/errors.hpp"
 #include "ptx/fat_binary.hpp"
+#include "ptx/targets.hpp"
 
 namespace checker::device {
 namespace {
@@ -140,7 +141,12 @@ device_code read_fat_binaries(const std::vector<const void*>& fat_binaries, int 
                             other_target, arch, how_to_embed_ptx(arch)));
 }
 
-device_code read_cubin(std::string_view cubin, const ptx::kept_ptx& kept) {
+device_code read_cubin(std::string_view cubin, int arch, const ptx::kept_ptx& kept) {
+  // A suffix is checked later, in the cubin's PTX.
+  if (const int target = ptx::machine_target_of(cubin); target != 0 && !ptx::cubin_runs_on(target, 0, arch))
+    throw refusal(fmt::format(
+        "it is a cubin for sm_{0}, which an sm_{1} cannot run. Build it for sm_{1}, or choose another --arch",
+        target, arch));
   device_code found{kept.find(cubin), ptx::resources_in(cubin)};
   if (found.modules.empty()) found.modules = ptx_inside(cubin);
   found.host_object = ptx::section_named(cubin, ".nv.host");
@@ -180,7 +186,7 @@ void expect_whole(const std::string& code, std::string_view name) {
 }
 
 device_code read_code(const void* code, int arch, const ptx::kept_ptx& kept) {
-  if (ptx::is_cubin(code)) return read_cubin(ptx::bytes_of_cubin(code), kept);
+  if (ptx::is_cubin(code)) return read_cubin(ptx::bytes_of_cubin(code), arch, kept);
   std::uint32_t magic = 0;
   std::memcpy(&magic, code, strnlen(static_cast<const char*>(code), sizeof magic));
   if (magic == ptx::fat_binary_magic) return read_fat_binaries({code}, arch, kept);

@@ -50,6 +50,15 @@ void add_registers(const kernel_info& kernel, bool is_cooperative, machine::laun
                             shape.registers_per_thread, kernel.max_threads(), shape.block.volume())};
 }
 
+void expect_shared_on_card(const kernel_info& kernel, machine::u64 dynamic_bytes) {
+  const machine::u64 most = kernel.model.max_shared_per_block(), fixed = kernel.code.static_shared_bytes;
+  if (fixed <= most && dynamic_bytes <= most - fixed) return;
+  throw failure{error::invalid_value,
+                fmt::format("it asks for {} bytes of dynamic and {} of static shared memory, and a block of the {} "
+                            "has at most {}",
+                            dynamic_bytes, fixed, kernel.model.real().name, most)};
+}
+
 void add_stack(const kernel_info& kernel, context& owner, machine::launch_shape& shape) {
   std::size_t& limit = owner.settings.stack_bytes;
   shape.stack_limit = limit = std::max<std::size_t>(limit, kernel.resources.frame_bytes());
@@ -138,7 +147,8 @@ machine::u64 kernel_info::resident_blocks(const machine::launch_shape& shape) co
 }
 
 void kernel_info::set_max_dynamic_shared(int bytes) const {
-  require(bytes >= 0 && bytes <= model.max_shared_per_block() - static_cast<int>(code.static_shared_bytes));
+  require(bytes >= 0);
+  expect_shared_on_card(*this, bytes);
   settings.max_dynamic_shared = bytes;
 }
 
@@ -156,6 +166,7 @@ machine::launch_shape kernel_info::shape_of(launch_request request) const {
     throw failure{error::invalid_value, fmt::format("it cannot have blocks of {} threads; its limit is {}",
                                                     text_of(request.block), thread_limit())};
   }
+  expect_shared_on_card(*this, request.dynamic_shared_bytes);
   if (request.dynamic_shared_bytes > static_cast<std::size_t>(max_dynamic_shared())) {
     throw failure{error::invalid_value, fmt::format("it asks for {} bytes of dynamic shared memory, and its "
                                                     "cudaFuncAttributeMaxDynamicSharedMemorySize is {}",

@@ -6,8 +6,21 @@
 
 #include "device/errors.hpp"
 #include "ptx/errors.hpp"
+#include "ptx/targets.hpp"
 
 namespace checker::device {
+namespace {
+
+/// A fat binary offers only what the device can run, but a program may also load PTX text of any target.
+void expect_target_runs(const ptx::module& module, int arch) {
+  const std::string_view name = module.target_name;
+  const char suffix = name.ends_with('a') || name.ends_with('f') ? name.back() : '\0';
+  if (ptx::ptx_runs_on(module.target, suffix, arch)) return;
+  throw refusal(fmt::format(
+      "its PTX is for {}, which an sm_{} cannot run. Build it for sm_{}, or choose another --arch", name, arch, arch));
+}
+
+}  // namespace
 
 binary& registry::add_binary(const void* code) {
   binary& added = binaries_.emplace_back();
@@ -68,7 +81,8 @@ machine::image& registry::image_of(binary& which, std::string_view wanted) try {
   if (which.code != nullptr) which.contents = read_code(which.code, context_.model.arch, kept_);
   std::vector<ptx::module> modules;
   modules.reserve(which.contents.modules.size());
-  for (const std::string& each : which.contents.modules) modules.push_back(ptx::parse(each));
+  for (const std::string& each : which.contents.modules) 
+    expect_target_runs(modules.emplace_back(ptx::parse(each)), context_.model.arch);
   which.contents.modules = {};
   which.image = std::make_unique<machine::image>(context_, std::move(modules));
   return *which.image;

@@ -8,6 +8,7 @@
 #include <zstd.h>
 
 #include "ptx/errors.hpp"
+#include "ptx/targets.hpp"
 
 namespace checker::ptx {
 namespace {
@@ -111,9 +112,8 @@ void read_entry_group(byte_span header, byte_span payload, std::vector<fat_entry
 }
 
 bool runs_on(const fat_entry& entry, int arch) {
-  if (entry.suffix == 'a') return entry.arch == arch;
-  const bool crosses_generations = entry.holds == fat_entry::contents::ptx && entry.suffix == 0;
-  return entry.arch <= arch && (crosses_generations || entry.arch / 10 == arch / 10);
+  return entry.holds == fat_entry::contents::ptx ? ptx_runs_on(entry.arch, entry.suffix, arch)
+                                                 : cubin_runs_on(entry.arch, entry.suffix, arch);
 }
 
 }  // namespace

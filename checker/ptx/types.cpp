@@ -28,7 +28,8 @@ std::optional<type> type_named(std::string_view name) {
       {"s64", {signed_integer, 64}}, {"s16x2", {signed_integer, 16, 2}},
       {"f16", {ieee, 16}}, {"f16x2", {ieee, 16, 2}}, {"f32", {ieee, 32}}, {"f32x2", {ieee, 32, 2}},
       {"f64", {ieee, 64}}, {"bf16", {bf16, 16}}, {"bf16x2", {bf16, 16, 2}}, {"tf32", {tf32, 32}},
-      {"e4m3x2", {e4m3, 8, 2}}, {"e5m2x2", {e5m2, 8, 2}}};
+      {"e4m3x2", {e4m3, 8, 2}}, {"e5m2x2", {e5m2, 8, 2}}, {"ue8m0x2", {ue8m0, 8, 2}},
+      {"e2m1x2", {e2m1, 4, 2}}, {"e2m3x2", {e2m3, 6, 2}}, {"e3m2x2", {e3m2, 6, 2}}};
   // clang-format on
   return look_up(types, name);
 }

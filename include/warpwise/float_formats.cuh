@@ -1,8 +1,9 @@
-// Adds f16, bf16 and fp8 to `convert`, `accumulate` and arithmetic. Apart from warpwise.cuh, because the toolkit's
+// Adds f16, bf16 and fp8 to `convert`, `accumulate` and arithmetic, and fp4 and its scales to `convert`. Apart from warpwise.cuh, because the toolkit's
 // headers for these types take longer to compile than the whole library.
 #pragma once
 
 #include <warpwise/arithmetic.cuh>
+#include <warpwise/memory/microscaling.cuh>
 
 // On AMD the user includes HIP's headers for the types, which differ between its releases.
 #if !WARPWISE_DETAIL_AMD

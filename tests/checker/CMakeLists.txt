@@ -31,6 +31,21 @@ add_kernel_test(vendor/cub_test.cu JOIN vendor ARCHITECTURES 75 90)
 add_kernel_test(vendor/libcudacxx_test.cu JOIN vendor ARCHITECTURES 75 80 90)
 add_kernel_test(vendor/thrust_test.cu JOIN runtime ARCHITECTURES 90)
 
+# These make their kernels from PTX text, and use what the toolkit has had since Blackwell.
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.9)
+  warpwise_add_program(ptx_text_tests ARCHITECTURES OFF
+    SOURCES conformance/narrow_conversions_test.cpp conformance/narrow_matrices_test.cpp simulation/models_test.cpp)
+  target_link_libraries(ptx_text_tests PRIVATE kernel_test_main)
+  target_compile_features(ptx_text_tests PRIVATE cxx_std_20)
+  # Optimising them would take longer than they run.
+  target_compile_options(ptx_text_tests PRIVATE -O0)
+  set_property(TARGET ptx_text_tests PROPERTY UNITY_BUILD ON)
+  add_device_test(checker/conformance/narrow_conversions ptx_text_tests ARCHITECTURES 103
+    ARGUMENTS --gtest_filter=narrow_conversions.*)
+  add_device_test(checker/conformance/narrow_matrices ptx_text_tests ARCHITECTURES 120
+    ARGUMENTS --gtest_filter=narrow_matrices.*)
+endif()
+
 add_library(oracle_common OBJECT oracle/form_list.cpp oracle/operands.cpp)
 target_compile_features(oracle_common PRIVATE cxx_std_17)
 target_compile_options(oracle_common PRIVATE -Wall -Wextra)
@@ -50,6 +65,17 @@ if(NOT WARPWISE_SIMULATE)
 endif()
 
 add_kernel_test(simulation/simulation_test.cu JOIN runtime ARCHITECTURES 90 OPTIONS --no-check --devices 4)
+
+if(TARGET ptx_text_tests)
+  foreach(arch IN ITEMS 75 80 86 89 90 100 103 120)
+    add_device_test(checker/simulation/models ptx_text_tests ARCHITECTURES ${arch} ARGUMENTS --gtest_filter=models.*)
+  endforeach()
+  add_script_test(checker/command/targets command/targets_test.py $<TARGET_FILE:warpwise-check>)
+  warpwise_add_program(sm_120_scenarios SOURCES findings/main.cpp findings/sm_120/narrow_matrices.cu
+    ARCHITECTURES 120a-virtual)
+  add_script_test(checker/findings/sm_120/narrow_matrices findings/findings_test.py $<TARGET_FILE:warpwise-check>
+    $<TARGET_FILE:sm_120_scenarios> ${CMAKE_CURRENT_SOURCE_DIR}/findings/sm_120/narrow_matrices.cu)
+endif()
 
 add_executable(checker_clocks_test simulation/clocks_test.cpp simulation/notes_test.cpp
   simulation/stale_values_test.cpp)

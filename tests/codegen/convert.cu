@@ -1,3 +1,4 @@
+// SUFFIX a
 #include <warpwise/float_formats.cuh>
 #include <warpwise/warpwise.cuh>
 
@@ -37,6 +38,28 @@ extern "C" __global__ void f16_to_e5m2(__nv_fp8_e5m2* to, const __half* from) { 
 // CHECK sass sm>=90 x0: LOP3|SHF
 // CHECK sass x0: BRA
 extern "C" __global__ void e4m3_to_f16(__half* to, const __nv_fp8_e4m3* from) { convert_eight(to, from); }
+
+// CHECK ptx sm>=100 x4: cvt\.rn\.satfinite\.e2m1x2\.f32
+// CHECK sass sm>=100 x0: PRMT|LOP3
+// CHECK sass x0: BRA|F64
+extern "C" __global__ void f32_to_fp4(ww::e2m1x2* to, const float* from) { convert_eight(to, from); }
+
+// CHECK ptx sm>=100 x16: cvt\.rn\.f16x2\.e2m1x2
+// CHECK sass sm>=100 x0: PRMT|LOP3|SHF
+// CHECK sass x0: BRA
+extern "C" __global__ void fp4_to_f16(__half* to, const ww::e2m1x2* from) {
+  const auto halves = ww::reinterpret<ww::vec<ww::vec<__half, 8>, 4>>(ww::convert<__half>(ww::load_vec<16>(from)));
+  for (int i = 0; i < 4; ++i) ww::store(to + 8 * i, halves[i]);
+}
+
+// CHECK ptx sm>=100 x4: cvt\.rp\.satfinite\.ue8m0x2\.f32
+// CHECK sass sm>=100 x0: PRMT|LOP3
+// CHECK sass x0: BRA
+extern "C" __global__ void f32_to_ue8m0(ww::ue8m0* to, const float* from) { convert_eight(to, from); }
+
+// CHECK ptx sm>=100 x4: cvt\.rn\.bf16x2\.ue8m0x2
+// CHECK sass x0: BRA
+extern "C" __global__ void ue8m0_to_f32(float* to, const ww::ue8m0* from) { convert_eight(to, from); }
 
 // CHECK ptx x4: add\.rn\.f16x2
 // CHECK sass x0: PRMT|FADD

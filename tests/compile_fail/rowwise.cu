@@ -5,6 +5,10 @@ namespace ww = warpwise;
 __global__ void on_vecs(float* p, ww::vec<float, 4> x, ww::vec<float, 2> two, ww::vec<int, 4> counts,
                         ww::vec<__half, 4> halves) {
   ww::store_first(3, p, ww::load_first<4>(3, p, 0) * x + halves);
+  // ERROR: convert a vec of even length
+  ww::convert<ww::e2m1x2>(1.0F);
+  // ERROR: only a conversion to ue8m0 takes toward_zero
+  ww::convert<__half>(x, ww::toward_zero);
   // ERROR: vecs of one length
   x + two;
   // ERROR: convert one of them

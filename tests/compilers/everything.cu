@@ -46,6 +46,11 @@ __device__ void accesses(int* memory, int* values, int rank) {
   ww::accumulate(sums, ww::convert<__half>(sums));
   EXPECT(sums[0] == 1 && sums[1] == 2.0F * rank && ww::approximate_exp2(sums[0]) > 1.99F);
 
+  const auto scale = ww::convert<ww::ue8m0>(sums[0] * 3);
+  const auto packed = ww::convert<ww::e2m1x2>(ww::vec<float, 4>{2.5F, -9, 0.75F, 0.2F} * sums[0]);
+  EXPECT(ww::convert<float>(scale) == 4 && ww::convert<ww::ue8m0>(sums[0] * 3, ww::toward_zero).bits == 128);
+  EXPECT(packed[0].bits == 0xf4 && packed[1].bits == 0x02 && ww::convert<float>(packed)[1] == -6);
+
   const auto halves = ww::convert<__half>(sums);
   const auto mapped = ww::map([](float x, float y) { return x + y; }, halves * halves - halves, -sums / 2);
   EXPECT(ww::convert<float>(mapped)[0] == -0.5F && ww::approximate_reciprocal(sums[0]) == 1);

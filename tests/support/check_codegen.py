@@ -3,6 +3,7 @@
     // CHECK ptx: REGEX                 matches at least once; also `sass` and `resources`
     // CHECK sass x2: REGEX             matches exactly twice
     // CHECK sass sm>=80 x0: REGEX      only for some targets; also sm<80
+    // SUFFIX a                         once in a file: from sm_90 on, it is built for targets such as sm_90a
 
 No kernel may use local memory.
 """
@@ -60,8 +61,9 @@ def checks_by_kernel(source: str) -> dict[str, list[Check]]:
 
 def failures(source: str) -> Iterator[str]:
     expected = checks_by_kernel(source)
+    suffix = "".join(re.findall(r"^// SUFFIX (\w)$", source, re.M))
     for sm in targets():
-        kernels = compile_kernels(source, sm)
+        kernels = compile_kernels(source, sm, suffix if sm >= 90 else "")
         for name, checks in expected.items():
             for check in checks:
                 if sm in check.sms and (failure := check.failure(kernels[name])):

@@ -68,9 +68,9 @@ def _sass_instructions(body: str) -> str:
     return "\n".join(lines[:-1])
 
 
-def _assemble(source: str, sm: int, folder: Path) -> dict[str, str]:
+def _assemble(source: str, target: str, folder: Path) -> dict[str, str]:
     (folder / "case.cu").write_text(source)
-    flags = ["-std=c++17", f"-I{INCLUDE}", f"-arch=sm_{sm}", "-Werror=all-warnings", "-Xptxas=-v"]
+    flags = ["-std=c++17", f"-I{INCLUDE}", f"-arch=sm_{target}", "-Werror=all-warnings", "-Xptxas=-v"]
     report = output_of(NVCC, *flags, "-cubin", "--keep", "case.cu", folder=folder)
     return _by_kernel(r"Compiling entry function '(\w+)'", report)
 
@@ -78,14 +78,14 @@ def _assemble(source: str, sm: int, folder: Path) -> dict[str, str]:
 def kernel_resources(source: str, sm: int) -> dict[str, str]:
     """The `resources` of `compile_kernels` alone, which saves disassembling."""
     with tempfile.TemporaryDirectory() as folder:
-        return _assemble(source, sm, Path(folder))
+        return _assemble(source, str(sm), Path(folder))
 
 
-def compile_kernels(source: str, sm: int) -> dict[str, Kernel]:
+def compile_kernels(source: str, sm: int, suffix: str = "") -> dict[str, Kernel]:
     """Compiles and assembles `source`, with warnings as errors."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        resources = _assemble(source, sm, folder)
+        resources = _assemble(source, f"{sm}{suffix}", folder)
         ptx = _by_kernel(r"\.entry (\w+)", (folder / "case.ptx").read_text())
         sass = _by_kernel(r"Function : (\w+)", output_of("cuobjdump", "-sass", "case.cubin", folder=folder))
     return {k: Kernel(_ptx_instructions(ptx[k]), _sass_instructions(sass[k]), resources[k]) for k in ptx}

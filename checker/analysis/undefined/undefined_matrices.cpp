@@ -2,6 +2,7 @@
 #include "analysis/undefined/undefined_places.hpp"
 #include "analysis/undefined/undefined_values.hpp"
 #include "machine/async/matrices.hpp"
+#include "machine/async/register_scales.hpp"
 
 namespace checker::analysis {
 namespace {
@@ -28,10 +29,12 @@ void set_fragment(registers& undefined, const machine::fragment& held, OriginOf 
 
 void undefined_values::on_matrix_move(machine::warp& w, const machine::matrix_move_event& move) {
   const machine::fragment& held = move.held;
-  const u64 size = held.type.bytes(), line_bytes = size * (move.lines_are_rows ? held.columns : held.rows);
+  const u64 size = held.type.bytes(), bits = move.packed_bits != 0 ? move.packed_bits : held.type.bits;
+  const u64 line_bytes = bits * (move.lines_are_rows ? held.columns : held.rows) / 8;
   const std::span lines(move.lines.data(), move.lines_are_rows ? held.rows : held.columns);
   const auto address_of = [&](const machine::fragment::element& each) {
-    return move.lines_are_rows ? lines[each.row] + size * each.column : lines[each.column] + size * each.row;
+    return move.lines_are_rows ? lines[each.row] + bits * each.column / 8
+                               : lines[each.column] + bits * each.row / 8;
   };
   registers undefined(w);
   if (!move.stores) {
@@ -70,6 +73,16 @@ std::vector<std::optional<undefined_values::origin>> undefined_values::undefined
     for (const machine::fragment::element& each : of.in_registers->without_repeats()) {
       if (const taint value = registers(w).of(each.holder, lane_bit(each.lane)); value.lanes != 0)
         mark(each.row, value.from);
+    }
+  }
+  for (int row = 0; of.scales != nullptr && w.is_watched && row < of.scales->rows; ++row) {
+    const registers undefined(w);
+    const int lane = of.scales->lane_of(row);
+    const undefined_state::partial_taint* some = undefined.partial_of(of.scales->holder);
+    if (const taint value = undefined.of(of.scales->holder, lane_bit(lane)); value.lanes != 0) {
+      mark(row, value.from);
+    } else if (some != nullptr && (some->bits[lane] & of.scales->used_bits()) != 0) {
+      mark(row, some->from);
     }
   }
   for (std::size_t i = 0; of.in_shared != nullptr && i < of.in_shared->chunks.size(); ++i) {

@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cstring>
 
+#include <fmt/core.h>
+
 #include "machine/instructions/async_copies.hpp"
 #include "machine/instructions/lanewise.hpp"
 
@@ -73,6 +75,11 @@ action zero_shared(decoder& d) {
   return [where, size = d.input(1)](warp& w, lane_mask lanes) {
     for_each_lane(lanes, [&](int lane) {
       const auto count = static_cast<u32>(w.values(size)[lane]);
+      if (count % 8 != 0) {
+        raise_fault(w, lane, "copy-misuse", "runs st.bulk",
+                    fmt::format("st.bulk of {} bytes; the size must be a multiple of 8", count),
+                    "clear the rest with plain stores");
+      }
       per_lane<u64> addresses{};
       addresses[lane] = where.generic(w, lane);
       std::byte* bytes = locate_range(w, lane, where.space, addresses[lane], count, 8, true).data;

@@ -1,5 +1,6 @@
 // cvt, between any two types.
 #include "machine/instructions/float_rules.hpp"
+#include "machine/instructions/special_conversions.hpp"
 
 namespace checker::machine {
 namespace {
@@ -68,6 +69,7 @@ action between_floats(decoder& d, ptx::type to_packed, ptx::type from_packed) {
   reading.flushes = reading.flushes && from == ptx::f32 && to.bits >= 32;
   writing.flushes = writing.flushes && to == ptx::f32;
   const bool finite = d.take("satfinite");
+  d.require(to.bits > 8 || finite);
   const auto element = [=](u64 a) {
     const double value = reading.read(a, from);
     if (std::isnan(value) && !writing.clamps_to_unit && (to == ptx::f64 || from == ptx::f64)) {
@@ -84,9 +86,9 @@ action between_floats(decoder& d, ptx::type to_packed, ptx::type from_packed) {
   if (to.bits == 32 && from.kind == ptx::type_kind::bf16 && !writing.flushes)
     return lanewise<u16>(result, {a}, [](u64 x) { return x << 16; });
   if (to_packed.packing == 1) return lanewise<u64>(result, {a}, element);
-  const auto pair = [=](u64 high, u64 low) { return element(high) << to.bits | element(low); };
+  const auto pair = [=](u64 high, u64 low) { return element(high) << to.stride_bits() | element(low); };
   if (from_packed.packing == 1) return lanewise<u64, u64>(result, {a, d.input(2, from)}, pair);
-  return lanewise<u64>(result, {a}, [=](u64 x) { return pair(x >> from.bits, x); });
+  return lanewise<u64>(result, {a}, [=](u64 x) { return pair(x >> from.stride_bits(), x); });
 }
 
 action pack(decoder& d) {
@@ -103,9 +105,12 @@ action pack(decoder& d) {
 
 action convert(decoder& d) {
   if (d.take("pack")) return pack(d);
+  if (d.take("rs")) return round_stochastically(d);
+  if (d.has("s2f6x2")) return convert_fixed_point(d);
   const ptx::type to = d.take_type();
   const ptx::type from = d.take_type();
-  d.require(std::min(to.bits, from.bits) >= 8 && std::max(to.bits, from.bits) <= 64);
+  if (to.kind == ptx::type_kind::ue8m0) return round_to_scales(d, from);
+  d.require(std::min(to.bytes(), from.bytes()) >= 1 && std::max(to.bits, from.bits) <= 64);
   if (from.is_float()) return to.is_float() ? between_floats(d, to, from) : float_to_integer(d, to, from);
   return to.is_float() ? integer_to_float(d, to, from) : between_integers(d, to, from);
 }

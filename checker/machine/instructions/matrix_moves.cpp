@@ -13,7 +13,7 @@ namespace {
 
 using ptx::state_space;
 
-constexpr ptx::type b16{ptx::type_kind::bits, 16};
+constexpr ptx::type b8{ptx::type_kind::bits, 8}, b16{ptx::type_kind::bits, 16};
 constexpr int widest_piece = 16;
 
 /// A matrix whose rows, or whose columns, are each a line of bytes in memory.
@@ -22,6 +22,8 @@ struct matrix_move {
   bool lines_are_rows;
   bool stores;
   state_space space;
+  /// If not 0, a line has 16 elements of so many bits and then padding, and each element is loaded into the low bits of a byte.
+  int packed_bits = 0;
 
   int line_count() const { return lines_are_rows ? held.rows : held.columns; }
   int line_length() const { return lines_are_rows ? held.columns : held.rows; }
@@ -58,6 +60,16 @@ struct matrix_move {
     return rows;
   }
 
+  void unpack(warp& w, const per_lane<std::byte*>& lines) const {
+    held.write(w, [&, place_of = places_in_lines<u8>()](const fragment::element& each) {
+      const auto [line, index] = place_of(each);
+      const std::size_t first_bit = index * packed_bits;
+      u16 bits = 0;
+      std::memcpy(&bits, lines[line] + first_bit / 8, sizeof bits);
+      return bits >> first_bit % 8 & low_bits(packed_bits);
+    });
+  }
+
   template <class Element>
   void run_for(warp& w, const per_lane<u64>& lines) const {
     const int line_bytes = line_length() * sizeof(Element), piece = std::min(line_bytes, widest_piece);
@@ -76,7 +88,9 @@ struct matrix_move {
       const stored_values values{{sources.data(), rows_in_piece}, sizeof(u64)};
       locate_at(w, lanes, space, addresses, what, pieces[i], stores ? &values : nullptr);
     }
-    if (w.world.events != nullptr) w.world.events->matrix_moved(w, {held, lines, lines_are_rows, stores});
+    if (w.world.events != nullptr)
+      w.world.events->matrix_moved(w, {held, lines, lines_are_rows, stores, packed_bits});
+    if (packed_bits != 0) return unpack(w, pieces[0]);
     if (!stores) {
       return held.write(
           w, [place_of = places_in_lines<Element>(), all = pieces.data()](const fragment::element& each) {
@@ -106,13 +120,31 @@ fragment take_stacked(decoder& d, std::size_t operand, int count, bool transpose
   return stacked;
 }
 
+/// Blackwell's forms, in which a line is 16 bytes. The transposed ones hold matrices of 16 rows, one beside the other.
+matrix_move take_byte_matrices(decoder& d, int count, bool stores) {
+  constexpr state_space shared = state_space::shared;
+  if (stores) {
+    d.require(d.take("m16n8") && d.take("trans") && d.take("b8"));
+    return {take_fragment(d, 1, {16, 8 * count, 2, true}, b8, false), false, true, shared};
+  }
+  const int packed_bits = d.take("b8x16") ? 4 + 2 * d.take_one({"b4x16_p64", "b6x16_p32"}) : 0;
+  if (packed_bits != 0 && d.take("m8n16"))
+    return {take_fragment(d, 0, {8 * count, 16, 4, false}, b8, true), true, false, shared, packed_bits};
+  d.require(d.take("m16n16") && d.take("trans") && count <= 2 && (packed_bits != 0 || d.take("b8")));
+  return {take_fragment(d, 0, {16, 16 * count, 4, true}, b8, true), false, false, shared, packed_bits};
+}
+
+matrix_move take_shared_matrices(decoder& d, bool stores) {
+  const int count = 1 << d.take_one({"x1", "x2", "x4"});
+  if (!d.take("m8n8")) return take_byte_matrices(d, count, stores);
+  d.require(d.take("b16"));
+  return {take_stacked(d, stores ? 1 : 0, count, d.take("trans"), !stores), true, stores, state_space::shared};
+}
+
 template <bool Stores>
 action move_shared_matrices(decoder& d) {
-  d.require(d.take("m8n8") && d.take("b16"));
-  const int count = 1 << d.take_one({"x1", "x2", "x4"});
   const address_operand where = d.address(Stores ? 0 : 1, d.take_space());
-  const matrix_move move{take_stacked(d, Stores ? 1 : 0, count, d.take("trans"), !Stores), true, Stores,
-                         state_space::shared};
+  const matrix_move move = take_shared_matrices(d, Stores);
   return in_whole_warp(d, [=](warp& w) {
     per_lane<u64> lines;
     for_each_lane(all_lanes, [&](int lane) { lines[lane] = where.generic(w, lane); });

@@ -7,7 +7,7 @@ namespace checker::machine {
 namespace {
 
 constexpr std::string_view other_types =
-    "tensor cores are simulated for f16, bf16, tf32, fp8 and 8-bit integers";
+    "tensor cores are not simulated for doubles, or for integers of under 8 bits";
 
 ptx::type take_type_among(decoder& d, std::initializer_list<std::string_view> names) {
   // The order of the modifiers says which matrix a type is of.

@@ -1,6 +1,7 @@
 // mma and wmma.
 #include "machine/instructions/matrix_moves.hpp"
 #include "machine/instructions/matrix_operands.hpp"
+#include "machine/instructions/narrow_warp_products.hpp"
 #include "machine/instructions/whole_warp.hpp"
 
 namespace checker::machine {
@@ -18,6 +19,8 @@ action product(decoder& d, const fragment& result, const fragment& a, const frag
 }
 
 action multiply_in_warp(decoder& d) {
+  if (const auto kind = d.take_any({"kind::f8f6f4", "kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"}))
+    return multiply_narrow_in_warp(d, static_cast<narrow_mma_kind>(*kind));
   const auto [m, n, k] = take_shape(d);
   const ptx::type result = take_accumulator_type(d), a = take_factor_type(d), b = take_factor_type(d);
   if (m == 8 && k == 4) d.unsupported("Volta's shape is not simulated");

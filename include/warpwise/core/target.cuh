@@ -179,6 +179,8 @@ inline constexpr bool has_register_transfer = sm >= 90 && WARPWISE_DETAIL_SPECIF
 inline constexpr bool has_multimem = sm >= 90;
 /// A warp finds the extremes of floats in one instruction, with no conversion.
 inline constexpr bool has_float_redux = sm / 10 == 10 && WARPWISE_DETAIL_FAMILY_TARGET;
+/// There are conversions for fp4 and ue8m0.
+inline constexpr bool has_fp4 = sm >= 100 && WARPWISE_DETAIL_FAMILY_TARGET;
 /// 32 bytes of global memory move in one instruction.
 inline constexpr bool has_256_bit_access = sm >= 100 && WARPWISE_DETAIL_TOOLKIT >= 12090;
 

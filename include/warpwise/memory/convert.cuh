@@ -11,12 +11,21 @@ struct checked_codec : codec_of<T> {
   static_assert(
       !is_same<typename codec_of<T>::type, void>,
       "warpwise: convert and accumulate take float, __half, __nv_bfloat16, __nv_fp8_e4m3 and "
-      "__nv_fp8_e5m2, and convert also integers; for a narrow float, include <warpwise/float_formats.cuh>");
+      "__nv_fp8_e5m2, and convert also integers, e2m1x2 and ue8m0; for a narrow float, include <warpwise/float_formats.cuh>");
 };
 template <class T>
 using codec = typename checked_codec<T>::type;
 template <class... Types>
 inline constexpr bool have_codecs = (!is_same<codec<Types>, void> && ...);
+
+template <class T>
+inline constexpr bool is_packed = !is_same<typename packer_of<T>::type, void>;
+
+/// How many of To hold the values of N of From.
+template <class To, class From, int N>
+inline constexpr int converted_size = is_packed<To> == is_packed<From> ? N
+                                      : is_packed<To>                  ? (N + 1) / 2
+                                                                       : 2 * N;
 
 // Left to go between words and pairs of bytes itself, the compiler goes through single bytes.
 template <class T, int N>
@@ -72,10 +81,14 @@ WARPWISE_DEVICE To saturate(From value) {
 
 /// Each element as a To, rounded to nearest even. Into an integer it saturates, and NaN becomes 0. Into fp8 it saturates: infinity and whatever is too large
 /// become the largest finite value, and NaN stays NaN. Two elements take one instruction where the target
-/// has one; older targets compute the same result with several.
+/// has one; older targets compute the same result with several. An `e2m1x2` holds two values, so a vec of them has half as many elements.
 template <class To, class From, int N>
-WARPWISE_DEVICE vec<To, N> convert(const vec<From, N>& values) {
-  if constexpr (detail::is_integer<To> && (detail::is_integer<From> || detail::is_same<From, float>)) {
+WARPWISE_DEVICE vec<To, detail::converted_size<To, From, N>> convert(const vec<From, N>& values) {
+  if constexpr (detail::is_packed<To> && detail::is_packed<From>) {
+    return detail::bit_cast<vec<To, N>>(values);
+  } else if constexpr (detail::is_packed<To>) {
+    return detail::packer_of<To>::type::template pack<To>(convert<float>(values));
+  } else if constexpr (detail::is_integer<To> && (detail::is_integer<From> || detail::is_same<From, float>)) {
     vec<To, N> results;
     WARPWISE_UNROLL
     for (int i = 0; i < N; ++i) results[i] = detail::saturate<To>(values[i]);
@@ -87,6 +100,8 @@ WARPWISE_DEVICE vec<To, N> convert(const vec<From, N>& values) {
     return convert<To>(floats);
   } else if constexpr (detail::is_integer<To>) {
     return convert<To>(convert<float>(values));
+  } else if constexpr (detail::is_packed<From>) {
+    return detail::packer_of<From>::type::template unpack<To>(values);
   } else if constexpr (!detail::have_codecs<To, From>) {
     return {};
   } else {
@@ -100,10 +115,14 @@ WARPWISE_DEVICE vec<To, N> convert(const vec<From, N>& values) {
   }
 }
 
-/// The same for one value.
+/// The same for one value. One `e2m1x2` gives a vec of two.
 template <class To, class From>
-WARPWISE_DEVICE To convert(From value) {
-  return convert<To>(vec<From, 1>{value})[0];
+WARPWISE_DEVICE detail::conditional<detail::converted_size<To, From, 1> == 1, To, vec<To, 2>> convert(From value) {
+  if constexpr (detail::converted_size<To, From, 1> == 1) {
+    return convert<To>(vec<From, 1>{value})[0];
+  } else {
+    return convert<To>(vec<From, 1>{value});
+  }
 }
 
 /// Adds each value to its sum in f32, then converts the result to the sum's type. Sums of f16 or bf16 take

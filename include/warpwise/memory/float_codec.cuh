@@ -13,6 +13,10 @@ namespace warpwise::detail {
 template <class T>
 struct codec_of : type_is<void> {};
 
+/// Specialised for each type that holds two values, in <warpwise/memory/microscaling.cuh>.
+template <class T>
+struct packer_of : type_is<void> {};
+
 /// x / 2^Shift, rounded to nearest even.
 template <int Shift>
 WARPWISE_DEVICE uint32_t round_shift(uint32_t x) {
@@ -21,6 +25,22 @@ WARPWISE_DEVICE uint32_t round_shift(uint32_t x) {
 
 inline constexpr uint32_t f32_magnitude = 0x7fffffff;
 inline constexpr uint32_t f32_infinity = 0x7f800000;
+
+/// The bits of an f32 with no sign, as those of a narrower format, rounded to nearest even. A value that is too large overflows the format's bits.
+template <int ExponentBits, int MantissaBits>
+WARPWISE_DEVICE uint32_t round_magnitude(uint32_t magnitude) {
+  constexpr int bias = (1 << (ExponentBits - 1)) - 1;
+  constexpr int dropped_bits = 23 - MantissaBits;
+  constexpr uint32_t smallest_normal = (128 - bias) << 23;
+  // The last place of this power of two is one subnormal step, so adding it rounds to a count of steps.
+  constexpr uint32_t subnormal_scale = smallest_normal + (dropped_bits << 23);
+
+  const uint32_t subnormal =
+      bit_cast<uint32_t>(isa::add(bit_cast<float>(magnitude), bit_cast<float>(+subnormal_scale))) -
+      subnormal_scale;
+  const uint32_t normal = round_shift<dropped_bits>(magnitude) - ((127 - bias) << MantissaBits);
+  return magnitude < smallest_normal ? subnormal : normal;
+}
 
 struct f32_codec {
   using pair = vec<float, 2>;
@@ -90,24 +110,13 @@ struct fp8_codec {
   }
 
  private:
-  static constexpr int mantissa_bits = 7 - ExponentBits;
-  static constexpr int bias = (1 << (ExponentBits - 1)) - 1;
   static constexpr uint32_t largest = ExponentBits == 4 ? 0x7e : 0x7b;
   static constexpr uint32_t nan = 0x7f;
 
   WARPWISE_DEVICE static uint32_t encode_one(float value) {
-    constexpr int dropped_bits = 23 - mantissa_bits;
-    constexpr uint32_t smallest_normal = (128 - bias) << 23;
-    // The last place of this power of two is one subnormal step, so adding it rounds to a count of steps.
-    constexpr uint32_t subnormal_scale = smallest_normal + (dropped_bits << 23);
-
     const auto bits = bit_cast<uint32_t>(value);
     const uint32_t magnitude = bits & f32_magnitude;
-    const uint32_t subnormal =
-        bit_cast<uint32_t>(isa::add(bit_cast<float>(magnitude), bit_cast<float>(+subnormal_scale))) -
-        subnormal_scale;
-    const uint32_t normal = round_shift<dropped_bits>(magnitude) - ((127 - bias) << mantissa_bits);
-    const uint32_t finite = min(magnitude < smallest_normal ? subnormal : normal, +largest);
+    const uint32_t finite = min(round_magnitude<ExponentBits, 7 - ExponentBits>(magnitude), +largest);
     return magnitude > f32_infinity ? nan : finite | (bits >> 24 & 0x80);
   }
 

@@ -1,4 +1,7 @@
-"""Calls that newer toolkits than the one at hand make. usage: new_driver_calls.py concatenated|multicast"""
+"""Calls that newer toolkits than the one at hand make.
+
+usage: new_driver_calls.py concatenated | multicast | module FILE
+"""
 
 import sys
 from ctypes import CDLL, CFUNCTYPE, Structure, addressof, byref, c_int, c_size_t, c_uint64, c_void_p
@@ -18,14 +21,18 @@ def made_by(name, *arguments):
     return result
 
 
-def concatenated():
-    module = made_by("cuModuleLoad", bytes(Path(__file__).with_name("concatenated.fatbin")))
+def print_target(file):
+    module = made_by("cuModuleLoad", bytes(Path(file)))
     kernel = made_by("cuModuleGetFunction", module, b"write_target")
     out, target = made_by("cuMemAlloc_v2", c_size_t(4)), c_int()
     parameters = (c_void_p * 1)(addressof(out))
     call("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, None, parameters, None)
     call("cuMemcpyDtoH_v2", byref(target), out, c_size_t(4))
     print(target.value)
+
+
+def concatenated():
+    print_target(Path(__file__).with_name("concatenated.fatbin"))
 
 
 class MemoryProperties(Structure):
@@ -51,4 +58,4 @@ def multicast():
 
 call("cuInit", 0)
 call("cuCtxSetCurrent", made_by("cuDevicePrimaryCtxRetain", 0))
-{"concatenated": concatenated, "multicast": multicast}[sys.argv[1]]()
+{"concatenated": concatenated, "multicast": multicast, "module": print_target}[sys.argv[1]](*sys.argv[2:])

@@ -46,6 +46,12 @@ WARPWISE_ABSENT(detail::uint32_t, multiply_f16x2)
 WARPWISE_ABSENT(detail::uint32_t, multiply_bf16x2)
 WARPWISE_ABSENT(detail::uint16_t, f32_to_fp8x2)
 WARPWISE_ABSENT(detail::uint16_t, f16x2_to_fp8x2)
+WARPWISE_ABSENT(detail::uint8_t, f32_to_e2m1x2)
+WARPWISE_ABSENT(detail::uint32_t, f32_to_e2m1x8)
+WARPWISE_ABSENT(detail::uint32_t, e2m1x2_to_f16x2)
+WARPWISE_ABSENT(void, e2m1x8_to_f16x2)
+WARPWISE_ABSENT(detail::uint16_t, f32_to_ue8m0x2)
+WARPWISE_ABSENT(detail::uint32_t, ue8m0x2_to_bf16x2)
 #undef WARPWISE_ABSENT
 
 template <class Caller>

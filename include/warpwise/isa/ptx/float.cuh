@@ -1,5 +1,5 @@
 // Conversions and sums of narrow floats, on their bits. In a pair, the first value is the low half.
-// All round to nearest even, and none flushes subnormals, whatever the compiler's flags.
+// All but those to ue8m0 round to nearest even, and none flushes subnormals, whatever the compiler's flags.
 #pragma once
 
 #include <warpwise/core/ordering.cuh>
@@ -59,6 +59,64 @@ template <int ExponentBits>
 WARPWISE_DEVICE detail::uint32_t fp8x2_to_f16x2(detail::uint16_t pair) {
   detail::uint32_t bits;
   asm("cvt.rn.f16x2.e%2m%3x2 %0, %1;" : "=r"(bits) : "h"(pair), "n"(ExponentBits), "n"(7 - ExponentBits));
+  return bits;
+}
+
+/// cvt.rn.satfinite.e2m1x2.f32 (sm_100a, like the next five). No constraint names a register of one byte.
+WARPWISE_DEVICE detail::uint8_t f32_to_e2m1x2(float first, float second) {
+  detail::uint16_t bits;
+  asm("{ .reg .b8 pair; cvt.rn.satfinite.e2m1x2.f32 pair, %2, %1; cvt.u16.u8 %0, pair; }"
+      : "=h"(bits)
+      : "f"(first), "f"(second));
+  return static_cast<detail::uint8_t>(bits);
+}
+
+/// Four of those. Only when they are joined by one mov does ptxas let each merge its byte into the word.
+WARPWISE_DEVICE detail::uint32_t f32_to_e2m1x8(const float* v) {
+  detail::uint32_t bits;
+  asm("{ .reg .b8 a, b, c, d;\n"
+      "cvt.rn.satfinite.e2m1x2.f32 a, %2, %1; cvt.rn.satfinite.e2m1x2.f32 b, %4, %3;\n"
+      "cvt.rn.satfinite.e2m1x2.f32 c, %6, %5; cvt.rn.satfinite.e2m1x2.f32 d, %8, %7;\n"
+      "mov.b32 %0, {a, b, c, d}; }"
+      : "=r"(bits)
+      : "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3]), "f"(v[4]), "f"(v[5]), "f"(v[6]), "f"(v[7]));
+  return bits;
+}
+
+/// cvt.rn.f16x2.e2m1x2
+WARPWISE_DEVICE detail::uint32_t e2m1x2_to_f16x2(detail::uint8_t pair) {
+  detail::uint32_t bits;
+  asm("{ .reg .b8 pair; cvt.u8.u16 pair, %1; cvt.rn.f16x2.e2m1x2 %0, pair; }"
+      : "=r"(bits)
+      : "h"(static_cast<detail::uint16_t>(pair)));
+  return bits;
+}
+
+/// Four of those, each of which picks its own byte of the word.
+WARPWISE_DEVICE void e2m1x8_to_f16x2(detail::uint32_t word, detail::uint32_t* pairs) {
+  asm("{ .reg .b8 a, b, c, d; mov.b32 {a, b, c, d}, %4;\n"
+      "cvt.rn.f16x2.e2m1x2 %0, a; cvt.rn.f16x2.e2m1x2 %1, b;\n"
+      "cvt.rn.f16x2.e2m1x2 %2, c; cvt.rn.f16x2.e2m1x2 %3, d; }"
+      : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
+      : "r"(word));
+}
+
+/// cvt.{rp,rz}.satfinite.ue8m0x2.f32
+template <bool RoundsUp>
+WARPWISE_DEVICE detail::uint16_t f32_to_ue8m0x2(float first, float second) {
+  detail::uint16_t bits;
+  if constexpr (RoundsUp) {
+    asm("cvt.rp.satfinite.ue8m0x2.f32 %0, %2, %1;" : "=h"(bits) : "f"(first), "f"(second));
+  } else {
+    asm("cvt.rz.satfinite.ue8m0x2.f32 %0, %2, %1;" : "=h"(bits) : "f"(first), "f"(second));
+  }
+  return bits;
+}
+
+/// cvt.rn.bf16x2.ue8m0x2
+WARPWISE_DEVICE detail::uint32_t ue8m0x2_to_bf16x2(detail::uint16_t pair) {
+  detail::uint32_t bits;
+  asm("cvt.rn.bf16x2.ue8m0x2 %0, %1;" : "=r"(bits) : "h"(pair));
   return bits;
 }
 

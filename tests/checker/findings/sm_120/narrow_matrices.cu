@@ -1,0 +1,95 @@
+// sm_120's block-scaled products, Blackwell's moves of matrices of bytes, and st.bulk.
+#include "../scenario.hpp"
+
+namespace {
+
+using scenario::zeros;
+
+__device__ unsigned shared_address(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
+/// Each line has 16 values of fp4 in its first 8 bytes. The other 8 are padding, which need not be written.
+__global__ void load_padded_lines(unsigned* out, int written_bytes) {
+  __shared__ alignas(16) unsigned char lines[32][16];
+  for (int i = 0; i < written_bytes; ++i) lines[threadIdx.x][i] = 0x21;
+  __syncwarp();
+  unsigned values = 0;
+  // SITE padding_of_loaded_line
+  asm volatile("ldmatrix.sync.aligned.m8n16.x1.shared.b8x16.b4x16_p64 {%0}, [%1];"
+               : "=r"(values)
+               : "r"(shared_address(lines[threadIdx.x]))
+               : "memory");
+  // SITE padding_of_loaded_line
+  out[threadIdx.x] = values;
+}
+
+// OPTIONS --arch 120
+// FINDING unwritten-shared: of the shared variable lines
+// ADVICE write every element that is read
+SCENARIO(padding_of_loaded_line) { load_padded_lines<<<1, 32>>>(zeros<unsigned>(32), fixed ? 8 : 6); }
+
+/// The store fills lines 0 to 15, and the second matrix of the load comes from lines 16 to 31.
+__global__ void store_and_load_bytes(unsigned* out, bool uses_second) {
+  __shared__ alignas(16) unsigned char lines[32][16];
+  const unsigned own = shared_address(lines[threadIdx.x]);
+  asm volatile("stmatrix.sync.aligned.m16n8.x2.trans.shared.b8 [%0], {%1, %1};" ::"r"(own), "r"(threadIdx.x) : "memory");
+  __syncwarp();
+  unsigned values[4];
+  // SITE lines_that_no_matrix_filled
+  asm volatile("ldmatrix.sync.aligned.m16n16.x2.trans.shared.b8 {%0, %1, %2, %3}, [%4];"
+               : "=r"(values[0]), "=r"(values[1]), "=r"(values[2]), "=r"(values[3])
+               : "r"(own)
+               : "memory");
+  // SITE lines_that_no_matrix_filled
+  out[threadIdx.x] = values[0] + (uses_second ? values[2] : values[1]);
+}
+
+// OPTIONS --arch 120
+// FINDING unwritten-shared: of the shared variable lines
+SCENARIO(lines_that_no_matrix_filled) { store_and_load_bytes<<<1, 32>>>(zeros<unsigned>(32), !fixed); }
+
+/// Only the lower two lanes of each four have scales, and only in their lower two bytes.
+__global__ void multiply_scaled(float* out, unsigned short byte, unsigned short thread) {
+  __shared__ unsigned scales[32];
+  if (threadIdx.x % 4 < 2) reinterpret_cast<volatile unsigned short*>(scales)[2 * threadIdx.x] = 0x7f7f;
+  __syncwarp();
+  // SITE scales_of_other_lanes scales_of_other_bytes
+  const unsigned own = *static_cast<volatile unsigned*>(&scales[threadIdx.x]);
+  float sums[4] = {};
+  // SITE selector_out_of_range
+  asm("mma.sync.aligned.m16n8k64.row.col.kind::mxf4.block_scale.f32.e2m1.e2m1.f32.ue8m0 {%0, %1, %2, %3}, "
+      "{%4, %4, %4, %4}, {%4, %4}, {%0, %1, %2, %3}, %5, {%6, %7}, %5, {0, 1};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(0x22222222), "r"(own), "h"(byte), "h"(thread));
+  // SITE scales_of_other_lanes scales_of_other_bytes
+  out[threadIdx.x] = sums[0] + sums[3];
+}
+
+// OPTIONS --arch 120
+// FINDING unwritten-shared: of the shared variable scales
+SCENARIO(scales_of_other_lanes) { multiply_scaled<<<1, 32>>>(zeros<float>(32), 0, fixed ? 0 : 1); }
+
+// OPTIONS --arch 120
+// FINDING unwritten-shared: of the shared variable scales
+SCENARIO(scales_of_other_bytes) { multiply_scaled<<<1, 32>>>(zeros<float>(32), fixed ? 0 : 2, 0); }
+
+// OPTIONS --arch 120
+// FINDING warp-misuse: the selectors \{1, 0\} for the scales of A
+// ADVICE a multiple of 2
+SCENARIO(selector_out_of_range) { multiply_scaled<<<1, 32>>>(zeros<float>(32), fixed ? 0 : 1, 0); }
+
+__global__ void clear_in_bulk(unsigned* out, std::size_t bytes) {
+  __shared__ alignas(8) unsigned words[4];
+  // SITE bulk_store_of_odd_size
+  asm volatile("st.bulk.weak.shared::cta [%0], %1, 0;" ::"r"(shared_address(words)), "l"(bytes) : "memory");
+  *out = words[0];
+  if (bytes == 8) words[2] = 0;
+}
+
+// OPTIONS --arch 120
+// FINDING copy-misuse: st.bulk of 12 bytes
+// ADVICE plain stores
+SCENARIO(bulk_store_of_odd_size) { clear_in_bulk<<<1, 1>>>(zeros<unsigned>(1), fixed ? 8 : 12); }
+
+}  // namespace
