@@ -55,6 +55,7 @@ add_kernel_test(memory/arithmetic_test.cu JOIN primitives ARCHITECTURES 75 80 90
 add_kernel_test(collective/group_verbs_test.cu JOIN primitives ARCHITECTURES 75 80 90)
 add_kernel_test(sync/barrier_test.cu JOIN primitives ARCHITECTURES 75 80 90 OPTIONS --schedules 3)
 add_kernel_test(sync/ordering_test.cu JOIN primitives ARCHITECTURES 75 80 90 OPTIONS --devices 2 --schedules 3)
+add_kernel_test(sync/take_over_test.cu ARCHITECTURES 75 100 OPTIONS --sms 4 --schedules 5)
 add_kernel_test(async/copies_test.cu JOIN primitives ARCHITECTURES 75 80 90)
 add_kernel_test(async/pipeline_test.cu JOIN primitives ARCHITECTURES 75 80 90 OPTIONS --schedules 3)
 add_kernel_test(host/launch_test.cu JOIN primitives ARCHITECTURES 75 80 90 ALSO_ON 86 103 120)

@@ -12,6 +12,7 @@ using machine::sync_kind;
 traits traits_of(const machine::copy_event& copy, bool writes) {
   traits how{
       .writes = writes, .is_asynchronous = true, .proxy = copy.is_bulk ? proxy::async : proxy::generic};
+  how.is_answer = copy.is_answer;
   if (copy.barrier == 0)
     how.strand = !copy.is_bulk ? strand::small_copies : writes ? strand::bulk_writes : strand::bulk_reads;
   if (writes && copy.element_bytes != 0) {
@@ -45,6 +46,8 @@ void on_group(const machine::warp& w, lane_mask lanes, const machine::sync_event
   if (kind == machine::async_kind::product)
     return commits ? warpgroup_rules::on_commit(w) : warpgroup_rules::on_wait(w, event.count);
   if (commits) return threads_of(w).commit_copies(lanes, is_bulk);
+  if (event.kind == sync_kind::group_wait_for_async_proxy)
+    return threads_of(w).wait_in_async_proxy(lanes, event.count);
   threads_of(w).wait_for_copies(lanes, is_bulk, event.count, event.kind == sync_kind::group_wait_for_reads);
 }
 
@@ -180,6 +183,7 @@ void analyser::cluster_started(const machine::cluster& c) {
 
 void analyser::cluster_finished(const machine::cluster& c) {
   cluster_state& state = state_of(c);
+  launch_control_.on_cluster_end(c);
   for (const auto& b : state.blocks) {
     mbarriers_.on_last_look(*b);
     check_block_exit(*b, past_, places_.races(), out_);
@@ -238,13 +242,15 @@ void analyser::check_copy(const machine::copy_event& copy, std::span<const machi
 }
 
 void analyser::copy_issued(const machine::copy_event& copy) {
-  const machine::byte_range source{copy.source, copy.source_bytes}, destination{copy.destination, copy.bytes};
+  const machine::byte_range source{copy.source + copy.ignored_before,
+                                   copy.source_bytes - copy.ignored_before - copy.ignored_after},
+      destination{copy.destination, copy.bytes};
   check_copy(copy, {&source, 1}, {&destination, 1});
   undefined_.on_plain_copy(copy);
 }
 
 void analyser::tensor_copy_issued(const machine::tensor_copy_event& event) {
-  maps_.on_use(event.copy, event.map);
+  if (event.map != 0) maps_.on_use(event.copy, event.map);
   check_copy(event.copy, event.sources, event.destinations);
 }
 
@@ -265,7 +271,9 @@ void analyser::synchronised(const machine::warp& w, lane_mask lanes, const machi
         threads.fence_proxy(lanes, memory_space::shared);
       if (static_cast<ptx::state_space>(id) <= ptx::state_space::global)
         threads.fence_proxy(lanes, memory_space::global);
+      if (event.ordering.order == machine::memory_order::release) threads.fence_shared_reads(lanes);
       return;
+    case sync_kind::proxy_fence_of_reads: return threads.fence_shared_reads(lanes);
     case sync_kind::collective: return barriers_.on_collective(w, lanes, id);
     case sync_kind::warp_barrier:
       threads.learn(lanes, threads.release(lanes));
@@ -276,6 +284,7 @@ void analyser::synchronised(const machine::warp& w, lane_mask lanes, const machi
     case sync_kind::cluster_leave: lock_rules::on_barrier(w); return barriers_.on_cluster_leave(w, lanes);
     case sync_kind::group_commit:
     case sync_kind::group_wait:
+    case sync_kind::group_wait_for_async_proxy:
     case sync_kind::group_wait_for_reads: return on_group(w, lanes, event);
     case sync_kind::product_started: return warpgroup_rules::on_started(w);
     case sync_kind::products_fence: return warpgroup_rules::on_fence(w);

@@ -7,6 +7,7 @@
 #include "analysis/order/host_range.hpp"
 #include "analysis/order/timelines.hpp"
 #include "analysis/rules/barrier_rules.hpp"
+#include "analysis/rules/launch_control_rules.hpp"
 #include "analysis/rules/mbarrier_rules.hpp"
 #include "analysis/rules/tensor_map_rules.hpp"
 #include "analysis/rules/tensor_memory_rules.hpp"
@@ -93,6 +94,12 @@ class analyser : public machine::observer {
     mbarriers_.on_use(w, lanes, event);
     if (event.action == machine::mbarrier_action::passed_wait) lock_rules::on_barrier(w);
   }
+  void used_launch_control(machine::warp& w, lane_mask lanes, const machine::cancel_event& event) override {
+    launch_control_.on_use(w, lanes, event);
+    // Compilers and libraries read the index beside the outcome, and then ignore it.
+    if (event.action == machine::cancel_action::read_index && !event.answer.has_succeeded())
+      undefined_.on_index_of_failure(w, lanes);
+  }
   void barrier_completed(const machine::block& b, u32 id) override {
     if (barriers_.on_complete(b, id))
       places_.intervals().on_barrier_of_block(state_of(b), state_of(b).barriers.named[id].result);
@@ -129,6 +136,7 @@ class analyser : public machine::observer {
   warpgroup_rules warpgroups_{past_, out_, accesses_};
   tensor_map_rules maps_{past_, out_, accesses_};
   tensor_memory_rules tensor_memory_{past_, out_, accesses_};
+  launch_control_rules launch_control_{past_, out_};
   unwritten_memory unwritten_;
   undefined_values undefined_{past_, out_, unwritten_};
   backlog backlog_;

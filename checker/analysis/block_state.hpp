@@ -4,6 +4,7 @@
 #include "analysis/access/flag_read.hpp"
 #include "analysis/exemptions/unchecked_load_state.hpp"
 #include "analysis/rules/barrier_state.hpp"
+#include "analysis/rules/launch_control_state.hpp"
 #include "analysis/rules/lock_state.hpp"
 #include "analysis/rules/mbarrier_state.hpp"
 #include "analysis/rules/tensor_map_state.hpp"
@@ -58,6 +59,7 @@ struct cluster_state {
   clock learnt = {};
   /// The first access of each instruction that has strayed from a pool's pieces.
   std::map<const machine::instruction*, machine::stray_access> strays = {};
+  launch_control_state launch_control = {};
 
   void tell_task() {
     task.at_trigger.join(std::exchange(at_trigger, {}));

@@ -5,6 +5,7 @@
 
 #include "machine/basics.hpp"
 #include "machine/memory/parted_list.hpp"
+#include "machine/sync/cancel_answer.hpp"
 #include "machine/sync/mbarrier.hpp"
 
 namespace checker::machine {
@@ -65,6 +66,8 @@ enum class sync_kind {
   init_fence,
   /// `object` is the ptx::state_space.
   proxy_fence,
+  /// A proxy fence for the threads' own reads of shared memory, which even a relaxed arrival passes on.
+  proxy_fence_of_reads,
   /// A shuffle, a vote or the like has begun. `object` is its mask.
   collective,
   warp_barrier,
@@ -77,6 +80,8 @@ enum class sync_kind {
   group_commit,
   group_wait,
   group_wait_for_reads,
+  /// It orders the groups' copies only before what the async proxy does later.
+  group_wait_for_async_proxy,
   /// For wgmma. A start follows the products of all four warps.
   product_started,
   products_fence,
@@ -105,6 +110,7 @@ enum class mbarrier_action {
   /// tcgen05.commit
   arrive_after_tensor_work,
   count_bytes,
+  check_layout,
   failed_wait,
   passed_wait
 };
@@ -136,6 +142,21 @@ struct copy_event {
   u64 barrier = 0;
   /// Not 0 for a reduction.
   int element_bytes = 0;
+  /// Bytes at the two ends of the source that are not read. Their places in the destination get no defined value.
+  u32 ignored_before = 0;
+  u32 ignored_after = 0;
+  /// It writes the answer to a request of cluster launch control.
+  bool is_answer = false;
+};
+
+enum class cancel_action { request, read_outcome, read_index };
+
+/// A use of cluster launch control, told once the instruction has its results.
+struct cancel_event {
+  cancel_action action;
+  cancel_answer answer;
+  /// For a request, where the answer goes in the thread's own block.
+  u64 address = 0;
 };
 
 /// The ranges stand in for the copy's own source and destination.
@@ -143,6 +164,7 @@ struct tensor_copy_event {
   const copy_event& copy;
   std::span<const byte_range> sources;
   std::span<const byte_range> destinations;
+  /// 0 for a bulk copy with a mask of bytes, which has no tensor map.
   u64 map;
 };
 
@@ -210,6 +232,7 @@ class observer {
   virtual void matrix_moved(warp&, const matrix_move_event&) {}
   virtual void multiplied(warp&, const product_event&) {}
   virtual void used_mbarrier(const warp&, lane_mask, const mbarrier_event&) {}
+  virtual void used_launch_control(warp&, lane_mask, const cancel_event&) {}
 
   /// See tensor/tensor_events.hpp.
   virtual void tensor_memory_changed(const warp&, const tensor_allocation_event&) {}

@@ -23,7 +23,6 @@
 namespace checker::machine {
 
 class admission;
-class cancellations;
 class loop_trace;
 class store_buffer;
 class tensor_memory;
@@ -104,7 +103,7 @@ struct launch : launch_shape {
   /// A dependent launch may start when this is 0.
   u64 untriggered_blocks;
   bool finished = false;
-  /// Its clusters that have yet to start. Set while the scheduler runs it.
+  /// Its clusters that have yet to start. Valid while the scheduler runs it.
   machine::admission* admission = nullptr;
 
   std::optional<machine::delay> delay;
@@ -181,8 +180,8 @@ struct cluster {
   /// Live threads that have yet to arrive at the cluster's barrier.
   int unarrived_threads = 0;
   barrier_jobs jobs;
-  /// Null until it uses cluster launch control.
-  std::shared_ptr<machine::cancellations> cancellations;
+  /// One of its requests to cancel another cluster has failed.
+  bool has_failed_to_cancel = false;
   /// What its copies use, which stays valid even if the program frees it.
   std::map<const allocation*, std::shared_ptr<allocation>> pinned;
 

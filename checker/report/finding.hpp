@@ -54,6 +54,8 @@ enum class race_shape {
   read_before_wait,
   /// A launch overwrites what it has already read through the read-only cache.
   overwritten_input,
+  /// A thread uses an mbarrier of its own block after another has initialised it, but nothing has released the init.
+  unreleased_init,
 };
 
 /// What came of forcing a finding to go wrong.

@@ -26,6 +26,7 @@ inline constexpr std::string_view absent_lane = "absent-lane";
 inline constexpr std::string_view barrier_misuse = "barrier-misuse";
 inline constexpr std::string_view warp_misuse = "warp-misuse";
 inline constexpr std::string_view tensor_memory_misuse = "tensor-memory-misuse";
+inline constexpr std::string_view launch_control_misuse = "launch-control-misuse";
 inline constexpr std::string_view out_of_bounds = "out-of-bounds";
 inline constexpr std::string_view trap = "trap";
 inline constexpr std::string_view failed_launch = "failed-launch";
@@ -52,6 +53,6 @@ inline constexpr std::array all{data_race,
                                 out_of_bounds,
                                 missing_tcgen05_fence,
                                 unwritten_tensor_memory,
-                                tensor_memory_misuse};
+                                tensor_memory_misuse, launch_control_misuse};
 
 }  // namespace checker::report::kind

@@ -20,6 +20,7 @@
 #include <warpwise/isa/ptx/float.cuh>
 #include <warpwise/isa/ptx/grid.cuh>
 #include <warpwise/isa/ptx/integer.cuh>
+#include <warpwise/isa/ptx/launch_control.cuh>
 #include <warpwise/isa/ptx/mbarrier.cuh>
 #include <warpwise/isa/ptx/ordered.cuh>
 #include <warpwise/isa/ptx/registers.cuh>

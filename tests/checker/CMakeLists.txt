@@ -65,6 +65,10 @@ if(NOT WARPWISE_SIMULATE)
 endif()
 
 add_kernel_test(simulation/simulation_test.cu JOIN runtime ARCHITECTURES 90 OPTIONS --no-check --devices 4)
+# These follow the PTX manual, and have not run on a GPU.
+foreach(name IN ITEMS blackwell_copies launch_control newer_ptx)
+  add_kernel_test(simulation/${name}_test.cu JOIN blackwell ARCHITECTURES 100a)
+endforeach()
 
 if(TARGET ptx_text_tests)
   foreach(arch IN ITEMS 75 80 86 89 90 100 103 120)

@@ -108,3 +108,15 @@ extern "C" __global__ void a_ring_with_an_eviction_hint(const int4* in, int* out
       });
   out[threadIdx.x] = sum;
 }
+
+// The work is compiled once, and costs a target without cluster launch control only its sync.
+// CHECK ptx x1: ex2\.approx
+// CHECK ptx sm>=100 x1: clusterlaunchcontrol\.try_cancel
+// CHECK ptx sm>=100 x1: fence\.proxy\.async\.shared::cta
+// CHECK ptx sm<100 x0: mbarrier|\.shared
+extern "C" __global__ void blocks_take_over(float* values) {
+  ww::take_over_blocks(ww::block<>{}, [&](ww::block_index index) {
+    float& own = values[index.x * blockDim.x + threadIdx.x];
+    own = exp2f(own);
+  });
+}

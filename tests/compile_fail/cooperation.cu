@@ -88,3 +88,13 @@ __global__ void copies(const int4* global) {
   // ERROR: no instance of function template
   sglang::device::warp::store_bytes<64>(tile, sglang::device::warp::load_bytes<32>(global));
 }
+
+__global__ void taking_over_by_a_warp() {
+  // ERROR: take_over_blocks takes a block
+  ww::take_over_blocks(ww::warp{}, [](ww::block_index) {});
+}
+
+__global__ void taking_over_until_told() {
+  // ERROR: the work of take_over_blocks returns nothing
+  ww::take_over_blocks(ww::block<>{}, [](ww::block_index index) { return index.x < 5; });
+}

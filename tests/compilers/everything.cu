@@ -228,5 +228,7 @@ extern "C" __global__ void everything(int* memory) {
 #if !WARPWISE_DETAIL_AMD
   matrices_and_exchanges(memory, whole_block.rank());
 #endif
-  ww::update(memory, 1, ww::op::max, ww::relaxed<scope::device>);
+  ww::take_over_blocks(whole_block, [&](ww::block_index index) {
+    ww::update(memory + index.x, 1, ww::op::max, ww::relaxed<scope::device>);
+  });
 }

@@ -88,9 +88,9 @@ class explainer {
           "wait for the copy first, or let its thread commit a bulk group and wait for that group's reads"};
     }
     if (who_.barrier != 0) {
-      return {fmt::format("the copy completes in phase {} of the mbarrier {}, and this thread has not waited "
+      return {fmt::format("the {} completes in phase {} of the mbarrier {}, and this thread has not waited "
                           "for that phase",
-                          earlier_.time - 1, place_of(who_.barrier)),
+                          first_.is_answer ? "request" : "copy", earlier_.time - 1, place_of(who_.barrier)),
               "wait for that phase first, and flip the parity after each one"};
     }
     const bool is_issuer = who_.block == later_.who.block && earlier_.warp == later_.what.warp &&
@@ -273,6 +273,7 @@ std::string action_of(const traits& how) {
            std::string(" the mbarrier");
   if (is_for_tensor_cores(how)) return fmt::format("starts a {} that reads it", operation_name_of(how));
   if (how.proxy == proxy::tensor_map) return "starts a copy by it";
+  if (how.is_answer) return "makes a request whose answer goes there";
   if (how.is_asynchronous) return how.writes ? "starts a copy to it" : "starts a copy from it";
   if (how.is_non_coherent()) return "reads it through the read-only cache";
   return std::string(how.modifies ? "updates it"
@@ -324,6 +325,18 @@ wording explain_race(std::string_view found, const history& past, machine::world
                   "run fence.proxy.tensormap::generic.release after the write, and after syncing, its "
                   "acquire in the copy's block"});
   }
+  if (found == kind::missing_proxy_fence && first.proxy == proxy::async) {
+    return words("an ordinary access follows a bulk copy",
+                 {"the wait for the copy was restricted to the async proxy",
+                  "wait without .sync_restrict, or run fence.proxy.async after the wait"});
+  }
+  if (found == kind::missing_proxy_fence && later.how.is_answer) {
+    return words("a launch-control answer overwrites an ordinary access",
+                 {"no proxy fence lies between them, and a barrier does not order the two kinds",
+                  "run fence.proxy.async after reading an answer, and before the next request"});
+  }
+  if (found == kind::missing_wait && first.is_answer)
+    return words("a launch-control answer may still be on its way to memory", explain.of_copy());
   if (found == kind::missing_proxy_fence) {
     const char* const operation = operation_name_of(later.how);
     return words(
@@ -371,6 +384,11 @@ report::race_shape shape_of(const history& past, const race& found, const curren
   if (past.actor_of(found.earlier.actor).task != &own)
     return own.overlaps && first.writes && !later.how.writes ? read_before_wait : other;
   if (first.is_non_coherent()) return overwritten_input;
+  if (const record& init = found.earlier;
+      first.barrier == barrier_role::init && later.how.barrier == barrier_role::use &&
+      init.actor == later.who.block &&
+      unknown_lanes(later.known.order, init.actor, strand::progress, init.warp, init.lanes, init.time) == 0)
+    return unreleased_init;
   if (later.space != memory_space::shared || !first.writes || !later.how.writes) return other;
   const bool are_equal = found.excuse == excuse::same_value;
   if (found.earlier.site == later.what.site && own.launch->program.is_from_triton &&

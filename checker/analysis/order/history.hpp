@@ -48,6 +48,8 @@ struct traits {
   lifetime_event lifetime = lifetime_event::none;
   /// A load or a store of the CPU.
   bool by_host_thread = false;
+  /// The write of an answer by cluster launch control.
+  bool is_answer = false;
 
   bool is_non_coherent() const { return proxy == proxy::read_only; }
   /// A load, a store or an atomic, and no asynchronous operation or use of an mbarrier.

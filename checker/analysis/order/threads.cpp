@@ -197,6 +197,18 @@ clock warp_threads::known_at_tensor_fence(lane_mask lanes) const {
   return all;
 }
 
+void warp_threads::fence_shared_reads(lane_mask lanes) {
+  const clock reads = mark(strand::fenced_reads, lanes);
+  learn(lanes, {reads});
+  finished_work.join(reads);
+}
+
+void warp_threads::wait_in_async_proxy(lane_mask lanes, u64 kept) {
+  more().commits[1].for_each(lanes, [&](lane_mask alike, const pending_groups& groups) {
+    learn(alike, {entries(strand::async_groups, alike, groups.last_before(kept))});
+  });
+}
+
 void warp_threads::commit_copies(lane_mask lanes, bool bulk) {
   more().commits[bulk ? 1 : 0].update(lanes,
                                       [time = block.tick()](pending_groups& groups) { groups.commit(time); });

@@ -66,6 +66,8 @@ class warp_threads {
   lane_mask has_triggered = 0;
   /// The wgmma operations and the copies on mbarriers that it has seen to be over. Nothing of them waits in a cache for a fence.
   clock finished_work;
+  /// The copies that only a relaxed wait has seen to be over. A barrier of the block acquires them, as libcu++ expects.
+  clock observed_copies;
 
   lane_mask existing() const { return existing_; }
   record now(u32 site, lane_mask lanes) const;
@@ -97,6 +99,8 @@ class warp_threads {
   void fence(lane_mask lanes, machine::ordering how);
   void fence_inits(lane_mask lanes);
   void fence_proxy(lane_mask lanes, memory_space space);
+  /// A proxy fence that covers the lanes' own reads of shared memory, and nothing that they merely know of.
+  void fence_shared_reads(lane_mask lanes);
 
   /// tcgen05.fence::before_thread_sync and after_thread_sync. With both, even a relaxed sync passes on what is known of tcgen05.
   void fence_tensor_work_before(lane_mask lanes);
@@ -110,6 +114,8 @@ class warp_threads {
 
   void commit_copies(lane_mask lanes, bool bulk);
   void wait_for_copies(lane_mask lanes, bool bulk, u64 kept, bool only_reads);
+  /// A wait for bulk groups that orders their copies only before later accesses of the async proxy.
+  void wait_in_async_proxy(lane_mask lanes, u64 kept);
 
  private:
   struct snapshot {

@@ -19,6 +19,10 @@ enum class strand : u8 {
   bulk_writes,
   /// Its tensor copies' reads of their maps.
   map_reads,
+  /// Its reads of shared memory, as far as the async proxy may overwrite what they read.
+  fenced_reads,
+  /// Its groups of bulk copies, as far as they are over for the async proxy.
+  async_groups,
   /// A warpgroup's, under its first warp: what wgmma reads from shared memory.
   products,
   /// Not a thread's: the rounds of the block's named barriers, with the id for a warp.

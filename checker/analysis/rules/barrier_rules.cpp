@@ -115,6 +115,7 @@ void barrier_rules::on_arrive(const machine::warp& w, lane_mask lanes, u32 id, u
         std::tuple(threads, is_reduction(how.mode), how.aligned);
   }
   barrier.known.join(threads_of(w).known(lanes));
+  barrier.known.order.join(threads_of(w).observed_copies);
   barrier.arrivals.push_back(arrival);
   // What it does after arriving is not published.
   if (machine::mode_of(w, first_lane(lanes)) == machine::barrier_mode::arrive) threads_of(w).block.tick();
@@ -172,7 +173,10 @@ void barrier_rules::on_cluster_arrive(const machine::warp& w, lane_mask lanes, m
   warp_threads& threads = threads_of(w);
   view& arriving = state_of(w.block.cluster.blocks[0]).barriers.of_cluster.arriving;
   arriving.join(how.releases() ? threads.release(lanes) : threads.fenced(lanes, memory_scope::cluster));
-  if (!how.releases()) arriving.order.join(threads.mark(strand::progress, lanes));
+  if (how.releases()) return;
+  // As at an mbarrier, even a relaxed arrival tells that it was made, and that asynchronous work which was over is over.
+  arriving.order.join(threads.mark(strand::progress, lanes));
+  arriving.order.join(threads.finished_work);
 }
 
 void barrier_rules::on_cluster_complete(const machine::cluster& c) {

@@ -14,12 +14,19 @@ void check_block_exit(block_state& b, const history& past, const race_detector& 
   const auto expect_over = [&](const record& what, u64 address) {
     const traits& how = past.traits_of(what);
     if (what.actor == b.who.block && !how.is_asynchronous) return;
-    lane_mask lanes = races.relate(what, end).lanes;
+    const verdict found = races.relate(what, end);
+    lane_mask lanes = found.relation == relation::unordered ? found.lanes : 0;
     if (!how.is_asynchronous)
       lanes = unknown_lanes(known.order, what.actor, strand::progress, what.warp, lanes, what.time);
     if (lanes == 0) return;
     out.add(how.is_asynchronous ? report::kind::copy_in_flight : report::kind::absent_block, {},
             what.only(lanes), [&]() -> wording {
+              if (how.is_answer) {
+                return {fmt::format("the block of rank {} may have exited when the answer to a "
+                                    "launch-control request arrives {}",
+                                    b.source.rank, place_of(b, address)),
+                        "let every block that gets an answer wait for it before it exits", action_of(how)};
+              }
               if (how.is_asynchronous) {
                 const char* user = operation_name_of(how);
                 return {fmt::format("a block may exit while a {} still uses its shared memory {}", user,

@@ -171,7 +171,7 @@ void mbarrier_rules::pass(const use& u, machine::ordering how) {
                                          : threads.observe(u.who.lanes, scope, news);
   }
 
-  if (how.acquires()) threads.finished_work.join(state.finished_copies);
+  (how.acquires() ? threads.finished_work : threads.observed_copies).join(state.finished_copies);
   state.phases_seen[u.w.index] = state.phase;
   if (same_warp(state.overtaken, u.who)) state.overtaken = {};
   const auto earlier =
@@ -222,6 +222,7 @@ void mbarrier_rules::on_use(const machine::warp& w, lane_mask lanes, const machi
     case mbarrier_action::passed_wait: return pass(u, event.ordering);
     case mbarrier_action::count_bytes:
       return u.state.arriving[0].order.join(threads_of(w).mark(strand::progress, lanes));
+    case mbarrier_action::check_layout: return;
     case mbarrier_action::failed_wait:
       if (u.state.phase >= u.state.phases_seen[w.index] + 2 && !u.state.is_broken) u.state.overtaken = u.who;
       return;

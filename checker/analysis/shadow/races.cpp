@@ -96,6 +96,16 @@ verdict race_detector::relate(const record& earlier, const current_access& now) 
   // A read of shared memory is over once a proxy fence has followed it, and an arrival of any scope tells a copy so.
   if (lanes != 0 && now.how.is_asynchronous && now.space == memory_space::shared && !how.writes)
     lanes = unknown(now.known.proxied[now.space], how.strand, lanes);
+  if (now.how.proxy == proxy::async && now.space == memory_space::shared && !how.writes &&
+      how.strand == strand::accesses && unknown(known, strand::fenced_reads, earlier.lanes) == 0)
+    return {relation::ordered};
+  if (lanes != 0 && (how.strand == strand::bulk_reads || how.strand == strand::bulk_writes) &&
+      unknown(known, strand::async_groups, lanes) == 0) {
+    lanes = now.how.proxy == proxy::async
+                ? 0
+                : unknown(now.known.proxied[now.space], strand::async_groups, lanes);
+    return {lanes != 0 ? relation::lacks_proxy_fence : relation::ordered, lanes};
+  }
   if (lanes != 0) return {relation::unordered, lanes};
   if (now.how.proxy == proxy::tensor_map && how.writes) {
     lanes = unknown(now.known.for_maps, how.strand, earlier.lanes);

@@ -236,7 +236,8 @@ void undefined_values::on_copy(const machine::copy_event& copy, std::span<const 
   for (const auto& [address, bytes] : destinations) global_.on_overwrite(address, bytes);
   for (const auto& [address, bytes] : sources) {
     for (u64 offset = 0; is_shared(address) && offset < bytes; offset += word) {
-      const std::optional<origin> from = undefined_at(w, copy.lane, address + offset, word);
+      const std::optional<origin> from =
+          undefined_at(w, copy.lane, address + offset, std::min(word, bytes - offset));
       if (from && (!from->is_global() || from->is_computed))
         return report_use(w, {lane_bit(copy.lane), *from}, "copies it out");
     }
@@ -245,21 +246,28 @@ void undefined_values::on_copy(const machine::copy_event& copy, std::span<const 
 
 void undefined_values::on_plain_copy(const machine::copy_event& copy) {
   const machine::warp& w = *copy.issuer;
-  machine::allocation* owner =
-      is_shared(copy.destination) && copy.source_bytes != 0 ? w.world.memory.find(copy.source) : nullptr;
-  if (owner == nullptr) return;
-  const std::byte* source = owner->bytes(copy.source, copy.source_bytes);
+  if (!is_shared(copy.destination)) return;
   constexpr u64 word = unwritten_memory::word_bytes;
-  for (u64 offset = 0; offset + word <= copy.source_bytes; offset += word) {
+  const u64 first = machine::round_up(copy.ignored_before, word),
+            end = copy.source_bytes - copy.ignored_after;
+  if (copy.ignored_before != 0 || copy.ignored_after != 0) {
+    block_state& target = owner_of(w.block.cluster, copy.destination);
+    define(target.undefined, target, machine::shared_offset_of(copy.destination), copy.ignored_before, false);
+    define(target.undefined, target, machine::shared_offset_of(copy.destination + end), copy.ignored_after,
+           false);
+  }
+  machine::allocation* owner = first < end ? w.world.memory.find(copy.source + first) : nullptr;
+  if (owner == nullptr) return;
+  const std::byte* source = owner->bytes(copy.source + first, end - first);
+  for (u64 offset = first; offset + word <= end; offset += word, source += word) {
     // Its own cluster may have written it since it began to run ahead.
     std::array<std::byte, word> seen{};
-    if (word_round(0, source + offset) != machine::unwritten_word &&
-        !global_.may_be_partial(copy.source + offset))
+    if (word_round(0, source) != machine::unwritten_word && !global_.may_be_partial(copy.source + offset))
       continue;
     machine::store_buffer* stores = w.block.cluster.stores;
-    if (stores != nullptr) stores->read(seen.data(), source + offset, word);
-    const undefined_bytes value = read_piece(
-        w, {copy.lane, copy.source + offset, word, stores != nullptr ? seen.data() : source + offset, 0});
+    if (stores != nullptr) stores->read(seen.data(), source, word);
+    const undefined_bytes value =
+        read_piece(w, {copy.lane, copy.source + offset, word, stores != nullptr ? seen.data() : source, 0});
     if (value.some != 0) write_piece(w, {copy.lane, copy.destination + offset, word, nullptr, 0}, value);
   }
 }

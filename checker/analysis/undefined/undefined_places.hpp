@@ -93,7 +93,7 @@ inline bool is_all_defined(const machine::warp& w, u64 address, u64 bytes) {
 inline void define(undefined_state& memory, const block_state& owner, u32 offset, u64 bytes,
                    bool is_defined) {
   memory.is_defined.resize(owner.source.shared.size());
-  std::fill_n(&memory.is_defined[offset], bytes, is_defined ? 1 : 0);
+  std::fill_n(memory.is_defined.data() + offset, bytes, is_defined ? 1 : 0);
 }
 
 }  // namespace checker::analysis

@@ -12,13 +12,15 @@ struct undefined_state {
   /// Where such a value came from.
   struct origin {
     record what;
-    /// 0 for a shuffle.
+    /// 0 for a shuffle, and for the index of a failure.
     u64 address = 0;
     /// Something has been computed from it, where before it had only been moved about.
     bool is_computed = false;
 
     /// It was read from global memory by a dependent kernel, before its wait.
     bool is_early = false;
+    /// It is the index in an answer of cluster launch control that cancelled nothing.
+    bool is_index_of_failure = false;
 
     /// Then `address` is the number of a word.
     bool is_in_tensor_memory = false;

@@ -83,7 +83,8 @@ void undefined_values::report_use(const machine::warp& w, const taint& value, co
       value.from.is_in_tensor_memory ? report::kind::unwritten_tensor_memory
       : value.from.is_global()       ? report::kind::unwritten_global
       : address != 0                 ? report::kind::unwritten_shared
-                                     : report::kind::absent_lane,
+      : value.from.is_index_of_failure ? report::kind::launch_control_misuse
+ : report::kind::absent_lane,
       value.from.what, here(w, value.lanes), [&]() -> wording {
         if (value.from.is_in_tensor_memory) {
           return {
@@ -93,6 +94,10 @@ void undefined_values::report_use(const machine::warp& w, const taint& value, co
                   address / machine::tensor_columns, address % machine::tensor_columns),
               "write it first; the first tcgen05.mma into an accumulator must not add to it", "reads it",
               use};
+        }
+        if (value.from.is_index_of_failure) {
+          return {"a block's index is used that was read from the answer to a request that cancelled nothing",
+                  "ask is_canceled first, and use the index only if that is true", "reads it", use};
         }
         if (value.from.is_early) {
           return {fmt::format("a value is used that was read {} before the dependency wait, when nothing had "
@@ -154,6 +159,14 @@ void undefined_values::on_instruction(machine::warp& w, const machine::instructi
     taint own = bits.predicates.empty() ? taint{} : bits.predicates[i];
     merge(own, result);
     undefined.set(flow.predicate_outputs[i], lanes, own);
+  }
+}
+
+void undefined_values::on_index_of_failure(machine::warp& w, lane_mask lanes) {
+  registers undefined(w);
+  const taint index{lanes, {.what = here(w, lanes), .is_index_of_failure = true}};
+  for (const machine::reg each : w.instruction_of(machine::first_lane(lanes)).flow->outputs) {
+    if (each.index != machine::sink_register.index) undefined.set(each, lanes, index);
   }
 }
 

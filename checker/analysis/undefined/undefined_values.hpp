@@ -18,6 +18,8 @@ class undefined_values {
   void on_access(machine::warp& w, lane_mask lanes, const machine::memory_access& what,
                  const machine::per_lane<u64>& addresses, const machine::per_lane<std::byte*>* contents);
   void on_shuffle(machine::warp& w, lane_mask lanes, const machine::per_lane<int>& sources);
+  /// The instruction's results are the index in an answer of cluster launch control that has none.
+  void on_index_of_failure(machine::warp& w, lane_mask lanes);
   void on_copy(const machine::copy_event& copy, std::span<const machine::byte_range> sources,
                std::span<const machine::byte_range> destinations);
   /// After `on_copy`, for a copy of one range.

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include <fmt/core.h>
 
 #include "api/entry.hpp"
@@ -14,6 +16,7 @@ using machine::u64;
 using machine::u8;
 
 constexpr u32 last_hopper_type = 12, last_type = 15, last_hopper_swizzle = 3, last_swizzle = 6;
+constexpr double least_bytes_in_large_class = 128 << 10;
 
 void require_place_for_map(process& p, const void* map) {
   p.current_context();
@@ -29,13 +32,12 @@ u8 element_kind_of(u32 type) {
                                                        : static_cast<tensor_map::element_kinds>(type);
 }
 
-void encode_tiled(process& p, void* into, u32 type, u32 rank, u64 address, const u64* sizes,
-                  const u64* strides, const u32* box, const u32* steps, u32 interleave, u32 swizzle,
-                  u32 promotion, u32 fill) {
-  require_place_for_map(p, into);
+/// What all kinds of map say of their tensor, and of shared memory.
+tensor_map map_without_box(process& p, u32 type, u32 rank, u64 address, const u64* sizes, const u64* strides,
+                           const u32* steps, u32 interleave, u32 swizzle, u32 promotion, u32 fill) {
   const bool is_hopper = p.model.arch == 90;
-  require(rank >= 1 && rank <= tensor_map::most_dimensions && sizes != nullptr && box != nullptr &&
-          steps != nullptr && (strides != nullptr || rank == 1));
+  require(rank >= 1 && rank <= tensor_map::most_dimensions && sizes != nullptr && steps != nullptr &&
+          (strides != nullptr || rank == 1));
   require(type <= (is_hopper ? last_hopper_type : last_type) &&
           swizzle <= (is_hopper ? last_hopper_swizzle : last_swizzle) &&
           interleave <= CU_TENSOR_MAP_INTERLEAVE_32B && promotion <= CU_TENSOR_MAP_L2_PROMOTION_L2_256B &&
@@ -52,14 +54,48 @@ void encode_tiled(process& p, void* into, u32 type, u32 rank, u64 address, const
   for (u32 i = 0; i < rank; ++i) {
     require(sizes[i] != 0 && steps[i] <= UINT8_MAX);
     map.sizes[i] = sizes[i];
-    map.box[i] = box[i];
+    map.box[i] = 1;
     map.steps[i] = static_cast<u8>(steps[i]);
     if (i != 0) map.strides[i - 1] = strides[i - 1];
   }
+  const double bytes =
+      std::accumulate(sizes, sizes + rank, map.element_bits() / 8.0,
+                      [](double product, u64 size) { return product * static_cast<double>(size); });
+  map.is_large = !is_hopper && bytes >= least_bytes_in_large_class;
+  return map;
+}
+
+void encode(void* into, const tensor_map& map) {
   if (const auto feature = map.unsupported_feature())
     throw refusal(fmt::format("a tensor map with {} is not simulated. Run that part on a GPU", *feature));
   require(!map.broken_rule());
   *static_cast<tensor_map_bits*>(into) = tensor_map_bits(map);
+}
+
+void encode_tiled(process& p, void* into, u32 type, u32 rank, u64 address, const u64* sizes,
+                  const u64* strides, const u32* box, const u32* steps, u32 interleave, u32 swizzle,
+                  u32 promotion, u32 fill) {
+  require_place_for_map(p, into);
+  tensor_map map =
+      map_without_box(p, type, rank, address, sizes, strides, steps, interleave, swizzle, promotion, fill);
+  require(box != nullptr);
+  std::copy_n(box, rank, map.box.begin());
+  encode(into, map);
+}
+
+void encode_im2col(process& p, void* into, u32 type, u32 rank, u64 address, const u64* sizes,
+                   const u64* strides, const int* lower_corner, const int* upper_corner, u32 channels,
+                   u32 pixels, const u32* steps, u32 interleave, u32 swizzle, u32 promotion, u32 fill) {
+  require_place_for_map(p, into);
+  tensor_map map =
+      map_without_box(p, type, rank, address, sizes, strides, steps, interleave, swizzle, promotion, fill);
+  require(rank >= 3 && lower_corner != nullptr && upper_corner != nullptr);
+  map.is_im2col = true;
+  map.box[0] = channels;
+  map.pixels = pixels;
+  std::copy_n(lower_corner, rank - 2, map.lower_corner.begin());
+  std::copy_n(upper_corner, rank - 2, map.upper_corner.begin());
+  encode(into, map);
 }
 
 void replace_address(process& p, void* map, u64 address) {
@@ -70,6 +106,7 @@ void replace_address(process& p, void* map, u64 address) {
 
 }  // namespace
 
+ENTRY("cuTensorMapEncodeIm2col", encode_im2col)
 ENTRY("cuTensorMapEncodeTiled", encode_tiled)
 ENTRY("cuTensorMapReplaceAddress", replace_address)
 

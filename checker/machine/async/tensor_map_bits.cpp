@@ -7,6 +7,7 @@ constexpr int stride_unit = 16;
 /// The hardware has no numbers for the two kinds of tf32, so the later kinds have lower ones.
 constexpr u8 kinds_of_tf32 = 2;
 constexpr u8 tf32_after_f32 = tensor_map::tf32s - tensor_map::f32s;
+constexpr u32 our_im2col_mark = 0x1a2c'01f5;
 
 }  // namespace
 
@@ -27,6 +28,7 @@ tensor_map_bits::tensor_map_bits(const tensor_map& map) {
   replace(field::swizzle, 0, map.swizzle);
   replace(field::atomicity, 0, map.atomicity);
   replace(field::fill, 0, map.fills_with_nan);
+  replace(field::allocation_class, 0, map.is_large ? 1 : 0);
   set(l2_promotion, map.l2_promotion);
   u64 bytes = map.element().bytes();
   for (int i = 0; i < map.rank(); ++i) {
@@ -38,6 +40,14 @@ tensor_map_bits::tensor_map_bits(const tensor_map& map) {
   }
   set(box_bytes, bytes);
   set(swizzle_pattern_bytes, map.swizzle != 0 ? 8 * map.swizzle_span() : 16);
+  if (!map.is_im2col) return;
+  set(is_im2col, 1);
+  set(im2col_mark, our_im2col_mark);
+  set(pixels, map.pixels);
+  for (int i = 0; i < map.rank() - 2; ++i) {
+    set(lower_corner(i), map.lower_corner[i]);
+    set(upper_corner(i), map.upper_corner[i]);
+  }
 }
 
 void tensor_map_bits::replace(field which, int dimension, u64 value) {
@@ -62,13 +72,13 @@ void tensor_map_bits::replace(field which, int dimension, u64 value) {
     case field::swizzle: set(swizzle_low, value); return set(swizzle_high, value >> swizzle_low.count);
     case field::atomicity: return set(atomicity, value);
     case field::fill: return set(fill, value);
+    case field::allocation_class: return set(is_large, value);
   }
 }
 
 tensor_map tensor_map_bits::decoded() const {
   tensor_map map{};
-  map.is_garbage =
-      words_ == decltype(words_){} || get(is_im2col) != 0 || get(unused_low) != 0 || get(unused_high) != 0;
+  map.is_garbage = words_ == decltype(words_){} || get(unused_low) != 0 || get(unused_high) != 0;
   map.address = u64{get(address_high)} << 32 | get(address_low);
   map.last_dimension = get(last_dimension);
   map.element_kind = get(element);
@@ -81,6 +91,14 @@ tensor_map tensor_map_bits::decoded() const {
   map.atomicity = get(atomicity);
   map.fills_with_nan = get(fill);
   map.l2_promotion = get(l2_promotion);
+  map.is_large = get(is_large) != 0;
+  map.is_im2col = get(is_im2col) != 0;
+  map.is_foreign = map.is_im2col && get(im2col_mark) != our_im2col_mark;
+  map.pixels = get(pixels);
+  for (int i = 0; i < tensor_map::most_dimensions - 2; ++i) {
+    map.lower_corner[i] = static_cast<s16>(get(lower_corner(i)));
+    map.upper_corner[i] = static_cast<s16>(get(upper_corner(i)));
+  }
   for (int i = 0; i < tensor_map::most_dimensions; ++i) {
     if (i != 0)
       map.strides[i - 1] = (u64{get(stride_high(i - 1))} << 32 | get(stride_low(i - 1))) * stride_unit;

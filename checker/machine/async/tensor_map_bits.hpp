@@ -20,11 +20,13 @@ class tensor_map_bits {
     interleave,
     swizzle,
     atomicity,
-    fill
+    fill,
+    /// Its value is 1 for the large class.
+    allocation_class
   };
 
   tensor_map_bits() = default;
-  /// The same bytes as the driver gives.
+  /// For a tiled map, the same bytes as the driver gives.
   explicit tensor_map_bits(const tensor_map& map);
 
   tensor_map decoded() const;
@@ -49,9 +51,14 @@ class tensor_map_bits {
   /// CuTe DSL sets the second bit of this word, which changes nothing.
   static constexpr part is_im2col{2, 0, 1}, unused_low{2, 2, 2}, last_dimension{2, 4, 3}, element{2, 7, 4},
       interleave{2, 11, 2}, swizzle_low{2, 13, 2}, fill{2, 15, 1}, rounds_to_tf32{2, 16, 1},
-      l2_promotion{2, 17, 2}, atomicity{2, 19, 2}, swizzle_high{2, 22, 1}, unused_high{2, 23, 9};
+      l2_promotion{2, 17, 2}, atomicity{2, 19, 2}, is_large{2, 21, 1}, swizzle_high{2, 22, 1},
+      unused_high{2, 23, 9};
   /// The driver writes these two, but a copy works without them.
   static constexpr part box_bytes{16, 0, 32}, swizzle_pattern_bytes{18, 0, 32};
+  /// The hardware's places for these are not known. They go in words that it leaves unused, beside a mark that tells our maps from others.
+  static constexpr part im2col_mark{24, 0, 32}, pixels{25, 0, 32};
+  static constexpr part lower_corner(int i) { return {26 + i, 0, 16}; }
+  static constexpr part upper_corner(int i) { return {26 + i, 16, 16}; }
   /// Strides are in units of 16 bytes. Sizes and steps are less one.
   static constexpr part stride_low(int i) { return {3 + i, 0, 32}; }
   static constexpr part stride_high(int i) { return {7, 4 * i, 4}; }

@@ -17,8 +17,8 @@ operation_kind kind_of(const ptx::instruction& source) {
     add(arithmetic, {"abs", "add", "brev",  "clz",  "copysign", "cos",  "cvta", "div",  "ex2",
                      "fma", "lg2", "mad",   "max",  "min",      "mul",  "neg",  "not",  "popc",
                      "rcp", "rem", "rsqrt", "setp", "sin",      "sqrt", "sub",  "tanh", "xor"});
-    add(arithmetic, {"bfind", "bmsk", "cnot", "createpolicy", "dp2a", "dp4a", "fns", "mad24", "mul24", "sad",
-                     "set", "slct", "testp"});
+    add(arithmetic, {"bfind", "bmsk", "clmad", "cnot", "createpolicy", "dp2a", "dp4a", "fns", "mad24",
+                     "mul24", "sad", "set", "slct", "testp"});
     add(move, {"mov"});
     add(convert_integer, {"cvt"});
     add(permute, {"prmt"});
@@ -47,6 +47,8 @@ operation_kind kind_of(const ptx::instruction& source) {
     return all;
   }();
   if (source.has("prefetch")) return prefetch;
+  // Unlike other prefetches, it fails at a bad address.
+  if (source.has("valid_addr")) return other;
   if (source.opcode == "griddepcontrol" && source.has("wait")) return dependency_wait;
   if (source.opcode == "tcgen05" && (source.has("ld") || source.has("st"))) return tensor_move;
   // The video instructions.

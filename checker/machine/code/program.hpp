@@ -143,6 +143,8 @@ struct program {
   /// It has bulk copies, wgmma or tcgen05.
   bool uses_async_proxy = false;
   bool polls_global_memory = false;
+  /// It uses cluster launch control.
+  bool cancels_clusters = false;
   bool sets_register_count = false;
   bool uses_heap = false;
   /// It may recurse or call alloca, so that ptxas cannot know how much stack it needs.

@@ -18,7 +18,7 @@ memory_access take_access(decoder& d, access_kind kind, ptx::type type, int leng
   d.take("mmio");
   what.ordering =
       d.take_ordering(what.is_volatile ? ordering{memory_order::relaxed, memory_scope::system} : ordering{});
-  what.non_coherent = d.take("nc") || d.source.opcode == "ldu";
+  what.non_coherent = d.take("nc") || d.take("proxy::readonly") || d.source.opcode == "ldu";
   skip_cache_hints(d);
   return what;
 }
@@ -152,9 +152,14 @@ action discard_line(decoder& d) {
 
 action cache_hint(decoder& d) {
   skip_cache_hints(d);
-  d.take_space();
+  const ptx::state_space space = d.take_space();
   d.take("tensormap");
-  return no_effect();
+  if (!d.take("valid_addr")) return no_effect();
+  // The program promises an address that it could load from.
+  return [where = d.address(0, space)](warp& w, lane_mask lanes) {
+    for_each_lane(lanes,
+                  [&](int lane) { locate_range(w, lane, where.space, where.generic(w, lane), 1, 1, false); });
+  };
 }
 
 action create_policy(decoder& d) {

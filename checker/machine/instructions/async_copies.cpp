@@ -8,6 +8,7 @@
 #include "machine/instructions/access.hpp"
 #include "machine/instructions/combiner.hpp"
 #include "machine/instructions/mbarriers.hpp"
+#include "machine/instructions/partial_copies.hpp"
 #include "machine/instructions/tensor_copies.hpp"
 
 namespace checker::machine {
@@ -15,7 +16,6 @@ namespace {
 
 using ptx::state_space;
 
-constexpr u32 bulk_unit = 16;
 constexpr std::string_view on_mbarrier = "mbarrier::complete_tx::bytes";
 
 u32 value_of(warp& w, reg row, int lane) { return static_cast<u32>(w.values(row)[lane]); }
@@ -93,22 +93,12 @@ void expect_target(warp& w, int lane, bool holds, const char* problem) {
 
 constexpr const char* barrier_elsewhere = "the barrier of a copy is not in the block that it writes to";
 
-u32 bulk_size(warp& w, reg size, int lane) {
-  const u32 bytes = value_of(w, size, lane);
-  if (bytes % bulk_unit != 0) {
-    raise_fault(w, lane, "copy-misuse", "starts a bulk copy",
-                fmt::format("a bulk copy of {} bytes; the size must be a multiple of {}", bytes, bulk_unit),
-                "pad the buffers and round the size up, or copy the tail another way");
-  }
-  return bytes;
-}
-
-u64 in_block(u64 shared_address, int rank) {
-  return window::shared + (static_cast<u64>(rank) << shared_offset_bits) + shared_offset_of(shared_address);
-}
-
 action bulk_copy(decoder& d, bool reduces) {
   skip_cache_hints(d);
+  d.take("weak");
+  if (d.has("relaxed")) d.unsupported("bulk copies with an order and a scope of their own are not simulated");
+  if (d.take("ignore_oob")) return clipped_load(d);
+  if (d.take("cp_mask")) return masked_store(d);
   const address_operand to = d.address(0, d.take_space());
   const address_operand from = d.address(1, d.take_space());
   const ptx::type type = reduces ? d.take_type() : ptx::type{};
@@ -132,7 +122,7 @@ action bulk_copy(decoder& d, bool reduces) {
     };
   }
 
-  return to_blocks(d, to, 3, begin);
+  return to_blocks(d, to, 3, 4, begin);
 }
 
 action bulk_prefetch(decoder& d) {
@@ -170,9 +160,9 @@ action on_queue(sync_kind kind, bool bulk, u64 kept = 0) {
   return [=](warp& w, lane_mask lanes) {
     for_each_lane(lanes, [&](int lane) {
       copy_queue& queue = bulk ? w.copies(lane).bulk : w.copies(lane).plain;
-      kind == sync_kind::group_commit ? queue.commit()
-      : kind == sync_kind::group_wait ? queue.wait(kept)
-                                      : queue.wait_for_reads(kept);
+      kind == sync_kind::group_commit           ? queue.commit()
+      : kind == sync_kind::group_wait_for_reads ? queue.wait_for_reads(kept)
+                                                : queue.wait(kept);
     });
     w.announce(lanes,
                {kind, static_cast<u64>(bulk ? async_kind::bulk_copy : async_kind::small_copy), {}, kept});
@@ -185,9 +175,12 @@ action any_copy(decoder& d) {
   if (bulk) d.linker.result.uses_async_proxy = true;
   if (bulk && d.take("tensor")) return tensor_copy(d);
   if (d.take("commit_group")) return on_queue(sync_kind::group_commit, bulk);
-  if (d.take("wait_group"))
-    return on_queue(d.take("read") ? sync_kind::group_wait_for_reads : sync_kind::group_wait, bulk,
-                    d.immediate(0));
+  if (d.take("wait_group")) {
+    const sync_kind kind = d.take("read")                          ? sync_kind::group_wait_for_reads
+                           : d.take("sync_restrict::proxy::async") ? sync_kind::group_wait_for_async_proxy
+                                                                   : sync_kind::group_wait;
+    return on_queue(kind, bulk, d.immediate(0));
+  }
   if (d.take("wait_all")) {
     return [commit = on_queue(sync_kind::group_commit, bulk), wait = on_queue(sync_kind::group_wait, bulk)](
                warp& w, lane_mask lanes) {
@@ -217,15 +210,10 @@ action from_registers(decoder& d, bool reduces) {
       expect_target(w, lane, rank_of(on) == rank_of(to.generic(w, lane)), barrier_elsewhere);
       const copy_event what{&w,    lane, to.generic(w, lane),       0, bytes, 0,
                             false, on,   reduces ? values.bytes : 0};
-      pending_copy copy = begin_copy(w, what, state_space::cluster_shared, space, bytes);
-      copy.staged.resize(bytes);
-      for (std::size_t i = 0; i < values.rows.size(); ++i) {
-        std::memcpy(&copy.staged[i * values.bytes], &w.values(values.rows[i])[lane], values.bytes);
-      }
-      copy.source.data = copy.staged.data();
-      copy.what.source_bytes = bytes;
-      copy.reduce = reduce;
-      complete_on_barrier(w, std::move(copy));
+      std::vector<std::byte> held(bytes);
+      for (std::size_t i = 0; i < values.rows.size(); ++i)
+        std::memcpy(&held[i * values.bytes], &w.values(values.rows[i])[lane], values.bytes);
+      send_bytes(w, what, held, reduce);
     });
   };
 }
@@ -234,22 +222,58 @@ constexpr family copy_table[] = {{"cp", any_copy}};
 
 }  // namespace
 
-action to_blocks(decoder& d, const address_operand& to, std::size_t barrier,
+u32 bulk_size(warp& w, reg size, int lane) {
+  const u32 bytes = value_of(w, size, lane);
+  if (bytes % bulk_unit != 0) {
+    raise_fault(w, lane, "copy-misuse", "starts a bulk copy",
+                fmt::format("a bulk copy of {} bytes; the size must be a multiple of {}", bytes, bulk_unit),
+                "pad the buffers and round the size up, or copy the tail another way");
+  }
+  return bytes;
+}
+
+u64 in_block(u64 shared_address, int rank) {
+  return window::shared + (static_cast<u64>(rank) << shared_offset_bits) + shared_offset_of(shared_address);
+}
+
+void send_bytes(warp& w, const copy_event& what, std::span<const std::byte> bytes, const reduction& reduce) {
+  pending_copy copy = begin_copy(w, what, state_space::cluster_shared, state_space::generic, what.bytes);
+  copy.staged.assign(bytes.begin(), bytes.end());
+  copy.source.data = copy.staged.data();
+  copy.what.source_bytes = what.bytes;
+  copy.reduce = reduce;
+  complete_on_barrier(w, std::move(copy));
+}
+
+action to_blocks(decoder& d, const address_operand& to, std::size_t barrier, std::size_t mask,
                  std::function<pending_copy(warp&, int lane, u64 destination, u64 on)> begin) {
   d.require(d.take(on_mbarrier));
-  const address_operand where = d.address(barrier, to.space);
-  const std::optional<reg> targets =
-      d.take("multicast::cluster") ? std::optional(d.input(barrier + 1)) : std::nullopt;
+  d.take("mbarrier::report::disabled");
+  // In a pair of blocks, whose ranks differ only in their lowest bit, the barrier may be in either.
+  const u32 peer_bit = d.take_any({"cta_group::1", "cta_group::2"}).value_or(0);
+  const address_operand where = d.address(barrier, peer_bit != 0 ? state_space::cluster_shared : to.space);
+  const std::optional<reg> targets = d.take_any({"multicast::cluster", "multicast::cluster::16b"})
+                                         ? std::optional(d.input(mask))
+                                         : std::nullopt;
   return [=, begin = std::move(begin)](warp& w, lane_mask lanes) {
     for_each_lane(lanes, [&](int lane) {
       const auto send = [&](u64 destination, u64 on) {
         pending_copy copy = begin(w, lane, destination, checked(w, lane, where, on));
-        expect_target(w, lane, rank_of(on) == rank_of(destination), barrier_elsewhere);
+        if (peer_bit == 0) expect_target(w, lane, rank_of(on) == rank_of(destination), barrier_elsewhere);
+        if ((rank_of(on) | peer_bit) != (rank_of(destination) | peer_bit)) {
+          raise_fault(w, lane, "copy-misuse", "starts a copy",
+                      fmt::format("a copy to the block of rank {} has its barrier in rank {}, which is "
+                                  "outside that block's pair",
+                                  rank_of(destination), rank_of(on)),
+                      "use a barrier in the block that the copy writes to, or in that block's peer");
+        }
         complete_on_barrier(w, std::move(copy));
       };
-      if (!targets) return send(to.generic(w, lane), where.generic(w, lane));
+      const u64 on = where.generic(w, lane);
+      if (!targets) return send(to.generic(w, lane), on);
       for_each_lane(static_cast<u16>(value_of(w, *targets, lane)), [&](int rank) {
-        send(in_block(to.generic(w, lane), rank), in_block(where.generic(w, lane), rank));
+        const auto signalled = static_cast<int>((rank & ~peer_bit) | (rank_of(on) & peer_bit));
+        send(in_block(to.generic(w, lane), rank), in_block(on, signalled));
       });
     });
   };

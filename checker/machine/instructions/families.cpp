@@ -13,10 +13,15 @@ constexpr std::string_view textures = "textures and surfaces are not simulated";
 
 /// By opcode or modifier.
 constexpr exclusion exclusions[] = {
-    {"sp", sparse},     {"sp::ordered_metadata", sparse},
-    {"tex", textures},  {"tld4", textures},
-    {"txq", textures},  {"suld", textures},
-    {"sust", textures}, {"sured", textures},
+    {"sp", sparse},
+    {"sp::ordered_metadata", sparse},
+    {"fabric", "operations on a fabric of GPUs are not simulated"},
+    {"tex", textures},
+    {"tld4", textures},
+    {"txq", textures},
+    {"suld", textures},
+    {"sust", textures},
+    {"sured", textures},
     {"suq", textures},
 };
 
@@ -39,7 +44,7 @@ builder find_family(decoder& d) {
     if (const builder found = find_in(float_families(), opcode)) return found;
   }
   for (const auto list :
-       {move_families, integer_families, access_families, control_families, comparison_families,
+       {move_families, launch_control_families, integer_families, access_families, control_families, comparison_families,
         bitwise_families, conversion_families, collective_families, synchronisation_families, atomic_families,
         mbarrier_families, copy_families, video_families, matrix_move_families, warp_product_families,
         warpgroup_product_families, tcgen05_families, tensor_map_families, multimem_families}) {

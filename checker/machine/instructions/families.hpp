@@ -27,6 +27,7 @@ family_list conversion_families();
 family_list copy_families();
 family_list float_families();
 family_list integer_families();
+family_list launch_control_families();
 family_list matrix_move_families();
 family_list mbarrier_families();
 family_list move_families();

@@ -1,4 +1,6 @@
 // Float arithmetic. An approximate instruction gives the exact result, which is within every bound.
+#include <numbers>
+
 #include "machine/instructions/float_rules.hpp"
 
 namespace checker::machine {
@@ -121,6 +123,17 @@ action approximation(decoder& d, Function function) {
   return lanewise<u64>(d.output(0), {d.input(1, type)}, [=](u64 a) { return per_element(type, element, a); });
 }
 
+template <bool IsCosine>
+action sine(decoder& d) {
+  if (!d.take("2pi")) return approximation(d, [](double a) { return IsCosine ? std::cos(a) : std::sin(a); });
+  // The angle is in whole turns. Bringing it into a quarter turn first is exact, and so gives exact zeros.
+  return approximation(d, [](double a) {
+    const double turn = std::remainder(a, 1), size = std::fabs(turn);
+    return std::sin(2 * std::numbers::pi *
+                    (IsCosine ? 0.25 - size : std::copysign(std::min(size, 0.5 - size), turn)));
+  });
+}
+
 action divide_floats(decoder& d) {
   d.take("full");
   if (!d.take("approx")) return arithmetic<quotient, 2>(d);
@@ -185,8 +198,8 @@ constexpr family float_table[] = {
     {"rcp", exact_or_approximate<reciprocal>},
     {"sqrt", exact_or_approximate<root>},
     {"rsqrt", [](decoder& d) { return approximation(d, [](double a) { return 1 / std::sqrt(a); }); }},
-    {"sin", [](decoder& d) { return approximation(d, [](double a) { return std::sin(a); }); }},
-    {"cos", [](decoder& d) { return approximation(d, [](double a) { return std::cos(a); }); }},
+    {"sin", sine<false>},
+    {"cos", sine<true>},
     {"lg2", [](decoder& d) { return approximation(d, [](double a) { return std::log2(a); }); }},
     {"ex2", [](decoder& d) { return approximation(d, [](double a) { return std::exp2(a); }); }},
     {"tanh", [](decoder& d) { return approximation(d, [](double a) { return std::tanh(a); }); }},

@@ -153,6 +153,17 @@ action dot_product(decoder& d) {
   });
 }
 
+/// clmad: a product and a sum of polynomials over GF(2), in which no bit carries into the next.
+action carryless_multiply_add(decoder& d) {
+  const int shift = 64 * d.take_one({"lo", "hi"});
+  d.require(d.take("u64"));
+  return lanewise<u64, u64, u64>(d, [shift](u64 a, u64 b, u64 sum) {
+    u128 product = 0;
+    for (; b != 0; b &= b - 1) product ^= u128{a} << std::countr_zero(b);
+    return static_cast<u64>(product >> shift) ^ sum;
+  });
+}
+
 constexpr family integer_table[] = {
     {"add", add<false>},
     {"addc", add<false>},
@@ -163,6 +174,7 @@ constexpr family integer_table[] = {
     {"mad", multiply_add},
     {"madc", multiply_add},
     {"mad24", multiply_add},
+    {"clmad", carryless_multiply_add},
     {"div", divide<false>},
     {"rem", divide<true>},
     {"min", integer_extreme<false>},

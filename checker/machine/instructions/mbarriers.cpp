@@ -26,18 +26,22 @@ action on_barrier(decoder& d, std::size_t address_operand, reg value, Operate op
   };
 }
 
+u32 take_mbarrier_layout(decoder& d) { return d.take_any({"layout::v0", "layout::v1"}).value_or(0); }
+
 action initialise(decoder& d) {
+  const u32 layout = take_mbarrier_layout(d);
+  const u32 most = layout == 0 ? mbarrier::max_count : mbarrier::max_count_in_layout_1;
   return on_barrier(
-      d, 0, d.input(1), [](warp& w, lane_mask lanes, const address_operand& where, u64 address, u32 count) {
-        if (count == 0 || count > mbarrier::max_count) {
+      d, 0, d.input(1), [=](warp& w, lane_mask lanes, const address_operand& where, u64 address, u32 count) {
+        if (count == 0 || count > most) {
           raise_fault(w, first_lane(lanes), "barrier-misuse", "initialises an mbarrier",
                       fmt::format("an mbarrier cannot count {} arrivals", count),
-                      fmt::format("give it a count from 1 to {}", mbarrier::max_count));
+                      fmt::format("give it a count from 1 to {}", most));
         }
         for_each_lane(lanes, [&](int lane) {
           announce_mbarrier(w, lane_bit(lane), where, address, {mbarrier_action::init, {}, count});
         });
-        mbarrier{0, count, count, 0}.write(locate_mbarrier(w, first_lane(lanes), where, address));
+        mbarrier{0, count, count, 0, layout}.write(locate_mbarrier(w, first_lane(lanes), where, address));
         ++w.activity.changes;
       });
 }
@@ -88,16 +92,22 @@ action arrive(decoder& d, bool drops) {
 
 action test(decoder& d) {
   const ordering how = d.take_ordering({memory_order::acquire, memory_scope::block});
+  // The conditional phase falls behind the primary one only after a report, and there are none.
+  d.take_any({"phase_type::primary", "phase_type::conditional"});
+  const std::size_t place = d.operand(1).kind == ptx::operand_kind::address ? 1 : 2;
+  const predicate result = d.predicate_output(d.parts(0)[0]), has_report = d.second_output(0);
+  const std::optional<reg> report = place == 2 ? std::optional(d.output(1)) : std::nullopt;
   return on_barrier(
-      d, 1, d.input(2),
-      [how, result = d.predicate_output(0)](warp& w, lane_mask lanes, const address_operand& where,
-                                            u64 address, u32 named) {
+      d, place, d.input(place + 1),
+      [=](warp& w, lane_mask lanes, const address_operand& where, u64 address, u32 named) {
         // A token's phase is its low bit, like a parity.
         const bool passes =
             mbarrier::read(locate_mbarrier(w, first_lane(lanes), where, address)).phase != named % 2;
         announce_mbarrier(w, lanes, where, address,
                           {passes ? mbarrier_action::passed_wait : mbarrier_action::failed_wait, how});
         w.set(result, lanes, passes ? all_lanes : 0);
+        w.set(has_report, lanes, 0);
+        if (report) for_each_lane(lanes, [&](int lane) { w.values(*report)[lane] = 0; });
         if (passes) return;
         // Only now, so that the first test fails, as it may on a GPU.
         land_copies_on(w.block.cluster, address);
@@ -105,7 +115,19 @@ action test(decoder& d) {
       });
 }
 
+action check_layout(decoder& d) {
+  return on_barrier(d, 1, d.linker.literal(take_mbarrier_layout(d)),
+                    [result = d.predicate_output(0)](warp& w, lane_mask lanes, const address_operand& where,
+                                                     u64 address, u32 layout) {
+                      announce_mbarrier(w, lanes, where, address, {mbarrier_action::check_layout});
+                      const mbarrier state =
+                          mbarrier::read(locate_mbarrier(w, first_lane(lanes), where, address));
+                      w.set(result, lanes, state.layout == layout ? all_lanes : 0);
+                    });
+}
+
 action pending_count(decoder& d) {
+  d.take("layout::v0");
   d.take_type();
   return lanewise<u64>(d, [](u64 token) -> u64 { return std::bit_cast<mbarrier>(token).pending; });
 }
@@ -113,6 +135,7 @@ action pending_count(decoder& d) {
 action any_mbarrier(decoder& d) {
   if (d.take("init")) return initialise(d);
   if (d.take("inval")) return invalidate(d);
+  if (d.take("check_layout")) return check_layout(d);
   if (const auto drops = d.take_any({"arrive", "arrive_drop"})) return arrive(d, *drops != 0);
   if (const auto completes = d.take_any({"expect_tx", "complete_tx"})) return count_bytes(d, *completes != 0);
   if (d.take_any({"test_wait", "try_wait"})) {

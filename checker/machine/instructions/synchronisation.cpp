@@ -66,16 +66,24 @@ action barrier(decoder& d) {
 
 action fence(decoder& d) {
   const bool is_membar = d.source.opcode == "membar";
-  sync_event event{d.take("proxy") ? sync_kind::proxy_fence : sync_kind::fence};
-  if (event.kind == sync_kind::proxy_fence) {
+  if (d.has("sync_restrict::read")) d.unsupported("a fence that releases only reads is not simulated");
+  const bool is_for_shared =
+      d.take_any({"sync_restrict::shared::cta", "sync_restrict::shared::cluster"}).has_value();
+  sync_event event{sync_kind::fence};
+  if (d.take("proxy")) {
     if (d.take("tensormap::generic")) return tensor_map_fence(d);
-    // Only multicast memory has two addresses, and its accesses are all checked at one of them.
-    if (d.take("alias")) return no_effect();
-    d.take_one({"async", "async::generic"});
-    event.object = static_cast<u64>(d.take_space());
+    if (!d.take("alias")) {
+      d.take_one({"async", "async::generic"});
+      event.kind = d.take("sync_restrict::shared::cluster::read") ? sync_kind::proxy_fence_of_reads
+                                                                  : sync_kind::proxy_fence;
+      event.object = static_cast<u64>(is_for_shared ? ptx::state_space::shared : d.take_space());
+    } else if (!d.has("acquire") && !d.has("release")) {
+      // Only multicast memory has two addresses, and its accesses are all checked at one of them. So all that is left of an alias fence is its
+      // order among threads, which this form lacks.
+      return no_effect();
+    }
   }
   if (d.take("mbarrier_init")) event.kind = sync_kind::init_fence;
-  d.skip_with_prefix("sync_restrict::");
   d.take("gl");
   event.ordering =
       d.take_ordering({is_membar ? memory_order::seq_cst : memory_order::acq_rel, memory_scope::device});

@@ -3,110 +3,32 @@
 
 #include <cstring>
 
-#include <fmt/core.h>
-
-#include "machine/async/tensor_box.hpp"
 #include "machine/async/tensor_map_bits.hpp"
 #include "machine/instructions/access.hpp"
 #include "machine/instructions/async_copies.hpp"
-#include "machine/instructions/mbarriers.hpp"
+#include "machine/instructions/box_operand.hpp"
 #include "machine/instructions/whole_warp.hpp"
-#include "machine/memory/store_buffer.hpp"
-#include "ptx/errors.hpp"
 
 namespace checker::machine {
 namespace {
 
 using ptx::state_space;
 
-[[noreturn]] void misuse(const warp& w, int lane, std::string summary, std::string remedy) {
-  raise_fault(w, lane, "copy-misuse", "starts a tensor copy", std::move(summary), std::move(remedy));
-}
-
-tensor_map read_map(warp& w, int lane, u64 address) {
-  if (window::contains(window::local, address) || window::contains(window::shared, address)) {
-    misuse(w, lane,
-           fmt::format("the tensor map is in {} memory, where the copy engine cannot read it",
-                       window::contains(window::local, address) ? "the thread's local" : "shared"),
-           "declare the kernel's parameter const __grid_constant__ and pass it on by reference, or keep the "
-           "map in global memory");
-  }
-  tensor_map_bits bits;
-  auto* to = reinterpret_cast<std::byte*>(&bits);
-  const located_bytes from =
-      locate_range(w, lane, state_space::generic, address, sizeof bits, tensor_map::alignment, false);
-  store_buffer* stores = from.owner != nullptr ? w.block.cluster.stores : nullptr;
-  stores != nullptr ? stores->read(to, from.data, sizeof bits)
-                    : static_cast<void>(std::memcpy(to, from.data, sizeof bits));
-  const tensor_map map = bits.decoded();
-  if (const auto feature = map.unsupported_feature()) {
-    throw refusal(
-        fmt::format("{} uses a tensor map with {}, which is not simulated. Run this kernel on a GPU",
-                    w.launch.program.name, *feature));
-  }
-  if (const auto rule = map.broken_rule())
-    misuse(w, lane, fmt::format("the tensor map is not valid: {}", *rule),
-           "encode it with cuTensorMapEncodeTiled, and check the result");
-  return map;
-}
-
-/// `[map, {coordinates}]`
-struct box_operand {
-  address_operand map;
-  std::vector<reg> coordinates;
-
-  box_operand(decoder& d, std::size_t which) {
-    const ptx::operand& whole = d.operand(which);
-    d.require(whole.kind == ptx::operand_kind::address && whole.parts.size() == 2);
-    map = d.address_of(whole.parts[0], state_space::generic);
-    for (const ptx::operand& each : whole.parts[1].parts) coordinates.push_back(d.input(each));
-    d.require(static_cast<int>(coordinates.size()) == d.take_one({"1d", "2d", "3d", "4d", "5d"}) + 1);
-  }
-
-  bool is_same_for(warp& w, int lane, int other) const {
-    return map.generic(w, lane) == map.generic(w, other) && std::ranges::all_of(coordinates, [&](reg each) {
-             return w.values(each)[lane] == w.values(each)[other];
-           });
-  }
-
-  tensor_box::coordinates checked_place(warp& w, int lane, const tensor_map& in, bool stores) const {
-    if (in.rank() != static_cast<int>(coordinates.size())) {
-      misuse(w, lane,
-             fmt::format("a copy in {} dimensions uses a tensor map of {}", coordinates.size(), in.rank()),
-             "give the copy one coordinate for each dimension of the map");
-    }
-    tensor_box::coordinates place{};
-    for (int i = 0; i < in.rank(); ++i) {
-      place[i] = static_cast<s32>(w.values(coordinates[i])[lane]);
-      if (stores && place[i] < 0)
-        misuse(w, lane, fmt::format("a tensor store starts at the coordinate {}", place[i]),
-               "only loads may start before the tensor");
-    }
-    if (const s64 offset = s64{place[0]} * in.element().bytes(); offset % 16 != 0) {
-      raise_fault(w, lane, "misaligned", "starts a tensor copy",
-                  fmt::format("a box starts {} bytes into its rows; that must be a multiple of 16", offset),
-                  "round the innermost coordinate down, and skip the extra elements in shared memory");
-    }
-    return place;
-  }
-};
-
 /// Checks the box, and tells the observer. A store that repeats another lane's writes the same bytes, so only its reading is told.
 pending_copy begin_copy(warp& w, int lane, const box_operand& operand, u64 shared, u64 barrier,
                         const reduction_for& reducer = {}, bool is_repeat = false) {
   const u64 map_address = operand.map.generic(w, lane);
-  const tensor_map map = read_map(w, lane, map_address);
   const bool stores = barrier == 0;
-  const auto box =
-      std::make_shared<tensor_box>(w, lane, map, operand.checked_place(w, lane, map, stores), shared, stores);
+  const auto [map, place] = operand.checked(w, lane);
+  const auto box = std::make_shared<tensor_box>(w, lane, map, place, shared, stores);
   pending_copy copy{{&w, lane, 0, 0, box->bytes(), box->bytes(), true, barrier}, {}, {}};
   copy.route = box;
   if (reducer) {
     copy.reduce =
         reducer(map.element().kind == ptx::type_kind::tf32 ? ptx::f32 : map.element(), map.flushes());
     if (!copy.reduce)
-      misuse(w, lane, "the tensor map's type of element does not have this reduction",
-             "choose another type or combination");
+      reject_tensor_copy(w, lane, "the tensor map's type of element does not have this reduction",
+                         "choose another type or combination");
     copy.what.element_bytes = map.element().bytes();
     w.block.cluster.reduces_to_global = true;
   }
@@ -123,7 +45,8 @@ action store_box(decoder& d) {
   d.require(d.take_space() == state_space::global);
   const reduction_for reducer = d.take("reduce") ? take_tensor_reduction(d) : nullptr;
   if (reducer) d.communicates();
-  return [reducer, to = box_operand(d, 0), from = d.address(1, d.take_space())](warp& w, lane_mask lanes) {
+  return [reducer, to = box_operand(d, 0, box_use::store), from = d.address(1, d.take_space())](
+             warp& w, lane_mask lanes) {
     for_each_lane(lanes, [&](int lane) {
       const u64 shared = from.generic(w, lane);
       locate_range(w, lane, from.space, shared, 1, 1, false);
@@ -139,40 +62,67 @@ action store_box(decoder& d) {
 action load_box(decoder& d) {
   const address_operand to = d.address(0, d.take_space());
   d.require(d.take_space() == state_space::global);
-  d.take("cta_group::1");
-  const box_operand from(d, 1);
-  return to_blocks(d, to, 2, [from](warp& w, int lane, u64 destination, u64 barrier) {
-    return begin_copy(w, lane, from, destination, barrier);
-  });
+  const box_operand from(d, 1, to.space == state_space::shared ? box_use::load : box_use::load_to_cluster);
+  return to_blocks(d, to, 2, from.has_offsets() ? 4 : 3,
+                   [from](warp& w, int lane, u64 destination, u64 barrier) {
+                     return begin_copy(w, lane, from, destination, barrier);
+                   });
+}
+
+/// A lane's access to a whole map. Returns the bytes of the first half, where all the fields that instructions use are.
+std::span<std::byte> access_map(warp& w, int lane, const address_operand& where, access_kind kind) {
+  constexpr int half = tensor_map::encoded_bytes / 2;
+  address_operand second_half = where;
+  second_half.offset += half;
+  per_lane<std::byte*> found;
+  locate(w, lane_bit(lane), second_half, {kind, half, 8}, found);
+  locate(w, lane_bit(lane), where, {kind, half, 8}, found);
+  return {found[lane], half};
+}
+
+tensor_map_bits bits_from(std::span<const std::byte> first_half) {
+  tensor_map_bits bits;
+  std::memcpy(static_cast<void*>(&bits), first_half.data(), first_half.size());
+  return bits;
 }
 
 action replace_field(decoder& d) {
   using field = tensor_map_bits::field;
   d.require(d.take("tile") && d.take("b1024"));
+  const int version = d.layout.symbol.module->version;
   // In the order of `field`.
-  const auto which = static_cast<field>(
-      d.take_one({"global_address", "global_stride", "global_dim", "box_dim", "element_stride", "rank",
-                  "elemtype", "interleave_layout", "swizzle_mode", "swizzle_atomicity", "fill_mode"}));
+  const auto named =
+      d.take_any({"global_address", "global_stride", "global_dim", "box_dim", "element_stride", "rank",
+                  "elemtype", "interleave_layout", "swizzle_mode", "swizzle_atomicity", "fill_mode"});
+  const field which = named ? static_cast<field>(*named) : field::allocation_class;
+  std::optional<int> new_class = d.take_any({"alloc_small", "alloc_large"});
+  d.require(named || new_class);
+  // From PTX 9.5, a new address gets the small class unless the instruction says otherwise.
+  if (!d.take("alloc_same") && !new_class && which == field::address && version >= 95) new_class = 0;
   const u64 dimension = which >= field::stride && which <= field::step ? d.immediate(1) : 0;
   d.require(dimension < tensor_map::most_dimensions);
   // Before PTX 8.5, a stride was given in units of 16 bytes.
-  const int shift = which == field::stride && d.layout.symbol.module->version < 85 ? 4 : 0;
-  const u64 mask = low_bits(d.take_type().bits);
-  return [=, value = d.input(d.operand_count() - 1), where = d.address(0, d.take_space())](warp& w,
-                                                                                           lane_mask lanes) {
+  const int shift = which == field::stride && version < 85 ? 4 : 0;
+  const u64 mask = named ? low_bits(d.take_type().bits) : 0;
+  const reg value = named ? d.input(d.operand_count() - 1) : d.linker.literal(0);
+  return [=, where = d.address(0, d.take_space())](warp& w, lane_mask lanes) {
     for_each_lane(lanes, [&](int lane) {
-      // It counts as a write of the whole map, though all the fields are in the first half.
-      constexpr std::size_t half = tensor_map::encoded_bytes / 2;
-      address_operand second_half = where;
-      second_half.offset += half;
-      per_lane<std::byte*> found;
-      locate(w, lane_bit(lane), second_half, {access_kind::store, half, 8}, found);
-      locate(w, lane_bit(lane), where, {access_kind::store, half, 8}, found);
-      tensor_map_bits bits;
-      std::memcpy(static_cast<void*>(&bits), found[lane], half);
-      bits.replace(which, static_cast<int>(dimension), (w.values(value)[lane] & mask) << shift);
-      std::memcpy(found[lane], &bits, half);
+      const std::span<std::byte> memory = access_map(w, lane, where, access_kind::store);
+      tensor_map_bits bits = bits_from(memory);
+      if (named) bits.replace(which, static_cast<int>(dimension), (w.values(value)[lane] & mask) << shift);
+      if (new_class) bits.replace(field::allocation_class, 0, *new_class);
+      std::memcpy(memory.data(), &bits, memory.size());
       ++w.activity.changes;
+    });
+  };
+}
+
+action query_allocation_class(decoder& d) {
+  d.require(d.take("alloc_class_large") && d.take("b1024"));
+  return [result = d.predicate_output(0), where = d.address(1, d.take_space())](warp& w, lane_mask lanes) {
+    for_each_lane(lanes, [&](int lane) {
+      const bool is_large = bits_from(access_map(w, lane, where, access_kind::load)).decoded().is_large;
+      w.set(result, lane_bit(lane), is_large ? all_lanes : 0);
     });
   };
 }
@@ -200,6 +150,7 @@ action copy_and_release(decoder& d) {
 }
 
 action change_map(decoder& d) {
+  if (d.take("query")) return query_allocation_class(d);
   return d.take_one({"replace", "cp_fenceproxy"}) == 0 ? replace_field(d) : copy_and_release(d);
 }
 
@@ -208,14 +159,10 @@ constexpr family tensor_map_table[] = {{"tensormap", change_map}};
 }  // namespace
 
 action tensor_copy(decoder& d) {
-  const std::string_view mode = d.first_modifier(
-      [](std::string_view each) { return each.starts_with("im2col") || each.starts_with("tile::"); });
-  if (!mode.empty()) d.unsupported("only the tiled mode of tensor maps is simulated");
-  d.take("tile");
   skip_cache_hints(d);
   if (d.take("prefetch")) {
     d.take_space();
-    static_cast<void>(box_operand(d, 0));
+    static_cast<void>(box_operand(d, 0, box_use::prefetch));
     return no_effect();
   }
   return d.take("bulk_group") ? store_box(d) : load_box(d);

@@ -16,6 +16,13 @@ constexpr int rounds_before_another_block = 64;
 constexpr u64 busy_clusters_wanted_ahead = 256;
 constexpr u64 most_register_bytes_ahead = u64{256} << 20;
 
+/// A GPU also fails a request when it has more urgent work for the SM.
+constexpr u64 requests_per_early_failure = 8;
+
+/// How many clusters run at once if they may cancel the others. A grid of a test's size would start all at once, and then no request
+/// would ever succeed. At least two run together where that leaves any to cancel, since one alone would hide the races between their work.
+u64 usual_resident_count(u64 clusters) { return clusters <= 2 ? 1 : std::max<u64>(2, clusters / 3); }
+
 }  // namespace
 
 std::optional<int> sm_table::claim_one(device_model::footprint block) {
@@ -54,14 +61,21 @@ void sm_table::vacate(device_model::footprint block, const std::vector<int>& sms
   }
 }
 
-admission::admission(launch& l, sm_table& sms)
+admission::admission(launch& l, sm_table& sms, u64 seed)
     : launch_(l),
       sms_(sms),
       footprint_(l.world.model.footprint_of(
           l.block.volume(), l.program.static_shared_bytes + l.dynamic_shared_bytes, l.registers_per_thread)),
-      cluster_count_(l.grid.volume() / l.cluster.volume()) {}
+      cluster_count_(l.grid.volume() / l.cluster.volume()) {
+  if (!l.program.cancels_clusters || l.grid_workspace != 0) return;
+  most_resident_ = usual_resident_count(cluster_count_);
+  if (seed == 0) return;
+  early_failures_.emplace(seed);
+  most_resident_ = 1 + early_failures_->below(2 * most_resident_);
+}
 
 bool admission::wants_more(bool runs_ahead) const {
+  if (resident.size() >= most_resident_ && !is_hurried_) return false;
   if (is_hurried_ || busy_warps_ < busy_warps_wanted || resident.size() < 2 ||
       rounds_since_start_ > rounds_before_another_block)
     return true;
@@ -76,7 +90,8 @@ bool admission::admit_one(random_stream& random) {
   if (sms.empty()) return false;
 
   // The order is shuffled only within a wave that fits at once. GPUs start blocks roughly in order, and
-  // scans such as CUB's wait on lower blocks.
+  // scans such as CUB's wait on lower blocks. CUB also relies on a cancelled block coming after all that have started.
+  if (launch_.program.cancels_clusters) wave_ = {admitted_};
   if (wave_.empty()) {
     const device_model& model = launch_.world.model;
     wave_.resize(std::min(static_cast<u64>(model.sms) * model.blocks_per_sm(footprint_) / blocks, queued()));
@@ -102,6 +117,19 @@ u64 admission::admit(random_stream& random, bool runs_ahead) {
   }
   busy_warps_ = busy_clusters_ = 0;
   return admitted_ - before;
+}
+
+std::optional<extent> admission::cancel_for(cluster& asking) {
+  // All blocks of a cooperative launch count as started. A cluster's later requests fail too, since it may have made several before it
+  // reads the first answer.
+  asking.has_failed_to_cancel = asking.has_failed_to_cancel || queued() == 0 || launch_.grid_workspace != 0 ||
+                                (early_failures_ && early_failures_->below(requests_per_early_failure) == 0);
+  if (asking.has_failed_to_cancel) return std::nullopt;
+  extent first_block = launch_.clusters_in_grid().point(admitted_++);
+  for (int axis = 0; axis < 3; ++axis) first_block[axis] *= launch_.cluster[axis];
+  asking.activity.triggered_blocks += launch_.cluster.volume();
+  ++asking.activity.changes;
+  return first_block;
 }
 
 void admission::note_busy(const cluster& c) {

@@ -36,7 +36,8 @@ class sm_table {
 /// One launch's clusters, from the queue to their retirement.
 class admission {
  public:
-  admission(launch& l, sm_table& sms);
+  /// The seed decides only how a kernel that cancels clusters fares. Seed 0 fails a request only when no cluster is left.
+  admission(launch& l, sm_table& sms, u64 seed);
 
   /// Their blocks are made at their first turn.
   std::list<cluster> resident;
@@ -51,9 +52,17 @@ class admission {
   /// From now on, all that fit become resident. Returns false if that changes nothing.
   bool hurry() { return queued() != 0 && !std::exchange(is_hurried_, true); }
 
+  /// Those that have been kept back, so that others could cancel them, may start. Returns false if there are none.
+  bool stop_keeping_back() { return queued() != 0 && std::exchange(most_resident_, no_limit) != no_limit; }
+
+  /// A request of cluster launch control. If it succeeds, it returns the index of the first block of a cluster that will never start.
+  std::optional<extent> cancel_for(cluster& asking);
+
   u64 queued() const { return cluster_count_ - admitted_; }
 
  private:
+  static constexpr u64 no_limit = ~u64{0};
+
   bool wants_more(bool runs_ahead) const;
   bool admit_one(random_stream& random);
 
@@ -61,7 +70,11 @@ class admission {
   sm_table& sms_;
   device_model::footprint footprint_;
   u64 cluster_count_;
+  /// With those that have been cancelled.
   u64 admitted_ = 0;
+  u64 most_resident_ = no_limit;
+  /// Set if requests to cancel may fail while clusters are left.
+  std::optional<random_stream> early_failures_;
   /// The clusters of the current wave that have yet to start.
   std::vector<u64> wave_;
   int rounds_since_start_ = 0;

@@ -46,7 +46,10 @@ void scheduler::start(launch& l) {
   const pause_policy pauses = pause_policy::choose(random, seed_ != 0);
   if (pauses.ever_pauses()) l.preemption.emplace(random.next());
   const bool starts_ahead = seed_ != 0 && random_stream(~launch_seed).below(launches_per_start_ahead) == 0;
-  runs_.push_back({l, random, pauses, ahead_gauge(starts_ahead), admission(l, sms_[l.device])});
+  const u64 cancelling_seed = seed_ != 0 ? random_stream(launch_seed + 1).next() : 0;
+  runs_.push_back(
+      {l, random, pauses, ahead_gauge(starts_ahead), admission(l, sms_[l.device], cancelling_seed)});
+  l.admission = &runs_.back().clusters;
   loops_.start_afresh();
   ++world_.changes;
 }
@@ -140,8 +143,12 @@ scheduler::progress scheduler::judge(const round& current) {
   const bool has_delay = std::ranges::any_of(runs_, [](const run& r) { return r.l.delay.has_value(); });
   if ((has_delay && delays_.after_round(all, resident_clusters())) || was_paused) return progress::made;
   const bool has_hope = all.full_turns != 0 || time_.may_end_a_wait() || loops_.computes();
-  if (watch_.after_round(all, current.most_turns, has_hope, [&] { return resident_clusters(); }))
-    return progress::stuck;
+  if (watch_.after_round(all, current.most_turns, has_hope, [&] { return resident_clusters(); })) {
+    // A cluster that has been kept back may be the one that the others wait for.
+    const bool has_more =
+        std::ranges::count_if(runs_, [](run& r) { return r.clusters.stop_keeping_back(); }) != 0;
+    return has_more ? progress::made : progress::stuck;
+  }
   is_endless_ = loops_.after_round(all, [&] { return resident_clusters(); });
   if (is_endless_) {
     // A block that has been kept back may be the one that ends the loops.

@@ -10,11 +10,14 @@ namespace checker::machine {
 
 struct mbarrier {
   static constexpr u32 max_count = (1 << 20) - 1;
+  static constexpr u32 max_count_in_layout_1 = (1 << 9) - 1;
 
   u64 phase : 1;
   u64 expected : 20;
   u64 pending : 20;
-  s64 bytes_due : 23;
+  s64 bytes_due : 22;
+  /// Layout 1 has room for reports from copies. Every instruction that makes a report is refused, so none is kept.
+  u64 layout : 1;
 
   static mbarrier read(const std::byte* memory) {
     mbarrier state;

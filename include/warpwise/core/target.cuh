@@ -181,6 +181,8 @@ inline constexpr bool has_multimem = sm >= 90;
 inline constexpr bool has_float_redux = sm / 10 == 10 && WARPWISE_DETAIL_FAMILY_TARGET;
 /// There are conversions for fp4 and ue8m0.
 inline constexpr bool has_fp4 = sm >= 100 && WARPWISE_DETAIL_FAMILY_TARGET;
+/// `take_over_blocks` can cancel blocks that have yet to start.
+inline constexpr bool has_launch_control = sm >= 100;
 /// 32 bytes of global memory move in one instruction.
 inline constexpr bool has_256_bit_access = sm >= 100 && WARPWISE_DETAIL_TOOLKIT >= 12090;
 

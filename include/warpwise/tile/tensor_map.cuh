@@ -91,7 +91,7 @@ WARPWISE_HOST_DEVICE uint64_t stride_bytes(const tensor_view<T, Rank>& tensor, i
 
 /// Blackwell's maps have an allocation class. In the large one, the engine may touch the 128 KiB from the tensor's start for a tile
 /// that reaches outside it, and faults unless they are mapped. Some drivers choose it for smaller tensors that have gaps, and
-/// `tensormap.replace` never changes it. NVIDIA's remedy is to clear bit 85, in the second word.
+/// before PTX 9.5, `tensormap.replace` never changes it. NVIDIA's remedy is to clear bit 85, in the second word.
 template <class T, int Rank>
 WARPWISE_HOST_DEVICE void fit_allocation_class(uint64_t* encoded, const tensor_view<T, Rank>& tensor) {
   constexpr uint64_t large_bytes = 128 << 10, large_class = uint64_t{1} << 21;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <warpwise/core/traits.cuh>
+#include <warpwise/core/vec.cuh>
 
 namespace warpwise::isa {
 
@@ -28,6 +29,7 @@ WARPWISE_ABSENT(void, wait_for_prerequisites_unless_zero)
 WARPWISE_ABSENT(void, launch_dependents)
 WARPWISE_ABSENT(void, arrive_in_cluster)
 WARPWISE_ABSENT(void, wait_for_cluster)
+WARPWISE_ABSENT(void, try_cancel)
 WARPWISE_ABSENT(int, block_in_cluster)
 WARPWISE_ABSENT(int, blocks_in_cluster)
 WARPWISE_ABSENT(int, reduce)
@@ -53,6 +55,9 @@ WARPWISE_ABSENT(void, e2m1x8_to_f16x2)
 WARPWISE_ABSENT(detail::uint16_t, f32_to_ue8m0x2)
 WARPWISE_ABSENT(detail::uint32_t, ue8m0x2_to_bf16x2)
 #undef WARPWISE_ABSENT
+
+WARPWISE_DEVICE vec<unsigned, 4> read_cancel_answer(const void* answer);
+WARPWISE_DEVICE vec<unsigned, 4> block_index_in_cluster();
 
 template <class Caller>
 WARPWISE_DEVICE char* dynamic_shared_for_tiles();

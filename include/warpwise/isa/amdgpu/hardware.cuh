@@ -20,6 +20,14 @@ WARPWISE_DEVICE int block_in_grid() {
   return static_cast<int>((blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x);
 }
 WARPWISE_DEVICE int blocks_in_grid() { return static_cast<int>(gridDim.x * gridDim.y * gridDim.z); }
+WARPWISE_DEVICE unsigned block_coordinate(int axis) {
+  if (axis == 0) return blockIdx.x;
+  if (axis == 1) return blockIdx.y;
+  return blockIdx.z;
+}
+
+/// s_endpgm, which ends the whole wave.
+[[noreturn]] WARPWISE_DEVICE void exit_thread() { __builtin_amdgcn_endpgm(); }
 
 /// s_memrealtime
 WARPWISE_DEVICE detail::uint64_t now_ns() {

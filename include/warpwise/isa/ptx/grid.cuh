@@ -16,6 +16,12 @@ WARPWISE_DEVICE void wait_for_prerequisites_unless_zero(unsigned value) {
 /// griddepcontrol.launch_dependents (sm_90). It publishes nothing, so it needs no clobber.
 WARPWISE_DEVICE void launch_dependents() { asm volatile("griddepcontrol.launch_dependents;"); }
 
+/// exit
+[[noreturn]] WARPWISE_DEVICE void exit_thread() {
+  asm volatile("exit;" : : : "memory");
+  __builtin_unreachable();
+}
+
 /// trap
 WARPWISE_DEVICE void trap() { __trap(); }
 

@@ -47,6 +47,13 @@ WARPWISE_DEVICE int block_in_grid() {
 }
 WARPWISE_DEVICE int blocks_in_grid() { return static_cast<int>(gridDim.x * gridDim.y * gridDim.z); }
 
+/// %ctaid
+WARPWISE_DEVICE unsigned block_coordinate(int axis) {
+  if (axis == 0) return blockIdx.x;
+  if (axis == 1) return blockIdx.y;
+  return blockIdx.z;
+}
+
 /// %globaltimer
 WARPWISE_DEVICE detail::uint64_t now_ns() {
   detail::uint64_t time;

@@ -113,6 +113,8 @@ float reciprocal(float);
 unsigned permute_bytes(unsigned, unsigned, unsigned);
 bool is_shared(const void*);
 bool is_global(const void*);
+unsigned block_coordinate(int);
+[[noreturn]] void exit_thread();
 char* dynamic_shared();
 unsigned dynamic_shared_bytes();
 
