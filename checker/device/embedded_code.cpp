@@ -86,7 +86,8 @@ std::vector<std::string> ptx_behind(const ptx::fat_entry& machine_code, std::str
   ptx::fat_entry source = machine_code;
   if (const int target = ptx::source_target_of(cubin); target != 0 && target != source.arch) {
     source.arch = target;
-    source.suffix = 0;
+    // Machine code for a family may come from the PTX of an earlier member.
+    if (source.suffix != 'f') source.suffix = 0;
   }
   const auto found = std::ranges::find_if(entries, [&](const ptx::fat_entry& each) {
     return each.holds == contents::ptx && each.target() == source.target();

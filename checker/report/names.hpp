@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <charconv>
 #include <string>
 #include <string_view>
 
@@ -28,6 +29,23 @@ inline name_parts split_name(std::string_view name) {
     depth -= next == '>' && depth > 0 ? 1 : 0;
   }
   return {result, name};
+}
+
+/// For a reader. The name of one of CUTLASS's kernels has thousands of characters, which is even too long for the demangler.
+inline std::string readable_name(std::string_view name) {
+  constexpr std::size_t longest = 400;
+  if (name.size() <= longest) return std::string(name);
+  if (!name.starts_with("_Z")) return split_name(name).short_name + "<...>";
+  // Up to its template's arguments, a mangled name gives the length and the text of each part.
+  std::string_view rest = name.substr(name.starts_with("_ZN") ? 3 : 2);
+  std::string parts;
+  for (std::size_t length = 0;; rest.remove_prefix(length)) {
+    const auto [end, error] = std::from_chars(rest.begin(), rest.end(), length);
+    rest = {end, rest.end()};
+    if (error != std::errc() || length > rest.size()) break;
+    if (!rest.starts_with("_GLOBAL__N")) parts.append(parts.empty() ? "" : "::").append(rest.substr(0, length));
+  }
+  return parts.empty() ? std::string(name) : parts + "<...>";
 }
 
 /// The place among a site's lines of the program's own. That is the first, unless a library's kernel calls a functor or lambda of the

@@ -90,6 +90,12 @@ class Compilers(unittest.TestCase):
         for source in OTHERS:
             output_of(*command, "-fdevice-syntax-only", source)
 
+    def test_the_newest_cccl_on_blackwell(self):
+        program = Path(FOLDER.name, "newest_cccl")
+        libraries = f"-L{NEW_NVCC.parent.parent}/lib"
+        output_of(NEW_NVCC, "-arch=compute_100", libraries, HERE / "newest_cccl.cu", "-o", program)
+        self.assertIn("the scan is right", output_of(CHECKER, "--arch=100", "--schedules=3", program))
+
     def test_clang(self):
         clang = ["clang++-22", "-std=c++17", "-O2", "-Wall", "-Wextra", "-Werror", f"-I{INCLUDE}"]
         clang += [f"--cuda-path={TOOLKIT}", f"-isystem{TOOLKIT}/include/cccl", "-Wno-unknown-cuda-version"]

@@ -30,7 +30,7 @@ constexpr std::size_t run = 12;
 template <int N, class To, class From, class... Rounding>
 __device__ void convert_some(To* out, const From* in, std::size_t first, Rounding... rounding) {
   const auto results = ww::convert<To>(ww::load_vec<N>(in + first, ww::aligned<sizeof(From)>), rounding...);
-  ww::store(out + first * results.size() / N, results, ww::aligned<sizeof(To)>);
+  for (int i = 0; i < results.size(); ++i) out[first * results.size() / N + i] = results[i];
 }
 
 template <class To, class From, class... Rounding>

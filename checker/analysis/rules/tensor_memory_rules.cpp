@@ -14,22 +14,10 @@ using machine::tensor_sync;
 constexpr traits tensor_work_read{
     .strand = strand::tensor_work, .is_asynchronous = true, .proxy = proxy::async};
 
-tensor_memory_state::open_loads& open_loads_of(const machine::warp& w) {
-  std::vector<tensor_memory_state::open_loads>& all = state_of(w.block).tensor.loads;
+open_tensor_loads& open_loads_of(const machine::warp& w) {
+  std::vector<open_tensor_loads>& all = state_of(w.block).tensor.loads;
   all.resize(w.block.warps.size());
   return all[w.index];
-}
-
-void open_load(const machine::warp& w, u32 time, const machine::tensor_move_event& move) {
-  tensor_memory_state::open_loads& own = open_loads_of(w);
-  // With more than 64 open, a load is simply never taken as used.
-  const u64 bit = ~own.bits & (own.bits + 1);
-  own.sources.resize(w.launch.program.register_count);
-  for (u64& each : own.sources) each &= ~bit;
-  for (const machine::reg each : move.registers) own.sources[each.index] = bit;
-  if (move.reduced) own.sources[move.reduced->index] = bit;
-  if (bit != 0) own.times[std::countr_zero(bit)] = time;
-  own.bits |= bit;
 }
 
 /// Calls `visit(access)` for the warp's own loads, or its stores.
@@ -38,15 +26,6 @@ void for_each_own(const machine::warp& w, strand which, Visit visit) {
   for (tensor_access& each : state_of(w.block).tensor.accesses) {
     if (each.strand == which && each.what.warp == static_cast<u32>(w.index)) visit(each);
   }
-}
-
-/// ptxas may delay any other use of a value, or drop it.
-bool leaves_the_thread(const machine::instruction& at) {
-  using enum machine::operation_kind;
-  const machine::operation& does = at.operation;
-  if (does.is(store))
-    return does.space != ptx::state_space::local && does.space != ptx::state_space::parameter;
-  return does.is(atomic, reduction) || (does.is(matrix_move, tensor_move) && !at.has_result());
 }
 
 /// Given that the two have been compared: whatever would race with the earlier one races with this one too.
@@ -124,7 +103,7 @@ void tensor_memory_rules::on_move(const machine::warp& w, const machine::tensor_
   }
   for (const machine::tensor_region& each : move.regions)
     check(w, state_of(w.block), {what, stores ? strand::tensor_stores : strand::tensor_loads, each});
-  if (!stores) open_load(w, what.time, move);
+  if (!stores) open_loads_of(w).open(w, what.time, move);
   // So that a time names one operation.
   threads_of(w).block.tick();
 }
@@ -160,27 +139,21 @@ void tensor_memory_rules::on_sync(const machine::warp& w, lane_mask lanes, tenso
   for_each_own(w, awaited, [&](tensor_access& each) {
     if (each.waited_at == 0) each.waited_at = threads.block.time;
   });
-  if (awaited == strand::tensor_loads) open_loads_of(w).bits = 0;
+  if (awaited == strand::tensor_loads) open_loads_of(w).close_all();
   threads.learn(lanes, {threads.mark(awaited, lanes)});
 }
 
 void tensor_memory_rules::on_instruction(const machine::warp& w, const machine::instruction& next) {
-  tensor_memory_state::open_loads& own = open_loads_of(w);
-  if (own.bits == 0 || !next.flow || (w.running() & w.test(next.guard)) == 0) return;
-  u64 sources = 0;
-  for (const machine::reg each : next.flow->inputs) sources |= own.sources[each.index];
-  sources &= own.bits;
-  for (const machine::reg each : next.flow->outputs) own.sources[each.index] = sources;
-  if (sources == 0 || !leaves_the_thread(next)) return;
-  own.bits &= ~sources;
+  open_tensor_loads& own = open_loads_of(w);
+  if (own.empty() || (w.running() & w.test(next.guard)) == 0) return;
+  const std::vector<u32> used = own.follow(next);
+  if (used.empty()) return;
   // What the warp has published so far does not count as later.
   warp_threads& threads = threads_of(w);
   threads.block.tick();
-  for (; sources != 0; sources &= sources - 1) {
-    for_each_own(w, strand::tensor_loads, [&](tensor_access& each) {
-      if (each.what.time == own.times[std::countr_zero(sources)]) each.used_at = threads.block.time;
-    });
-  }
+  for_each_own(w, strand::tensor_loads, [&](tensor_access& each) {
+    if (std::ranges::count(used, each.what.time) != 0) each.used_at = threads.block.time;
+  });
 }
 
 }  // namespace checker::analysis

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/order/history.hpp"
+#include "analysis/rules/open_tensor_loads.hpp"
 #include "machine/tensor/tensor_events.hpp"
 
 namespace checker::analysis {
@@ -23,18 +24,10 @@ struct tensor_access {
 };
 
 struct tensor_memory_state {
-  /// One warp's loads that it has neither waited for nor used. Each has a bit.
-  struct open_loads {
-    u64 bits = 0;
-    std::array<u32, 64> times{};
-    /// By row: the loads that a register's value comes from.
-    std::vector<u64> sources;
-  };
-
   /// Those that no later one stands for.
   std::vector<tensor_access> accesses;
   /// For each warp.
-  std::vector<open_loads> loads;
+  std::vector<open_tensor_loads> loads;
 
   record last_allocation;
   int last_columns = machine::tensor_columns;

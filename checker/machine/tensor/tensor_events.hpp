@@ -5,6 +5,7 @@
 #include <bitset>
 #include <optional>
 #include <span>
+#include <string>
 
 #include "machine/code/program.hpp"
 
@@ -20,6 +21,11 @@ inline constexpr int tensor_factor_columns = 8;
 using tensor_lane_set = std::bitset<tensor_lanes>;
 
 constexpr int tensor_word(int lane, int column) { return lane * tensor_columns + column; }
+
+/// For a report.
+inline std::string name_of_columns(int first, int end) {
+  return end - first == 1 ? "column " + std::to_string(first) : "columns " + std::to_string(first) + " to " + std::to_string(end - 1);
+}
 
 struct tensor_region {
   tensor_lane_set lanes;

@@ -92,8 +92,8 @@ void tensor_memory::expect_allocated(const warp& w, int lane, const tensor_regio
   if (is_allocated(region.column, region.columns)) return;
   raise_fault(
       w, lane, std::string(report::kind::out_of_bounds), region.writes ? "writes it" : "reads it",
-      fmt::format("{} is in columns {} to {} of tensor memory, but the block of rank {} holds {}", operand,
-                  region.column, region.end() - 1, block_.rank, describe_allocations()),
+      fmt::format("{} is in {} of tensor memory, but the block of rank {} holds {}", operand,
+                  name_of_columns(region.column, region.end()), block_.rank, describe_allocations()),
       "count from the address that tcgen05.alloc gave, allocate enough columns, and free them only after "
       "their last use");
 }

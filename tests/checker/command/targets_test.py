@@ -64,6 +64,9 @@ class Targets(CommandTest):
             self.expect_output(run_module(103, file), 1000)
             self.expect(run_module(120, file), 69, "PTX is for sm_100f, which an sm_120 cannot run")
 
+    def test_machine_code_from_the_ptx_of_an_earlier_gpu(self):
+        self.expect_output(run_module(103, fat_binary(("100", "[sm_103,compute_100]"))), 1000)
+
     def test_a_cubin_runs_only_in_its_generation(self):
         file = build("-cubin", "-lineinfo", "-arch=sm_86", source=SOURCE)
         self.expect_output(run_module(89, file), 860)

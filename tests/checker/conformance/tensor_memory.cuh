@@ -117,7 +117,9 @@ std::vector<image> after(const std::vector<image>& images, int which, const oper
 }
 
 inline std::vector<std::uint32_t> words_of(const image& all) {
-  return {all.words[0], all.words[0] + lanes * columns};
+  std::vector<std::uint32_t> words;
+  for (const auto& lane : all.words) words.insert(words.end(), lane, lane + columns);
+  return words;
 }
 
 class needs_tensor_memory : public testing::Test {

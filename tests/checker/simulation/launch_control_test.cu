@@ -1,6 +1,4 @@
 // Which blocks start, and which are cancelled, in a kernel with cluster launch control. It runs on seed 0.
-#include <cuda/functional>
-
 #include "checker/findings/blackwell/launch_control.cuh"
 #include "support/device_buffer.hpp"
 #include "support/runtime.hpp"
@@ -9,23 +7,29 @@ namespace {
 
 /// Notes for each index of the grid which block worked on it, counted from 1.
 __global__ void note_workers(int* workers) {
-  const auto rank_of = [](dim3 index) {
+  const auto rank_of = [](uint3 index) {
     return static_cast<int>((index.z * gridDim.y + index.y) * gridDim.x + index.x);
   };
-  const auto note = [&](dim3 index) {
-    if (threadIdx.x == 40) workers[rank_of(index)] += 1 + rank_of(blockIdx);
-  };
-#if CCCL_VERSION >= 3'002'000
-  cuda::device::for_each_canceled_block(note);
-#else
-  cuda::for_each_canceled_block(note);
-#endif
+  __shared__ raw::answer answer;
+  __shared__ raw::barrier bar;
+  raw::init(&bar, 1);
+  uint3 index = blockIdx;
+  for (int parity = 0;; parity ^= 1) {
+    raw::arrive_with_bytes(&bar, sizeof answer);
+    raw::try_cancel(&answer, &bar);
+    workers[rank_of(index)] += 1 + rank_of(blockIdx);
+    raw::wait(&bar, parity);
+    const raw::answer got = raw::load_answer(&answer);
+    if (!raw::has_cancelled(got)) return;
+    index = raw::first_block_of_three_dimensions(got);
+    raw::fence_proxy();
+  }
 }
 
 /// Returns how many blocks started.
 int started_blocks(dim3 grid) {
   const test::device_buffer<int> workers(std::vector<int>(std::size_t{grid.x} * grid.y * grid.z, 0));
-  note_workers<<<grid, 64>>>(workers.data());
+  note_workers<<<grid, 1>>>(workers.data());
   const std::vector<int> seen = workers.read();
   int started = 0;
   for (int i = 0; i < static_cast<int>(seen.size()); ++i) {
@@ -36,7 +40,7 @@ int started_blocks(dim3 grid) {
   return started;
 }
 
-TEST(launch_control, succeeds_in_the_smallest_grids_with_libcudacxx) {
+TEST(launch_control, succeeds_in_the_smallest_grids) {
   EXPECT_EQ(started_blocks(1), 1);
   EXPECT_EQ(started_blocks(2), 1);
   EXPECT_EQ(started_blocks(3), 2);

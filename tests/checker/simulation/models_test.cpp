@@ -61,8 +61,9 @@ TEST_F(models, refuse_more_shared_memory_than_a_block_has) {
 }
 
 TEST_F(models, refuse_a_cluster_that_is_too_large) {
-  if (limits_.largest_cluster > 1)
+  if (limits_.largest_cluster > 1) {
     EXPECT_OK(cudaFuncSetAttribute(kernel_, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
+  }
   EXPECT_OK(launch(0, limits_.largest_cluster));
   EXPECT_FAILS(launch(0, limits_.largest_cluster + 1), cudaErrorInvalidClusterSize);
   EXPECT_OK(cudaDeviceSynchronize());

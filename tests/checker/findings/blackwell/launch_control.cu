@@ -47,6 +47,7 @@ SCENARIO(answer_read_before_wait) {
 
 // The fixed form is libcu++'s.
 // FINDING missing-wait: a launch-control answer may still be on its way
+// ALSO copy-in-flight
 SCENARIO(answer_read_after_relaxed_wait) {
   ask_once<<<1, 1>>>(zeros(1), fixed ? waiting::relaxed_then_sync : waiting::relaxed);
 }

@@ -52,6 +52,16 @@ RAW unsigned first_block(answer got) {
   return x;
 }
 
+RAW uint3 first_block_of_three_dimensions(answer got) {
+  uint3 index;
+  asm volatile(
+      "{ .reg .b128 a; mov.b128 a, {%3, %4}; clusterlaunchcontrol.query_cancel.get_first_ctaid.v4.b32.b128 "
+      "{%0, %1, %2, _}, a; }"
+      : "=r"(index.x), "=r"(index.y), "=r"(index.z)
+      : "l"(got.x), "l"(got.y));
+  return index;
+}
+
 RAW void release_to_async_proxy() {
   asm volatile("fence.proxy.async::generic.release.sync_restrict::shared::cta.cluster;" ::: "memory");
 }

@@ -50,9 +50,9 @@ __global__ void store_and_load(int* out, mistake made) {
   // SITE unwritten_column
   out[blockIdx.x * blockDim.x + threadIdx.x] = value;
   __syncthreads();
+  const unsigned freeing_threads = made == mistake::freed_twice ? 64 : made == mistake::never_freed ? 0 : 32;
   // SITE tensor_memory_freed_twice
-  if (threadIdx.x < (made == mistake::freed_twice ? 64 : made == mistake::never_freed ? 0 : 32))
-    raw::deallocate(first, 64);
+  if (threadIdx.x < freeing_threads) raw::deallocate(first, 64);
   // SITE tensor_memory_never_freed
 }
 
@@ -92,7 +92,7 @@ SCENARIO(load_under_own_store) { run(fixed, mistake::no_wait_for_store); }
 // FINDING unwritten-tensor-memory: column 1 of tensor memory
 SCENARIO(unwritten_column) { run(fixed, mistake::unwritten); }
 
-// FINDING out-of-bounds: a load is in columns 64 to 64 of tensor memory, but the block of rank 0 holds columns 0 to 63
+// FINDING out-of-bounds: a load is in column 64 of tensor memory, but the block of rank 0 holds columns 0 to 63
 SCENARIO(column_past_the_allocation) { run(fixed, mistake::past_the_end); }
 
 // FINDING tensor-memory-misuse: frees 64 columns of tensor memory at 0x0, but its block holds no columns

@@ -91,7 +91,7 @@ SCENARIO(first_product_adds) { run(fixed, mistake::adds_at_first); }
 // ADVICE release its stage with tcgen05.commit
 SCENARIO(stage_refilled_under_product) { run(fixed, mistake::stage_reused); }
 
-// FINDING missing-wait: a tcgen05.mma and a later tcgen05.ld meet in columns 0 to 0
+// FINDING missing-wait: a tcgen05.mma and a later tcgen05.ld meet in column 0 of
 // ONCE
 // ADVICE commit it to an mbarrier
 SCENARIO(accumulator_read_before_commit) { run(fixed, mistake::no_wait_for_commit); }

@@ -9,17 +9,41 @@ __device__ unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }
 
+__device__ __forceinline__ unsigned load_nibbles(const void* line) {
+  unsigned values = 0;
+  asm volatile("ldmatrix.sync.aligned.m8n16.x1.shared.b8x16.b4x16_p64 {%0}, [%1];"
+               : "=r"(values)
+               : "r"(shared_address(line))
+               : "memory");
+  return values;
+}
+
+__device__ __forceinline__ uint4 load_two_byte_matrices(unsigned line) {
+  uint4 values;
+  asm volatile("ldmatrix.sync.aligned.m16n16.x2.trans.shared.b8 {%0, %1, %2, %3}, [%4];"
+               : "=r"(values.x), "=r"(values.y), "=r"(values.z), "=r"(values.w)
+               : "r"(line)
+               : "memory");
+  return values;
+}
+
+/// Every element is 1. The selectors are those for the scales of A.
+__device__ __forceinline__ float4 scaled_product(unsigned scales, unsigned short byte, unsigned short thread) {
+  float4 sums{};
+  asm("mma.sync.aligned.m16n8k64.row.col.kind::mxf4.block_scale.f32.e2m1.e2m1.f32.ue8m0 {%0, %1, %2, %3}, "
+      "{%4, %4, %4, %4}, {%4, %4}, {%0, %1, %2, %3}, %5, {%6, %7}, %5, {0, 1};"
+      : "+f"(sums.x), "+f"(sums.y), "+f"(sums.z), "+f"(sums.w)
+      : "r"(0x22222222), "r"(scales), "h"(byte), "h"(thread));
+  return sums;
+}
+
 /// Each line has 16 values of fp4 in its first 8 bytes. The other 8 are padding, which need not be written.
 __global__ void load_padded_lines(unsigned* out, int written_bytes) {
   __shared__ alignas(16) unsigned char lines[32][16];
   for (int i = 0; i < written_bytes; ++i) lines[threadIdx.x][i] = 0x21;
   __syncwarp();
-  unsigned values = 0;
   // SITE padding_of_loaded_line
-  asm volatile("ldmatrix.sync.aligned.m8n16.x1.shared.b8x16.b4x16_p64 {%0}, [%1];"
-               : "=r"(values)
-               : "r"(shared_address(lines[threadIdx.x]))
-               : "memory");
+  const unsigned values = load_nibbles(lines[threadIdx.x]);
   // SITE padding_of_loaded_line
   out[threadIdx.x] = values;
 }
@@ -35,14 +59,10 @@ __global__ void store_and_load_bytes(unsigned* out, bool uses_second) {
   const unsigned own = shared_address(lines[threadIdx.x]);
   asm volatile("stmatrix.sync.aligned.m16n8.x2.trans.shared.b8 [%0], {%1, %1};" ::"r"(own), "r"(threadIdx.x) : "memory");
   __syncwarp();
-  unsigned values[4];
   // SITE lines_that_no_matrix_filled
-  asm volatile("ldmatrix.sync.aligned.m16n16.x2.trans.shared.b8 {%0, %1, %2, %3}, [%4];"
-               : "=r"(values[0]), "=r"(values[1]), "=r"(values[2]), "=r"(values[3])
-               : "r"(own)
-               : "memory");
+  const uint4 values = load_two_byte_matrices(own);
   // SITE lines_that_no_matrix_filled
-  out[threadIdx.x] = values[0] + (uses_second ? values[2] : values[1]);
+  out[threadIdx.x] = values.x + (uses_second ? values.z : values.y);
 }
 
 // OPTIONS --arch 120
@@ -56,14 +76,10 @@ __global__ void multiply_scaled(float* out, unsigned short byte, unsigned short 
   __syncwarp();
   // SITE scales_of_other_lanes scales_of_other_bytes
   const unsigned own = *static_cast<volatile unsigned*>(&scales[threadIdx.x]);
-  float sums[4] = {};
   // SITE selector_out_of_range
-  asm("mma.sync.aligned.m16n8k64.row.col.kind::mxf4.block_scale.f32.e2m1.e2m1.f32.ue8m0 {%0, %1, %2, %3}, "
-      "{%4, %4, %4, %4}, {%4, %4}, {%0, %1, %2, %3}, %5, {%6, %7}, %5, {0, 1};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(0x22222222), "r"(own), "h"(byte), "h"(thread));
+  const float4 sums = scaled_product(own, byte, thread);
   // SITE scales_of_other_lanes scales_of_other_bytes
-  out[threadIdx.x] = sums[0] + sums[3];
+  out[threadIdx.x] = sums.x + sums.w;
 }
 
 // OPTIONS --arch 120
