@@ -10,7 +10,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from toolkit import INCLUDE, NVCC, output_of
+from toolkit import INCLUDE, NVCC, output_of, run
 
 CHECKER, OLD_NVCC, NEW_NVCC = (Path(each).absolute() for each in sys.argv[1:4])
 HERE = Path(__file__).resolve().parent
@@ -95,6 +95,8 @@ class Compilers(unittest.TestCase):
         libraries = f"-L{NEW_NVCC.parent.parent}/lib"
         output_of(NEW_NVCC, "-arch=compute_100", libraries, HERE / "newest_cccl.cu", "-o", program)
         self.assertIn("the scan is right", output_of(CHECKER, "--arch=100", "--schedules=3", program))
+        shown = run(CHECKER, "--arch=100", "--show-vendor-races", program)
+        self.assertRegex(shown.stdout, "barrier-misuse: .*its init is not ordered")
 
     def test_clang(self):
         clang = ["clang++-22", "-std=c++17", "-O2", "-Wall", "-Wextra", "-Werror", f"-I{INCLUDE}"]

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <cub/device/device_scan.cuh>
-#include <cuda/functional>
+#include <cuda/work_stealing>
 
 namespace {
 

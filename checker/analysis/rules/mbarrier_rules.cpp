@@ -280,7 +280,9 @@ void mbarrier_rules::on_last_look(block_state& b) {
     if (state.early_use)
       misuse(b, address, state, {}, state.early_use,
              {"it is used, but is not initialised", "let one thread initialise it, then sync", "uses it"});
-    if (state.is_live &&
+    // A producer may end by acquiring a stage that it never fills. The bytes that this announces harm only a thread that waits for them.
+    const bool is_abandoned = b.source.live_warps == 0 && state.bytes_sent == 0;
+    if (state.is_live && !is_abandoned &&
         machine::mbarrier::read(&b.source.shared[machine::shared_offset_of(address)]).pending == 0)
       expect_equal_bytes(b, address, state);
     if (state.overtaken && b.source.live_warps != 0)

@@ -149,6 +149,21 @@ class Command(CommandTest):
         place = json.loads(report.read_text())["runs"][0]["results"][0]["locations"][0]["physicalLocation"]
         self.assertEqual(place["region"], {"startLine": 5})
 
+    def test_long_names_lose_their_template_arguments(self):
+        source = Path(FOLDER.name, "long_names.cu")
+        # The second is too long for the demangler.
+        source.write_text("""#include <utility>
+            namespace tiles { template <class Shape> __global__ void fill(int* p) { *p = threadIdx.x; } }
+            template <class Shape> __global__ void clear(int* p) { *p = -threadIdx.x; }
+            int main() {
+              int* p;
+              cudaMalloc(&p, 4);
+              clear<std::make_integer_sequence<int, 120>><<<1, 2>>>(p);
+              tiles::fill<std::make_integer_sequence<int, 600>><<<1, 2>>>(p);
+              cudaDeviceSynchronize();
+            }""")
+        self.expect(check(source), 66, r"(?s) in clear<\.\.\.>, with .* in tiles::fill<\.\.\.>, with ")
+
     def test_source_text_stays_text(self):
         source = Path(FOLDER.name, "odd [name].cu")
         report = Path(FOLDER.name, "odd.sarif")

@@ -193,6 +193,19 @@ SCENARIO(too_many_announced) { announce_and_deliver<<<1, 1>>>(zeros(512), fixed 
 // FINDING barrier-misuse: phase 0 announces 1024 bytes, and its copies deliver 2048
 SCENARIO(one_copy_unannounced) { announce_and_deliver<<<1, 1>>>(zeros(512), fixed ? 2048 : 1024, 1024, 2); }
 
+__global__ void announce_and_copy_nothing(bool waits) {
+  __shared__ raw::barrier bar;
+  raw::init(&bar, 1);
+  // SITE wait_for_bytes_never_sent
+  raw::arrive_with_bytes(&bar, 1024);
+  if (waits) raw::wait(&bar, 0);
+}
+
+// The fixed form is how flash-attn-4's producer ends.
+// FINDING barrier-misuse: phase 0 announces 1024 bytes, and its copies deliver 0
+// ALSO deadlock
+SCENARIO(wait_for_bytes_never_sent) { announce_and_copy_nothing<<<1, 1>>>(!fixed); }
+
 // FINDING copy-misuse: a bulk copy of 24 bytes; the size must be a multiple of 16
 // ADVICE round the size up
 SCENARIO(odd_bulk_size) { announce_and_deliver<<<1, 1>>>(zeros(512), fixed ? 32 : 24, fixed ? 32 : 24, 1); }
