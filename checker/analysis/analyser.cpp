@@ -288,6 +288,7 @@ void analyser::synchronised(const machine::warp& w, lane_mask lanes, const machi
     case sync_kind::group_wait_for_reads: return on_group(w, lanes, event);
     case sync_kind::product_started: return warpgroup_rules::on_started(w);
     case sync_kind::products_fence: return warpgroup_rules::on_fence(w);
+    case sync_kind::register_request: return warpgroups_.on_register_request(w, lanes, id, event.count);
     case sync_kind::map_release: return tensor_map_rules::on_release(w, lanes, event.ordering.scope);
     case sync_kind::map_acquire: return maps_.on_acquire(w, lanes, event.object);
     case sync_kind::tensor: return tensor_memory_.on_sync(w, lanes, static_cast<machine::tensor_sync>(id));

@@ -85,6 +85,8 @@ enum class sync_kind {
   /// For wgmma. A start follows the products of all four warps.
   product_started,
   products_fence,
+  /// setmaxnreg. `object` is how many the warp has run before, and `count` the registers.
+  register_request,
   /// fence.proxy.tensormap. An acquire's `object` is the map's address.
   map_release,
   map_acquire,

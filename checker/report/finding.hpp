@@ -56,6 +56,8 @@ enum class race_shape {
   overwritten_input,
   /// A thread uses an mbarrier of its own block after another has initialised it, but nothing has released the init.
   unreleased_init,
+  /// A copy overwrites the word in which Triton has passed the address of its tensor memory round.
+  triton_tensor_address,
 };
 
 /// What came of forcing a finding to go wrong.

@@ -147,6 +147,7 @@ void suppressions::add_known_vendor_races() {
   add(kind::data_race, "cooperative_groups::*::multi_warp_collectives_helper",
       race_shape::equal_shared_stores);
   add(kind::data_race, "*", race_shape::triton_copies);
+  add(kind::missing_proxy_fence, "*", race_shape::triton_tensor_address);
   add(kind::data_race, "cub::*::DeviceMergeSort*Kernel", race_shape::read_before_wait);
   add(kind::barrier_misuse, "cub::*::DeviceScanKernel", race_shape::unreleased_init);
   add(kind::non_coherent_load, "*thrust::*::__unique::UniqueAgent<*", race_shape::overwritten_input);

@@ -84,6 +84,7 @@ void access_path::on_range_knowing(const machine::warp& w, const record& what, c
                                    const view& known, u64 address, u64 bytes) {
   current_access now = access_by(w, what, how, known, space_of(address));
   if (what.warp != static_cast<u32>(w.index)) now.own = nullptr;
+  if (how.strand == strand::tensor_work) now.multiplying_block = owner_of(w.block.cluster, address).who.block;
   places_.check(w, now, address, bytes);
 }
 

@@ -1,4 +1,5 @@
 #include "analysis/access/explanations.hpp"
+#include "analysis/access/race_shapes.hpp"
 
 #include <ranges>
 #include <set>
@@ -6,7 +7,6 @@
 #include <fmt/format.h>
 
 #include "analysis/rules/pool_rules.hpp"
-#include "machine/code/flow_graph.hpp"
 #include "machine/memory/addressing.hpp"
 
 namespace checker::analysis {
@@ -359,42 +359,6 @@ wording explain_race(std::string_view found, const history& past, machine::world
                      : "an asynchronous copy may still be using memory",
                  explain.of_copy());
   return words(pair, explain.of_race());
-}
-
-/// After a butterfly of shuffles, every lane has the sum. They may round it differently, since the compiler fuses each lane's own product.
-bool stores_a_reduction(const machine::program& kernel, u32 place) {
-  const auto function = std::ranges::find_if(kernel.routines, [&](const machine::routine& each) {
-    return place >= each.entry && place < each.entry + std::ssize(each.flow->code);
-  });
-  if (function == kernel.routines.end()) return false;
-  const machine::flow_graph& flow = *function->flow;
-  std::vector<u32> butterflies;
-  for (u32 at = 0; at < flow.code.size(); ++at) {
-    if (flow.code[at].operation.is(machine::operation_kind::shuffle) && flow.code[at].source->has("bfly"))
-      butterflies.push_back(at);
-  }
-  const auto computes = [&](u32 at) { return flow.code[at].operation.only_computes(); };
-  return flow.follow_all(butterflies, computes, ~std::size_t{0}).ends.contains(place - function->entry);
-}
-
-report::race_shape shape_of(const history& past, const race& found, const current_access& later) {
-  using enum report::race_shape;
-  const traits& first = past.traits_of(found.earlier);
-  const task& own = *later.who.task;
-  if (past.actor_of(found.earlier.actor).task != &own)
-    return own.overlaps && first.writes && !later.how.writes ? read_before_wait : other;
-  if (first.is_non_coherent()) return overwritten_input;
-  if (const record& init = found.earlier;
-      first.barrier == barrier_role::init && later.how.barrier == barrier_role::use &&
-      init.actor == later.who.block &&
-      unknown_lanes(later.known.order, init.actor, strand::progress, init.warp, init.lanes, init.time) == 0)
-    return unreleased_init;
-  if (later.space != memory_space::shared || !first.writes || !later.how.writes) return other;
-  const bool are_equal = found.excuse == excuse::same_value;
-  if (found.earlier.site == later.what.site && own.launch->program.is_from_triton &&
-      (are_equal || stores_a_reduction(own.launch->program, past.pc_of(later.what).value_or(~u32{0}))))
-    return triton_copies;
-  return are_equal ? equal_shared_stores : other;
 }
 
 const char* text_of(excuse why, bool are_both_writes) {

@@ -18,6 +18,9 @@ class warpgroup_rules {
   static void on_commit(const machine::warp& w);
   static void on_wait(const machine::warp& w, u64 kept);
 
+  /// A GPU does what each warp asks, so the run goes on where the warps of a warpgroup differ.
+  void on_register_request(const machine::warp& w, lane_mask lanes, u32 place, u64 count);
+
   void on_instruction(const machine::warp& w, const machine::instruction& next);
 
  private:

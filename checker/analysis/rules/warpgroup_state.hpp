@@ -38,6 +38,8 @@ struct warpgroup_state {
   std::vector<product_state> of_warps;
   /// Of the wgmma that is starting.
   u32 product_time = 0;
+  /// By a warpgroup's first warp and the place among its calls of setmaxnreg: the first to come, and its count.
+  std::map<std::pair<int, u32>, std::pair<record, u64>> register_requests;
 };
 
 }  // namespace checker::analysis

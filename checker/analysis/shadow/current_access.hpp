@@ -22,6 +22,8 @@ struct current_access {
   lane_mask keeps_value = 0;
   /// Set if its cluster ran ahead, and so did not see what the others of its batch stored.
   const batch_stores* batch = nullptr;
+  /// For a read by tcgen05, the actor of the block whose shared memory and tensor core it uses. Otherwise 0.
+  u32 multiplying_block = 0;
 };
 
 }  // namespace checker::analysis

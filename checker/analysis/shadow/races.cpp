@@ -94,7 +94,9 @@ verdict race_detector::relate(const record& earlier, const current_access& now) 
         unknown(known, how.barrier == barrier_role::init ? strand::barrier_inits : strand::progress, lanes);
   }
   // A read of shared memory is over once a proxy fence has followed it, and an arrival of any scope tells a copy so.
-  if (lanes != 0 && now.how.is_asynchronous && now.space == memory_space::shared && !how.writes)
+  // So is a block's write for its own tensor core, whichever block of the pair starts the product.
+  if (lanes != 0 && now.how.is_asynchronous && now.space == memory_space::shared &&
+      (!how.writes || earlier.actor == now.multiplying_block))
     lanes = unknown(now.known.proxied[now.space], how.strand, lanes);
   if (now.how.proxy == proxy::async && now.space == memory_space::shared && !how.writes &&
       how.strand == strand::accesses && unknown(known, strand::fenced_reads, earlier.lanes) == 0)

@@ -51,6 +51,7 @@ operation_kind kind_of(const ptx::instruction& source) {
   if (source.has("valid_addr")) return other;
   if (source.opcode == "griddepcontrol" && source.has("wait")) return dependency_wait;
   if (source.opcode == "tcgen05" && (source.has("ld") || source.has("st"))) return tensor_move;
+  if (source.opcode == "tcgen05" && source.has("alloc")) return tensor_allocation;
   // The video instructions.
   if (source.opcode.starts_with('v') && source.opcode != "vote") return arithmetic;
   const auto found = kinds->find(source.opcode);

@@ -43,6 +43,8 @@ enum class operation_kind : u8 {
   warpgroup_product,
   /// tcgen05.ld and tcgen05.st
   tensor_move,
+  /// tcgen05.alloc
+  tensor_allocation,
   /// bar and barrier, of a warp, a block or a cluster
   barrier,
   /// griddepcontrol.wait

@@ -7,11 +7,10 @@
 namespace checker::machine {
 namespace {
 
-[[noreturn]] void split_warpgroup(int warp_index, const char* how, std::vector<report::site> sites) {
-  throw fault(
-      {"warp-misuse",
-       fmt::format("warp {} {} a setmaxnreg that another warp of its warpgroup runs", warp_index, how),
-       std::move(sites), "let all four warps of a warpgroup run the same setmaxnreg", true});
+[[noreturn]] void exited_without(int warp_index, report::site call) {
+  throw fault({"warp-misuse",
+       fmt::format("warp {} has exited without a setmaxnreg that another warp of its warpgroup runs", warp_index),
+       {std::move(call)}, "let all four warps of a warpgroup run the same setmaxnreg", true});
 }
 
 }  // namespace
@@ -22,21 +21,20 @@ register_pool::register_pool(block& owner)
   warps_.assign(owner.warps.size(), {at_launch, at_launch});
 }
 
-void register_pool::expect_same_as_warpgroup(const warp& w, int count) {
-  std::vector<call>& calls = calls_[w.index / warps_in_warpgroup];
+void register_pool::note_call(warp& w, int count) {
+  std::vector<report::site>& calls = calls_[w.index / warps_in_warpgroup];
   const std::size_t place = warps_[w.index].calls++;
-  if (place < calls.size() && calls[place].count == count) return;
-  const report::site here = w.site(first_lane(w.live()), fmt::format("asks for {} registers", count));
-  if (place < calls.size()) split_warpgroup(w.index, "gives another count than", {calls[place].site, here});
+  w.announce(w.live(), {sync_kind::register_request, place, {}, static_cast<u64>(count)});
+  if (place < calls.size()) return;
+  calls.push_back(w.site(first_lane(w.live()), fmt::format("asks for {} registers", count)));
   for (const warp& other : block_.warps) {
     if (other.index / warps_in_warpgroup == w.index / warps_in_warpgroup && other.live() == 0)
-      split_warpgroup(other.index, "has exited without", {here});
+      exited_without(other.index, calls.back());
   }
-  calls.push_back({count, here});
 }
 
 void register_pool::request(warp& w, int count, bool grows) {
-  expect_same_as_warpgroup(w, count);
+  note_call(w, count);
   warp_state& own = warps_[w.index];
   if (grows ? count < own.held : count > own.held) {
     raise_fault(w, first_lane(w.live()), "warp-misuse", fmt::format("asks for {} registers", count),
@@ -63,9 +61,9 @@ void register_pool::grant_waiting() {
 }
 
 void register_pool::on_exit(const warp& w) const {
-  const std::vector<call>& calls = calls_[w.index / warps_in_warpgroup];
+  const std::vector<report::site>& calls = calls_[w.index / warps_in_warpgroup];
   const warp_state& own = warps_[w.index];
-  if (own.calls < calls.size()) split_warpgroup(w.index, "has exited without", {calls[own.calls].site});
+  if (own.calls < calls.size()) exited_without(w.index, calls[own.calls]);
 }
 
 std::string register_pool::describe_wait(const warp& w) const {

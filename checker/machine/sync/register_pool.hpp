@@ -25,24 +25,19 @@ class register_pool {
   std::string describe_wait(const warp& w) const;
 
  private:
-  struct call {
-    int count;
-    report::site site;
-  };
-
   struct warp_state {
     int held;
     int wanted;
     std::size_t calls = 0;
   };
 
-  void expect_same_as_warpgroup(const warp& w, int count);
+  void note_call(warp& w, int count);
   void grant_waiting();
 
   block& block_;
   std::vector<warp_state> warps_;
-  /// The calls that each warpgroup's foremost warp has made. Its other warps must make the same.
-  std::vector<std::vector<call>> calls_;
+  /// The calls that each warpgroup's foremost warp has made. Its other warps must make as many.
+  std::vector<std::vector<report::site>> calls_;
   /// For each thread of one warp, in each of the SM's partitions.
   std::array<int, device_model::partitions_per_sm> spare_{};
 };

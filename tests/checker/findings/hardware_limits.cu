@@ -31,6 +31,21 @@ __global__ void __launch_bounds__(384, 1) give_up_registers(unsigned threads) {
 // ADVICE all four warps
 SCENARIO(registers_of_one_warp) { give_up_registers<<<1, 384>>>(fixed ? 128 : 32); }
 
+__global__ void __launch_bounds__(384, 1) keep_two_counts(int* out, unsigned keep_more) {
+  if (threadIdx.x < keep_more) {
+    // SITE registers_differ_in_warpgroup
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+  } else {
+    // SITE registers_differ_in_warpgroup
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
+  }
+  out[threadIdx.x] = 1;
+}
+
+// FINDING warp-misuse: give setmaxnreg different counts
+// NEVER 0 kernels ran
+SCENARIO(registers_differ_in_warpgroup) { keep_two_counts<<<1, 384>>>(scenario::zeros(384), fixed ? 128 : 96); }
+
 __global__ void ask_with_no_limit() { asm volatile("setmaxnreg.inc.sync.aligned.u32 240;"); }
 
 // ptxas drops the instruction from a kernel that has no limit of registers.

@@ -27,7 +27,7 @@ class PyTorch(Route):
 
     def test_tritons_products_on_blackwell(self):
         result = self.check("--arch=100", PYTHON, HERE / "with_triton_products.py")
-        self.expect(result, 0, r"(?s)all are right.*7 kernels ran.*no findings")
+        self.expect(result, 0, r"(?s)all are right.*8 kernels ran.*no findings.*[1-9] suppressed")
 
     def test_a_race_in_one_triton_program_gives_both_lines_and_a_fix_that_works(self):
         script = HERE / "with_triton_scalar.py"

@@ -3,6 +3,7 @@
 import torch
 import triton
 import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 
 @triton.jit
@@ -36,6 +37,22 @@ def multiply_scaled(out, a, a_scales, b, b_scales, FORMAT: tl.constexpr, BYTES: 
     tl.store(out + rows[:, None] * 128 + rows[None, :], total)
 
 
+@triton.jit
+def multiply_by_descriptors(out, a, b):
+    total = tl.zeros((128, 128), tl.float32)
+    for k in range(0, 256, 64):
+        total = tl.dot(a.load([0, k]), b.load([0, k]).T, total)
+    rows = tl.arange(0, 128)
+    tl.store(out + rows[:, None] * 128 + rows[None, :], total)
+
+
+def check_descriptors():
+    a, b = torch.randint(-3, 4, (2, 128, 256)).float()
+    out = torch.empty(128, 128, device="cuda")
+    multiply_by_descriptors[(1,)](out, *(TensorDescriptor.from_tensor(x.half().cuda(), [128, 64]) for x in (a, b)))
+    assert torch.equal(out.cpu(), a @ b.T)
+
+
 def check_plain(m, n, dtype):
     a, b = (torch.randint(-3, 4, shape).float() for shape in ((m, 256), (256, n)))
     out = torch.empty(m, n, device="cuda")
@@ -67,6 +84,7 @@ check_plain(64, 64, torch.float16)
 check_plain(128, 128, torch.bfloat16)
 check_plain(128, 64, torch.float32)
 check_plain(128, 128, torch.float8_e4m3fn)
+check_descriptors()
 check_scaled("e4m3", 32)
 check_scaled("e2m1", 32)
 check_scaled("e2m1", 16)

@@ -88,4 +88,35 @@ SCENARIO(pair_frees_without_sync) { run(fixed, mistake::frees_alone); }
 // ADVICE both blocks of a pair
 SCENARIO(one_block_frees_before_sync) { run(fixed, mistake::frees_before_sync); }
 
+/// Each block fills its own stage, and tells the leader with an arrival of block scope, as CUTLASS's pipelines do.
+__global__ void __cluster_dims__(2) fill_and_arrive(bool has_proxy_fence) {
+  __shared__ raw::stage stage;
+  __shared__ raw::barrier filled, done;
+  __shared__ unsigned address;
+  if (threadIdx.x == 0) {
+    raw::init(&filled, 2 * blockDim.x);
+    raw::init(&done, 1);
+  }
+  __syncwarp();
+  raw::allocate<2>(&address, raw::product_columns);
+  raw::sync_cluster();
+  // SITE narrow_arrival_without_proxy_fence
+  raw::fill(stage);
+  if (has_proxy_fence || blockIdx.x == 0) raw::fence_proxy();
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(raw::in_cluster(&filled, 0)) : "memory");
+  if (blockIdx.x == 0 && threadIdx.x == 0) {
+    raw::wait(&filled, 0);
+    // SITE narrow_arrival_without_proxy_fence
+    raw::multiply_into<2>(address, raw::descriptor_of(&stage), false);
+    raw::commit_to_pair(&done);
+  }
+  __syncwarp();
+  raw::wait(&done, 0);
+  raw::sync_cluster();
+  raw::deallocate<2>(address, raw::product_columns);
+}
+
+// FINDING data-race: they are in different blocks
+SCENARIO(narrow_arrival_without_proxy_fence) { fill_and_arrive<<<2, 32>>>(fixed); }
+
 }  // namespace
