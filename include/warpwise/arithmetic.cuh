@@ -15,8 +15,8 @@ struct first_vec<First, Rest...> : choice<is_vec<First>, First, typename first_v
 
 /// f16, bf16 and fp8, which are computed with in f32.
 template <class T>
-inline constexpr bool is_narrow_float = is_one_of<T, __half, __nv_bfloat16, hip_bfloat16> ||
-                                        !is_one_of<typename codec_of<T>::type, void, f32_codec>;
+inline constexpr bool is_narrow_float =
+    is_same<T, __half> || is_bf16<T> || !is_one_of<typename codec_of<T>::type, void, f32_codec>;
 
 template <int N, class T>
 WARPWISE_DEVICE auto widened(const T& operand) {
@@ -112,9 +112,8 @@ WARPWISE_DEVICE auto arithmetic(const A& a, const B& b) {
   using element = typename result::value_type;
   require_operand_of<element, A>();
   require_operand_of<element, B>();
-  constexpr bool has_packed_form = is_same<element, __half>
-                                       ? Sign != '*' || target::sm != 0
-                                       : is_same<element, __nv_bfloat16> && target::has_bf16;
+  constexpr bool has_packed_form =
+      is_same<element, __half> ? Sign != '*' || target::sm != 0 : is_bf16<element> && target::has_bf16;
   if constexpr (is_same<A, B> && Sign != '/' && has_packed_form) {
     auto pairs = to_pairs(a);
     const auto others = to_pairs(b);

@@ -6,7 +6,14 @@
 #include <warpwise/memory/microscaling.cuh>
 
 // On AMD the user includes HIP's headers for the types, which differ between its releases.
-#if !WARPWISE_DETAIL_AMD
+#if WARPWISE_DETAIL_AMD
+// NOLINTBEGIN(bugprone-reserved-identifier)
+struct __hip_fp8_e4m3;
+struct __hip_fp8_e5m2;
+struct __hip_fp8_e4m3_fnuz;
+struct __hip_fp8_e5m2_fnuz;
+// NOLINTEND(bugprone-reserved-identifier)
+#else
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_fp8.h>
@@ -19,6 +26,16 @@ struct codec_of<__half> : type_is<f16_codec> {};
 #if WARPWISE_DETAIL_AMD
 template <>
 struct codec_of<hip_bfloat16> : type_is<bf16_codec> {};
+template <>
+struct codec_of<__hip_bfloat16> : type_is<bf16_codec> {};
+template <>
+struct codec_of<__hip_fp8_e4m3> : type_is<fp8_codec<4> > {};
+template <>
+struct codec_of<__hip_fp8_e5m2> : type_is<fp8_codec<5> > {};
+template <>
+struct codec_of<__hip_fp8_e4m3_fnuz> : type_is<fp8_codec<4, true> > {};
+template <>
+struct codec_of<__hip_fp8_e5m2_fnuz> : type_is<fp8_codec<5, true> > {};
 #else
 template <>
 struct codec_of<__nv_bfloat16> : type_is<bf16_codec> {};

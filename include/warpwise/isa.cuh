@@ -8,6 +8,7 @@
 #include <warpwise/isa/amdgpu/absent.cuh>
 #include <warpwise/isa/amdgpu/access.cuh>
 #include <warpwise/isa/amdgpu/arithmetic.cuh>
+#include <warpwise/isa/amdgpu/conversion.cuh>
 #include <warpwise/isa/amdgpu/hardware.cuh>
 #include <warpwise/isa/amdgpu/wave.cuh>
 #else

@@ -4,20 +4,42 @@
 #include <warpwise/core/traits.cuh>
 
 // Declared here so that their traits need not include the toolkit's heavy headers.
-struct __half;          // NOLINT(bugprone-reserved-identifier)
-struct __nv_bfloat16;   // NOLINT(bugprone-reserved-identifier)
-struct __half2;         // NOLINT(bugprone-reserved-identifier)
-struct __nv_bfloat162;  // NOLINT(bugprone-reserved-identifier)
+// NOLINTBEGIN(bugprone-reserved-identifier)
+struct __half;
+struct __half2;
+// Programs for AMD often make NVIDIA's names aliases of HIP's types, and a declaration here would conflict with that.
+#if WARPWISE_DETAIL_AMD
 struct hip_bfloat16;
+struct __hip_bfloat16;
+struct __hip_bfloat162;
+#else
+struct __nv_bfloat16;
+struct __nv_bfloat162;
+#endif
+// NOLINTEND(bugprone-reserved-identifier)
 
 namespace warpwise {
+namespace detail {
+
+#if WARPWISE_DETAIL_AMD
+template <class T>
+inline constexpr bool is_bf16 = is_one_of<T, __hip_bfloat16, hip_bfloat16>;
+using bf16_pair = __hip_bfloat162;
+#else
+template <class T>
+inline constexpr bool is_bf16 = is_same<T, __nv_bfloat16>;
+using bf16_pair = __nv_bfloat162;
+#endif
+
+}  // namespace detail
 
 /// Whether copying the bytes of a T copies its value. Specialise it for a type of yours that is not
 /// trivially copyable only in name, such as a struct that holds a `__half2`.
 template <class T>
 struct is_bit_copyable {
   /// Make it true in a specialisation.
-  static constexpr bool value = __is_trivially_copyable(T) || detail::is_one_of<T, __half2, __nv_bfloat162>;
+  static constexpr bool value =
+      __is_trivially_copyable(T) || detail::is_one_of<T, __half2, detail::bf16_pair>;
 };
 
 /// The same, whatever T's qualifiers.

@@ -16,7 +16,19 @@
 #endif
 
 #if defined(__HIP_DEVICE_COMPILE__) && defined(__AMDGCN__) && !defined(__GFX9__)
-#error "warpwise supports only AMD GPUs with 64-lane waves, such as gfx90a and gfx942"
+#error "warpwise supports only AMD GPUs with 64-lane waves, such as gfx90a, gfx942 and gfx950"
+#endif
+
+#if defined(__gfx942__)
+#define WARPWISE_DETAIL_GFX942 1
+#else
+#define WARPWISE_DETAIL_GFX942 0
+#endif
+
+#if defined(__gfx950__)
+#define WARPWISE_DETAIL_GFX950 1
+#else
+#define WARPWISE_DETAIL_GFX950 0
 #endif
 
 // The real-time counter runs at 25 MHz before gfx942, and at 100 MHz from it.
@@ -124,7 +136,8 @@ inline constexpr int warp_size = 32;
 using lane_mask = unsigned;
 #endif
 
-/// Facts about the device code being compiled, for `if constexpr`. All are false or 0 in the host pass, and on AMD.
+/// Facts about the device code being compiled, for `if constexpr`. All are false or 0 in the host pass. So they are on AMD,
+/// unless they name an AMD target.
 namespace target {
 
 /// 90 for sm_90, and so on.
@@ -145,12 +158,16 @@ inline constexpr bool has_async_copy = sm >= 80;
 inline constexpr bool has_mbarrier = sm >= 80;
 /// A warp reduces integers of up to 4 bytes in one instruction.
 inline constexpr bool has_redux = sm >= 80;
-/// `op::min_nan` and `op::max_nan` take one instruction, except for `double`.
-inline constexpr bool has_nan_extremes = sm >= 80;
+/// `op::min_nan` and `op::max_nan` take one instruction, except for `double`. gfx950 has it for `float` only.
+inline constexpr bool has_nan_extremes = sm >= 80 || WARPWISE_DETAIL_GFX950;
+/// One instruction converts two floats to f16 or to bf16, as on gfx950.
+inline constexpr bool has_pair_conversions = sm >= 80 || WARPWISE_DETAIL_GFX950;
 /// There are instructions for bf16.
 inline constexpr bool has_bf16 = sm >= 80;
-/// There are conversions for fp8.
-inline constexpr bool has_fp8 = sm >= 89 && WARPWISE_DETAIL_TOOLKIT >= 12010;
+/// There are conversions for fp8 in the OCP formats, which NVIDIA's GPUs and gfx950 use.
+inline constexpr bool has_fp8 = (sm >= 89 && WARPWISE_DETAIL_TOOLKIT >= 12010) || WARPWISE_DETAIL_GFX950;
+/// There are conversions for fp8 in the fnuz formats, which only gfx942 uses.
+inline constexpr bool has_fnuz_fp8 = WARPWISE_DETAIL_GFX942;
 /// `cluster` compiles.
 inline constexpr bool has_cluster = sm >= 90;
 /// `load_bulk` and `store_bulk` use the copy engine.

@@ -24,7 +24,7 @@ struct condition {
 
   template <class T, class = decltype(declval<void (&)(bool)>()(declval<const T&>()))>
   WARPWISE_HOST_DEVICE constexpr condition(T given) : holds(given) {
-    static_assert(!is_integer<T> && !is_one_of<T, float, double, __half, __nv_bfloat16>,
+    static_assert(!is_integer<T> && !is_one_of<T, float, double, __half> && !is_bf16<T>,
                   "warpwise: the condition comes first, and is a bool such as x != 0, not a number");
   }
 };

@@ -11,11 +11,11 @@ namespace detail {
 template <class T>
 struct float_layout {
   static constexpr bool is_f16 = is_one_of<T, __half, __half2>;
-  static constexpr int bits = is_same<T, double>                                                    ? 64
-                              : is_same<T, float>                                                   ? 32
-                              : is_f16 || is_one_of<T, __nv_bfloat16, __nv_bfloat162, hip_bfloat16> ? 16
-                                                                                                    : 0;
-  static constexpr bool is_pair = is_one_of<T, __half2, __nv_bfloat162>;
+  static constexpr int bits = is_same<T, double>                              ? 64
+                              : is_same<T, float>                             ? 32
+                              : is_f16 || is_bf16<T> || is_same<T, bf16_pair> ? 16
+                                                                              : 0;
+  static constexpr bool is_pair = is_one_of<T, __half2, bf16_pair>;
   static constexpr uint64_t sign = uint64_t{1} << (bits != 0 ? bits - 1 : 0);
   static constexpr uint64_t infinity = bits == 64   ? 0x7ff0'0000'0000'0000
                                        : bits == 32 ? 0x7f80'0000
@@ -52,7 +52,7 @@ WARPWISE_DEVICE uint32_t combine_pairs(uint32_t a, uint32_t b) {
   using codec = typename Layout::codec;
   if constexpr (Operation == operation::sum) {
     return accumulate_pair<codec, codec>(a, b);
-  } else if constexpr (target::has_nan_extremes) {
+  } else if constexpr (target::has_nan_extremes && target::sm != 0) {
     return isa::extreme_of_pairs<Operation, Layout::is_f16>(a, b);
   } else {
     const vec<float, 2> left = codec::decode(a), right = codec::decode(b);

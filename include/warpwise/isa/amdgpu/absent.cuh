@@ -1,4 +1,4 @@
-// Instructions that AMD lacks. The primitives name them only behind `target::` flags, which are all false here, so they need
+// Instructions that AMD lacks. The primitives name them only behind `target::` flags that are false here, so they need
 // declaring and no more.
 #pragma once
 
@@ -39,14 +39,11 @@ WARPWISE_ABSENT(float, reduce_floats)
 WARPWISE_ABSENT(void*, in_block)
 WARPWISE_ABSENT(detail::uint64_t, arrive)
 WARPWISE_ABSENT(detail::uint64_t, arrive_expecting)
-WARPWISE_ABSENT(detail::uint32_t, f32_to_f16x2)
-WARPWISE_ABSENT(detail::uint32_t, f32_to_bf16x2)
 WARPWISE_ABSENT(detail::uint32_t, fp8x2_to_f16x2)
 WARPWISE_ABSENT(detail::uint32_t, extreme_of_pairs)
 WARPWISE_ABSENT(detail::uint32_t, add_bf16x2)
 WARPWISE_ABSENT(detail::uint32_t, multiply_f16x2)
 WARPWISE_ABSENT(detail::uint32_t, multiply_bf16x2)
-WARPWISE_ABSENT(detail::uint16_t, f32_to_fp8x2)
 WARPWISE_ABSENT(detail::uint16_t, f16x2_to_fp8x2)
 WARPWISE_ABSENT(detail::uint8_t, f32_to_e2m1x2)
 WARPWISE_ABSENT(detail::uint32_t, f32_to_e2m1x8)

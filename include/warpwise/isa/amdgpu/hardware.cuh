@@ -74,9 +74,13 @@ WARPWISE_DEVICE void sync_lanes(lane_mask) {
 WARPWISE_DEVICE void sync_block() { __syncthreads(); }
 WARPWISE_DEVICE bool sync_block_any(bool vote) { return __syncthreads_or(vote ? 1 : 0) != 0; }
 
-/// v_min or v_max, which skip NaN and rank -0 below +0.
+/// v_min or v_max, which skip NaN and rank -0 below +0. Where NaN wins, it is gfx950's v_minimum3_f32 or v_maximum3_f32.
 template <detail::operation Operation, class Float>
 WARPWISE_DEVICE Float extreme(Float a, Float b) {
+#if WARPWISE_DETAIL_GFX950
+  if constexpr (Operation == detail::operation::min_nan) return __builtin_elementwise_minimum(a, b);
+  if constexpr (Operation == detail::operation::max_nan) return __builtin_elementwise_maximum(a, b);
+#endif
   if constexpr (sizeof(Float) == 4) {
     return Operation == detail::operation::min ? __builtin_fminf(a, b) : __builtin_fmaxf(a, b);
   } else {
