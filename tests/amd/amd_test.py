@@ -1,4 +1,4 @@
-"""Checks the assembly for AMD GPUs, and runs wave_test.cpp on the host."""
+"""Checks the assembly for AMD GPUs, and runs the C++ tests of this folder on the host."""
 
 import re
 import tempfile
@@ -19,7 +19,7 @@ HIP = [
     "-nogpulib",
     "-D__AMDGCN_WAVEFRONT_SIZE=64",
 ]
-TARGETS = ("gfx90a", "gfx942")
+TARGETS = ("gfx90a", "gfx942", "gfx950")
 # HIP 5.2 expects its compiler to declare these two.
 HALF_HEADERS = """#include <hip/hip_runtime.h>
 template <class T> __device__ T __llvm_amdgcn_rcp_f16(T);
@@ -27,13 +27,30 @@ template <class T> __device__ T __llvm_amdgcn_rcp_2f16(T);
 #include <hip/hip_bfloat16.h>
 #include <hip/hip_fp16.h>
 """
+# HIP 5.2 is older than these types, so the cases get stand-ins.
+# The alias is one that programs for AMD often have.
+PREAMBLE = """#include <warpwise/float_formats.cuh>
+#include <warpwise/warpwise.cuh>
+namespace ww = warpwise;
+struct __half { short bits; };
+struct hip_bfloat16 { short bits; };
+struct __hip_bfloat16 { short bits; };
+struct __hip_fp8_e4m3 { char bits; };
+struct __hip_fp8_e5m2 { char bits; };
+struct __hip_fp8_e4m3_fnuz { char bits; };
+using __nv_bfloat16 = __hip_bfloat16;
+template <class To, class From> __device__ void convert_pair(int* to, int* from) {
+  ww::store((To*)to, ww::convert<To>(ww::load_vec<2>((From*)from + 2 * threadIdx.x)));
+}
+"""
 PARAMETERS = "int* p, int* q, int n"
 
-# A kernel's body, and how often each pattern occurs in its assembly. A pattern may be for one target.
+# A kernel's body, and how often each pattern occurs in its assembly. A pattern may start with the targets
+# that it is for.
 CASES = {
     "ww::store(q, ww::load_vec<4>(p + 4 * threadIdx.x, ww::cache::streaming), ww::l1::no_allocate);": {
         "gfx90a global_load_dwordx4 .* glc slc": 1,
-        "gfx942 global_load_dwordx4 .* nt": 1,
+        "gfx942,gfx950 global_load_dwordx4 .* nt": 1,
         "global_store_dwordx4": 1,
         "flat_(load|store)": 0,
     },
@@ -48,7 +65,7 @@ CASES = {
     "*q = ww::reduce(team, p[threadIdx.x], ww::op::sum);": {"s_barrier": 1, "ds_bpermute_b32": 6},
     "ww::store(q, ww::load(p, ww::acquire<ww::scope::system>), ww::release<ww::scope::system>);": {
         "gfx90a buffer_invl2": 1,
-        "gfx942 buffer_inv sc0 sc1": 1,
+        "gfx942,gfx950 buffer_inv sc0 sc1": 1,
         "buffer_wbl2": 1,
     },
     "*q = ww::fetch_min(p + threadIdx.x, n, ww::relaxed<ww::scope::device>);": {
@@ -56,6 +73,50 @@ CASES = {
         "buffer_": 0,
     },
     "*q = ww::byteswap(p[threadIdx.x]);": {"v_perm_b32": 1, r"0x10203\b": 1},
+    # Each step puts the lower rank's value on the left, so that all lanes keep the same one of two NaNs.
+    "((float*)q)[threadIdx.x] = ww::reduce(ww::lanes<8>{}, ((float*)p)[threadIdx.x], ww::op::sum);": {
+        "v_cndmask_b32": 6
+    },
+    "((__half*)q)[threadIdx.x] = ww::reduce(ww::lanes<8>{}, ((__half*)p)[threadIdx.x], ww::op::min);": {
+        "v_cndmask_b32": 6
+    },
+    "q[threadIdx.x] = ww::any(ww::block<64>{}, p[threadIdx.x] != 0);": {"; wave barrier": 2},
+    # A fused product would have +0 added to it, which loses the sign of -0.
+    "*(__half*)q = ww::convert<__half>(ww::convert<float>(*(__half*)p) * (float)n);": {"v_fma_mix(lo|hi)": 0},
+    "ww::store((__half*)q, ww::load_vec<5>((__half*)p + 8 * threadIdx.x) / n);": {"v_fma_mix(lo|hi)": 0},
+    "ww::take_over_blocks(ww::block<256>{}, [&](ww::block_index i) {"
+    "q[i.x] = ww::reduce(ww::warp{}, p[threadIdx.x] * n, ww::op::sum); });": {
+        r"_Z\w+@rel32": 0,
+        "s_barrier": 1,
+    },
+    "*(float*)q = ww::op::max_nan(((float*)p)[0], ((float*)p)[1]);": {
+        "gfx90a,gfx942 v_maximum3_f32": 0,
+        "gfx950 v_maximum3_f32": 1,
+    },
+    "convert_pair<__half, float>(q, p);": {"gfx950 v_cvt_pk_f16_f32": 1},
+    "convert_pair<__nv_bfloat16, float>(q, p);": {"gfx950 v_cvt_pk_bf16_f32": 1},
+    "convert_pair<float, hip_bfloat16>(q, p);": {"v_cvt": 0},
+    # An fp8 type takes the instructions only where they mean its format.
+    # 0x43e00000 is 448, and 0x43700000 is 240.
+    "convert_pair<__hip_fp8_e4m3, float>(q, p);": {
+        "gfx90a,gfx942 v_cvt_pk_fp8_f32": 0,
+        "gfx950 v_cvt_pk_fp8_f32": 1,
+        "gfx950 v_med3_f32": 2,
+        "gfx950 0x43e00000": 1,
+    },
+    "convert_pair<__hip_fp8_e4m3_fnuz, float>(q, p);": {
+        "gfx90a,gfx950 v_cvt_pk_fp8_f32": 0,
+        "gfx942 v_cvt_pk_fp8_f32": 1,
+        "gfx942 0x43700000": 1,
+    },
+    "convert_pair<float, __hip_fp8_e5m2>(q, p);": {
+        "gfx90a,gfx942 v_cvt_pk_f32_bf8": 0,
+        "gfx950 v_cvt_pk_f32_bf8": 1,
+    },
+    "convert_pair<float, __hip_fp8_e4m3_fnuz>(q, p);": {
+        "gfx90a,gfx950 v_cvt_pk_f32_fp8": 0,
+        "gfx942 v_cvt_pk_f32_fp8": 1,
+    },
 }
 
 
@@ -70,7 +131,7 @@ def compile_for(target, source, *flags):
 
 def kernels(*bodies):
     """They are named case_0, case_1 and so on."""
-    return "#include <warpwise/warpwise.cuh>\nnamespace ww = warpwise;\n" + "".join(
+    return PREAMBLE + "".join(
         f'extern "C" __global__ void case_{i}({PARAMETERS}) {{ (void)p, (void)q, (void)n; {body} }}\n'
         for i, body in enumerate(bodies)
     )
@@ -88,12 +149,11 @@ class Amd(unittest.TestCase):
             self.assertEqual(re.findall(r"\.private_segment_fixed_size: (\d+)", whole), ["0"] * len(CASES))
             for i, counts in enumerate(CASES.values()):
                 text = re.search(rf"^case_{i}:.*?^\.Lfunc_end", whole, re.M | re.S)[0]
-                for pattern, count in counts.items():
-                    if not pattern.startswith("gfx") or pattern.startswith(target):
+                for line, count in counts.items():
+                    targets, pattern = line.split(" ", 1) if line.startswith("gfx") else (target, line)
+                    if target in targets:
                         with self.subTest(target=target, pattern=pattern):
-                            self.assertEqual(
-                                len(re.findall(pattern.removeprefix(f"{target} "), text)), count, text
-                            )
+                            self.assertEqual(len(re.findall(pattern, text)), count, text)
 
     def test_everything_builds(self):
         source = HALF_HEADERS + (HERE.parent / "compilers/everything.cu").read_text()
@@ -101,10 +161,6 @@ class Amd(unittest.TestCase):
             self.assertIn(".wavefront_size: 64", self.assembly(target, source))
         self.assembly("gfx942", source, "--cuda-device-only", "-DWARPWISE_DEBUG")
         self.assembly("gfx942", source, "--cuda-host-only")
-        narrow = """__global__ void f(hip_bfloat16* x) {
-          *x = ww::convert<hip_bfloat16>(ww::convert<float>(*x) + 1);
-        }"""
-        self.assembly("gfx942", source + narrow)
         self.assembly("gfx942", '#include "../codegen/compat.cu"', "--cuda-device-only", f"-I{HERE}")
 
     def test_each_header_compiles_alone(self):
@@ -130,8 +186,8 @@ class Amd(unittest.TestCase):
                 "-march=native",
                 "-O1",
             ]
-            output_of(*CLANG, *flags, HERE / "wave_test.cpp", "-lgtest", "-lgtest_main", "-o", program)
-            self.assertIn("[  PASSED  ] 4 tests", output_of(program))
+            output_of(*CLANG, *flags, *HERE.glob("*_test.cpp"), "-lgtest", "-lgtest_main", "-o", program)
+            self.assertIn("[  PASSED  ] 8 tests", output_of(program))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-// The collectives on waves of 64 lanes, run on the host through double/.
+// The collectives and selection on waves of 64 lanes, run on the host through double/.
 #include <algorithm>
 #include <numeric>
 #include <random>
@@ -6,6 +6,7 @@
 #include <gtest/gtest.h>
 
 #include <warpwise/collective.cuh>
+#include <warpwise/select.cuh>
 
 namespace ww = warpwise;
 
@@ -109,6 +110,26 @@ TEST(wave, under_any_mask) {
       if ((mask >> thread & 1) != 0) expect_lane_verbs(ww::masked_lanes{mask}, members, thread);
     });
   }
+}
+
+// The host keeps the first of two NaNs, as AMD's GPUs do.
+TEST(wave, agrees_on_the_bits_of_a_nan) {
+  test::launch(64, [](int thread) {
+    const auto own = ww::reinterpret<float>(0x7fc0'0000 + thread);
+    const int bits = ww::reinterpret<int>(ww::reduce(ww::warp{}, own, ww::op::sum));
+    EXPECT_EQ(bits, ww::broadcast(ww::warp{}, bits, 0));
+  });
+}
+
+// The second largest lies just under a power of two from the largest, so a distance rounded up would put it in the wrong bin.
+TEST(wave, selects_at_the_edge_of_a_bin) {
+  test::launch(128, [](int thread) {
+    __shared__ ww::select_scratch storage;
+    constexpr int largest = 1 << 30, edge = largest - (1 << 26);
+    const int value = thread == 9 ? largest : thread >= 70 && thread < 73 ? edge + 71 - thread : 0;
+    const ww::vec<int, 1> values{value}, indices{thread};
+    EXPECT_EQ(ww::kth_largest(ww::block<128>{}, values, indices, 2, storage).index, 70);
+  });
 }
 
 template <int Size>

@@ -55,9 +55,13 @@ WARPWISE_DEVICE T redux(lane_mask callers, T value) {
   }
 }
 
-/// Whether swapping the operands leaves every bit as it is. Of two f64 NaNs, the hardware keeps one by position.
+/// Of two NaNs, NVIDIA's GPUs keep one by its position only in f64. AMD's do so in every float type.
+template <class T>
+inline constexpr bool keeps_nan_by_position = WARPWISE_DETAIL_AMD ? is_float<T> : is_same<T, double>;
+
+/// Whether swapping the operands leaves every bit as it is.
 template <class T, class Op>
-inline constexpr bool commutes = is_known_operation<T, Op> && !is_same<T, double> && !is_tuple<T>;
+inline constexpr bool commutes = is_known_operation<T, Op> && !keeps_nan_by_position<T> && !is_tuple<T>;
 template <class T, int N, class Op>
 inline constexpr bool commutes<vec<T, N>, Op> = commutes<T, Op>;
 

@@ -113,6 +113,14 @@
 #define WARPWISE_HOST_DEVICE inline
 #endif
 
+// Before a function that does not return. Clang takes the calls in one to be rare and does not inline them, so on AMD
+// whatever a lambda captures would go to scratch memory.
+#if WARPWISE_DETAIL_AMD
+#define WARPWISE_DETAIL_INLINE_CALLS __attribute__((flatten))
+#else
+#define WARPWISE_DETAIL_INLINE_CALLS
+#endif
+
 // An `inline constexpr` object is undefined in device code once a reference binds to it.
 #if WARPWISE_DEVICE_PASS
 #define WARPWISE_TAG [[maybe_unused]] static __device__ constexpr
@@ -136,8 +144,8 @@ inline constexpr int warp_size = 32;
 using lane_mask = unsigned;
 #endif
 
-/// Facts about the device code being compiled, for `if constexpr`. All are false or 0 in the host pass. So they are on AMD,
-/// unless they name an AMD target.
+/// Facts about the device code being compiled, for `if constexpr`. All are false or 0 in the host pass. On AMD, a flag is
+/// false unless its comment names the target.
 namespace target {
 
 /// 90 for sm_90, and so on.
@@ -158,7 +166,7 @@ inline constexpr bool has_async_copy = sm >= 80;
 inline constexpr bool has_mbarrier = sm >= 80;
 /// A warp reduces integers of up to 4 bytes in one instruction.
 inline constexpr bool has_redux = sm >= 80;
-/// `op::min_nan` and `op::max_nan` take one instruction, except for `double`. gfx950 has it for `float` only.
+/// `op::min_nan` and `op::max_nan` take one instruction, except for `double`. Of AMD's targets, gfx950 has this.
 inline constexpr bool has_nan_extremes = sm >= 80 || WARPWISE_DETAIL_GFX950;
 /// One instruction converts two floats to f16 or to bf16, as on gfx950.
 inline constexpr bool has_pair_conversions = sm >= 80 || WARPWISE_DETAIL_GFX950;

@@ -98,7 +98,7 @@ struct growing_digits {
   static constexpr unsigned least_span = 1U << 22;
 
   WARPWISE_DEVICE static unsigned of(unsigned distance) {
-    return max((bit_cast<int>(__uint2float_rz(distance)) >> 17) - (127 + 16) * 64, 0);
+    return max((bit_cast<int>(isa::truncate_to_float(distance)) >> 17) - (127 + 16) * 64, 0);
   }
   WARPWISE_DEVICE static unsigned first_of(unsigned digit) {
     return digit == 0 ? 0 : (64 + digit % 64) << (10 + digit / 64);

@@ -85,8 +85,8 @@ struct no_last_step {
 /// From sm_100 it uses cluster launch control and 64 bytes of shared memory. On other targets, each block does only its own work.
 template <class Group, class Work, class LastStep = detail::no_last_step,
           detail::require<detail::is_group<Group>> = 0>
-[[noreturn]] WARPWISE_DEVICE void take_over_blocks(const Group& group, Work work,
-                                                   LastStep last_step = LastStep()) {
+[[noreturn]] WARPWISE_DETAIL_INLINE_CALLS WARPWISE_DEVICE void take_over_blocks(
+    const Group& group, Work work, LastStep last_step = LastStep()) {
   static_assert(detail::is_whole_block<Group>,
                 "warpwise: take_over_blocks takes a block, also in a launch with clusters");
   static_assert(

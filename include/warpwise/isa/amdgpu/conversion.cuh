@@ -2,6 +2,7 @@
 #pragma once
 
 #include <warpwise/core/vec.cuh>
+#include <warpwise/isa/amdgpu/hardware.cuh>
 
 namespace warpwise::isa {
 
@@ -14,9 +15,9 @@ WARPWISE_DEVICE detail::uint32_t f32_to_pair_of(float first, float second) {
 
 #if WARPWISE_DETAIL_GFX950
 
-/// v_cvt_pk_f16_f32
+/// v_cvt_pk_f16_f32. It hides its operands for the reason that `f32_to_f16` does.
 WARPWISE_DEVICE detail::uint32_t f32_to_f16x2(float first, float second) {
-  return f32_to_pair_of<_Float16>(first, second);
+  return f32_to_pair_of<_Float16>(opaque(first), opaque(second));
 }
 
 /// v_cvt_pk_bf16_f32

@@ -70,9 +70,27 @@ WARPWISE_DEVICE void sync_lanes(lane_mask) {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
 
-/// s_barrier
-WARPWISE_DEVICE void sync_block() { __syncthreads(); }
-WARPWISE_DEVICE bool sync_block_any(bool vote) { return __syncthreads_or(vote ? 1 : 0) != 0; }
+/// s_barrier. HIP's `__syncthreads` does the same, but is not always inlined.
+WARPWISE_DEVICE void sync_block() {
+  fence<detail::order::release, scope::block>();
+  __builtin_amdgcn_s_barrier();
+  fence<detail::order::acquire, scope::block>();
+}
+
+/// In a block of one wave, HIP's `__syncthreads_or` only votes, and lets the compiler move accesses across it.
+WARPWISE_DEVICE bool sync_block_any(bool vote) {
+  sync_lanes(~lane_mask{0});
+  const bool result = __syncthreads_or(vote ? 1 : 0) != 0;
+  sync_lanes(~lane_mask{0});
+  return result;
+}
+
+/// No instruction: it keeps the compiler from seeing how a value of 4 bytes was computed.
+template <class Word>
+WARPWISE_DEVICE Word opaque(Word value) {
+  asm("" : "+v"(value));
+  return value;
+}
 
 /// v_min or v_max, which skip NaN and rank -0 below +0. Where NaN wins, it is gfx950's v_minimum3_f32 or v_maximum3_f32.
 template <detail::operation Operation, class Float>

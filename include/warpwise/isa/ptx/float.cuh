@@ -120,6 +120,9 @@ WARPWISE_DEVICE detail::uint32_t ue8m0x2_to_bf16x2(detail::uint16_t pair) {
   return bits;
 }
 
+/// cvt.rz.f32.u32
+WARPWISE_DEVICE float truncate_to_float(unsigned value) { return __uint2float_rz(value); }
+
 /// cvt.rni to an integer of 4 or 8 bytes, which saturates. NaN gives 0.
 template <class Integer>
 WARPWISE_DEVICE Integer round_to_integer(float value) {

@@ -16,6 +16,8 @@
 
 #define __shared__ static
 
+inline float __fdividef(float a, float b) { return a / b; }
+
 namespace test {
 
 inline thread_local int thread_index = 0;
@@ -97,17 +99,26 @@ inline bool sync_block_any(bool vote) {
 
 inline void sync_block() { sync_block_any(false); }
 
+template <class Word>
+Word opaque(Word value) {
+  const volatile Word hidden = value;
+  return hidden;
+}
+
+template <class T, detail::address_space>
+T* in_space(const void* pointer) {
+  return static_cast<T*>(const_cast<void*>(pointer));
+}
+
 template <detail::operation Operation, class Float>
 Float extreme(Float a, Float b) {
   const bool is_less = a < b || (a == b && std::signbit(a));
   return std::isnan(b) || (!std::isnan(a) && is_less == (Operation == detail::operation::min)) ? a : b;
 }
 
-// The collectives do not use these.
+// The tests do not use these.
 template <detail::order, scope>
 void fence();
-template <class T, detail::address_space>
-T* in_space(const void*);
 float exp2(float);
 float reciprocal(float);
 unsigned permute_bytes(unsigned, unsigned, unsigned);
