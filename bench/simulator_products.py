@@ -26,7 +26,9 @@ def main() -> None:
     times = []
     for _ in range(6):
         start = time.perf_counter()
-        kernel = multiply[SIZE // TILE, SIZE // TILE](TensorDescriptor.from_tensor(out, [TILE, TILE]), *factors, SIZE)
+        kernel = multiply[SIZE // TILE, SIZE // TILE](
+            TensorDescriptor.from_tensor(out, [TILE, TILE]), *factors, SIZE
+        )
         torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
     if not torch.equal(out.cpu().float(), a.float() @ b.float().T):

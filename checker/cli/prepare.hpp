@@ -14,8 +14,8 @@ std::optional<std::filesystem::path> find_tool(const std::string& name);
 bool is_source(const std::filesystem::path& file);
 
 /// Builds a source file, followed by nvcc's flags. Returns the program, which is in `scratch`.
-std::filesystem::path build_source(std::vector<std::string> source_and_flags, int arch, const std::string& suffix,
-                                   const std::filesystem::path& scratch);
+std::filesystem::path build_source(std::vector<std::string> source_and_flags, int arch,
+                                   const std::string& suffix, const std::filesystem::path& scratch);
 
 /// A program without the dynamic linker would run unseen.
 void expect_dynamic(const std::filesystem::path& program);

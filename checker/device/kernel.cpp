@@ -53,10 +53,11 @@ void add_registers(const kernel_info& kernel, bool is_cooperative, machine::laun
 void expect_shared_on_card(const kernel_info& kernel, machine::u64 dynamic_bytes) {
   const machine::u64 most = kernel.model.max_shared_per_block(), fixed = kernel.code.static_shared_bytes;
   if (fixed <= most && dynamic_bytes <= most - fixed) return;
-  throw failure{error::invalid_value,
-                fmt::format("it asks for {} bytes of dynamic and {} of static shared memory, and a block of the {} "
-                            "has at most {}",
-                            dynamic_bytes, fixed, kernel.model.real().name, most)};
+  throw failure{
+      error::invalid_value,
+      fmt::format("it asks for {} bytes of dynamic and {} of static shared memory, and a block of the {} "
+                  "has at most {}",
+                  dynamic_bytes, fixed, kernel.model.real().name, most)};
 }
 
 void add_stack(const kernel_info& kernel, context& owner, machine::launch_shape& shape) {

@@ -17,7 +17,8 @@ void expect_target_runs(const ptx::module& module, int arch) {
   const char suffix = name.ends_with('a') || name.ends_with('f') ? name.back() : '\0';
   if (ptx::ptx_runs_on(module.target, suffix, arch)) return;
   throw refusal(fmt::format(
-      "its PTX is for {}, which an sm_{} cannot run. Build it for sm_{}, or choose another --arch", name, arch, arch));
+      "its PTX is for {}, which an sm_{} cannot run. Build it for sm_{}, or choose another --arch", name,
+      arch, arch));
 }
 
 }  // namespace
@@ -81,7 +82,7 @@ machine::image& registry::image_of(binary& which, std::string_view wanted) try {
   if (which.code != nullptr) which.contents = read_code(which.code, context_.model.arch, kept_);
   std::vector<ptx::module> modules;
   modules.reserve(which.contents.modules.size());
-  for (const std::string& each : which.contents.modules) 
+  for (const std::string& each : which.contents.modules)
     expect_target_runs(modules.emplace_back(ptx::parse(each)), context_.model.arch);
   which.contents.modules = {};
   which.image = std::make_unique<machine::image>(context_, std::move(modules));

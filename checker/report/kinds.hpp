@@ -53,6 +53,7 @@ inline constexpr std::array all{data_race,
                                 out_of_bounds,
                                 missing_tcgen05_fence,
                                 unwritten_tensor_memory,
-                                tensor_memory_misuse, launch_control_misuse};
+                                tensor_memory_misuse,
+                                launch_control_misuse};
 
 }  // namespace checker::report::kind

@@ -43,7 +43,8 @@ inline std::string readable_name(std::string_view name) {
     const auto [end, error] = std::from_chars(rest.begin(), rest.end(), length);
     rest = {end, rest.end()};
     if (error != std::errc() || length > rest.size()) break;
-    if (!rest.starts_with("_GLOBAL__N")) parts.append(parts.empty() ? "" : "::").append(rest.substr(0, length));
+    if (!rest.starts_with("_GLOBAL__N"))
+      parts.append(parts.empty() ? "" : "::").append(rest.substr(0, length));
   }
   return parts.empty() ? std::string(name) : parts + "<...>";
 }

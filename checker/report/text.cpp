@@ -50,7 +50,8 @@ std::string submission_text(const site& at, const finding& what, const settings&
 std::string site_text(const site& at, const finding& what, const settings& chosen) {
   std::string text = fmt::format("  {}\n", actor_text(at, what, chosen));
   const std::size_t own = own_line_of(at);
-  if (own == 0 && !at.kernel.empty()) text += fmt::format("    in {}, with {}\n", readable_name(at.kernel), at.instruction);
+  if (own == 0 && !at.kernel.empty())
+    text += fmt::format("    in {}, with {}\n", readable_name(at.kernel), at.instruction);
   for (std::size_t i = own; i < at.lines.size(); ++i) {
     const source_line& each = at.lines[i];
     text += fmt::format("    {} {}:{}\n", i == own ? "at" : "  through", printable(each.file), each.line);

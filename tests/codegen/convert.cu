@@ -48,7 +48,8 @@ extern "C" __global__ void f32_to_fp4(ww::e2m1x2* to, const float* from) { conve
 // CHECK sass sm>=100 x0: PRMT|LOP3|SHF
 // CHECK sass x0: BRA
 extern "C" __global__ void fp4_to_f16(__half* to, const ww::e2m1x2* from) {
-  const auto halves = ww::reinterpret<ww::vec<ww::vec<__half, 8>, 4>>(ww::convert<__half>(ww::load_vec<16>(from)));
+  const auto halves =
+      ww::reinterpret<ww::vec<ww::vec<__half, 8>, 4>>(ww::convert<__half>(ww::load_vec<16>(from)));
   for (int i = 0; i < 4; ++i) ww::store(to + 8 * i, halves[i]);
 }
 

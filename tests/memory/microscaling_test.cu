@@ -4,10 +4,10 @@
 #include <type_traits>
 #include <vector>
 
+#include <cuda_fp4.h>
+
 #include <warpwise/float_formats.cuh>
 #include <warpwise/warpwise.cuh>
-
-#include <cuda_fp4.h>
 
 #include "support/device_buffer.hpp"
 
@@ -53,14 +53,16 @@ std::vector<To> converted(const std::vector<From>& input, std::size_t result_cou
 /// Every sign and exponent, with each of eight leading mantissas and the floats on both sides. That has every value and tie of both formats.
 std::vector<float> boundaries() {
   std::vector<std::uint32_t> bits;
-  for (std::uint32_t high = 0; high < 1 << 12; ++high) bits.insert(bits.end(), {(high << 20) - 1, high << 20, (high << 20) + 1});
+  for (std::uint32_t high = 0; high < 1 << 12; ++high)
+    bits.insert(bits.end(), {(high << 20) - 1, high << 20, (high << 20) + 1});
   return same_bits<float>(bits);
 }
 
 /// Each byte comes at every place of a run.
 bytes every_byte() {
   bytes all;
-  for (std::size_t i = 0; i < 256 * run; ++i) all.push_back(static_cast<std::uint8_t>(i / run + i % run * 37));
+  for (std::size_t i = 0; i < 256 * run; ++i)
+    all.push_back(static_cast<std::uint8_t>(i / run + i % run * 37));
   return all;
 }
 
@@ -68,7 +70,8 @@ template <class Packed, class From, class Widen>
 void expect_fp4_of(const std::vector<From>& input, Widen widen) {
   bytes expected;
   for (std::size_t i = 0; i < input.size(); i += 2)
-    expected.push_back(__nv_cvt_float2_to_fp4x2({widen(input[i]), widen(input[i + 1])}, __NV_E2M1, cudaRoundNearest));
+    expected.push_back(
+        __nv_cvt_float2_to_fp4x2({widen(input[i]), widen(input[i + 1])}, __NV_E2M1, cudaRoundNearest));
   EXPECT_TRUE(test::same(same_bits<std::uint8_t>(converted<Packed>(input, input.size() / 2)), expected));
 }
 
@@ -94,8 +97,10 @@ TEST(fp4, every_value_to_wider_types) {
     }
   }
   const auto input = same_bits<ww::e2m1x2>(every_byte());
-  EXPECT_TRUE(test::same(same_bits<std::uint16_t>(converted<__half>(input, halves.size())), same_bits<std::uint16_t>(halves)));
-  EXPECT_TRUE(test::same(same_bits<std::uint32_t>(converted<float>(input, floats.size())), same_bits<std::uint32_t>(floats)));
+  EXPECT_TRUE(test::same(same_bits<std::uint16_t>(converted<__half>(input, halves.size())),
+                         same_bits<std::uint16_t>(halves)));
+  EXPECT_TRUE(test::same(same_bits<std::uint32_t>(converted<float>(input, floats.size())),
+                         same_bits<std::uint32_t>(floats)));
   EXPECT_TRUE(test::same(converted<int>(input, integers.size()), integers));
 }
 
@@ -107,12 +112,15 @@ TEST(ue8m0, from_floats_at_every_boundary) {
     down.push_back(__nv_cvt_float_to_e8m0(each, __NV_SATFINITE, cudaRoundZero));
   }
   EXPECT_TRUE(test::same(same_bits<std::uint8_t>(converted<ww::ue8m0>(input, input.size())), up));
-  EXPECT_TRUE(test::same(same_bits<std::uint8_t>(converted<__nv_fp8_e8m0>(input, input.size(), std::remove_const_t<decltype(ww::toward_zero)>{})), down));
+  EXPECT_TRUE(test::same(same_bits<std::uint8_t>(converted<__nv_fp8_e8m0>(
+                             input, input.size(), std::remove_const_t<decltype(ww::toward_zero)>{})),
+                         down));
 }
 
 TEST(ue8m0, every_value_to_float) {
   std::vector<std::uint32_t> expected;
-  for (const std::uint8_t each : every_byte()) expected.push_back(std::uint32_t{__nv_cvt_e8m0_to_bf16raw(each).x} << 16);
+  for (const std::uint8_t each : every_byte())
+    expected.push_back(std::uint32_t{__nv_cvt_e8m0_to_bf16raw(each).x} << 16);
   const auto floats = converted<float>(same_bits<ww::ue8m0>(every_byte()), expected.size());
   EXPECT_TRUE(test::same(same_bits<std::uint32_t>(floats), expected));
 }

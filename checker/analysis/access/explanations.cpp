@@ -1,11 +1,11 @@
 #include "analysis/access/explanations.hpp"
-#include "analysis/access/race_shapes.hpp"
 
 #include <ranges>
 #include <set>
 
 #include <fmt/format.h>
 
+#include "analysis/access/race_shapes.hpp"
 #include "analysis/rules/pool_rules.hpp"
 #include "machine/memory/addressing.hpp"
 

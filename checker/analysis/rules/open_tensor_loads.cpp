@@ -27,7 +27,8 @@ std::optional<std::size_t> open_tensor_loads::take_bit() {
   }
 }
 
-void open_tensor_loads::open(const machine::warp& w, machine::u32 time, const machine::tensor_move_event& move) {
+void open_tensor_loads::open(const machine::warp& w, machine::u32 time,
+                             const machine::tensor_move_event& move) {
   sources_.resize(w.launch.program.register_count);
   times_.resize(most);
   load_set own;

@@ -78,7 +78,8 @@ wording explain(tensor_order found, const tensor_access& earlier, const tensor_a
   text.summary =
       fmt::format("a {} and a later {} meet in {} of tensor memory: {}", name_of(earlier), name_of(now),
                   machine::name_of_columns(std::max(earlier.region.column, now.region.column),
-                  std::min(earlier.region.end(), now.region.end())), why);
+                                           std::min(earlier.region.end(), now.region.end())),
+                  why);
   // A kernel that has no fences has one cause for all its notes.
   text.cause = found == tensor_order::over_without_fences
                    ? why

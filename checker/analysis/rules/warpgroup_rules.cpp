@@ -39,7 +39,9 @@ void warpgroup_rules::report_early_use(const record& product, const record& use,
 void warpgroup_rules::on_register_request(const machine::warp& w, lane_mask lanes, u32 place, u64 count) {
   const record own = threads_of(w).now(past_.site_of(w, machine::first_lane(lanes)), lanes);
   const std::pair<record, u64>& first =
-      state_of(w.block).products.register_requests.try_emplace({first_warp_of(w), place}, own, count).first->second;
+      state_of(w.block)
+          .products.register_requests.try_emplace({first_warp_of(w), place}, own, count)
+          .first->second;
   if (first.second == count) return;
   out_.add(report::kind::warp_misuse, first.first, own, [&]() -> wording {
     return {"two warps of a warpgroup give setmaxnreg different counts",

@@ -80,11 +80,11 @@ void undefined_values::report_use(const machine::warp& w, const taint& value, co
   if (value.lanes == 0) return;
   const u64 address = value.from.address;
   out_.add(
-      value.from.is_in_tensor_memory ? report::kind::unwritten_tensor_memory
-      : value.from.is_global()       ? report::kind::unwritten_global
-      : address != 0                 ? report::kind::unwritten_shared
+      value.from.is_in_tensor_memory   ? report::kind::unwritten_tensor_memory
+      : value.from.is_global()         ? report::kind::unwritten_global
+      : address != 0                   ? report::kind::unwritten_shared
       : value.from.is_index_of_failure ? report::kind::launch_control_misuse
- : report::kind::absent_lane,
+                                       : report::kind::absent_lane,
       value.from.what, here(w, value.lanes), [&]() -> wording {
         if (value.from.is_in_tensor_memory) {
           return {

@@ -43,11 +43,26 @@ builder find_family(decoder& d) {
   if (const auto type = d.peek_type(); type && type->is_float()) {
     if (const builder found = find_in(float_families(), opcode)) return found;
   }
-  for (const auto list :
-       {move_families, launch_control_families, integer_families, access_families, control_families, comparison_families,
-        bitwise_families, conversion_families, collective_families, synchronisation_families, atomic_families,
-        mbarrier_families, copy_families, video_families, matrix_move_families, warp_product_families,
-        warpgroup_product_families, tcgen05_families, tensor_map_families, multimem_families}) {
+  for (const auto list : {move_families,
+                          launch_control_families,
+                          integer_families,
+                          access_families,
+                          control_families,
+                          comparison_families,
+                          bitwise_families,
+                          conversion_families,
+                          collective_families,
+                          synchronisation_families,
+                          atomic_families,
+                          mbarrier_families,
+                          copy_families,
+                          video_families,
+                          matrix_move_families,
+                          warp_product_families,
+                          warpgroup_product_families,
+                          tcgen05_families,
+                          tensor_map_families,
+                          multimem_families}) {
     if (const builder found = find_in(list(), opcode)) return found;
   }
   d.unsupported("its opcode is unknown");

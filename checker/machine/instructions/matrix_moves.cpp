@@ -138,7 +138,8 @@ matrix_move take_shared_matrices(decoder& d, bool stores) {
   const int count = 1 << d.take_one({"x1", "x2", "x4"});
   if (!d.take("m8n8")) return take_byte_matrices(d, count, stores);
   d.require(d.take("b16"));
-  return {take_stacked(d, stores ? 1 : 0, count, d.take("trans"), !stores), true, stores, state_space::shared};
+  return {take_stacked(d, stores ? 1 : 0, count, d.take("trans"), !stores), true, stores,
+          state_space::shared};
 }
 
 template <bool Stores>

@@ -57,12 +57,13 @@ struct scale_operands {
       if (own_byte == byte && own_thread == thread && byte < 4 && byte % scales_in_row == 0 &&
           thread * lanes_in_quad < 4)
         continue;
-      raise_fault(w, lane, "warp-misuse", "runs it",
-                  fmt::format("lane {} gives mma the selectors {{{}, {}}} for the scales of {}", lane, own_byte,
-                              own_thread, rows == 16 ? 'A' : 'B'),
-                  fmt::format("give all lanes one byte-id, which is below 4 and a multiple of {}, and one thread-id "
-                              "below {}",
-                              scales_in_row, 4 / lanes_in_quad));
+      raise_fault(
+          w, lane, "warp-misuse", "runs it",
+          fmt::format("lane {} gives mma the selectors {{{}, {}}} for the scales of {}", lane, own_byte,
+                      own_thread, rows == 16 ? 'A' : 'B'),
+          fmt::format("give all lanes one byte-id, which is below 4 and a multiple of {}, and one thread-id "
+                      "below {}",
+                      scales_in_row, 4 / lanes_in_quad));
     }
     return {data, rows, scales_in_row, byte, thread * lanes_in_quad};
   }
@@ -131,7 +132,8 @@ void take_scales(decoder& d, narrow_mma_kind kind, narrow_factor& a, narrow_fact
 action multiply_narrow_in_warp(decoder& d, narrow_mma_kind kind) {
   const bool is_padded = kind == narrow_mma_kind::f8f6f4 || kind == narrow_mma_kind::mxf8f6f4;
   const product_shape shape = take_shape(d);
-  d.require(d.take("row") && d.take("col") && shape.m == 16 && shape.n == 8 && shape.k == (is_padded ? 32 : 64));
+  d.require(d.take("row") && d.take("col") && shape.m == 16 && shape.n == 8 &&
+            shape.k == (is_padded ? 32 : 64));
   const fragment::layout sums = accumulator_layout(shape.m, shape.n);
   const fragment result = take_fragment(d, 0, sums, take_accumulator_type(d), true);
   narrow_factor a = take_narrow_factor(d, 1, shape.m, shape.k, is_padded);

@@ -59,7 +59,8 @@ action round_stochastically(decoder& d) {
   const auto element = [=, relu = d.take("relu"), finite = d.take("satfinite")](u64 a, u64 random) {
     const double value = to_double(a, ptx::f32);
     return round_with_random(relu && value <= 0 ? 0 : value,
-                             std::ldexp(static_cast<double>(random & low_bits(dropped)), -dropped), to, finite);
+                             std::ldexp(static_cast<double>(random & low_bits(dropped)), -dropped), to,
+                             finite);
   };
   return lanewise<u64, u64, u64>(
       d.output(0), {d.input(1, ptx::f32), d.input(2, ptx::f32), d.input(3)},
@@ -80,13 +81,14 @@ action convert_fixed_point(decoder& d) {
   if (narrows) {
     return narrow_to_bytes(d, wide, scales, [relu](double value, u64 scale) -> u64 {
       const double steps = std::nearbyint(value / to_double(scale, ptx::ue8m0) * steps_in_one);
-      const double kept = std::isnan(steps) ? INT8_MAX : std::clamp<double>(steps, relu ? 0 : INT8_MIN, INT8_MAX);
+      const double kept =
+          std::isnan(steps) ? INT8_MAX : std::clamp<double>(steps, relu ? 0 : INT8_MIN, INT8_MAX);
       return static_cast<u8>(static_cast<int>(kept));
     });
   }
   const auto element = [=, rules = float_rules{.relu = relu}](u64 a, u64 scale) {
-    return rules.write(static_cast<std::int8_t>(a) / steps_in_one * to_double(scale, ptx::ue8m0), wide.element(),
-                       finite);
+    return rules.write(static_cast<std::int8_t>(a) / steps_in_one * to_double(scale, ptx::ue8m0),
+                       wide.element(), finite);
   };
   return lanewise<u64, u64>(d.output(0), {d.input(1), scales}, [=](u64 a, u64 both_scales) {
     return element(a >> 8, both_scales >> 8) << 16 | element(a, both_scales);

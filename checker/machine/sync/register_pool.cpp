@@ -9,8 +9,11 @@ namespace {
 
 [[noreturn]] void exited_without(int warp_index, report::site call) {
   throw fault({"warp-misuse",
-       fmt::format("warp {} has exited without a setmaxnreg that another warp of its warpgroup runs", warp_index),
-       {std::move(call)}, "let all four warps of a warpgroup run the same setmaxnreg", true});
+               fmt::format("warp {} has exited without a setmaxnreg that another warp of its warpgroup runs",
+                           warp_index),
+               {std::move(call)},
+               "let all four warps of a warpgroup run the same setmaxnreg",
+               true});
 }
 
 }  // namespace

@@ -24,7 +24,8 @@ constexpr int tensor_word(int lane, int column) { return lane * tensor_columns +
 
 /// For a report.
 inline std::string name_of_columns(int first, int end) {
-  return end - first == 1 ? "column " + std::to_string(first) : "columns " + std::to_string(first) + " to " + std::to_string(end - 1);
+  return end - first == 1 ? "column " + std::to_string(first)
+                          : "columns " + std::to_string(first) + " to " + std::to_string(end - 1);
 }
 
 struct tensor_region {

@@ -113,9 +113,9 @@
 #define WARPWISE_HOST_DEVICE inline
 #endif
 
-// Before a function that does not return. Clang takes the calls in one to be rare and does not inline them, so on AMD
-// whatever a lambda captures would go to scratch memory.
-#if WARPWISE_DETAIL_AMD
+// Before a function that does not return. Clang takes the calls in one to be rare and does not inline them, so
+// whatever a lambda captures would go to memory.
+#if defined(__clang__) && !defined(__NVCC__)
 #define WARPWISE_DETAIL_INLINE_CALLS __attribute__((flatten))
 #else
 #define WARPWISE_DETAIL_INLINE_CALLS

@@ -8,10 +8,10 @@ namespace detail {
 
 template <class T>
 struct checked_codec : codec_of<T> {
-  static_assert(
-      !is_same<typename codec_of<T>::type, void>,
-      "warpwise: convert and accumulate take float, __half, __nv_bfloat16, __nv_fp8_e4m3 and "
-      "__nv_fp8_e5m2, and convert also integers, e2m1x2 and ue8m0; for a narrow float, include <warpwise/float_formats.cuh>");
+  static_assert(!is_same<typename codec_of<T>::type, void>,
+                "warpwise: convert and accumulate take float, __half, __nv_bfloat16, __nv_fp8_e4m3 and "
+                "__nv_fp8_e5m2, and convert also integers, e2m1x2 and ue8m0; for a narrow float, include "
+                "<warpwise/float_formats.cuh>");
 };
 template <class T>
 using codec = typename checked_codec<T>::type;
@@ -117,7 +117,8 @@ WARPWISE_DEVICE vec<To, detail::converted_size<To, From, N>> convert(const vec<F
 
 /// The same for one value. One `e2m1x2` gives a vec of two.
 template <class To, class From>
-WARPWISE_DEVICE detail::conditional<detail::converted_size<To, From, 1> == 1, To, vec<To, 2>> convert(From value) {
+WARPWISE_DEVICE detail::conditional<detail::converted_size<To, From, 1> == 1, To, vec<To, 2>> convert(
+    From value) {
   if constexpr (detail::converted_size<To, From, 1> == 1) {
     return convert<To>(vec<From, 1>{value})[0];
   } else {

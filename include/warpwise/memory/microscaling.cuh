@@ -152,12 +152,14 @@ WARPWISE_TAG detail::rounding_toward_zero toward_zero{};
 /// Each element as the largest `ue8m0` that is not above its magnitude, which is how the OCP's MX formats choose a scale. It saturates at both ends, and NaN stays NaN.
 template <class To, class From, int N>
 WARPWISE_DEVICE auto convert(const vec<From, N>& values, detail::rounding_toward_zero) {
-  static_assert(detail::is_one_of<To, ue8m0, __nv_fp8_e8m0>, "warpwise: only a conversion to ue8m0 takes toward_zero");
+  static_assert(detail::is_one_of<To, ue8m0, __nv_fp8_e8m0>,
+                "warpwise: only a conversion to ue8m0 takes toward_zero");
   constexpr int count = detail::converted_size<float, From, N>;
   const auto pairs = detail::to_pairs(convert<float>(values));
   vec<detail::uint16_t, (count + 1) / 2> results;
   WARPWISE_UNROLL
-  for (int i = 0; i < results.size(); ++i) results[i] = detail::ue8m0_codec<false>::encode(pairs[i][0], pairs[i][1]);
+  for (int i = 0; i < results.size(); ++i)
+    results[i] = detail::ue8m0_codec<false>::encode(pairs[i][0], pairs[i][1]);
   return detail::from_pairs<detail::conditional<sizeof(To) == 1, To, ue8m0>, count>(results);
 }
 

@@ -54,7 +54,14 @@ class Libraries(CommandTest):
         self.expect(result, 0, "no findings")
         self.assertEqual(
             json.loads(result.stdout),
-            {"count": 2, "name": "Simulated sm_80 (A100)", "major": 8, "used": [1 << 20] * 2, "third": 2, "fan": 3},
+            {
+                "count": 2,
+                "name": "Simulated sm_80 (A100)",
+                "major": 8,
+                "used": [1 << 20] * 2,
+                "third": 2,
+                "fan": 3,
+            },
         )
 
     def test_a_closed_library_is_refused_by_the_name_of_the_call(self):

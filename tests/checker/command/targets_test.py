@@ -88,7 +88,9 @@ class Targets(CommandTest):
             "print(g.value)"
         )
         for arch, generation in {86: 7, 89: 8, 120: 10}.items():
-            self.expect_output(check("--allow-unchecked", "--arch", arch, sys.executable, "-c", script), generation)
+            self.expect_output(
+                check("--allow-unchecked", "--arch", arch, sys.executable, "-c", script), generation
+            )
 
 
 if __name__ == "__main__":

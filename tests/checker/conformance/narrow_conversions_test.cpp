@@ -32,15 +32,20 @@ struct narrow_format {
 std::vector<narrow_format> narrow_formats() {
   const auto fp8 = [](const char* name, __nv_fp8_interpretation_t kind) {
     // The toolkit keeps some bits of a NaN, where an H100 gives 0x7f.
-    return narrow_format{name, 8, 256,
-                         [=](float x) { return std::isnan(x) ? 0x7f : __nv_cvt_float_to_fp8(x, __NV_SATFINITE, kind); },
-                         [=](uint32_t x) { return __nv_cvt_fp8_to_halfraw(x, kind); }};
+    return narrow_format{
+        name, 8, 256,
+        [=](float x) { return std::isnan(x) ? 0x7f : __nv_cvt_float_to_fp8(x, __NV_SATFINITE, kind); },
+        [=](uint32_t x) { return __nv_cvt_fp8_to_halfraw(x, kind); }};
   };
   const auto fp6 = [](const char* name, __nv_fp6_interpretation_t kind) {
-    return narrow_format{name, 8, 64, [=](float x) { return __nv_cvt_float_to_fp6(x, kind, cudaRoundNearest); },
+    return narrow_format{name, 8, 64,
+                         [=](float x) { return __nv_cvt_float_to_fp6(x, kind, cudaRoundNearest); },
                          [=](uint32_t x) { return __nv_cvt_fp6_to_halfraw(x, kind); }};
   };
-  return {fp8("e4m3x2", __NV_E4M3), fp8("e5m2x2", __NV_E5M2), fp6("e2m3x2", __NV_E2M3), fp6("e3m2x2", __NV_E3M2),
+  return {fp8("e4m3x2", __NV_E4M3),
+          fp8("e5m2x2", __NV_E5M2),
+          fp6("e2m3x2", __NV_E2M3),
+          fp6("e3m2x2", __NV_E3M2),
           {"e2m1x2", 4, 16, [](float x) { return __nv_cvt_float_to_fp4(x, __NV_E2M1, cudaRoundNearest); },
            [](uint32_t x) { return __nv_cvt_fp4_to_halfraw(x, __NV_E2M1); }}};
 }
@@ -59,15 +64,15 @@ struct wide_values {
   /// The PTX that takes the words i0 and i1 as the upper and the lower value of a pair, and gives `narrow`.
   std::string narrowing(const std::string& form) const {
     const std::string head = "cvt." + form + "." + type + " narrow, ";
-    return type == "f32" ? head + "i0, i1;"
-                         : "prmt.b32 i0, i1, i0, 0x5410; " + head + "i0;";
+    return type == "f32" ? head + "i0, i1;" : "prmt.b32 i0, i1, i0, 0x5410; " + head + "i0;";
   }
 };
 
 /// Every f16 and bf16. Of f32, every sign and exponent with each of 16 leading mantissas, and the floats on both sides, which has every value and tie of each narrow format.
 std::vector<wide_values> wide_inputs() {
   words floats, halves;
-  for (uint32_t high = 0; high < 1 << 13; ++high) floats.insert(floats.end(), {(high << 19) - 1, high << 19, (high << 19) + 1});
+  for (uint32_t high = 0; high < 1 << 13; ++high)
+    floats.insert(floats.end(), {(high << 19) - 1, high << 19, (high << 19) + 1});
   for (uint32_t i = 0; i < 1 << 16; ++i) halves.push_back(i);
   return {{"f32", floats, [](uint32_t bits) { return std::bit_cast<float>(bits); }},
           {"bf16x2", halves, from_bf16},
@@ -83,7 +88,8 @@ void expect_narrowing(const std::string& form, const wide_values& from, int stri
                       const std::function<uint32_t(float)>& narrow) {
   words expected;
   for (std::size_t i = 0; i < from.bits.size(); i += 2)
-    expected.push_back(narrow(from.value_of(from.bits[i])) << stride | narrow(from.value_of(from.bits[i + 1])));
+    expected.push_back(narrow(from.value_of(from.bits[i])) << stride |
+                       narrow(from.value_of(from.bits[i + 1])));
   const std::string code = with_narrow_result(from.narrowing(form), stride);
   EXPECT_TRUE(test::same(test::run_ptx(code, from.bits, 2, 1), expected)) << code;
 }
@@ -116,7 +122,9 @@ TEST_F(narrow_conversions, from_floats_of_four_six_and_eight_bits) {
   for (const narrow_format& from : narrow_formats()) {
     for (const bool relu : {false, true}) {
       const std::string rounding = relu ? "rn.relu." : "rn.";
-      const auto as_f16 = [&](uint32_t x) { return relu && from_f16(from.widen(x).x) <= 0 ? 0 : from.widen(x).x; };
+      const auto as_f16 = [&](uint32_t x) {
+        return relu && from_f16(from.widen(x).x) <= 0 ? 0 : from.widen(x).x;
+      };
       expect_widening(rounding + "f16x2." + from.name, from.stride, from.value_count, as_f16);
       expect_widening(rounding + "bf16x2." + from.name, from.stride, from.value_count,
                       [&](uint32_t x) { return to_bf16(from_f16(as_f16(x))); });
@@ -131,7 +139,8 @@ TEST_F(narrow_conversions, to_and_from_scales) {
       for (const __nv_saturation_t saturation : {__NV_NOSAT, __NV_SATFINITE}) {
         const std::string form = std::string(rounding == cudaRoundZero ? "rz" : "rp") +
                                  (saturation == __NV_SATFINITE ? ".satfinite" : "") + ".ue8m0x2";
-        expect_narrowing(form, from, 8, [&](float x) { return __nv_cvt_float_to_e8m0(x, saturation, rounding); });
+        expect_narrowing(form, from, 8,
+                         [&](float x) { return __nv_cvt_float_to_e8m0(x, saturation, rounding); });
       }
     }
   }
@@ -147,7 +156,8 @@ TEST_F(narrow_conversions, to_and_from_fixed_point) {
     expect_narrowing("rn.satfinite.s2f6x2", from, 8, [&](float x) { return steps_in(x, -128); });
     expect_narrowing("rn.satfinite.relu.s2f6x2", from, 8, [&](float x) { return steps_in(x, 0); });
   }
-  expect_widening("rn.bf16x2.s2f6x2", 8, 256, [](uint32_t x) { return to_bf16(static_cast<std::int8_t>(x) / 64.0F); });
+  expect_widening("rn.bf16x2.s2f6x2", 8, 256,
+                  [](uint32_t x) { return to_bf16(static_cast<std::int8_t>(x) / 64.0F); });
 
   // The upper value has the scale 4, and the lower one 1/2.
   const words scaled = test::run_ptx(R"(.reg .b16 narrow, scales; mov.b16 scales, 0x817e;
@@ -171,7 +181,8 @@ TEST_F(narrow_conversions, stochastic_rounding_adds_the_random_bits) {
     std::mt19937 random(dropped);
     words in, expected;
     for (int i = 0; i < 4096; ++i) {
-      const uint32_t a = (i < 64 ? end - 1 - random() % mask : least + random() % (end - least)) | (random() & sign);
+      const uint32_t a =
+          (i < 64 ? end - 1 - random() % mask : least + random() % (end - least)) | (random() & sign);
       const uint32_t b = least + random() % (end - least);
       // Those of `a` just reach a carry, or just miss it.
       const uint32_t for_a = (0 - a - i % 2) & mask, for_b = random() & mask;
@@ -180,7 +191,8 @@ TEST_F(narrow_conversions, stochastic_rounding_adds_the_random_bits) {
       expected.push_back((a < sign ? truncated(a + for_a, true) << 16 : 0) | truncated(b + for_b, true));
     }
     const std::string types = dropped == 13 ? "f16x2.f32" : "bf16x2.f32";
-    const std::string code = "cvt.rs." + types + " o0, i0, i1, i2; cvt.rs.relu.satfinite." + types + " o1, i0, i1, i2;";
+    const std::string code =
+        "cvt.rs." + types + " o0, i0, i1, i2; cvt.rs.relu.satfinite." + types + " o1, i0, i1, i2;";
     EXPECT_TRUE(test::same(test::run_ptx(code, in, 3, 2), expected)) << code;
   }
 }

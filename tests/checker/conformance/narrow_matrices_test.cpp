@@ -36,10 +36,13 @@ struct product_form {
   int depth() const { return kind.starts_with("mxf4") ? 64 : 32; }
 
   std::string code() const {
-    const auto selectors = [](std::array<int, 2> two) { return "{" + std::to_string(two[0]) + ", " + std::to_string(two[1]) + "}"; };
+    const auto selectors = [](std::array<int, 2> two) {
+      return "{" + std::to_string(two[0]) + ", " + std::to_string(two[1]) + "}";
+    };
     const std::string size = names_size ? ".scale_vec::" + std::to_string(scales_in_row) + "X" : "";
     return "mma.sync.aligned.m16n8k" + std::to_string(depth()) + ".row.col.kind::" + kind +
-           (scale.empty() ? "" : ".block_scale" + size) + ".f32." + a + "." + b + ".f32" + (scale.empty() ? "" : "." + scale) +
+           (scale.empty() ? "" : ".block_scale" + size) + ".f32." + a + "." + b + ".f32" +
+           (scale.empty() ? "" : "." + scale) +
            " {o0, o1, o2, o3}, {i0, i1, i2, i3}, {i4, i5}, {i6, i7, i8, i9}" +
            (scale.empty() ? ";" : ", i10, " + selectors(for_a) + ", i11, " + selectors(for_b) + ";");
   }
@@ -48,11 +51,16 @@ struct product_form {
 /// Elements are below 8 and have at most 4 bits, and scales are near 1, so every sum is exact in a float.
 unsigned random_element(const std::string& type, std::mt19937& random) {
   const bool is_scale = type.starts_with('u');
-  const unsigned count = type == "e2m1" ? 16 : type == "e2m3" || type == "e3m2" ? 64 : type == "ue4m3" ? 127 : 256;
+  const unsigned count = type == "e2m1"                     ? 16
+                         : type == "e2m3" || type == "e3m2" ? 64
+                         : type == "ue4m3"                  ? 127
+                                                            : 256;
   for (;;) {
     const unsigned bits = random() % count;
     const double size = std::fabs(value_of_element(type, bits));
-    if (size < (is_scale ? 3 : 8) && std::fmod(size, is_scale ? 0.25 : 0.125) == 0 && (size >= 0.5 || !is_scale)) return bits;
+    if (size < (is_scale ? 3 : 8) && std::fmod(size, is_scale ? 0.25 : 0.125) == 0 &&
+        (size >= 0.5 || !is_scale))
+      return bits;
   }
 }
 
@@ -73,13 +81,15 @@ void expect_product(const product_form& form) {
         in[lane * inputs + word] |= bits << (i * 32 / in_word + (type == "e2m1" && depth == 32 ? 2 : 0));
       }
     }
-    for (int i = 0; i < 4; ++i) in[lane * inputs + 6 + i] = std::bit_cast<std::uint32_t>(static_cast<float>(4 * lane + i));
+    for (int i = 0; i < 4; ++i)
+      in[lane * inputs + 6 + i] = std::bit_cast<std::uint32_t>(static_cast<float>(4 * lane + i));
     for (int i = 0; i < 8 && !form.scale.empty(); ++i)
       in[lane * inputs + 10 + i / 4] |= random_element(form.scale, random) << i % 4 * 8;
   }
   for (int row = 0; row < 24 && !form.scale.empty(); ++row) {
-    const std::uint32_t scales = row < 16 ? in[(row % 8 * 4 + 2 * form.for_a[1] + row / 8) * inputs + 10] >> 8 * form.for_a[0]
-                                          : in[(row % 8 * 4 + form.for_b[1]) * inputs + 11] >> 8 * form.for_b[0];
+    const std::uint32_t scales =
+        row < 16 ? in[(row % 8 * 4 + 2 * form.for_a[1] + row / 8) * inputs + 10] >> 8 * form.for_a[0]
+                 : in[(row % 8 * 4 + form.for_b[1]) * inputs + 11] >> 8 * form.for_b[0];
     for (int k = 0; k < depth; ++k)
       rows[row][k] *= value_of_element(form.scale, scales >> k * form.scales_in_row / depth * 8 & 0xff);
   }
@@ -99,7 +109,8 @@ TEST_F(narrow_matrices, products_of_each_pair_of_types) {
     for (const char* b : {"e4m3", "e5m2", "e3m2", "e2m3", "e2m1"}) {
       expect_product({"f8f6f4", a, b});
       ++turn;
-      expect_product({"mxf8f6f4", a, b, "ue8m0", 1, {turn % 4, turn / 4 % 2}, {turn / 4 % 4, turn % 4}, turn % 2 == 0});
+      expect_product(
+          {"mxf8f6f4", a, b, "ue8m0", 1, {turn % 4, turn / 4 % 2}, {turn / 4 % 4, turn % 4}, turn % 2 == 0});
     }
   }
 }
@@ -153,11 +164,14 @@ void expect_load(bool is_transposed, int count, int bits) {
   for (int i = 0; i < 128 * outputs; ++i) {
     const int lane = i / 4 / outputs, word = i / 4 % outputs, along = lane % 4 * 4 + i % 4;
     const int line = is_transposed ? word / 2 * 16 + along : word * 8 + lane / 4;
-    expected[i / 4] |= element_in(&in[4 * line], is_transposed ? lane / 4 + word % 2 * 8 : along, bits) << i % 4 * 8;
+    expected[i / 4] |= element_in(&in[4 * line], is_transposed ? lane / 4 + word % 2 * 8 : along, bits)
+                       << i % 4 * 8;
   }
-  const std::string code = std::string("ldmatrix.sync.aligned.") + (is_transposed ? "m16n16.x" : "m8n16.x") + std::to_string(count) +
-                           (is_transposed ? ".trans" : "") + ".shared." +
-                           (bits == 8 ? "b8 " : bits == 6 ? "b8x16.b6x16_p32 " : "b8x16.b4x16_p64 ") +
+  const std::string code = std::string("ldmatrix.sync.aligned.") + (is_transposed ? "m16n16.x" : "m8n16.x") +
+                           std::to_string(count) + (is_transposed ? ".trans" : "") + ".shared." +
+                           (bits == 8   ? "b8 "
+                            : bits == 6 ? "b8x16.b6x16_p32 "
+                                        : "b8x16.b4x16_p64 ") +
                            registers_named('o', 0, outputs) + ", [line];";
   EXPECT_TRUE(test::same(test::run_ptx(own_line + code, in, 4, outputs), expected)) << code;
 }
@@ -179,12 +193,13 @@ TEST_F(narrow_matrices, stores_of_bytes) {
     test::words expected(128);
     for (int i = 0; i < 512; ++i) {
       const int line = i / 16, place = i % 16, lane = place % 8 * 4 + line % 8 / 2;
-      const std::uint32_t byte = line < 8 * count ? element_in(&in[8 * lane + 4 + line / 8], place / 8 * 2 + line % 2, 8)
-                                                  : element_in(&in[8 * line], place, 8);
+      const std::uint32_t byte = line < 8 * count
+                                     ? element_in(&in[8 * lane + 4 + line / 8], place / 8 * 2 + line % 2, 8)
+                                     : element_in(&in[8 * line], place, 8);
       expected[i / 4] |= byte << i % 4 * 8;
     }
-    const std::string code = "stmatrix.sync.aligned.m16n8.x" + std::to_string(count) + ".trans.shared.b8 [line], " +
-                             registers_named('i', 4, count) + ";";
+    const std::string code = "stmatrix.sync.aligned.m16n8.x" + std::to_string(count) +
+                             ".trans.shared.b8 [line], " + registers_named('i', 4, count) + ";";
     EXPECT_TRUE(test::same(test::run_ptx(own_line + code + read_own_line, in, 8, 4), expected)) << code;
   }
 }

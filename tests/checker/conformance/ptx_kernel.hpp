@@ -44,7 +44,8 @@ inline words run_ptx(const std::string& body, const words& in, int inputs, int o
     .reg .b32 i<16>, o<16>, lane, thread; .reg .b64 in, out;
     mov.u32 lane, %tid.x; mov.u32 thread, %ctaid.x; mad.lo.u32 thread, thread, 32, lane;
     ld.param.u64 in, [from]; ld.param.u64 out, [to];
-    mad.wide.u32 in, thread, )" + text(4 * inputs) + ", in; mad.wide.u32 out, thread, " + text(4 * outputs) + ", out;\n";
+    mad.wide.u32 in, thread, )" +
+                     text(4 * inputs) + ", in; mad.wide.u32 out, thread, " + text(4 * outputs) + ", out;\n";
   for (int i = 0; i < inputs; ++i) code += "ld.b32 i" + text(i) + ", [in+" + text(4 * i) + "];\n";
   code += body + "\n";
   for (int i = 0; i < outputs; ++i) code += "st.b32 [out+" + text(4 * i) + "], o" + text(i) + ";\n";

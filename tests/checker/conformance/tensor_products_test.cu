@@ -27,12 +27,12 @@ struct multiply {
 
   static __device__ void run([[maybe_unused]] int which, [[maybe_unused]] const operands& given) {
 #if __CUDA_ARCH__ >= 1000 && __CUDA_ARCH__ < 1200
-#define MMA_WITH(form, factor, rest)                                                                           \
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %7, 0; tcgen05.mma" form " [%0], " factor ", %5, %6, " rest     \
-               "; }" ::"r"(given.d),                                                                      \
-               "r"(given.a_column), "r"(given.a_scales), "r"(given.b_scales), "l"(given.a), "l"(given.b), \
-               "r"(given.descriptor), "r"(given.adds), "r"(given.disabled), "l"(given.zero_columns),      \
-               "n"(Blocks), "r"(0)                                                                        \
+#define MMA_WITH(form, factor, rest)                                                                       \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %7, 0; tcgen05.mma" form " [%0], " factor ", %5, %6, " rest \
+               "; }" ::"r"(given.d),                                                                       \
+               "r"(given.a_column), "r"(given.a_scales), "r"(given.b_scales), "l"(given.a), "l"(given.b),  \
+               "r"(given.descriptor), "r"(given.adds), "r"(given.disabled), "l"(given.zero_columns),       \
+               "n"(Blocks), "r"(0)                                                                         \
                : "memory")
 #define MMA(kind, form, rest)                      \
   if (which == (kind)) MMA_WITH(form, "%4", rest); \

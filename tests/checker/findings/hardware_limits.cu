@@ -44,7 +44,9 @@ __global__ void __launch_bounds__(384, 1) keep_two_counts(int* out, unsigned kee
 
 // FINDING warp-misuse: give setmaxnreg different counts
 // NEVER 0 kernels ran
-SCENARIO(registers_differ_in_warpgroup) { keep_two_counts<<<1, 384>>>(scenario::zeros(384), fixed ? 128 : 96); }
+SCENARIO(registers_differ_in_warpgroup) {
+  keep_two_counts<<<1, 384>>>(scenario::zeros(384), fixed ? 128 : 96);
+}
 
 __global__ void ask_with_no_limit() { asm volatile("setmaxnreg.inc.sync.aligned.u32 240;"); }
 

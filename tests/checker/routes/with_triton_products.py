@@ -21,7 +21,9 @@ def multiply(out, a, b, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
 
 
 @triton.jit
-def multiply_scaled(out, a, a_scales, b, b_scales, FORMAT: tl.constexpr, BYTES: tl.constexpr, SCALES: tl.constexpr):
+def multiply_scaled(
+    out, a, a_scales, b, b_scales, FORMAT: tl.constexpr, BYTES: tl.constexpr, SCALES: tl.constexpr
+):
     rows = tl.arange(0, 128)
     total = tl.zeros((128, 128), tl.float32)
     for step in range(2):
@@ -49,7 +51,9 @@ def multiply_by_descriptors(out, a, b):
 def check_descriptors():
     a, b = torch.randint(-3, 4, (2, 128, 256)).float()
     out = torch.empty(128, 128, device="cuda")
-    multiply_by_descriptors[(1,)](out, *(TensorDescriptor.from_tensor(x.half().cuda(), [128, 64]) for x in (a, b)))
+    multiply_by_descriptors[(1,)](
+        out, *(TensorDescriptor.from_tensor(x.half().cuda(), [128, 64]) for x in (a, b))
+    )
     assert torch.equal(out.cpu(), a @ b.T)
 
 
@@ -65,7 +69,9 @@ def scaled_factor(form, block):
     """Its values, its bytes and its scales' bytes."""
     codes = torch.randint(0, 16, (128, 256))
     values = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes % 8] * (1 - codes // 8 * 2)
-    packed = (codes[:, ::2] + 16 * codes[:, 1::2]).byte() if form == "e2m1" else values.to(torch.float8_e4m3fn)
+    packed = (
+        (codes[:, ::2] + 16 * codes[:, 1::2]).byte() if form == "e2m1" else values.to(torch.float8_e4m3fn)
+    )
     powers = torch.randint(-1, 2, (128, 256 // block))
     scales = (powers + 127).byte() if block == 32 else (2.0**powers).to(torch.float8_e4m3fn)
     return values * (2.0**powers).repeat_interleave(block, 1), packed.cuda(), scales.cuda()

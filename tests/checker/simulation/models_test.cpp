@@ -13,14 +13,11 @@ struct card_limits {
 };
 
 card_limits limits_of_device() {
-  return std::map<int, card_limits>{{75, {"T4", 1024, 16, 64, 64, 1, 16}},
-                                    {80, {"A100", 2048, 32, 164, 163, 1, 80}},
-                                    {86, {"A10", 1536, 16, 100, 99, 1, 24}},
-                                    {89, {"L4", 1536, 24, 100, 99, 1, 24}},
-                                    {90, {"H100", 2048, 32, 228, 227, 16, 80}},
-                                    {100, {"B200", 2048, 32, 228, 227, 16, 180}},
-                                    {103, {"B300", 2048, 32, 228, 227, 16, 270}},
-                                    {120, {"RTX 5090", 1536, 24, 100, 99, 8, 32}}}
+  return std::map<int, card_limits>{
+      {75, {"T4", 1024, 16, 64, 64, 1, 16}},        {80, {"A100", 2048, 32, 164, 163, 1, 80}},
+      {86, {"A10", 1536, 16, 100, 99, 1, 24}},      {89, {"L4", 1536, 24, 100, 99, 1, 24}},
+      {90, {"H100", 2048, 32, 228, 227, 16, 80}},   {100, {"B200", 2048, 32, 228, 227, 16, 180}},
+      {103, {"B300", 2048, 32, 228, 227, 16, 270}}, {120, {"RTX 5090", 1536, 24, 100, 99, 8, 32}}}
       .at(test::device_arch());
 }
 
@@ -36,7 +33,8 @@ class models : public testing::Test {
 
   const card_limits limits_ = limits_of_device();
   const int most_shared_ = limits_.shared_kib_per_block << 10;
-  const test::ptx_kernel module_{".version 8.0\n.target sm_75\n.address_size 64\n.entry k() .maxnreg 32 { ret; }"};
+  const test::ptx_kernel module_{
+      ".version 8.0\n.target sm_75\n.address_size 64\n.entry k() .maxnreg 32 { ret; }"};
   const void* const kernel_ = module_;
   cudaDeviceProp device_{};
 };
@@ -90,7 +88,8 @@ TEST_F(models, hold_as_many_blocks_as_the_toolkit_calculates) {
                 CUDA_OCC_SUCCESS);
       int blocks = 0;
       EXPECT_OK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel_, threads, shared));
-      EXPECT_EQ(blocks, expected.activeBlocksPerMultiprocessor) << threads << " threads, " << shared << " bytes";
+      EXPECT_EQ(blocks, expected.activeBlocksPerMultiprocessor)
+          << threads << " threads, " << shared << " bytes";
     }
   }
 }

@@ -28,7 +28,8 @@ __device__ __forceinline__ uint4 load_two_byte_matrices(unsigned line) {
 }
 
 /// Every element is 1. The selectors are those for the scales of A.
-__device__ __forceinline__ float4 scaled_product(unsigned scales, unsigned short byte, unsigned short thread) {
+__device__ __forceinline__ float4 scaled_product(unsigned scales, unsigned short byte,
+                                                 unsigned short thread) {
   float4 sums{};
   asm("mma.sync.aligned.m16n8k64.row.col.kind::mxf4.block_scale.f32.e2m1.e2m1.f32.ue8m0 {%0, %1, %2, %3}, "
       "{%4, %4, %4, %4}, {%4, %4}, {%0, %1, %2, %3}, %5, {%6, %7}, %5, {0, 1};"
@@ -57,7 +58,8 @@ SCENARIO(padding_of_loaded_line) { load_padded_lines<<<1, 32>>>(zeros<unsigned>(
 __global__ void store_and_load_bytes(unsigned* out, bool uses_second) {
   __shared__ alignas(16) unsigned char lines[32][16];
   const unsigned own = shared_address(lines[threadIdx.x]);
-  asm volatile("stmatrix.sync.aligned.m16n8.x2.trans.shared.b8 [%0], {%1, %1};" ::"r"(own), "r"(threadIdx.x) : "memory");
+  asm volatile("stmatrix.sync.aligned.m16n8.x2.trans.shared.b8 [%0], {%1, %1};" ::"r"(own), "r"(threadIdx.x)
+               : "memory");
   __syncwarp();
   // SITE lines_that_no_matrix_filled
   const uint4 values = load_two_byte_matrices(own);
