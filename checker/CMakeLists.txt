@@ -42,6 +42,7 @@ include(CheckLinkerFlag)
 check_linker_flag(CXX "-static-libstdc++;-static-libgcc" WARPWISE_HAS_STATIC_CXX_LIBRARY)
 if(WARPWISE_HAS_STATIC_CXX_LIBRARY)
   add_link_options(-static-libstdc++ -static-libgcc)
+  add_compile_definitions(WARPWISE_HAS_STATIC_CXX_LIBRARY)
 endif()
 
 add_compile_options(-Wall -Wextra)

@@ -59,12 +59,15 @@ void on_exit(cluster_state& c, const warp_threads& threads, lane_mask lanes) {
 
 }  // namespace
 
-analyser::analyser(machine::world& where, const report::settings& chosen, findings::sink out)
-    : out_(past_, std::move(out)),
-      places_(where, past_, out_, host),
-      stale_(past_, places_.races(), chosen.seed),
+analyser::analyser(machine::world& where, const report::settings& chosen, findings::sink out, records* common)
+    : world_(where),
+      own_records_(common == nullptr ? std::make_unique<records>() : nullptr),
+      records_(common != nullptr ? *common : *own_records_),
+      out_(past_, std::move(out)),
+      places_(where, records_, out_, host),
+      stale_(past_, places_.races(), records_.launches, chosen.seed),
       accesses_(where, past_, out_, places_, stale_, chosen.volatile_is_plain),
-      unwritten_(where.memory),
+      unwritten_(where.memory, records_.unwritten),
       backlog_(where.memory, past_, out_, places_) {
   if (!chosen.kernel_pattern.empty()) kernel_pattern_.emplace(chosen.kernel_pattern);
   if (const auto plan = report::experiment_from_text(chosen.forced))
@@ -76,6 +79,7 @@ analyser::analyser(machine::world& where, const report::settings& chosen, findin
 task& analyser::add_task(std::string name, const report::submission& sent, const clock& before) {
   task& fresh = past_.add_task();
   fresh.name = std::move(name);
+  fresh.process_number = history::own_process;
   static_cast<report::submission&>(fresh) = sent;
   fresh.start = fresh.at_trigger = before;
   places_.on_task_start(fresh);
@@ -129,7 +133,7 @@ clock analyser::run_host_task(const char* name, const report::submission& sent,
 }
 
 clock analyser::run_host_access(u32 site, const host_range& range, bool is_in_host_function) {
-  task& access = add_task(report::host_thread, {}, host);
+  task& access = add_task(report::host_thread, {.process = world_.process_name}, host);
   timelines_.add_host_access(access, is_in_host_function);
   places_.check_host_range(add_host_actor(access), site, range, false);
   host = finish(access);
@@ -138,7 +142,8 @@ clock analyser::run_host_access(u32 site, const host_range& range, bool is_in_ho
 }
 
 bool analyser::forget_if_settled() {
-  if (!is_settled()) return false;
+  // Other processes may know less.
+  if (!own_records_ || !is_settled()) return false;
   host = {};
   timelines_.forget();
   places_.forget_global_memory();

@@ -20,7 +20,12 @@ namespace checker::analysis {
 
 class analyser : public machine::observer {
  public:
-  analyser(machine::world& where, const report::settings& chosen, findings::sink out);
+  analyser(machine::world& where, const report::settings& chosen, findings::sink out, records* common = nullptr);
+
+  /// For an analyser with common records, and one with its own whose tasks have all finished. What the host did not know of those tasks can still race.
+  void take_over(analyser& earlier);
+  /// What a clock from before that says.
+  clock renumbered(const clock& earlier) const { return timelines_.renumbered(earlier); }
 
   /// What the host's threads know to have finished, and so does whatever they submit next.
   clock host;
@@ -34,6 +39,9 @@ class analyser : public machine::observer {
   /// A host thread's own, which work that has yet to run may race with. Returns a clock that knows of the access, and of
   /// nothing else but earlier accesses of its kind.
   clock run_host_access(u32 site, const host_range& range, bool is_in_host_function = false);
+
+  /// Shared memory has been freed, and other processes still have it mapped. No later use of it is ordered, whatever that knows.
+  void end_life(const char* name, const report::submission& sent, const host::call_stack& called_from, u64 physical, u64 bytes);
 
   host_rules& hosts() { return places_.hosts(); }
   unwritten_memory& unwritten() { return unwritten_; }
@@ -123,8 +131,12 @@ class analyser : public machine::observer {
   void check_copy(const machine::copy_event& copy, std::span<const machine::byte_range> sources,
                   std::span<const machine::byte_range> destinations);
 
+  const machine::world& world_;
   std::optional<std::regex> kernel_pattern_;
-  history past_;
+  /// Null if it has common ones.
+  std::unique_ptr<records> own_records_;
+  records& records_;
+  history& past_ = records_.past;
   findings out_;
   locations places_;
   masked_loads masked_;

@@ -13,6 +13,11 @@ bool needs_initialising(std::string_view name) {
          !name.starts_with("cuGetProcAddress");
 }
 
+/// A program may still choose its devices after the other calls.
+bool uses_devices(std::string_view name) {
+  return name == "cuInit" || (needs_initialising(name) && !name.ends_with("GetVersion") && !name.starts_with("cudaGetDriverEntryPoint"));
+}
+
 /// Libraries make these calls in destructors, and end the process if one fails.
 bool cleans_up(std::string_view name) {
   return std::ranges::any_of(std::array{"Free", "Destroy", "Unregister", "Unload", "Unmap", "Release",
@@ -48,6 +53,7 @@ error run_unharmed(process& p, error (*body)(process&, void*), void* closure) {
 }  // namespace
 
 int run_call(std::string_view name, error (*body)(process&, void*), void* closure) noexcept {
+  if (device::engine::is_copy_of_member()) return code_of(error::not_initialised, style_of(name).is_driver);
   process& p = process::instance();
   const std::scoped_lock held(p.engine.lock);
   const call_style style = this_thread.style = style_of(name);
@@ -56,6 +62,7 @@ int run_call(std::string_view name, error (*body)(process&, void*), void* closur
   try {
     if (!style.is_driver) p.is_initialised = true;
     require(p.is_initialised || !needs_initialising(name), error::not_initialised);
+    if (uses_devices(name)) p.expect_devices();
     result = p.engine.survives && cleans_up(name) ? run_unharmed(p, body, closure) : body(p, closure);
     has_failed = false;
   } catch (const device::failure& failure) {
@@ -66,7 +73,7 @@ int run_call(std::string_view name, error (*body)(process&, void*), void* closur
     of_library ? p.engine.refuse(*of_library) : p.engine.refuse(problem);
     result = error::not_supported;
   }
-  p.engine.leave_call();
+  p.engine.leave_call(name);
   const int code = code_of(result, style.is_driver);
   if (has_failed && !style.is_driver) this_thread.last_runtime_error = code;
   return code;

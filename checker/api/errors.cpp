@@ -20,6 +20,7 @@ cudaError_t runtime_code_of(error cause) {
     case error::invalid_direction: return cudaErrorInvalidMemcpyDirection;
     case error::missing_configuration: return cudaErrorMissingConfiguration;
     case error::invalid_function: return cudaErrorInvalidDeviceFunction;
+    case error::no_device: return cudaErrorNoDevice;
     case error::invalid_device: return cudaErrorInvalidDevice;
     case error::invalid_context: return cudaErrorDeviceUninitialized;
     case error::context_destroyed: return cudaErrorContextIsDestroyed;
@@ -73,6 +74,7 @@ constexpr error_name usual_texts[] = {
     {cudaSuccess, "no error"},
     {cudaErrorInvalidValue, "invalid argument"},
     {cudaErrorMemoryAllocation, "out of memory"},
+    {cudaErrorNoDevice, "no CUDA-capable device is detected"},
     {cudaErrorInvalidDevice, "invalid device ordinal"},
     {cudaErrorLaunchOutOfResources, "too many resources requested for launch"},
     {cudaErrorAssert, "device-side assert triggered"},

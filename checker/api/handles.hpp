@@ -29,6 +29,8 @@ class handle_table {
     return found->second;
   }
 
+  std::size_t size() const { return objects_.size(); }
+
   void remove(Handle handle) { device::require(objects_.erase(handle) != 0, for_unknown_); }
 
  private:

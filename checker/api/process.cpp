@@ -1,7 +1,11 @@
 #include "api/process.hpp"
 
+#include <charconv>
+#include <cstring>
+
 #include <unistd.h>
 
+#include "api/visible_devices.hpp"
 #include "ptx/errors.hpp"
 #include "report/problems.hpp"
 #include "report/run_files.hpp"
@@ -49,6 +53,23 @@ process::process(report::run_folder& run) : platform(run, run.read_settings()), 
     CUmemoryPool pool = pools.add(std::make_shared<device::memory_pool>(device::memory_pool{device}));
     devices_.push_back({pool, pool});
   }
+}
+
+void process::expect_devices() {
+  if (!std::exchange(has_read_environment_, true)) {
+    machine::world& world = engine.world;
+    if (const char* list = std::getenv("CUDA_VISIBLE_DEVICES")) {
+      world.device_numbers = visible_devices(list, settings.devices);
+      world.model.devices = static_cast<int>(world.device_numbers.size());
+      world.model.hidden_devices = settings.devices - world.model.devices;
+    }
+    // Those of torchrun, Open MPI and MPICH.
+    for (const char* variable : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK"}) {
+      const char* text = std::getenv(variable);
+      if (int rank = 0; text != nullptr && std::from_chars(text, text + std::strlen(text), rank).ec == std::errc()) engine.set_rank(rank);
+    }
+  }
+  require(model.devices != 0, error::no_device, "CUDA_VISIBLE_DEVICES names none of the simulated devices, which --devices counts");
 }
 
 bool process::has_failed_device() {

@@ -61,6 +61,8 @@ class process : public device::platform {
   report::run_folder& folder;
   const report::settings settings = folder.read_settings();
   bool is_initialised = false;
+  /// The first call reads CUDA_VISIBLE_DEVICES, and the rank that a launcher has given the process. Throws `failure` if no device is visible.
+  void expect_devices();
 
   /// What the folder has been told already.
   std::set<std::string> failed_calls;
@@ -103,6 +105,7 @@ class process : public device::platform {
  private:
   std::vector<device_state> devices_;
   int threads_numbered_ = 0;
+  bool has_read_environment_ = false;
 };
 
 inline CUcontext handle_of(device::context* which) { return reinterpret_cast<CUcontext>(which); }

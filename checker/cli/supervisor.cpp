@@ -9,6 +9,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -69,6 +70,7 @@ class supervisor {
     prctl(PR_SET_PDEATHSIG, abandon_signal);
     if (getppid() != command_) return report::exit_refused;
     const pid_t self = getpid();
+    if (work_.run != nullptr) offer_common_memory();
     program_ = fork();
     if (program_ < 0) fail_to_start();
     if (program_ == 0) become_program(self, programs_mask);
@@ -91,6 +93,15 @@ class supervisor {
  private:
   [[noreturn]] void fail_to_start() const {
     throw refusal("cannot start " + work_.command[0] + ": " + std::strerror(errno));
+  }
+
+  /// A file in the run's folder would be written to its disk. If this fails, only a program that shares memory is refused.
+  void offer_common_memory() const {
+    work_.run->counters().supervisor = getpid();
+    const int file = memfd_create(report::common_memory_file, MFD_CLOEXEC);
+    std::error_code ignored;
+    std::filesystem::create_symlink(fmt::format("/proc/{}/fd/{}", getpid(), file),
+                                    work_.run->path() / report::common_memory_file, ignored);
   }
 
   [[noreturn]] void become_program(pid_t parent, const sigset_t& mask) {

@@ -1,6 +1,7 @@
 #include "device/allocation.hpp"
 
 #include "device/pool_allocators.hpp"
+#include "ptx/errors.hpp"
 
 namespace checker::device {
 namespace {
@@ -119,6 +120,7 @@ void* memory_pool::allocate(platform& p, stream& on, std::size_t bytes) const {
 void free_in_order(platform& p, stream& on, const void* start) {
   const allocation& memory = starting_at(p, start, {memory_kind::device});
   const u64 address = memory.address();
+  if (memory.is_shared()) throw refusal("cudaFreeAsync of memory that has an IPC handle is not simulated. Use cudaFree");
   std::function<void()> run = [&p, address] { p.release(address); };
   if (on.capturing) {
     require(p.graph_allocations.contains(address));

@@ -1,6 +1,5 @@
 #include "device/engine.hpp"
 
-#include <cfenv>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -8,6 +7,8 @@
 #include <unistd.h>
 
 #include "analysis/analyser.hpp"
+#include "device/float_environment.hpp"
+#include "device/processes/peer_group.hpp"
 #include "host/other_threads.hpp"
 #include "ptx/errors.hpp"
 #include "report/kinds.hpp"
@@ -27,21 +28,6 @@ constexpr auto time_between_notes = 100ms;
 constexpr int steps_per_poll = 64;
 constexpr int polling_rounds_per_catch_up = 64;
 
-/// The program may have changed the rounding mode, or flush subnormals.
-class default_float_environment {
- public:
-  default_float_environment() {
-    std::fegetenv(&saved_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  default_float_environment(const default_float_environment&) = delete;
-  default_float_environment& operator=(const default_float_environment&) = delete;
-  ~default_float_environment() { std::fesetenv(&saved_); }
-
- private:
-  std::fenv_t saved_;
-};
-
 machine::world make_world(const report::settings& chosen) {
   machine::world world;
   world.model = {chosen.arch, chosen.sms, chosen.devices};
@@ -56,30 +42,42 @@ bool looks_for_host_races(const report::settings& chosen) {
          });
 }
 
-[[noreturn]] void end_process(int status) {
+}  // namespace
+
+engine::engine(const report::run_folder& folder, const report::settings& chosen)
+    : folder_(folder),
+      settings_(chosen),
+      world(make_world(chosen)),
+      scheduler(world, chosen.seed),
+      checks(chosen.check ? make_analyser(nullptr) : nullptr),
+      work(world, scheduler, folder.counters(), checks.get()),
+      watch(*this, looks_for_host_races(chosen)) {
+  world.events = checks.get();
+}
+
+std::unique_ptr<analysis::analyser> engine::make_analyser(analysis::records* common) {
+  return std::make_unique<analysis::analyser>(world, settings_, [this](const report::finding& what) { record(what); }, common);
+}
+
+void engine::leave_process(int status) {
   std::fflush(nullptr);
   _exit(status);
 }
 
-}  // namespace
-
-engine::engine(const report::run_folder& folder, const report::settings& chosen)
-    : world(make_world(chosen)),
-      scheduler(world, chosen.seed),
-      checks(chosen.check ? std::make_unique<analysis::analyser>(
-                                world, chosen, [this](const report::finding& what) { record(what); })
-                          : nullptr),
-      work(world, scheduler, folder.counters(), checks.get()),
-      watch(*this, looks_for_host_races(chosen)),
-      folder_(folder),
-      settings_(chosen) {
-  world.events = checks.get();
+void engine::end_process(int status) const {
+  if (peers != nullptr) peers->end_run(status);
+  leave_process(status);
 }
 
 engine::~engine() = default;
 
 void engine::record(report::finding what) const {
   what.seed = settings_.seed;
+  // One process needs no name, though it has joined for the sake of a second mapping.
+  const bool is_alone = peers != nullptr && peers->common.member_count == 1 && !has_rank_;
+  for (report::site& each : what.sites) {
+    if (is_alone || each.process.empty()) each.process = is_alone ? "" : world.process_name;
+  }
   folder_.add(what);
 }
 
@@ -116,14 +114,20 @@ void engine::pause() {
   lock.lock();
 }
 
+// Among peers it is put off until the turn is over, since another may have something to do.
+void engine::rest() {
+  wants_rest_ = true;
+  if (peers == nullptr) pause();
+}
+
 bool engine::host_may_help(bool caller_waits) const {
   if (clock::now() - quiet_since_ > std::chrono::duration<double>(settings_.host_wait_seconds)) return false;
   const bool about_to_return = std::ranges::any_of(waiters_, [](const auto* done) { return (*done)(); });
-  return !caller_waits || about_to_return || has_more_threads_than(waiters_.size());
+  return peers != nullptr || !caller_waits || about_to_return || has_more_threads_than(waiters_.size());
 }
 
 bool engine::has_more_threads_than(std::size_t count) const {
-  return host::threads_in_process() > count + world.workers.threads() + (has_own_thread_ ? 1 : 0);
+  return host::threads_in_process() > count + world.workers.threads() + (has_own_thread_ ? 1 : 0) + (peers != nullptr ? 1 : 0);
 }
 
 void engine::let_other_threads_submit() {
@@ -162,8 +166,10 @@ bool engine::awaits_wall_clock(bool caller_waits) const {
 
 bool engine::run_kernels(bool caller_waits) {
   may_kernels_wait_ = true;
-  if (awaits_wall_clock(caller_waits)) return pause(), false;
+  if (awaits_wall_clock(caller_waits)) return rest(), false;
+  const machine::u64 changes_before = world.changes;
   const progress made = scheduler.run_round();
+  has_changed_ = has_changed_ || (world.changes != changes_before && !scheduler.seems_endless());
   may_kernels_wait_ = made != progress::made || scheduler.has_polled();
   if (world.has_forced) folder_.counters().has_forced = true;
   const clock::time_point now = clock::now();
@@ -177,22 +183,31 @@ bool engine::run_kernels(bool caller_waits) {
   } else if (made == progress::idle) {
     scheduler.skip_time();
   } else if (made == progress::stuck) {
-    if (!host_may_help(caller_waits)) return stop(scheduler.describe_deadlock()), false;
+    is_stuck_ = true;
+    if (peers == nullptr && !host_may_help(caller_waits)) return stop(scheduler.describe_deadlock()), false;
     // The host may write to memory without a word, so the verdict has to be reached afresh.
     changes_seen_ = ++world.changes;
-    pause();
+    rest();
   } else if (made == progress::endless) {
     // Twice, since the host may have helped just before the first.
-    const bool is_hopeless = !host_may_help(caller_waits);
+    is_stuck_ = wants_rest_ = true;
+    const bool is_hopeless = peers == nullptr && !host_may_help(caller_waits);
     if (std::exchange(was_hopeless_, is_hopeless) && is_hopeless) stop(scheduler.describe_deadlock());
   }
   was_hopeless_ = was_hopeless_ && scheduler.seems_endless();
   return made == progress::made;
 }
 
-bool engine::step(bool caller_waits, host_calls calls) try {
+bool engine::step(bool caller_waits, host_calls calls) {
+  if (peers != nullptr) return step_among_peers(caller_waits, calls);
+  const bool got_on = step_alone(caller_waits, calls);
+  lock.let_others_in();
+  return got_on;
+}
+
+bool engine::step_alone(bool caller_waits, host_calls calls) try {
   if (awaits_host_call()) return pause(), false;
-  bool got_on = work.advance();
+  bool got_on = has_changed_ = work.advance();
   if (got_on) watch.after_progress();
   if (calls == host_calls::started && is_host_call_due(got_on)) {
     work.start_host_call();
@@ -200,9 +215,9 @@ bool engine::step(bool caller_waits, host_calls calls) try {
   } else if (!scheduler.empty()) {
     got_on = run_kernels(caller_waits) || got_on;
   } else if (!got_on && calls == host_calls::started) {
-    pause();
+    is_stuck_ = !work.has_host_calls();
+    rest();
   }
-  lock.let_others_in();
   return got_on;
 } catch (const machine::kernel_abort& abort) {
   record(abort.finding);
@@ -221,13 +236,22 @@ void engine::wait(const std::function<bool()>& done) {
   if (done()) return;
   const default_float_environment environment;
   const auto place = waiters_.insert(waiters_.end(), &done);
-  while (!done()) step(true);
+  // The process may join others meanwhile, on another thread.
+  bool is_announced = false;
+  while (!done()) {
+    if (peers != nullptr && !std::exchange(is_announced, true)) peers->turns.start_waiting();
+    step(true);
+  }
+  if (is_announced) peers->turns.stop_waiting();
   waiters_.erase(place);
 }
 
 bool engine::poll(const std::function<bool()>& done) {
   const default_float_environment environment;
-  for (int i = 0; i < steps_per_poll && !done(); ++i) step(false);
+  for (int i = 0; i < steps_per_poll && !done(); ++i) {
+    step(false);
+    if (peers != nullptr && !peers->common.turns.is_settled) break;
+  }
   return done();
 }
 
@@ -237,8 +261,9 @@ void engine::catch_up(host_calls calls) {
     rounds += scheduler.has_polled() ? 1 : 0;
 }
 
-void engine::leave_call() {
+void engine::leave_call(std::string_view name) {
   ++calls_;
+  if (peers != nullptr && !name.empty()) peers->own.last_call = name;
   serve_host([&] { watch.close_pages(); });
 }
 
@@ -285,7 +310,9 @@ void engine::run_unattended() {
       held.lock();
     } while (is_alone() && !is_host_away());
     if (!is_alone()) continue;
-    while (is_alone()) step(false);
+    while (is_alone()) {
+      if (!step(false) && peers != nullptr) pause();
+    }
     serve_host([&] { watch.close_pages(); });
   }
   has_own_thread_ = false;

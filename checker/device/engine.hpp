@@ -12,13 +12,22 @@
 #include "device/work_graph.hpp"
 #include "host/absence.hpp"
 
+namespace checker::analysis {
+struct records;
+}  // namespace checker::analysis
+
 namespace checker::device {
+
+class peer_group;
 
 /// Whether a run of the work may start host functions.
 enum class host_calls { held, started };
 
 /// Every member is called with `lock` held.
 class engine {
+  const report::run_folder& folder_;
+  report::settings settings_;
+
  public:
   engine(const report::run_folder& folder, const report::settings& chosen);
   ~engine();
@@ -30,6 +39,15 @@ class engine {
   std::unique_ptr<analysis::analyser> checks;
   work_graph work;
   host_watch watch;
+  /// Null until the process first shares something. It is never destroyed.
+  peer_group* peers = nullptr;
+
+  /// From now on this process and the others that have joined have one order of events. `device` is one that it uses. Throws `refusal`.
+  peer_group& join_peers(int device);
+  /// For reports, and for the order of turns. Only the first call counts.
+  void set_rank(int rank);
+  /// This process is a fork of one that had joined, and so must not touch its engine. A GPU cannot be used after a fork either.
+  static bool is_copy_of_member() { return is_copy_of_member_.load(std::memory_order_relaxed); }
 
   /// Other threads may make calls meanwhile.
   void wait(const std::function<bool()>& done);
@@ -41,7 +59,7 @@ class engine {
   bool poll(const std::function<bool()>& done);
 
   /// At the end of each call.
-  void leave_call();
+  void leave_call(std::string_view name);
 
   /// For a host thread that is in no call. Like one, `body` ends in a refusal if it throws.
   void serve_host(const std::function<void()>& body);
@@ -67,10 +85,17 @@ class engine {
  private:
   using clock = std::chrono::steady_clock;
 
+  std::unique_ptr<analysis::analyser> make_analyser(analysis::records* common);
   void stop(const report::finding& what);
+  /// The second also ends the processes that it has joined.
+  [[noreturn]] static void leave_process(int status);
+  [[noreturn]] void end_process(int status) const;
   void fail_devices(error cause);
   /// These return whether the work got on by itself.
   bool step(bool caller_waits, host_calls calls = host_calls::started);
+  bool step_alone(bool caller_waits, host_calls calls);
+  bool step_among_peers(bool caller_waits, host_calls calls);
+  bool take_turn(bool caller_waits, host_calls calls);
   bool run_kernels(bool caller_waits);
   bool awaits_host_call();
   bool is_host_call_due(bool has_retired);
@@ -82,10 +107,14 @@ class engine {
   /// Of the program's own.
   bool has_more_threads_than(std::size_t count) const;
   void pause();
+  void rest();
   void run_unattended();
 
-  const report::run_folder& folder_;
-  report::settings settings_;
+  void finish_before_joining();
+  void follow_ending();
+  report::finding describe_waits();
+  [[noreturn]] void help_peers();
+
   /// Given up when memory has run out, so that there is room to say so.
   std::unique_ptr<char[]> reserve_ = std::make_unique_for_overwrite<char[]>(4 << 20);
   /// Predicates of the host threads that are inside `wait`.
@@ -105,6 +134,14 @@ class engine {
   bool was_hopeless_ = false;
   clock::time_point last_note_;
   bool has_note_ = false;
+
+  /// What came of the last step, for peers.
+  bool has_changed_ = false;
+  bool is_stuck_ = false;
+  bool wants_rest_ = false;
+  bool has_rank_ = false;
+  int rank_ = 0;
+  static inline constinit std::atomic<bool> is_copy_of_member_ = false;
 };
 
 }  // namespace checker::device

@@ -15,6 +15,7 @@ enum class error {
   invalid_direction,
   missing_configuration,
   invalid_function,
+  no_device,
   invalid_device,
   invalid_context,
   context_destroyed,

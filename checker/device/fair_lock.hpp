@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <thread>
 
 #include <pthread.h>
 
@@ -13,14 +14,31 @@ namespace checker::device {
 /// Its holder borrows each closed page that it touches, until it unlocks.
 class fair_lock {
  public:
+  /// A lock among processes, which the holder of this one takes too.
+  class outer_lock {
+   public:
+    virtual void lock() = 0;
+    virtual void unlock() = 0;
+    /// Whether another process has had to wait for it since the last call.
+    virtual bool take_wish() = 0;
+
+   protected:
+    ~outer_lock() = default;
+  };
+
+  /// The caller holds both.
+  void nest_in(outer_lock& outer) { outer_ = &outer; }
+
   void lock() {
     is_inside = true;
     const std::uint32_t ticket = next_++;
     for (std::uint32_t now = serving_; now != ticket; now = serving_) serving_.wait(now);
     holder = pthread_self();
+    if (outer_ != nullptr) outer_->lock();
   }
 
   void unlock() {
+    if (outer_ != nullptr) outer_->unlock();
     holder = 0;
     host::page_guard::instance().take_back_loans();
     ++serving_;
@@ -34,14 +52,18 @@ class fair_lock {
   static bool is_holder() { return holder == pthread_self(); }
 
   void let_others_in() {
-    if (next_ - serving_ == 1) return;
+    const bool is_wanted_outside = outer_ != nullptr && outer_->take_wish();
+    if (next_ - serving_ == 1 && !is_wanted_outside) return;
     unlock();
+    // The outer lock is not fair, so its next holder needs time to wake.
+    if (is_wanted_outside) std::this_thread::sleep_for(std::chrono::microseconds(20));
     lock();
   }
 
  private:
   static inline thread_local constinit bool is_inside = false;
   static inline constinit std::atomic<pthread_t> holder = 0;
+  outer_lock* outer_ = nullptr;
   std::atomic<std::uint32_t> next_ = 0;
   std::atomic<std::uint32_t> serving_ = 0;
 };

@@ -5,6 +5,8 @@
 
 #include <unistd.h>
 
+#include "device/processes/peer_group.hpp"
+
 namespace checker::device {
 namespace {
 
@@ -56,6 +58,7 @@ void platform::end_context(context& which) {
   engine.wait([&] { return end->done; });
   engine.work.tell_host(*end);
 
+  ipc.close_all_of(which);
   which.is_active = false;
   which.settings = {};
   for (auto next = owners_.begin(); next != owners_.end();) {
@@ -86,11 +89,24 @@ bool platform::is_of_pool(machine::u64 address) const {
 }
 
 void platform::release(machine::u64 address) {
+  ipc.before_free(address);
   const auto held = owners_.extract(address);
   if (!held) return;
   const machine::allocation& ending = *memory.find(address);
   if (held.mapped().usage) held.mapped().usage->now -= ending.size();
   memory.release(ending);
+}
+
+peer_group& platform::join_peers(int device) {
+  make_room();
+  return engine.join_peers(device);
+}
+
+void platform::wait_for_peers(int device, std::string name, std::function<bool()> is_over, std::function<std::string()> describe_wait) {
+  if (is_over()) return;
+  make_room();
+  peer_call wait{[is_over = std::move(is_over)](analysis::clock&) { return is_over(); }, std::move(name), std::move(describe_wait), host::capture_stack()};
+  wait_unobserved(engine.work.submit({device, std::move(wait)}, nullptr, {}));
 }
 
 void platform::make_room() {
@@ -132,6 +148,12 @@ operation_ptr platform::after_all_on(int device, memory_call then) {
   return engine.work.submit({device, std::move(then)}, nullptr, std::move(ends));
 }
 
+operation_ptr platform::after_all(int device, memory_call then) {
+  std::vector<operation_ptr> ends;
+  for (const context& each : contexts_) std::ranges::copy(streams.last_operations(each), std::back_inserter(ends));
+  return engine.work.submit({device, std::move(then)}, nullptr, std::move(ends));
+}
+
 bool platform::query(const operation_ptr& op) {
   if (op && !op->done && engine.work.has_kernels()) engine.let_other_threads_submit();
   return !(op && engine.watch.is_too_soon_to_ask(*op)) && is_done_soon(op);
@@ -148,7 +170,14 @@ void platform::finish_at_exit() {
   const std::scoped_lock held(engine.lock);
   engine.work.skip_host_calls();
   engine.watch.take_last_look();
-  engine.wait([&] { return !engine.work.has_kernels(); });
+  // Other processes may wait for any of its work.
+  engine.wait([&] { return engine.peers != nullptr ? engine.work.pending() == 0 : !engine.work.has_kernels(); });
+  if (engine.peers != nullptr) {
+    ipc.before_exit();
+    engine.peers->own.has_left = true;
+    engine.peers->own.ended_at = wall_clock::now();
+    engine.peers->messages.note_sending();
+  }
   engine.watch.note_gaps();
   submitting_process_ = 0;
 }

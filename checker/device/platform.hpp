@@ -1,10 +1,11 @@
-// The simulated devices of one process.
+// The simulated devices, as one process uses them.
 #pragma once
 
 #include <list>
 
 #include "device/context.hpp"
 #include "device/engine.hpp"
+#include "device/processes/ipc_memory.hpp"
 #include "device/registry.hpp"
 #include "device/streams.hpp"
 #include "device/virtual_memory.hpp"
@@ -35,10 +36,13 @@ class platform {
   ptx::kept_ptx kept_ptx;
   registry code{engine.world, kept_ptx};
   stream_set streams{engine.work};
-  virtual_memory mappings{memory};
+  virtual_memory mappings{engine};
+  ipc_memory ipc{*this};
   std::map<machine::u64, graph_memory> graph_allocations;
 
   int valid_device(int device) const;
+  /// Among all devices of the run, of which a process may see only some.
+  int number_of(int device) const { return engine.world.number_of(valid_device(device)); }
   /// Throws the error of a device whose kernel has stopped itself.
   int healthy(int device);
 
@@ -57,6 +61,11 @@ class platform {
   /// Frees the allocation at that address, if it still has an owner.
   void release(machine::u64 address);
 
+  /// See `engine::join_peers`.
+  peer_group& join_peers(int device);
+  /// Holds the calling thread until `is_over()`. The name and the words are for the report of a hang.
+  void wait_for_peers(int device, std::string name, std::function<bool()> is_over, std::function<std::string()> describe_wait);
+
   /// Before work is submitted.
   void make_room();
   operation_ptr submit(stream& s, submitted_work work);
@@ -67,6 +76,8 @@ class platform {
   void wait_unobserved(const operation_ptr& op);
   /// An operation that follows all the work so far of the device's contexts.
   operation_ptr after_all_on(int device, memory_call then = {[] {}});
+  /// The same for all devices.
+  operation_ptr after_all(int device, memory_call then);
   /// Synchronises with the operation if it is done soon.
   bool is_done_soon(const operation_ptr& op);
   /// The same for a program that asks, though its first answer may be no.

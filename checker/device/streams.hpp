@@ -61,12 +61,20 @@ struct stream : std::enable_shared_from_this<stream> {
 
 using stream_ptr = std::shared_ptr<stream>;
 
+struct shared_event;
+struct shared_recording;
+
 struct event {
   int device = 0;
   bool is_timed = true;
   operation_ptr recorded;
   std::shared_ptr<capture> captured_in;
   std::set<std::size_t> nodes;
+
+  /// See processes/ipc_events.hpp. `recording` is the one that `recorded` stands for.
+  bool is_for_processes = false;
+  shared_event* shared = nullptr;
+  const shared_recording* recording = nullptr;
 };
 
 struct graph_instance {

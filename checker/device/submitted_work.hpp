@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "analysis/order/clock.hpp"
 #include "analysis/order/host_range.hpp"
 #include "device/errors.hpp"
 #include "host/call_stack.hpp"
@@ -42,6 +43,16 @@ struct host_call {
   std::uintptr_t function = 0;
 };
 
+/// A step that tells other processes of what has happened, or that waits for them.
+struct peer_call {
+  /// It is tried at each step until it returns true. It is given what the task knows, and may add to that.
+  std::function<bool(analysis::clock& known)> try_to_finish;
+  /// For the report of a hang: "ncclRecv", and "waits for rank 1".
+  std::string name = {};
+  std::function<std::string()> describe_wait = {};
+  host::call_stack called_from = {};
+};
+
 struct stream;
 
 /// Only in a graph. It stands for whatever it submits to the stream that it is given, at each launch.
@@ -52,7 +63,7 @@ struct replayed_call {
 struct submitted_work {
   int device = 0;
   /// Nothing, for a task that only marks a place in the order.
-  std::variant<std::monostate, kernel_call, memory_call, host_call, replayed_call> what = {};
+  std::variant<std::monostate, kernel_call, memory_call, host_call, peer_call, replayed_call> what = {};
   /// As a report counts them.
   machine::u64 stream = 0;
 

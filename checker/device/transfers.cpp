@@ -159,7 +159,8 @@ void copy(platform& p, stream& on, std::string name, const pitched& destination,
   const promise promised = promise_of(to, from, waits);
   if (from.is_pageable() && promised == promise::nothing && !on.capturing) from.stage();
   if (promised == promise::data_and_earlier_work && !on.capturing) p.synchronise(p.streams.end_of(on));
-  memory_call call{[=, checks = p.engine.checks.get()] {
+  memory_call call{[=, &owner = p.engine] {
+                     analysis::analyser* const checks = owner.checks.get();
                      for (u64 i = 0; i < to.count(); ++i) {
                        to.announce(checks, i);
                        std::memmove(to.run(i), from.run(i), to.width());
@@ -196,7 +197,8 @@ void fill(platform& p, stream& on, std::string name, const pitched& destination,
   const runs to(p, destination, size);
   require(!to.is_pageable() && std::bit_cast<u64>(destination.start) % pattern.bytes == 0);
   const bool may_look_unwritten = pattern.value == machine::unwritten_word;
-  memory_call call{[=, checks = p.engine.checks.get()] {
+  memory_call call{[=, &owner = p.engine] {
+                     analysis::analyser* const checks = owner.checks.get();
                      for (u64 i = 0; i < to.count(); ++i) {
                        to.announce(checks, i);
                        to.fill_run(i, pattern);

@@ -41,14 +41,14 @@ operation_ptr work_graph::submit(submitted_work work, const operation_ptr& previ
   // Even if the other is done by now: on a GPU it might not be.
   if (kernel != nullptr && kernel->may_overlap && previous && previous->is_kernel) {
     op->overlapped = previous;
-    op->before.join(previous->at_trigger);
+    op->before.join(in_present_terms(*previous, previous->at_trigger));
     if (!previous->triggered) previous->early_dependents.push_back(op);
     op->unmet = previous->triggered ? 0 : 1;
   } else {
     after.push_back(previous);
   }
   for (const operation_ptr& each : after) {
-    if (each && !is_known_to_host(*each)) op->before.join(each->after);
+    if (each && !is_known_to_host(*each)) op->before.join(in_present_terms(*each, each->after));
     if (!each || each->done) continue;
     each->dependents.push_back(op);
     ++op->unmet;
@@ -70,6 +70,26 @@ operation_ptr work_graph::submit(submitted_work work, const operation_ptr& previ
   }
   if (op->unmet == 0) make_ready(op);
   return op;
+}
+
+analysis::clock work_graph::in_present_terms(const operation& op, const analysis::clock& known) const {
+  return op.number <= last_of_earlier_analyser_ ? checks_->renumbered(known) : known;
+}
+
+void work_graph::change_analyser(analysis::analyser* checks) {
+  checks_ = checks;
+  last_of_earlier_analyser_ = submitted_;
+}
+
+std::vector<report::site> work_graph::describe_peer_calls() const {
+  std::vector<report::site> sites;
+  for (const operation_ptr& op : active_) {
+    const auto* call = std::get_if<peer_call>(&op->work.what);
+    if (call == nullptr || !call->describe_wait) continue;
+    sites.push_back(site_of_call(call->name, call->describe_wait(), op->work, call->called_from));
+    sites.back().device = world_.number_of(op->work.device);
+  }
+  return sites;
 }
 
 void work_graph::note_host_ranges(const memory_call& call) {
@@ -162,7 +182,7 @@ void work_graph::start(const operation_ptr& op) {
 
 void work_graph::run_memory_call(operation& op, const memory_call& call) {
   if (checks_ != nullptr && !call.ranges.empty())
-    op.before = checks_->run_host_task(call.name.c_str(), {op.work.device, op.work.stream}, call.called_from,
+    op.before = checks_->run_host_task(call.name.c_str(), {world_.number_of(op.work.device), op.work.stream, 0, world_.process_name}, call.called_from,
                                        op.before, call.ranges, call.pool_time);
   call.run();
   ++world_.changes;
@@ -179,7 +199,7 @@ void work_graph::release(std::vector<operation_ptr>& waiting, const analysis::cl
 
 bool work_graph::is_finished(operation& op) {
   if (op.overlapped && op.overlapped->done) {
-    (op.checked != nullptr ? op.checked->prerequisites : op.before).join(op.overlapped->after);
+    (op.checked != nullptr ? op.checked->prerequisites : op.before).join(in_present_terms(*op.overlapped, op.overlapped->after));
     op.overlapped.reset();
     if (op.launch && !op.launch->prerequisites_done) scheduler_.release_dependents(*op.launch);
   }
@@ -188,6 +208,8 @@ bool work_graph::is_finished(operation& op) {
     if (op.checked != nullptr) op.at_trigger = op.checked->at_trigger;
     release(op.early_dependents, op.at_trigger);
   }
+  if (const auto* call = std::get_if<peer_call>(&op.work.what))
+    return sticky_errors_[op.work.device] != error::none || call->try_to_finish(op.before);
   return !op.overlapped && (op.launch ? op.launch->finished : op.returned.load());
 }
 
@@ -224,7 +246,7 @@ void work_graph::retire(operation& op) {
 
 void work_graph::tell_host(operation& op) {
   if (checks_ == nullptr) return;
-  if (!is_known_to_host(op)) checks_->host.join(op.after);
+  if (!is_known_to_host(op)) checks_->host.join(in_present_terms(op, op.after));
   op.is_known_to_host = true;
   if (pending_ == 0 && checks_->forget_if_settled()) forgotten_ = submitted_;
 }
@@ -232,7 +254,7 @@ void work_graph::tell_host(operation& op) {
 bool work_graph::has_host_waited_for(const operation& op) const {
   if (is_known_to_host(op)) return true;
   analysis::clock both = checks_->host;
-  both.join(op.after);
+  both.join(in_present_terms(op, op.after));
   return both == checks_->host;
 }
 

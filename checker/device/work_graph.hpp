@@ -93,6 +93,11 @@ class work_graph {
   /// For an operation that is done: whether the host has learnt that, by whatever route.
   bool has_host_waited_for(const operation& op) const;
 
+  /// Those that have started, and wait.
+  std::vector<report::site> describe_peer_calls() const;
+  /// Nothing may be pending. The new one has taken over from the old.
+  void change_analyser(analysis::analyser* checks);
+
   /// A kernel has stopped itself: drops the device's launches, and its later tasks.
   void fail(int device, error cause);
 
@@ -117,6 +122,8 @@ class work_graph {
 
  private:
   bool is_known_to_host(const operation& op) const { return op.is_known_to_host || op.number <= forgotten_; }
+  /// For one of the operation's clocks, which an earlier analyser may have made.
+  analysis::clock in_present_terms(const operation& op, const analysis::clock& known) const;
   void note_host_ranges(const memory_call& call);
   void make_ready(operation_ptr op);
   void start(const operation_ptr& op);
@@ -153,6 +160,7 @@ class work_graph {
   machine::u64 launched_ = 0;
   /// The analysis has forgotten the operations up to this number.
   machine::u64 forgotten_ = 0;
+  machine::u64 last_of_earlier_analyser_ = 0;
   bool skips_host_calls_ = false;
 };
 

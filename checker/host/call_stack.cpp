@@ -73,23 +73,33 @@ call_stack capture_stack() {
   return stack;
 }
 
+portable_stack::portable_stack(const call_stack& stack) {
+  for (const std::uintptr_t address : stack) {
+    python_line = python_line_at(address);
+    if (python_line) return;
+    if (auto place = place_of(address)) frames.push_back(std::move(*place));
+  }
+}
+
 std::vector<report::source_line> lines_of(const call_stack& stack, const line_test& is_passed_over) {
+  return lines_of(portable_stack(stack), is_passed_over);
+}
+
+std::vector<report::source_line> lines_of(const portable_stack& stack, const line_test& is_passed_over) {
   // Never destroyed: kernels still run while the program exits.
-  static auto* const known = new std::map<std::uintptr_t, std::vector<report::source_line>>;
+  static auto* const known = new std::map<std::pair<std::string, std::uintptr_t>, std::vector<report::source_line>>;
   static std::mutex lock;
   const std::scoped_lock held(lock);
   std::vector<report::source_line> lines;
-  for (const std::uintptr_t address : stack) {
-    if (const auto line = python_line_at(address)) return lines.insert(lines.begin(), *line), lines;
-    const auto [entry, is_new] = known->try_emplace(address);
-    if (const auto place = is_new ? place_of(address) : std::nullopt;
-        place && !is_part_of_python(place->file))
-      entry->second = look_up(*place);
+  for (const place_in_file& place : stack.frames) {
+    const auto [entry, is_new] = known->try_emplace({place.file, place.offset});
+    if (is_new && !is_part_of_python(place.file)) entry->second = look_up(place);
     for (const report::source_line& each : entry->second) {
       lines.insert(lines.begin(), each);
       if (!is_in_library(each) && !(is_passed_over && is_passed_over(each))) return lines;
     }
   }
+  if (stack.python_line) lines.insert(lines.begin(), *stack.python_line);
   return lines;
 }
 

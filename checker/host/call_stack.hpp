@@ -26,11 +26,20 @@ std::optional<place_in_file> place_of(std::uintptr_t address);
 /// The caller's. In a signal's handler it goes on through the interrupted code.
 call_stack capture_stack();
 
+/// A call stack that means the same in any process.
+struct portable_stack {
+  explicit portable_stack(const call_stack& stack);
+
+  std::vector<place_in_file> frames;
+  std::optional<report::source_line> python_line;
+};
+
 using line_test = std::function<bool(const report::source_line&)>;
 
 /// The innermost line that is the program's own and is not passed over, then each call from there down. Empty without debug information.
 /// It starts binutils' addr2line, so it is for findings only.
 std::vector<report::source_line> lines_of(const call_stack& stack, const line_test& is_passed_over = {});
+std::vector<report::source_line> lines_of(const portable_stack& stack, const line_test& is_passed_over = {});
 
 /// "app+0x1a2b", for want of a line.
 std::string offset_of(const call_stack& stack);

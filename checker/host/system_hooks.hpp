@@ -19,6 +19,9 @@ struct system_call {
   long make() const { return maker(number, arguments); }
 };
 
+/// What a thread does to let another process go on, or to learn that it may.
+enum class message_step { sending, received };
+
 /// Each is null until the runtime needs it.
 struct system_hooks {
   constexpr system_hooks(std::nullptr_t) noexcept {}
@@ -27,6 +30,8 @@ struct system_hooks {
   std::atomic<long (*)(const system_call&)> on_system_call = nullptr;
   /// For `free`, `munmap`, and a `realloc` that has moved.
   std::atomic<void (*)(const void* start, std::size_t bytes)> on_release = nullptr;
+  /// See loader/messages.hpp. It may be called anywhere, even in a signal's handler.
+  std::atomic<void (*)(message_step)> on_message = nullptr;
 };
 
 /// The runtime exports its hooks under this name.

@@ -8,6 +8,7 @@
 #include "loader/children.hpp"
 #include "loader/compiler_calls.hpp"
 #include "loader/frees.hpp"
+#include "loader/messages.hpp"
 #include "loader/redirect.hpp"
 #include "loader/runtime_link.hpp"
 #include "loader/system_calls.hpp"
@@ -54,6 +55,7 @@ unsigned la_objopen(link_map* file, Lmid_t space, uintptr_t*) {
     watch_system_calls(library);
     follow_children(library);
     follow_frees(library);
+    follow_semaphores(library);
   }
   if (is_ours(*file)) {
     is_runtime_loaded = true;
@@ -62,7 +64,8 @@ unsigned la_objopen(link_map* file, Lmid_t space, uintptr_t*) {
   }
   if (is_compiler(*file)) return LA_FLG_BINDTO;
   if (names_library(file->l_name, "libcublas") || names_library(file->l_name, "libcublasLt"))
-    redirect_blas(file->l_name, file->l_addr);
+    redirect_library(file->l_name, file->l_addr, blas_prefix);
+  if (names_library(file->l_name, "libnccl")) redirect_library(file->l_name, file->l_addr, nccl_prefix);
   redirect_static_runtime(file->l_name[0] != '\0' ? file->l_name : "/proc/self/exe", file->l_addr);
   return LA_FLG_BINDFROM;
 }

@@ -27,12 +27,13 @@ bool c_library::replace(std::string_view name, const void* slot) const {
 }
 
 void c_library::export_instead(std::string_view name, std::uintptr_t function) const {
-  const std::uint64_t offset = file_.address_of_entry(name);
-  const std::uintptr_t start = load_address_ + offset, end = start + sizeof(Elf64_Sym);
-  // Some linkers put the table on the same pages as code.
-  if (offset == 0 || !protect(start, end, PROT_READ | PROT_WRITE | PROT_EXEC)) return;
-  std::bit_cast<Elf64_Sym*>(start)->st_value = function - load_address_;
-  protect(start, end, PROT_READ | PROT_EXEC);
+  for (std::uint64_t offset = 0; (offset = file_.address_of_entry(name, offset)) != 0;) {
+    const std::uintptr_t start = load_address_ + offset, end = start + sizeof(Elf64_Sym);
+    // Some linkers put the table on the same pages as code.
+    if (!protect(start, end, PROT_READ | PROT_WRITE | PROT_EXEC)) return;
+    std::bit_cast<Elf64_Sym*>(start)->st_value = function - load_address_;
+    protect(start, end, PROT_READ | PROT_EXEC);
+  }
 }
 
 bool c_library::find_errno() const {

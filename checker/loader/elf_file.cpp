@@ -45,17 +45,18 @@ std::uint64_t elf_file::address_of_section(std::string_view name) const {
   return found != nullptr ? found->sh_addr : 0;
 }
 
-const Elf64_Sym* elf_file::find_entry(std::string_view name) const {
+const Elf64_Sym* elf_file::find_entry(std::string_view name, std::size_t skipped) const {
   const std::string_view names = section(".dynstr");
-  for (const Elf64_Sym& each : records_in<Elf64_Sym>(section(".dynsym"))) {
+  for (const Elf64_Sym& each : records_in<Elf64_Sym>(section(".dynsym")).subspan(skipped)) {
     const std::string_view start = part(names, each.st_name, name.size() + 1);
     if (start.ends_with('\0') && start.starts_with(name) && start.size() > name.size()) return &each;
   }
   return nullptr;
 }
 
-std::uint64_t elf_file::address_of_entry(std::string_view name) const {
-  const auto* found = reinterpret_cast<const char*>(find_entry(name));
+std::uint64_t elf_file::address_of_entry(std::string_view name, std::uint64_t after) const {
+  const std::size_t skipped = after != 0 ? (after - address_of_section(".dynsym")) / sizeof(Elf64_Sym) + 1 : 0;
+  const auto* found = reinterpret_cast<const char*>(find_entry(name, skipped));
   return found != nullptr ? address_of_section(".dynsym") + (found - section(".dynsym").data()) : 0;
 }
 

@@ -21,8 +21,8 @@ class elf_file {
   /// Before relocation. 0 if it has no such section.
   std::uint64_t address_of_section(std::string_view name) const;
 
-  /// The address, before relocation, of a name's entry in the table of exported names; or 0.
-  std::uint64_t address_of_entry(std::string_view name) const;
+  /// The address, before relocation, of a name's first entry after `after` in the table of exported names; or 0. Each version has an entry.
+  std::uint64_t address_of_entry(std::string_view name, std::uint64_t after = 0) const;
 
   /// The address, before relocation, of a name that it exports; or 0.
   std::uint64_t exported(std::string_view name) const;
@@ -52,7 +52,7 @@ class elf_file {
 
  private:
   const Elf64_Shdr* find_section(std::string_view name) const;
-  const Elf64_Sym* find_entry(std::string_view name) const;
+  const Elf64_Sym* find_entry(std::string_view name, std::size_t skipped = 0) const;
 
   std::string_view whole_;
   std::span<const Elf64_Phdr> segments_;

@@ -25,16 +25,14 @@ struct slot {
 
 std::array<slot, std::size(runtime_names)> runtime_slots;
 
-constexpr std::string_view blas_prefix = "cublas";
-
 /// These touch neither a handle nor a device, so the library's own code can answer.
 bool needs_no_device(std::string_view name) {
-  return std::ranges::any_of(std::array{"GetStatus", "GetProperty", "Version", "Logger"},
+  return std::ranges::any_of(std::array{"GetStatus", "GetErrorString", "GetProperty", "Version", "Logger"},
                              [&](const char* part) { return name.find(part) != std::string_view::npos; });
 }
 
-void* blas_function(const char* name) {
-  return reinterpret_cast<void* (*)(const char*)>(runtime_function("warpwise_blas_function"))(name);
+void* ask_runtime(const char* finder, const char* name) {
+  return reinterpret_cast<void* (*)(const char*)>(runtime_function(finder))(name);
 }
 
 void write_jump(std::uintptr_t address, const slot& through) {
@@ -45,8 +43,10 @@ void write_jump(std::uintptr_t address, const slot& through) {
 }  // namespace
 
 extern "C" [[gnu::used]] void* bind_slot(slot* unbound) {
-  // A call of cuBLAS is looked up each time, so that each test that makes a refused one fails.
-  if (std::string_view(unbound->name).starts_with(blas_prefix)) return blas_function(unbound->name);
+  // A library's call is looked up each time, so that each test that makes a refused one fails.
+  const std::string_view name = unbound->name;
+  if (name.starts_with(blas_prefix)) return ask_runtime("warpwise_blas_function", unbound->name);
+  if (name.starts_with(nccl_prefix)) return ask_runtime("warpwise_nccl_function", unbound->name);
   return unbound->target = runtime_function(unbound->name);
 }
 
@@ -84,7 +84,7 @@ void redirect_static_runtime(const char* path, std::uintptr_t load_address) {
   allow(PROT_READ | PROT_EXEC);
 }
 
-void redirect_blas(const char* path, std::uintptr_t load_address) {
+void redirect_library(const char* path, std::uintptr_t load_address, std::string_view prefix) {
   const elf_file file(path);
   const auto symbols = elf_file::records_in<Elf64_Sym>(file.section(".dynsym"));
   const auto* names = std::bit_cast<const char*>(load_address + file.address_of_section(".dynstr"));
@@ -100,7 +100,7 @@ void redirect_blas(const char* path, std::uintptr_t load_address) {
   for (std::size_t i = 0; i < symbols.size(); ++i) {
     const std::string_view name = names + symbols[i].st_name;
     if (symbols[i].st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbols[i].st_info) != STT_FUNC ||
-        !name.starts_with(blas_prefix) || needs_no_device(name))
+        !name.starts_with(prefix) || needs_no_device(name))
       continue;
     write_jump(
         load_address + symbols[i].st_value,
@@ -115,6 +115,6 @@ void redirect_blas(const char* path, std::uintptr_t load_address) {
 
 // The static runtime then asks our driver for its undocumented tables, and is refused.
 void checker::loader::redirect_static_runtime(const char*, std::uintptr_t) {}
-void checker::loader::redirect_blas(const char*, std::uintptr_t) {}
+void checker::loader::redirect_library(const char*, std::uintptr_t, std::string_view) {}
 
 #endif

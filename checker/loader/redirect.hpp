@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace checker::loader {
 
@@ -8,7 +9,9 @@ namespace checker::loader {
 /// It changes only this process's memory.
 void redirect_static_runtime(const char* path, std::uintptr_t load_address);
 
-/// The same for the entry points of cuBLAS or cuBLASLt. Those that we have not written are refused when they are called.
-void redirect_blas(const char* path, std::uintptr_t load_address);
+inline constexpr std::string_view blas_prefix = "cublas", nccl_prefix = "nccl";
+
+/// The same for a library's entry points, whose names have one of those prefixes. Those that we have not written are refused when they are called.
+void redirect_library(const char* path, std::uintptr_t load_address, std::string_view prefix);
 
 }  // namespace checker::loader

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "host/signal_mask.hpp"
+#include "loader/messages.hpp"
 #include "loader/runtime_link.hpp"
 #include "loader/system_call_sites.hpp"
 
@@ -24,7 +25,7 @@ long make_cancellable(long number, const host::system_arguments& given) {
   return result;
 }
 
-long pass_to_runtime(host::system_call call) {
+long make_with_hook(host::system_call call) {
   const host::system_hooks* hooks = runtime_hooks;
   const auto hook = hooks != nullptr ? hooks->on_system_call.load() : nullptr;
   if (hook == nullptr) return call.make();
@@ -35,6 +36,13 @@ long pass_to_runtime(host::system_call call) {
   if (usual == PTHREAD_CANCEL_ASYNCHRONOUS) call.maker = make_cancellable;
   const long result = hook(call);
   set_cancel_type(usual, nullptr);
+  return result;
+}
+
+long pass_to_runtime(const host::system_call& call) {
+  before_system_call(call);
+  const long result = make_with_hook(call);
+  after_system_call(call, result);
   return result;
 }
 

@@ -41,7 +41,9 @@ inline constexpr std::array<card, 8> cards{{
 struct device_model {
   int arch = 90;
   int sms = 16;
+  /// Those that the process sees, and the others of the run.
   int devices = 1;
+  int hidden_devices = 0;
 
   static constexpr int max_threads_per_block = 1024;
   static constexpr extent max_block{{1024, 1024, 64}};
@@ -61,7 +63,7 @@ struct device_model {
   const card& real() const { return *std::ranges::find(cards, arch, &card::arch); }
 
   bool has_clusters() const { return real().largest_cluster > 1; }
-  bool has_multicast() const { return real().has_multicast && devices > 1; }
+  bool has_multicast() const { return real().has_multicast && devices + hidden_devices > 1; }
   u64 memory_bytes() const { return static_cast<u64>(real().memory_gib) << 30; }
   int real_sms() const { return real().sms; }
   int warps_per_sm() const { return real().warps_per_sm; }

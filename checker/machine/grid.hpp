@@ -30,6 +30,10 @@ class tensor_memory;
 /// What all devices share. A cluster that runs ahead only reads it.
 struct world {
   device_model model;
+  /// For each device that the process sees, its number among all of the run. Empty if those are the same.
+  std::vector<int> device_numbers;
+  /// "rank 1", or empty while a report need not tell processes apart.
+  std::string process_name;
   address_space memory;
   pool_pieces pieces;
   /// By device.
@@ -48,6 +52,15 @@ struct world {
   u64 changes = 0;
   /// A `delay` has been served, or the observer has forced an access. It is never set during a batch.
   bool has_forced = false;
+
+  int number_of(int device) const { return device_numbers.empty() ? device : device_numbers[device]; }
+  /// Nothing if the process does not see it.
+  std::optional<int> device_with(int number) const {
+    for (int device = 0; device < model.devices; ++device) {
+      if (number_of(device) == number) return device;
+    }
+    return std::nullopt;
+  }
 };
 
 struct launch_shape {
@@ -115,7 +128,7 @@ struct launch : launch_shape {
   std::atomic<s64> deep_stack_bytes = 0;
   void* observer_data = nullptr;
 
-  report::submission submission() const { return {device, stream, number}; }
+  report::submission submission() const { return {world.number_of(device), stream, number, world.process_name}; }
 };
 
 struct cluster;

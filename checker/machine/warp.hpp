@@ -66,6 +66,7 @@ class warp {
   const int index;
 
   u64* values(reg which) { return &registers_[std::size_t{which.index} * warp_size]; }
+  u64 value_of(reg which, int lane) const { return registers_[std::size_t{which.index} * warp_size + lane]; }
   lane_mask test(predicate which) const { return predicates_[which.index] ^ which.flip; }
   void set(predicate which, lane_mask lanes, lane_mask value) {
     predicates_[which.index] = (predicates_[which.index] & ~lanes) | (value & lanes);

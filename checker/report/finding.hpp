@@ -23,6 +23,8 @@ struct submission {
   std::uint64_t stream = 0;
   /// The kernels of a process count from 1. 0 for anything else.
   std::uint64_t launch = 0;
+  /// "rank 1" or "process 2". Empty for a process that has no rank and shares nothing.
+  std::string process = {};
   bool operator==(const submission&) const = default;
 };
 

@@ -8,7 +8,7 @@ namespace checker::report {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(source_line, file, line, function, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(site, kernel, action, block, thread, thread_count, instruction, lines,
-                                   device, stream, launch)
+                                   device, stream, launch, process)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(harm, summary, is_shown, replay)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(finding, kind, summary, sites, remedy, fatal, seed, count,
                                    harmless_because, harm, same_cause)

@@ -28,6 +28,7 @@ inline constexpr std::string_view warp_misuse = "warp-misuse";
 inline constexpr std::string_view tensor_memory_misuse = "tensor-memory-misuse";
 inline constexpr std::string_view launch_control_misuse = "launch-control-misuse";
 inline constexpr std::string_view out_of_bounds = "out-of-bounds";
+inline constexpr std::string_view collective_mismatch = "collective-mismatch";
 inline constexpr std::string_view trap = "trap";
 inline constexpr std::string_view failed_launch = "failed-launch";
 
@@ -54,6 +55,6 @@ inline constexpr std::array all{data_race,
                                 missing_tcgen05_fence,
                                 unwritten_tensor_memory,
                                 tensor_memory_misuse,
-                                launch_control_misuse};
+                                launch_control_misuse, collective_mismatch};
 
 }  // namespace checker::report::kind

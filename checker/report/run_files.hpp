@@ -11,6 +11,9 @@ inline constexpr const char* test_folder_variable = "WARPWISE_CHECK_TEST_FOLDER"
 /// One message on each line.
 inline constexpr const char* refusals_file = "refusals";
 
+/// A link to a file in memory, in which processes keep what they share.
+inline constexpr const char* common_memory_file = "common_memory";
+
 inline constexpr int exit_usage = 64;
 inline constexpr int exit_findings = 66;
 inline constexpr int exit_refused = 69;

@@ -23,6 +23,8 @@ struct run_counters {
   std::atomic<bool> has_forced;
   /// The error number of a write to the folder that failed, or 0. It needs no room on the disk.
   std::atomic<int> write_error;
+  /// All of the program's processes descend from this one.
+  std::atomic<int> supervisor;
 };
 
 /// One run's settings and results. Throws std::runtime_error if a file cannot be used.

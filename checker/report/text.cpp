@@ -34,8 +34,9 @@ std::string quoted_source(const source_line& at) {
 
 /// What tells it from the finding's other sites.
 std::string submission_text(const site& at, const finding& what, const settings& chosen) {
-  if (at.instruction == host_thread) return "";
+  if (at.instruction == host_thread) return at.process.empty() ? "" : fmt::format(" ({})", at.process);
   std::vector<std::string> parts;
+  if (!at.process.empty()) parts.push_back(at.process);
   if (chosen.devices > 1) parts.push_back(fmt::format("device {}", at.device));
   const auto is_elsewhere = [&](const site& other) {
     return other.instruction == host_thread || static_cast<const submission&>(other) != at;

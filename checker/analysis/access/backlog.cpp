@@ -22,7 +22,7 @@ void backlog::slice_starting(const machine::cluster& running, std::size_t place)
   if (!slices_[place]) slices_[place] = std::make_unique<slice>();
   slice& own = *slices_[place];
   own.cluster = &c;
-  own.accesses.begin(c);
+  own.accesses.begin(c, memory_);
   c.journal = &own.accesses;
   own.found.move_to(place_in_batch(place));
   own.found.open();

@@ -147,7 +147,17 @@ class explainer {
             fmt::format("give both {} scope", name_of(needed_))};
   }
 
+  reason of_two_processes() const {
+    if (who_.task->may_wait_for_others || later_.who.task->may_wait_for_others) {
+      return {"they are in different processes, and no flag or event orders these two accesses",
+              "after the first access, release a flag at system scope, and acquire it before the second"};
+    }
+    return {"they are in different processes, and nothing makes one wait for the other",
+            "synchronise the first one's stream before a barrier of the hosts, or use an interprocess event or a collective"};
+  }
+
   reason of_two_tasks() const {
+    if (who_.task->process_number != later_.who.task->process_number) return of_two_processes();
     if (later_.who.task->overlaps || who_.task->overlaps) {
       return {"the launches may overlap, and this thread has not waited for the earlier one",
               "call cudaGridDependencySynchronize() first, in every thread that touches that memory"};
@@ -306,6 +316,14 @@ wording explain_race(std::string_view found, const history& past, machine::world
     return words("an access", {"its stream has not waited for the allocation",
                                "allocate it in that stream, or put an event between the two"});
   }
+  const task& first_task = *past.actor_of(earlier.actor).task;
+  const bool is_in_one_process = first_task.process_number == later.who.task->process_number;
+  if (found == kind::use_after_free && !is_in_one_process) {
+    return words("an access to another process's memory",
+                 {first.lifetime == lifetime_event::free ? "its owner has freed that memory, or has ended"
+                                                         : "its owner frees that memory, or ends, without waiting for the access",
+                  "let the owner keep it until each other process has finished with it and has said so"});
+  }
   if (found == kind::use_after_free) {
     return words(
         "an access and a free",
@@ -314,7 +332,7 @@ wording explain_race(std::string_view found, const history& past, machine::world
   }
   const char* const pair = first.writes && later.how.writes ? "two writes" : "a read and a write";
   if (const auto reuse =
-          describe_reuse(where.pieces, *past.actor_of(earlier.actor).task, *later.who.task, address)) {
+          is_in_one_process ? describe_reuse(where.pieces, first_task, *later.who.task, address) : std::nullopt) {
     return words(pair, {*reuse,
                         "tell the pool of every stream that uses it, as PyTorch's record_stream does, or "
                         "wait for that stream before you free it"});

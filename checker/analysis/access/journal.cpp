@@ -2,7 +2,8 @@
 
 namespace checker::analysis {
 
-void journal::begin(const cluster_state& of) {
+void journal::begin(const cluster_state& of, const machine::address_space& memory) {
+  memory_ = &memory;
   cluster_ = &of;
   thread_states_.clear();
   runs_.clear();
@@ -23,7 +24,7 @@ void journal::add_consecutive(const current_access& now, u64 address, u32 bytes)
 }
 
 void journal::append(const access_run& accesses) {
-  runs_.add(global_shadow::part_of(accesses.address),
+  runs_.add(global_shadow::part_of(memory_->physical_of(accesses.address)),
             {accesses, static_cast<u32>(thread_states_.size() - 1)});
 }
 

@@ -9,7 +9,7 @@ namespace checker::analysis {
 
 class journal {
  public:
-  void begin(const cluster_state& of);
+  void begin(const cluster_state& of, const machine::address_space& memory);
 
   /// Whose the accesses that follow are, and what they know.
   void set_thread_state(const current_access& now);
@@ -63,6 +63,7 @@ class journal {
   }
 
   const cluster_state* cluster_ = nullptr;
+  const machine::address_space* memory_ = nullptr;
   std::vector<thread_state> thread_states_;
   machine::parted_list<run> runs_;
   /// The last run is of the same instruction, and has a lane for each of its accesses.

@@ -20,12 +20,14 @@ bool is_ordinary(const traits& how) { return how == traits{.writes = how.writes}
 
 }  // namespace
 
-locations::locations(machine::world& where, history& past, findings& out, clock& host)
+locations::locations(machine::world& where, records& kept, findings& out, clock& host)
     : world_(where),
-      past_(past),
+      past_(kept.past),
       out_(out),
       host_(host),
-      races_(past, [this](const race& found, const current_access& later) { on_race(found, later); }) {}
+      races_(past_, [this](const race& found, const current_access& later) { on_race(found, later); }),
+      global_(kept.shadow, where.memory, [this](cell& c, const record& read) { races_.add_read(c, read); }),
+      wide_(kept.wide) {}
 
 void locations::on_race(const race& found, const current_access& later) {
   if (found.relation != relation::unordered || !hosts_.on_unordered(found.earlier, later, found.address))
@@ -70,11 +72,13 @@ void locations::expect_no_barrier(const block_state& owner, const machine::warp&
 }
 
 void locations::check_wide(const current_access& now, u64 address, u64 bytes) {
-  const auto report_if_unordered = [&](const record& earlier, u64 at) {
-    if (races_.relate(earlier, now).relation == relation::unordered)
-      on_race({earlier, relation::unordered, at}, now);
-  };
-  wide_.for_each_unknown(*now.who.task, address, bytes, report_if_unordered, now.how.writes);
+  world_.memory.for_each_physical(address, bytes, [&](u64 start, u64 physical, u64 count) {
+    const auto report_if_unordered = [&](const record& earlier, u64 at) {
+      if (races_.relate(earlier, now).relation == relation::unordered && !races_.are_morally_strong(earlier, now))
+        on_race({earlier, relation::unordered, at - physical + start}, now);
+    };
+    wide_.for_each_unknown(*now.who.task, physical, count, report_if_unordered, now.how.writes);
+  });
 }
 
 void locations::check_shared(const machine::warp& w, const current_access& now, u64 address, u64 bytes) {
@@ -194,7 +198,9 @@ void locations::check_host_range(u32 number, u32 site, const host_range& range, 
       if (global_.has_page(start)) check_in(global_.at(start), now, start, count);
     });
   }
-  wide_.add(*who.task, now.what, range.address, range.bytes, range.writes);
+  world_.memory.for_each_physical(range.address, range.bytes, [&](u64, u64 physical, u64 count) {
+    wide_.add(*who.task, now.what, physical, count, range.writes);
+  });
 }
 
 }  // namespace checker::analysis

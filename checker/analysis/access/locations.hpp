@@ -4,6 +4,7 @@
 #include "analysis/access/journal.hpp"
 #include "analysis/block_state.hpp"
 #include "analysis/findings.hpp"
+#include "analysis/records.hpp"
 #include "analysis/rules/host_rules.hpp"
 #include "analysis/rules/lock_rules.hpp"
 #include "analysis/shadow/races.hpp"
@@ -20,7 +21,7 @@ inline current_access access_by(const machine::warp& w, const record& what, cons
 
 class locations {
  public:
-  locations(machine::world& where, history& past, findings& out, clock& host);
+  locations(machine::world& where, records& kept, findings& out, clock& host);
 
   /// A plain access by a warp. In a cluster that runs ahead, the part that is in global memory goes into its journal.
   void check_plain(const machine::warp& w, const warp_access& access);
@@ -68,8 +69,8 @@ class locations {
   clock& host_;
   race_detector races_;
   shared_intervals intervals_{past_, races_};
-  global_shadow global_{[this](cell& c, const record& read) { races_.add_read(c, read); }};
-  wide_ranges wide_;
+  global_shadow global_;
+  wide_ranges& wide_;
   lock_rules locks_{world_, past_, out_, races_};
   host_rules hosts_{world_, past_, out_, host_, races_, global_, wide_};
 };

@@ -111,6 +111,8 @@ struct task : report::submission {
   u32 sequence = 0;
   /// Launches count from 1 in the order in which they start.
   u64 start_number = 0;
+  /// See `history::own_process`.
+  u32 process_number = 0;
   /// It may run beside the kernel before it.
   bool overlaps = false;
   /// When it was submitted, as `pool_pieces` counts time.
@@ -176,6 +178,11 @@ class history {
  public:
   history() { sites_.push_back({}); }
 
+  /// Not 0 once this process shares its history with others. Each site then also holds what they need to describe it.
+  static inline constinit u32 own_process = 0;
+  /// A copy of another history's record, for an actor of that copy's own in `copied_task`.
+  record adopt(const history& other, const record& what, task& copied_task);
+
   task& add_task() { return tasks_.emplace_back(); }
   u32 add_actor(const actor& fresh);
   actor& actor_of(u32 number) { return actors_[number - first_actor_]; }
@@ -205,12 +212,24 @@ class history {
   void forget_tasks();
 
  private:
+  struct portable_place {
+    std::string instruction;
+    std::vector<report::source_line> lines;
+    std::optional<host::portable_stack> in_host;
+  };
+
   struct site {
     machine::call_path path;
     traits how;
+    /// The path and the call stack mean something only there.
+    u32 process = own_process;
     /// Set in place of the path.
     const host::call_stack* in_host = nullptr;
+    std::unique_ptr<portable_place> for_others = nullptr;
   };
+
+  static portable_place portable_form_of(const site& which);
+  bool is_foreign(const record& what) const { return sites_[what.site].process != own_process; }
 
   using path_view = std::span<const machine::instruction* const>;
   u32 intern(path_view path, const traits& how);
@@ -220,11 +239,11 @@ class history {
   stable_array<actor> actors_;
   u32 first_actor_ = 1;
   stable_array<site> sites_;
-  std::map<std::pair<machine::call_path, traits>, u32> site_numbers_;
-  std::map<std::pair<host::call_stack, traits>, u32> host_site_numbers_;
+  std::map<std::tuple<u32, machine::call_path, traits>, u32> site_numbers_;
+  std::map<std::tuple<u32, host::call_stack, traits>, u32> host_site_numbers_;
   /// Site numbers by hash, which need no lock to look up. 0 in a free slot.
   std::array<std::atomic<u32>, 4096> recent_sites_{};
-  /// For adding to the tables.
+  /// For adding to the tables. Only one process at a time uses them.
   alignas(64) std::mutex lock_;
 };
 

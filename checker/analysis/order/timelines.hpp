@@ -23,6 +23,12 @@ class timelines {
   /// Everything to come starts after all tasks so far.
   void forget();
 
+  /// From now on its timelines have numbers that no other process's have.
+  void move_to_process(u32 process);
+  /// What a clock from before that says of whole tasks, in the new numbers.
+  clock renumbered(const clock& earlier) const;
+  u32 renumbered(u32 timeline) const { return first_ + timeline; }
+
  private:
   struct place {
     u32 timeline;
@@ -38,6 +44,8 @@ class timelines {
   u32 choose(const task& fresh);
   void append(task& fresh, u32 timeline);
 
+  /// The number of its first timeline. A `place` and a `task` include it, and the other members do not.
+  u32 first_ = 0;
   /// The last sequence number on each timeline. It outlasts `forget`, so that an old clock knows of no new task.
   std::vector<u32> lengths_ = std::vector<u32>(timelines_of_host);
   u32 in_use_ = timelines_of_host;

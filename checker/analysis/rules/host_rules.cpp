@@ -23,6 +23,8 @@ current_access host_rules::access_at(u32 site, const view& known) {
     task& own = past_.add_task();
     own.name = report::host_thread;
     own.is_hosts = true;
+    own.process = world_.process_name;
+    own.process_number = history::own_process;
     actor_ = past_.add_actor({.task = &own, .block = past_.next_actor(), .cluster = past_.next_actor()});
   }
   const record what{actor_, 1, site, 0, 1};
@@ -38,7 +40,8 @@ void host_rules::for_each_unordered(const current_access& now, u64 address, u64 
     return found.relation == relation::unordered;
   };
   past_.actor_of(actor_).task->start = now.known.order;
-  wide_.for_each_unknown(*now.who.task, address, bytes, visit_if_unordered, now.how.writes);
+  const u64 physical = world_.memory.physical_of(address);
+  wide_.for_each_unknown(*now.who.task, physical, bytes, [&](const record& earlier, u64 at) { visit_if_unordered(earlier, at - physical + address); }, now.how.writes);
   global_shadow::for_each_page(address, bytes, [&](u64 start, u64 count) {
     if (!memory_.has_page(start) || memory_.at(start).for_each_in_runs(start, count, visit_if_unordered))
       return;

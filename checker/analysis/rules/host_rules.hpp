@@ -53,6 +53,7 @@ class host_rules {
   void on_write(u64 address, u64 bytes);
   /// Some of the host's accesses may go unseen from now on.
   void lose_sight();
+  bool has_lost_sight() const { return !sees_all_accesses_; }
   /// What a kernel can learn by reading a host's flag. The host is trusted to have released all that it knew.
   const clock& released_at(u64 address) const;
 

@@ -18,7 +18,7 @@ void arena::reset() {
   chunks_used_ = bytes_left_ = 0;
 }
 
-void* arena::do_allocate(std::size_t bytes, std::size_t alignment) {
+void* arena::allocate(std::size_t bytes, std::size_t alignment) {
   while (std::align(alignment, bytes, next_, bytes_left_) == nullptr) {
     if (chunks_used_ == chunks_.size()) {
       const std::size_t size =

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <memory>
-#include <memory_resource>
 
 #include "analysis/order/history.hpp"
+#include "analysis/shadow/arena.hpp"
 
 namespace checker::analysis {
 
@@ -65,9 +65,9 @@ struct cell {
 class cell_table {
  public:
   /// Both numbers are logarithms.
-  cell_table(std::pmr::memory_resource* memory, int count_shift, int block_shift)
+  cell_table(arena* memory, int count_shift, int block_shift)
       : block_shift_(std::min(block_shift, count_shift)),
-        blocks_(std::size_t{1} << (count_shift - block_shift_), memory) {}
+        blocks_(std::size_t{1} << (count_shift - block_shift_), arena_allocator<cell*>(memory)) {}
   cell_table(const cell_table&) = delete;
   cell_table& operator=(const cell_table&) = delete;
   ~cell_table() {
@@ -97,7 +97,7 @@ class cell_table {
 
  private:
   std::size_t block_size() const { return std::size_t{1} << block_shift_; }
-  std::pmr::polymorphic_allocator<cell> allocator() const { return blocks_.get_allocator(); }
+  arena_allocator<cell> allocator() const { return blocks_.get_allocator(); }
 
   [[gnu::noinline]] cell* make_block() const {
     cell* block = allocator().allocate(block_size());
@@ -106,7 +106,7 @@ class cell_table {
   }
 
   int block_shift_;
-  std::pmr::vector<cell*> blocks_;
+  arena_vector<cell*> blocks_;
 };
 
 }  // namespace checker::analysis

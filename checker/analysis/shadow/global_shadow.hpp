@@ -1,4 +1,4 @@
-// The shadow of global memory, in parts that different threads may use at once.
+// The shadow of global memory, in parts that different threads may use at once. It is kept by physical address.
 #pragma once
 
 #include <optional>
@@ -11,9 +11,16 @@ namespace checker::analysis {
 
 class global_shadow {
  public:
-  explicit global_shadow(shadow_memory::read_adder add_read) : add_read_(std::move(add_read)) {}
+  struct alignas(64) part {
+    arena memory;
+    std::optional<shadow_memory> pages;
+  };
+  using parts = std::array<part, machine::part_count>;
 
-  static std::size_t part_of(u64 address) { return machine::part_of(address / shadow_memory::page_bytes); }
+  global_shadow(parts& kept, const machine::address_space& memory, shadow_memory::read_adder add_read)
+      : parts_(kept), memory_(memory), add_read_(std::move(add_read)) {}
+
+  static std::size_t part_of(u64 physical) { return machine::part_of(physical / shadow_memory::page_bytes); }
 
   /// Calls `visit(address, bytes)` for each page's share of a range.
   template <class Visit>
@@ -36,16 +43,16 @@ class global_shadow {
     });
   }
 
-  /// It holds the address's page, and not those next to it.
+  /// It holds the address's page, and not those next to it. It is good until the next call for another page.
   shadow_memory& at(u64 address) {
-    part& found = parts_[part_of(address)];
-    return found.pages ? *found.pages : found.pages.emplace(&found.memory, add_read_);
+    const u64 physical = memory_.physical_of(address);
+    part& found = parts_[part_of(physical)];
+    shadow_memory& pages = found.pages ? *found.pages : found.pages.emplace(&found.memory);
+    pages.aim(physical - address, add_read_);
+    return pages;
   }
 
-  bool has_page(u64 address) const {
-    const part& found = parts_[part_of(address)];
-    return found.pages && found.pages->has_page(address);
-  }
+  bool has_page(u64 address) { return at(address).has_page(address); }
 
   void forget(machine::worker_pool& workers) {
     std::vector<part*> used;
@@ -60,13 +67,9 @@ class global_shadow {
   }
 
  private:
-  struct alignas(64) part {
-    arena memory;
-    std::optional<shadow_memory> pages;
-  };
-
+  parts& parts_;
+  const machine::address_space& memory_;
   shadow_memory::read_adder add_read_;
-  std::array<part, machine::part_count> parts_;
 };
 
 }  // namespace checker::analysis

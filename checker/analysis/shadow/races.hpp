@@ -47,6 +47,9 @@ class race_detector {
   /// Whether an earlier access happens before this one.
   verdict relate(const record& earlier, const current_access& now) const;
 
+  /// Two such accesses never race.
+  bool are_morally_strong(const record& earlier, const current_access& now) const;
+
   const harmless_races& harmless() const { return harmless_; }
 
  private:
@@ -64,7 +67,6 @@ class race_detector {
   bool follows_a_store(const access_set& all, const current_access& now) const;
   audience audience_of(const access_group& group, const current_access& now) const;
 
-  bool are_morally_strong(const record& earlier, const current_access& now) const;
   bool stands_for(const current_access& now, const record& earlier) const;
   bool was_observed(const access_set& all, u32 write_sequence, const current_access& now) const;
   void remember(access_set& all, const record& what, const current_access* now) const;

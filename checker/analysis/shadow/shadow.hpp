@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <functional>
 #include <memory>
-#include <memory_resource>
 #include <optional>
 #include <unordered_map>
 
@@ -54,11 +53,16 @@ class shadow_memory {
   static constexpr u64 page_bytes = 1 << page_shift;
 
   /// For shared memory, which is small and used all over.
-  shadow_memory() : block_shift_(page_shift) {}
-  /// `add_read` gives a cell a read that needs no check, but may be unordered with its others.
+  shadow_memory() : block_shift_(page_shift), pages_(page_table::allocator_type(nullptr)) {}
+  explicit shadow_memory(arena* memory) : pages_(page_table::allocator_type(memory)) {}
+
+  /// It gives a cell a read that needs no check, but may be unordered with its others.
   using read_adder = std::function<void(cell&, const record&)>;
-  shadow_memory(std::pmr::memory_resource* memory, const read_adder& add_read)
-      : add_read_(&add_read), pages_(memory) {}
+  /// For global memory, before each use. The addresses that follow are the caller's, and lie `to_physical` before the physical ones.
+  void aim(u64 to_physical, const read_adder& add_read) {
+    to_physical_ = to_physical;
+    add_read_ = &add_read;
+  }
 
   /// An `access_run` in less room.
   struct kept_run {
@@ -83,13 +87,13 @@ class shadow_memory {
   };
 
   struct page {
-    explicit page(std::pmr::memory_resource* memory) : runs(memory) {}
+    explicit page(arena* memory) : runs(arena_allocator<kept_run>(memory)) {}
 
     /// A page has these until its first access that needs a check, and cells from then on. Most never need any.
-    std::pmr::vector<kept_run> runs;
+    arena_vector<kept_run> runs;
     std::unique_ptr<cell_table> cells;
     int cell_shift = page_shift + 1;
-    /// By address.
+    /// By physical address.
     std::unique_ptr<std::map<u64, strong_location>> signals;
   };
 
@@ -102,7 +106,7 @@ class shadow_memory {
       if (!p.runs.empty()) [[unlikely]]
         enter_runs(p);
       if (ends_signals && p.signals)
-        p.signals->erase(p.signals->lower_bound(address), p.signals->lower_bound(stop));
+        p.signals->erase(p.signals->lower_bound(address + to_physical_), p.signals->lower_bound(stop + to_physical_));
       for_each_cell_in(p, address, stop, visit);
       address = stop;
     }
@@ -161,6 +165,27 @@ class shadow_memory {
     }
   }
 
+  /// Calls `visit(record, physical address, bytes)` for all that it remembers.
+  template <class Visit>
+  void for_each_record(Visit visit) const {
+    for (const auto& [number, p] : pages_) {
+      const u64 start = number * page_bytes;
+      for (const kept_run& each : p.runs) {
+        const access_run run = each.in_page_of(start);
+        if (run.has_gaps()) {
+          run.for_each([&](lane_mask lanes, u64 at) { visit(each.what.only(lanes), at, run.bytes); });
+        } else {
+          visit(each.what, run.address, run.end() - run.address);
+        }
+      }
+      if (!p.cells) continue;
+      const int shift = p.cell_shift;
+      p.cells->for_each_used([&](const cell& c, u64 i) {
+        c.for_each_record([&](const record& what) { visit(what, start + (i << shift), u64{1} << shift); });
+      });
+    }
+  }
+
   /// Calls `visit(record, address)` for what a page keeps as runs. Returns false if it has cells instead.
   template <class Visit>
   bool for_each_in_runs(u64 address, u64 bytes, Visit visit) {
@@ -174,23 +199,25 @@ class shadow_memory {
     return !p.cells;
   }
 
-  bool has_page(u64 address) const { return pages_.contains(address / page_bytes); }
+  bool has_page(u64 address) const { return pages_.contains((address + to_physical_) / page_bytes); }
 
   /// Null if no strong write has come since the last weak one.
   strong_location* find_signal(u64 address) {
     const auto& signals = page_of(address).signals;
     if (!signals) return nullptr;
-    const auto found = signals->find(address);
+    const auto found = signals->find(address + to_physical_);
     return found != signals->end() ? &found->second : nullptr;
   }
 
   strong_location& signal_at(u64 address) {
     auto& signals = page_of(address).signals;
     if (!signals) signals = std::make_unique<std::map<u64, strong_location>>();
-    return (*signals)[address];
+    return (*signals)[address + to_physical_];
   }
 
  private:
+  using page_table = std::unordered_map<u64, page, std::hash<u64>, std::equal_to<>, arena_allocator<std::pair<const u64, page>>>;
+
   /// Enough for warps that write two bytes a lane, and for others that then read them.
   static constexpr std::size_t most_runs = 32;
   /// Many blocks read the same tiles of a matrix. To search this many runs still takes less time than a cell for each of a wide run's lanes.
@@ -222,15 +249,15 @@ class shadow_memory {
   }
 
   page& page_of(u64 address) {
-    if (address / page_bytes != last_number_) {
-      last_number_ = address / page_bytes;
-      last_page_ = &pages_.try_emplace(last_number_, pages_.get_allocator().resource()).first->second;
+    if (const u64 number = (address + to_physical_) / page_bytes; number != last_number_) {
+      last_number_ = number;
+      last_page_ = &pages_.try_emplace(last_number_, pages_.get_allocator().source).first->second;
     }
     return *last_page_;
   }
 
   [[gnu::noinline]] void split(page& p, int cell_shift) {
-    auto finer = std::make_unique<cell_table>(pages_.get_allocator().resource(), page_shift - cell_shift,
+    auto finer = std::make_unique<cell_table>(pages_.get_allocator().source, page_shift - cell_shift,
                                               block_shift_);
     const int more = p.cell_shift - cell_shift;
     if (p.cells) {
@@ -245,7 +272,8 @@ class shadow_memory {
   int block_shift_ = 4;
   /// Null for shared memory, which has no runs.
   const read_adder* add_read_ = nullptr;
-  std::pmr::unordered_map<u64, page> pages_;
+  u64 to_physical_ = 0;
+  page_table pages_;
   u64 last_number_ = ~u64{0};
   page* last_page_ = nullptr;
 };

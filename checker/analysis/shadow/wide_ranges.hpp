@@ -1,4 +1,4 @@
-// The host's long copies, memsets and frees. Each is kept whole, so that it costs the same whatever its length.
+// The host's long copies, memsets and frees. Each is kept whole, so that it costs the same whatever its length. Addresses are physical.
 #pragma once
 
 #include <map>
@@ -48,6 +48,19 @@ class wide_ranges {
            each != buckets.end() && each->first <= last; ++each) {
         search(each->second.writes);
         if (writes) search(each->second.reads);
+      }
+    }
+  }
+
+  /// Calls `visit(record, address, bytes)`.
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (const auto& buckets : by_size_ | std::views::values) {
+      for (const bucket& place : buckets | std::views::values) {
+        for (const by_timeline* entries : {&place.reads, &place.writes}) {
+          for (const entry& each : *entries | std::views::values | std::views::join)
+            visit(each.what, each.begin, each.end - each.begin);
+        }
       }
     }
   }

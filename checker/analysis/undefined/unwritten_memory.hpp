@@ -24,7 +24,29 @@ class unwritten_memory {
   static constexpr u64 word_bytes = sizeof machine::unwritten_word;
   static constexpr u32 whole_word = 0xf;
 
-  explicit unwritten_memory(machine::address_space& memory) : memory_(memory) {}
+  /// By physical address.
+  class marks {
+   public:
+    /// Adds those of one process, which has these bits in its physical addresses from now on.
+    void take_over(const marks& own, u64 process_bits);
+
+   private:
+    friend unwritten_memory;
+    static constexpr u64 page_bytes = 4096;
+
+    struct page {
+      std::bitset<page_bytes> written;
+      std::bitset<page_bytes / word_bytes> partial;
+    };
+
+    std::atomic<bool>& filter_of(u64 page_number) { return pages_with_partial_words[page_number % pages_with_partial_words.size()]; }
+
+    std::map<u64, page> pages;
+    std::atomic<bool> has_partial_words = false;
+    std::array<std::atomic<bool>, 1 << 16> pages_with_partial_words{};
+  };
+
+  unwritten_memory(machine::address_space& memory, marks& kept) : memory_(memory), marks_(kept) {}
 
   /// The bytes that have their unwritten value.
   static u32 bytes_that_look_unwritten(u32 word) {
@@ -35,9 +57,9 @@ class unwritten_memory {
   }
 
   /// Quick tests, which err towards true.
-  bool has_partial_words() const { return has_partial_words_.load(std::memory_order_relaxed); }
+  bool has_partial_words() const { return marks_.has_partial_words.load(std::memory_order_relaxed); }
   bool may_be_partial(u64 address) const {
-    return pages_with_partial_words_[address / page_bytes % filter_size].load(std::memory_order_relaxed);
+    return marks_.filter_of(page_of(address)).load(std::memory_order_relaxed);
   }
 
   /// Of the word at that address, which holds `word`.
@@ -57,14 +79,10 @@ class unwritten_memory {
   void after_transfer(u64 address, std::span<const std::byte> contents, u64 source);
 
  private:
-  static constexpr u64 page_bytes = 4096;
-  static constexpr std::size_t filter_size = 1 << 16;
+  using page = marks::page;
+  static constexpr u64 page_bytes = marks::page_bytes;
 
-  struct page {
-    std::bitset<page_bytes> written;
-    std::bitset<page_bytes / word_bytes> partial;
-  };
-
+  u64 page_of(u64 address) const { return memory_.physical_of(address) / page_bytes; }
   u32 look_up(u64 address, u32 word);
   bool is_device_memory(u64 address) const;
   /// Calls `visit(page, offset)` for each whole word of the range whose page has marks.
@@ -72,10 +90,8 @@ class unwritten_memory {
   void for_each_marked_word(u64 address, u64 bytes, Visit visit);
 
   machine::address_space& memory_;
+  marks& marks_;
   std::mutex lock_;
-  std::map<u64, page> pages_;
-  std::atomic<bool> has_partial_words_ = false;
-  std::array<std::atomic<bool>, filter_size> pages_with_partial_words_{};
 };
 
 }  // namespace checker::analysis

@@ -31,9 +31,9 @@ std::size_t add_witness(std::vector<older_value>& older, std::size_t index, cons
 }  // namespace
 
 void stale_values::on_launch(task& fresh) {
-  fresh.start_number = ++launches_started_;
+  fresh.start_number = ++launches_.started;
   if (seed_ != 0 && std::ranges::any_of(fresh.launch->program.code, is_strong_load_or_store))
-    launches_that_can_tell_.push_back(&fresh);
+    launches_.can_tell.push_back(&fresh);
 }
 
 void stale_values::on_block_start(block_state& b) const {
@@ -56,7 +56,7 @@ void stale_values::on_sc_fence(const machine::warp& w, lane_mask lanes, memory_s
     clock& so_far = each == memory_scope::block ? state_of(w.block).values.block_fences
                     : each == memory_scope::cluster
                         ? state_of(w.block.cluster).blocks[0]->values.cluster_fences
-                        : wide_fences_[{each, unit_of(threads.block.who, each)}];
+                        : launches_.wide_fences[{each, unit_of(threads.block.who, each)}];
     so_far.join(own.by_fences);
     news.by_fences.join(so_far);
   }
@@ -126,7 +126,7 @@ void stale_values::on_write(strong_location& place, const record& what, std::opt
   place.last_noted = what;
   if (replaced) {
     if (older.size() == most_older_values) older.erase(older.begin());
-    older.push_back({*replaced, place, launches_started_, {what}});
+    older.push_back({*replaced, place, launches_.started, {what}});
   } else if (!older.empty()) {
     add_witness(older, older.size() - 1, what);
   }

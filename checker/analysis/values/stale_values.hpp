@@ -12,20 +12,28 @@ namespace checker::analysis {
 
 class stale_values {
  public:
-  stale_values(const history& past, const race_detector& races, u64 seed)
-      : past_(past), races_(races), seed_(seed) {}
+  struct launches {
+    /// The running launches that have strong loads or stores. Atomics always meet the latest value.
+    std::vector<const task*> can_tell;
+    u64 started = 0;
+    /// For devices and the system, by scope and unit. Such a fence never runs ahead.
+    std::map<std::pair<memory_scope, u32>, clock> wide_fences;
+  };
+
+  stale_values(const history& past, const race_detector& races, launches& kept, u64 seed)
+      : past_(past), races_(races), launches_(kept), seed_(seed) {}
 
   /// These three never come during a batch.
   void on_launch(task& fresh);
-  void on_finish(const task& done) { std::erase(launches_that_can_tell_, &done); }
-  void forget_fences() { wide_fences_.clear(); }
+  void on_finish(const task& done) { std::erase(launches_.can_tell, &done); }
+  void forget_fences() { launches_.wide_fences.clear(); }
 
   void on_block_start(block_state& b) const;
   /// Before the fence releases anything.
   void on_sc_fence(const machine::warp& w, lane_mask lanes, memory_scope scope);
 
   /// Older values are kept only while some launch could tell the difference.
-  bool is_on() const { return !launches_that_can_tell_.empty(); }
+  bool is_on() const { return !launches_.can_tell.empty(); }
   /// One choice for all the lanes of an instruction, as they share a request on a GPU. With 0 they all get the latest value.
   u64 draw(const machine::warp& w, const machine::memory_access& what) const;
 
@@ -44,12 +52,8 @@ class stale_values {
 
   const history& past_;
   const race_detector& races_;
+  launches& launches_;
   u64 seed_;
-  /// The running launches that have strong loads or stores. Atomics always meet the latest value.
-  std::vector<const task*> launches_that_can_tell_;
-  u64 launches_started_ = 0;
-  /// For devices and the system, by scope and unit. Such a fence never runs ahead.
-  std::map<std::pair<memory_scope, u32>, clock> wide_fences_;
 };
 
 }  // namespace checker::analysis

@@ -1,7 +1,8 @@
 #include <algorithm>
 
+#include <fmt/core.h>
+
 #include "api/entry.hpp"
-#include "ptx/errors.hpp"
 
 namespace checker::api::multicast_calls {
 namespace {
@@ -10,9 +11,9 @@ using device::virtual_memory;
 using machine::u64;
 
 device::multicast_team& team_of(process& p, CUmemGenericAllocationHandle handle) {
-  auto& team = p.physical_handles.at(handle)->team;
-  if (!team) throw device::failure{error::invalid_value};
-  return *team;
+  device::shared_store* object = p.physical_handles.at(handle)->shared;
+  if (object == nullptr || !object->team) throw device::failure{error::invalid_value};
+  return *object->team;
 }
 
 void get_granularity(process& p, std::size_t* bytes, const CUmulticastObjectProp*) {
@@ -23,34 +24,36 @@ void get_granularity(process& p, std::size_t* bytes, const CUmulticastObjectProp
 void create(process& p, CUmemGenericAllocationHandle* handle, const CUmulticastObjectProp* properties) {
   require(p.model.has_multicast(), error::not_supported);
   require(handle != nullptr && given(properties).numDevices >= 1 && properties->flags == 0);
-  const auto object = p.mappings.create(properties->size, 0);
-  object->team = {properties->numDevices};
+  const int device = this_thread.context() != nullptr ? this_thread.context()->device : 0;
+  const auto object = p.mappings.create(properties->size, device);
+  object->handle_types = properties->handleTypes;
+  p.join_peers(device);
+  p.mappings.share(*object).team = {properties->numDevices};
   *handle = p.physical_handles.add(object);
 }
 
 void add_device(process& p, CUmemGenericAllocationHandle handle, int device) {
   device::multicast_team& team = team_of(p, handle);
-  require(team.bindings.size() < team.size && team.bindings.try_emplace(p.valid_device(device)).second);
+  require(team.bindings.size() < team.size && team.bindings.try_emplace(p.number_of(device)).second);
 }
 
 void bind(process& p, CUmemGenericAllocationHandle handle, u64 offset,
           const std::shared_ptr<device::physical_memory>& memory, u64 memory_offset, u64 bytes) {
   device::multicast_team& team = team_of(p, handle);
-  if (team.bindings.size() < team.size) {
-    throw refusal(
-        "memory is bound to a multicast object before all its devices are added, and waiting for another "
-        "thread or process to add them "
-        "is not simulated. Add them first");
-  }
-  const auto own = team.bindings.find(memory->store->device());
-  require(own != team.bindings.end() && !memory->team && bytes != 0 &&
+  p.wait_for_peers(memory->store->device(), "cuMulticastBindMem", [&team] { return team.bindings.size() == team.size; },
+      [&team] { return fmt::format("waits for {} more devices to be added", team.size - team.bindings.size()); });
+  device::shared_store& store = p.mappings.share(*memory);
+  const auto own = team.bindings.find(store.device_number);
+  require(own != team.bindings.end() && !store.team && bytes != 0 &&
           (offset | memory_offset | bytes) % virtual_memory::granularity == 0 &&
           p.physical_handles.at(handle)->store->holds(offset, bytes) &&
           memory->store->holds(memory_offset, bytes));
   require(std::ranges::none_of(own->second, [&](const auto& each) {
     return each.offset < offset + bytes && offset < each.offset + each.bytes;
   }));
-  own->second.push_back({offset, bytes, memory, memory_offset});
+  // Other processes may reach it through the object at any time, so its bytes stay until the run ends.
+  ++store.users;
+  own->second.push_back({offset, bytes, &store, memory_offset});
 }
 
 void bind_memory(process& p, CUmemGenericAllocationHandle handle, u64 offset,
@@ -60,7 +63,7 @@ void bind_memory(process& p, CUmemGenericAllocationHandle handle, u64 offset,
 
 void bind_address(process& p, CUmemGenericAllocationHandle handle, u64 offset, u64 address, u64 bytes) {
   const auto& memory = p.mappings.mapped_at(address);
-  bind(p, handle, offset, memory, address - memory->address, bytes);
+  bind(p, handle, offset, memory, p.mappings.offset_in_mapping(address), bytes);
 }
 
 // From CUDA 13.1 on, the caller names the device, which must be the memory's.
@@ -79,7 +82,7 @@ void bind_address_of(process& p, CUmemGenericAllocationHandle handle, int device
 
 void unbind(process& p, CUmemGenericAllocationHandle handle, int device, u64 offset, u64 bytes) {
   device::multicast_team& team = team_of(p, handle);
-  const auto own = team.bindings.find(p.valid_device(device));
+  const auto own = team.bindings.find(p.number_of(device));
   require(own != team.bindings.end() && std::erase_if(own->second, [&](const auto& each) {
                                           return each.offset == offset && each.bytes == bytes;
                                         }) != 0);

@@ -34,7 +34,7 @@ T& result(T* pointer) {
 
 int number_of(process& p, device_handle handle) {
   const std::uintptr_t number = static_cast<std::uintptr_t>(handle) - 1;
-  if (number >= static_cast<std::uintptr_t>(p.model.devices)) throw status::invalid_argument;
+  if (number >= static_cast<std::uintptr_t>(p.settings.devices)) throw status::invalid_argument;
   return static_cast<int>(number);
 }
 
@@ -43,23 +43,12 @@ void write_text(char* to, unsigned room, const std::string& text) {
   std::memcpy(&result(to), text.c_str(), text.size() + 1);
 }
 
-std::string uuid_text_of(int device) {
-  std::string text = "GPU";
-  int place = 0;
-  for (const char each : uuid_of(device).bytes) {
-    const bool starts_group = place == 0 || (place >= 4 && place <= 10 && place % 2 == 0);
-    text += fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(each));
-    ++place;
-  }
-  return text;
-}
-
 /// NVML's own form has a domain of eight digits.
 std::string long_bus_id_of(int device) { return "0000" + bus_id_of(device); }
 
 void start(process&) { ++users; }
 void stop(process&) { --users; }
-void count_devices(process& p, unsigned* count) { result(count) = p.model.devices; }
+void count_devices(process& p, unsigned* count) { result(count) = p.settings.devices; }
 void get_cuda_version(process&, int* version) { result(version) = cuda_version; }
 
 // The first driver of `cuda_version`.
@@ -72,7 +61,7 @@ void find_by_index(process& p, unsigned index, device_handle* found) {
 
 template <std::string (*... TextsOf)(int)>
 void find_by_text(process& p, const char* text, device_handle* found) {
-  for (int device = 0; device < p.model.devices; ++device) {
+  for (int device = 0; device < p.settings.devices; ++device) {
     if (((strcasecmp(TextsOf(device).c_str(), &result(text)) == 0) || ...))
       return find_by_index(p, device, found);
   }
@@ -168,7 +157,8 @@ template <class... Arguments, void (*Function)(process&, Arguments...), bool Nee
 struct nvml_entry<Function, NeedsStart> {
   static status call(Arguments... arguments) try {
     process& p = process::instance();
-    const std::scoped_lock held(p.engine.lock);
+    std::unique_lock held(p.engine.lock, std::defer_lock);
+    if (!device::engine::is_copy_of_member()) held.lock();
     if (NeedsStart && users == 0) return status::uninitialised;
     Function(p, arguments...);
     return status::success;

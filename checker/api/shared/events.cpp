@@ -1,11 +1,13 @@
 #include "api/entry.hpp"
+#include "device/processes/ipc_events.hpp"
 #include "ptx/errors.hpp"
 
 namespace checker::api::event_calls {
 namespace {
 
 device::operation_ptr recorded_by(process& p, CUevent handle) {
-  const device::event& e = *p.events.at(handle);
+  device::event& e = *p.events.at(handle);
+  device::fetch_recording(p, e);
   if (e.captured_in) {
     require(!e.captured_in->ended);
     device::stream_set::forbid_capture(e.captured_in, error::captured_event);
@@ -27,6 +29,7 @@ void create_with_flags(process& p, CUevent* handle, unsigned flags) {
   const auto made = std::make_shared<device::event>();
   made->device = p.current_device();
   made->is_timed = (flags & CU_EVENT_DISABLE_TIMING) == 0;
+  made->is_for_processes = (flags & CU_EVENT_INTERPROCESS) != 0;
   *handle = p.events.add(made);
 }
 
@@ -36,12 +39,14 @@ void destroy(process& p, CUevent handle) { p.events.remove(handle); }
 void record_with_flags(process& p, CUevent e, CUstream handle, unsigned flags) {
   const device::stream_ptr on = plain_stream(p, handle, flags);
   p.streams.record(*p.events.at(e), *on);
+  device::share_recording(p, *p.events.at(e));
 }
 
 void record(process& p, CUevent e, CUstream on) { record_with_flags(p, e, on, 0); }
 
 void wait_in_stream(process& p, CUstream handle, CUevent e, unsigned flags) {
   const device::stream_ptr on = plain_stream(p, handle, flags);
+  device::fetch_recording(p, *p.events.at(e));
   p.streams.wait_for(on, *p.events.at(e));
 }
 

@@ -74,8 +74,10 @@ std::vector<property> properties_of(const device_model& model, int device) {
       {cudaDevAttrReservedSharedMemoryPerBlock, {720, 696}, model.reserved_shared_per_block()},
       {cudaDevAttrHostRegisterSupported, {728, 704}, 1},
       {cudaDevAttrMemoryPoolsSupported, {744, 720}, 1},
+      {cudaDevAttrIpcEventSupport, {768, 744}, 1},
       {cudaDevAttrClusterLaunch, {772, 748}, model.has_clusters() ? 1 : 0},
       {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, {0, 0}, 1},
+      {CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, {0, 0}, 1},
       {CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED, {0, 0}, model.arch >= 90 ? 1 : 0},
       {CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED, {0, 0}, model.has_multicast() ? 1 : 0},
   };
@@ -91,14 +93,14 @@ void get_name(process& p, char* name, int room, int device) {
   write_text(name, room, name_of_device(p.model));
 }
 
-void get_uuid(process& p, CUuuid* uuid, int device) { given(uuid) = uuid_of(p.valid_device(device)); }
+void get_uuid(process& p, CUuuid* uuid, int device) { given(uuid) = uuid_of(p.number_of(device)); }
 
 void get_bus_id(process& p, char* text, int room, int device) {
-  write_text(text, room, bus_id_of(p.valid_device(device)));
+  write_text(text, room, bus_id_of(p.number_of(device)));
 }
 
 void find_by_bus_id(process& p, int* device, const char* text) {
-  for (given(device) = 0; strcasecmp(bus_id_of(p.valid_device(*device)).c_str(), &given(text)) != 0;)
+  for (given(device) = 0; strcasecmp(bus_id_of(p.number_of(*device)).c_str(), &given(text)) != 0;)
     ++*device;
 }
 
@@ -115,14 +117,14 @@ void describe(process& p, char* record, int device) {
   get_uuid(p, reinterpret_cast<CUuuid*>(record + uuid_offset), device);
   const std::size_t total_memory = p.model.memory_bytes();
   std::memcpy(record + total_memory_offset, &total_memory, sizeof total_memory);
-  for (const property& each : properties_of(p.model, device)) {
+  for (const property& each : properties_of(p.model, p.number_of(device))) {
     if (const std::size_t offset = each.offsets[Shape.version]; offset != 0)
       std::memcpy(record + offset, &each.value, sizeof each.value);
   }
 }
 
 void get_attribute(process& p, int* value, int attribute, int device) {
-  const std::vector<property> all = properties_of(p.model, p.valid_device(device));
+  const std::vector<property> all = properties_of(p.model, p.number_of(device));
   // Newer toolkits than ours have more attributes.
   require(attribute > 0 && attribute < 2 * cudaDevAttrMax);
   const auto found = std::ranges::find(all, attribute, &property::attribute);

@@ -78,8 +78,8 @@ action fence(decoder& d) {
                                                                   : sync_kind::proxy_fence;
       event.object = static_cast<u64>(is_for_shared ? ptx::state_space::shared : d.take_space());
     } else if (!d.has("acquire") && !d.has("release")) {
-      // Only multicast memory has two addresses, and its accesses are all checked at one of them. So all that is left of an alias fence is its
-      // order among threads, which this form lacks.
+      // Memory with two addresses is checked as one. But a cluster that runs ahead buffers its stores under the address that it used.
+      d.communicates();
       return no_effect();
     }
   }

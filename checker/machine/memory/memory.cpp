@@ -25,6 +25,16 @@ constexpr auto garbage = [] {
   return bytes;
 }();
 
+u64 bytes_of_pages(u64 size) { return round_up(std::max<u64>(size, 1), allocation::page_bytes); }
+
+/// With an old size of 0, mremap maps the same pages again. Null stands for fresh private pages.
+void map_over(void* place, u64 bytes, std::byte* shared) {
+  const void* result = shared != nullptr ? mremap(shared, 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, place)
+                                         : mmap(place, bytes, PROT_READ | PROT_WRITE,
+                                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+  if (result == MAP_FAILED) throw std::bad_alloc();
+}
+
 }  // namespace
 
 void fill_with_garbage(std::span<std::byte> bytes) {
@@ -39,10 +49,10 @@ allocation::allocation(memory_kind kind, u64 address, u64 size, int device, std:
     host_ = std::bit_cast<std::byte*>(address);
     return;
   }
-  const u64 data_bytes = round_up(std::max<u64>(size, 1), page_bytes);
-  const u64 table_bytes = kind == memory_kind::device ? data_bytes / page_bytes * sizeof(u16) : 0;
+  const u64 data_bytes = bytes_of_pages(size);
+  const u64 table_bytes = kind == memory_kind::device ? bytes_of_store(size) - data_bytes : 0;
   // The spare page keeps two host-visible allocations from touching.
-  mapped_bytes_ = data_bytes + page_bytes + table_bytes;
+  mapped_bytes_ = data_bytes + std::max(page_bytes, table_bytes);
   if (is_host_visible()) {
     host_ = twins_.emplace(mapped_bytes_).for_simulator();
     address_ = std::bit_cast<u64>(twins_->for_program());
@@ -52,7 +62,7 @@ allocation::allocation(memory_kind kind, u64 address, u64 size, int device, std:
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping == MAP_FAILED) throw std::bad_alloc();
   host_ = static_cast<std::byte*>(mapping);
-  if (table_bytes != 0) pages_ = reinterpret_cast<u16*>(host_ + data_bytes);
+  if (table_bytes != 0) pages_ = reinterpret_cast<page_state*>(host_ + data_bytes);
 }
 
 allocation::allocation(std::shared_ptr<allocation> range, u64 address, u64 size, int device,
@@ -65,6 +75,35 @@ allocation::allocation(std::shared_ptr<allocation> range, u64 address, u64 size,
       pages_(range->pages_ + (address - range->address_) / page_bytes),
       range_(std::move(range)),
       rights_(rights) {}
+
+allocation::allocation(std::byte* store, u64 address, u64 size, int device, std::optional<access_rights> rights)
+    : kind_(memory_kind::device),
+      address_(address),
+      size_(size),
+      device_(device),
+      host_(store),
+      pages_(reinterpret_cast<page_state*>(store + bytes_of_pages(size))),
+      rights_(rights),
+      is_shared_(true) {}
+
+u64 allocation::bytes_of_store(u64 size) {
+  const u64 data_bytes = bytes_of_pages(size);
+  return data_bytes + bytes_of_pages(data_bytes / page_bytes * sizeof(page_state));
+}
+
+void allocation::share(std::byte* store) {
+  allocation shared(store, address_, size_, device_, {});
+  move_pages(address_, bytes_of_pages(size_), shared, address_);
+  map_over(host_, bytes_of_store(size_), store);
+  is_shared_ = true;
+}
+
+void allocation::show(u64 address, u64 count, std::byte* store) {
+  const u64 offset = address - address_;
+  map_over(host_ + offset, count, store);
+  map_over(pages_ + offset / page_bytes, bytes_of_store(count) - count, store != nullptr ? store + count : nullptr);
+  is_shared_ = true;
+}
 
 allocation::~allocation() {
   if (mapped_bytes_ != 0 && !twins_) munmap(host_, mapped_bytes_);
@@ -80,7 +119,7 @@ std::string allocation::description() const {
 
 void allocation::materialise(u64 page) {
   const std::atomic_ref state(pages_[page]);
-  u16 wanted = state.load();
+  page_state wanted = state.load();
   while (wanted == in_the_making ||
          (wanted != ready && !state.compare_exchange_strong(wanted, in_the_making))) {
     std::this_thread::yield();
@@ -91,7 +130,7 @@ void allocation::materialise(u64 page) {
   if (wanted == untouched) {
     std::fill_n(reinterpret_cast<u32*>(bytes.data()), page_bytes / sizeof(u32), unwritten_word);
   } else {
-    std::memset(bytes.data(), wanted - filled, bytes.size());
+    std::memset(bytes.data(), static_cast<int>(wanted - filled), bytes.size());
   }
   state.store(ready, std::memory_order_release);
 }
@@ -130,7 +169,7 @@ void allocation::move_pages(u64 address, u64 count, allocation& to, u64 to_addre
   const u64 offset = address - address_;
   const u64 to_offset = to_address - to.address_;
   for (u64 done = 0; done < count; done += page_bytes) {
-    const u16 state = std::exchange(pages_[(offset + done) / page_bytes], untouched);
+    const page_state state = std::exchange(pages_[(offset + done) / page_bytes], untouched);
     if (state == ready) std::memcpy(to.host_ + to_offset + done, host_ + offset + done, page_bytes);
     to.pages_[(to_offset + done) / page_bytes] = state;
   }
@@ -181,15 +220,31 @@ allocation* address_space::adopt(void* host, u64 size, int device) {
 }
 
 // These addresses are never used twice.
-std::shared_ptr<allocation> address_space::reserve(u64 size, u64 alignment) try {
-  if (alignment > window::global_end) return nullptr;
+u64 address_space::reserve_addresses(u64 size, u64 alignment) {
+  if (alignment > window::global_end) return 0;
   const u64 address = round_up(next_reserved_ + gap_bytes, alignment);
-  if (address > window::global_end || size > window::global_end - address) return nullptr;
-  auto range = std::make_shared<allocation>(memory_kind::device, address, size, 0, "");
+  if (address > window::global_end || size > window::global_end - address) return 0;
   next_reserved_ = address + size;
-  return range;
-} catch (const std::bad_alloc&) {
-  return nullptr;
+  return address;
+}
+
+std::shared_ptr<allocation> address_space::reserve(u64 size, u64 alignment) {
+  const u64 first_free = next_reserved_, address = reserve_addresses(size, alignment);
+  try {
+    return address != 0 ? std::make_shared<allocation>(memory_kind::device, address, size, 0, "") : nullptr;
+  } catch (const std::bad_alloc&) {
+    next_reserved_ = first_free;
+    return nullptr;
+  }
+}
+
+std::pair<u64, u64> address_space::physical_run_at(u64 address) const {
+  if (const auto after = mappings_.upper_bound(address); after != mappings_.begin()) {
+    const u64 offset = address - std::prev(after)->first;
+    const auto [start, bytes] = std::prev(after)->second;
+    if (offset < bytes) return {(start >> process_shift != 0 ? start : start | process_bits) + offset, bytes - offset};
+  }
+  return {address | process_bits, ~u64{0}};
 }
 
 void address_space::add_view(std::shared_ptr<allocation> range, u64 address, u64 size, int device,

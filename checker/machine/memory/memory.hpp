@@ -58,6 +58,8 @@ class allocation : public std::enable_shared_from_this<allocation> {
   allocation(memory_kind kind, u64 address, u64 size, int device, std::string name);
   /// Whole pages of `range`, as a program has mapped them.
   allocation(std::shared_ptr<allocation> range, u64 address, u64 size, int device, access_rights rights);
+  /// Device memory whose contents are in a store that `share` has filled.
+  allocation(std::byte* store, u64 address, u64 size, int device, std::optional<access_rights> rights);
   allocation(const allocation&) = delete;
   allocation& operator=(const allocation&) = delete;
   ~allocation();
@@ -101,9 +103,20 @@ class allocation : public std::enable_shared_from_this<allocation> {
   /// Hands whole pages of device memory to another allocation, and is left with fresh ones.
   void move_pages(u64 address, u64 count, allocation& to, u64 to_address);
 
+  /// A store holds the contents of so many bytes of device memory, and then the states of their pages.
+  static u64 bytes_of_store(u64 size);
+  /// From now on its contents are in the store, which must be fresh pages of a shared mapping.
+  void share(std::byte* store);
+  /// For a reserved range. A part of it becomes another view of a store, or else fresh memory if that is null.
+  void show(u64 address, u64 count, std::byte* store);
+  /// Another process, or another mapping, may be writing some of it.
+  bool is_shared() const { return range_ ? range_->is_shared_ : is_shared_; }
+
  private:
-  /// A page's state; `filled + v` is a page that is to hold the byte v.
-  static constexpr u16 untouched = 0, ready = 1, in_the_making = 2, filled = 3;
+  /// A page's state; `filled + v` is a page that is to hold the byte v. It is so wide that the states of the least memory that a
+  /// program can map fill a whole page, which can be mapped along with it.
+  using page_state = u64;
+  static constexpr page_state untouched = 0, ready = 1, in_the_making = 2, filled = 3;
 
   void materialise(u64 page);
 
@@ -116,10 +129,11 @@ class allocation : public std::enable_shared_from_this<allocation> {
   u64 mapped_bytes_ = 0;
   /// Only pinned and managed memory has these.
   std::optional<twin_pages> twins_;
-  u16* pages_ = nullptr;
+  page_state* pages_ = nullptr;
   std::shared_ptr<allocation> range_;
   std::optional<access_rights> rights_;
   bool is_pool_ = false;
+  bool is_shared_ = false;
 };
 
 class address_space {
@@ -136,6 +150,32 @@ class address_space {
   /// Addresses that nothing can reach until `add_view` shows a part of them. Returns null if there is no room.
   std::shared_ptr<allocation> reserve(u64 size, u64 alignment);
   void add_view(std::shared_ptr<allocation> range, u64 address, u64 size, int device, access_rights rights);
+  /// The same with nothing behind them. Returns 0 if there is no room.
+  u64 reserve_addresses(u64 size, u64 alignment);
+  allocation* insert(std::shared_ptr<allocation> fresh);
+
+  /// Bytes have one physical address, however often and in whichever process they are mapped. It has the same offset in its page.
+  u64 physical_of(u64 address) const {
+    const bool is_mapped = address - window::reserved < window::global_end - window::reserved;
+    return is_mapped ? physical_run_at(address).first : address | process_bits;
+  }
+  /// Calls `visit(address, its physical address, bytes)` for each part of a range that is physically unbroken.
+  template <class Visit>
+  void for_each_physical(u64 address, u64 bytes, Visit visit) const {
+    for (const u64 end = address + bytes; address < end;) {
+      const auto [physical, room] = physical_run_at(address);
+      const u64 count = std::min(room, end - address);
+      visit(address, physical, count);
+      address += count;
+    }
+  }
+  /// For reserved addresses. A physical address with no bits of a process is this process's.
+  void set_physical(u64 address, u64 bytes, u64 physical) { mappings_[address] = {physical, bytes}; }
+  void forget_physical(u64 address) { mappings_.erase(address); }
+
+  /// Once processes share memory, each sets bits of its own in its physical addresses, from this one up.
+  static constexpr int process_shift = 48;
+  u64 process_bits = 0;
 
   void release(const allocation& which);
   /// Like `release`, but it is not remembered as freed.
@@ -171,8 +211,10 @@ class address_space {
 
   u64 next_free_address(u64& cursor, u64 begin, u64 end, u64 size, u64 alignment) const;
   bool overlaps(u64 address, u64 size) const;
-  allocation* insert(std::shared_ptr<allocation> fresh);
+  /// The physical address, and how many bytes follow it unbroken.
+  std::pair<u64, u64> physical_run_at(u64 address) const;
 
+  std::map<u64, std::pair<u64, u64>> mappings_;
   std::map<u64, std::shared_ptr<allocation>> allocations_;
   std::map<int, u64> bytes_on_device_;
   std::deque<freed_range> recently_freed_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "machine/memory/addressing.hpp"
+#include "machine/scheduling/polled_value.hpp"
 #include "machine/scheduling/stall_watch.hpp"
 #include "machine/sync/barriers.hpp"
 #include "machine/tensor/tensor_memory.hpp"
@@ -36,7 +37,7 @@ std::string activity_of(const warp& w, int lane) {
   if (has_lane(w.waiting(wait_reason::registers), lane)) return w.block.pool_of_registers->describe_wait(w);
   if (has_lane(w.waiting(wait_reason::tensor_memory), lane)) return w.block.tensor_memory->describe_wait(w);
   if (has_lane(w.waiting(wait_reason::dependency), lane)) return "waits for the previous launch to finish";
-  if (!w.is_polling() || w.polled_mbarrier() == 0) return w.is_polling() ? "polls" : "loops";
+  if (!w.is_polling() || w.polled_mbarrier() == 0) return w.is_polling() ? describe_poll(w, lane) : "loops";
   const u64 address = w.polled_mbarrier();
   const mbarrier state =
       mbarrier::read(&w.block.cluster.blocks[rank_of(address)].shared[shared_offset_of(address)]);

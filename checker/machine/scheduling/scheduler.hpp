@@ -40,6 +40,12 @@ class scheduler {
   /// After an idle round: moves virtual time on, faster the longer nothing has changed.
   void skip_time() { time_.skip(resident_clusters()); }
 
+  /// Another process may have written what the warps poll.
+  void note_change_from_outside() {
+    ++world_.changes;
+    time_.start_afresh();
+  }
+
   /// How long warps have waited, if it may be for a timeout.
   std::chrono::nanoseconds time_waited_on_clock() const {
     return std::chrono::nanoseconds(time_.waited_on_clock());

@@ -14,6 +14,7 @@ class virtual_time {
   /// `instructions_in_sequence` counts those that ran side by side only once.
   void after_round(const activity& round, u64 instructions_in_sequence);
 
+  void start_afresh() { skipped_ = 0; }
   /// Moves on, faster the longer nothing has changed.
   void skip(const std::vector<cluster*>& resident);
 

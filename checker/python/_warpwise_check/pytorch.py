@@ -7,7 +7,6 @@ kernel is simulated.
 from __future__ import annotations
 
 import functools
-import os
 import warnings
 from collections.abc import Iterator
 from operator import attrgetter
@@ -124,8 +123,6 @@ def profile_only_the_host() -> None:
 def adapt(_: ModuleType) -> None:
     if torch.version.cuda is None:
         return
-    # Memory cannot be shared between processes here.
-    os.environ.setdefault("TORCH_CUDA_EXPANDABLE_SEGMENTS_IPC", "0")
     # So that composite operators choose parts that the CPU has.
     torch.backends.cudnn.enabled = False
     torch.backends.cuda.enable_flash_sdp(False)
