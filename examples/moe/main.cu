@@ -1,20 +1,17 @@
 // Runs the exchange and checks every value: two steps with all ranks, then one in which the last rank never answers.
 //
-//   warpwise-moe              four ranks in one process, spread over the devices
-//   warpwise-moe --processes  two processes that share their inboxes through CUDA IPC
+//   warpwise-moe                  four ranks in one process, spread over the devices
+//   warpwise-moe --processes [N]  from 2 to 8 processes, or else 2, that share their inboxes through CUDA IPC
 #include <cmath>
 #include <cstdio>
-#include <cstring>
 #include <deque>
 #include <random>
 #include <stdexcept>
+#include <string>
 #include <vector>
 
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include "exchange.cuh"
+#include "processes.hpp"
 
 namespace {
 
@@ -155,41 +152,31 @@ void run_in_one_process() {
   run_steps(all, ranks, [] {});
 }
 
-template <class T>
-T swap_with_other(int socket, T own) {
-  if (send(socket, &own, sizeof own, MSG_NOSIGNAL) != sizeof own ||
-      recv(socket, &own, sizeof own, MSG_WAITALL) != sizeof own) {
-    throw std::runtime_error("the other process has gone");
-  }
-  return own;
-}
-
-void run_in_two_processes() {
-  int sockets[2];
-  const pid_t child = socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0 ? fork() : -1;
-  if (child < 0) throw std::runtime_error(std::strerror(errno));
-  const int number = child == 0 ? 1 : 0;
-  close(sockets[1 - number]);
+void run_in_processes(int ranks) {
+  const processes all(ranks);
   int devices = 0;
   check(cudaGetDeviceCount(&devices));
   std::deque<rank> own;
-  team& peers = own.emplace_back(number, 2, number % devices).peers;
+  team& peers = own.emplace_back(all.own_rank(), ranks, all.own_rank() % devices).peers;
   cudaIpcMemHandle_t handle{};
-  check(cudaIpcGetMemHandle(&handle, peers.inboxes[number]));
-  check(cudaIpcOpenMemHandle(reinterpret_cast<void**>(&peers.inboxes[1 - number]),
-                             swap_with_other(sockets[number], handle), cudaIpcMemLazyEnablePeerAccess));
-  run_steps(own, 2, [&] { swap_with_other(sockets[number], 'm'); });
-  int status = 0;
-  if (child != 0 && (waitpid(child, &status, 0) < 0 || status != 0))
-    throw std::runtime_error("the other process failed");
+  check(cudaIpcGetMemHandle(&handle, peers.inboxes[all.own_rank()]));
+  const std::vector<cudaIpcMemHandle_t> handles = all.gather(handle);
+  for (int i = 0; i < ranks; ++i) {
+    if (i == all.own_rank()) continue;
+    check(cudaIpcOpenMemHandle(reinterpret_cast<void**>(&peers.inboxes[i]), handles[i], cudaIpcMemLazyEnablePeerAccess));
+  }
+  run_steps(own, ranks, [&] { all.gather('m'); });
+  all.finish();
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc > 2 || (argc == 2 && std::strcmp(argv[1], "--processes") != 0))
-    throw std::runtime_error("usage: warpwise-moe [--processes]");
-  argc == 2 ? run_in_two_processes() : run_in_one_process();
+  const std::string count = argc == 3 ? argv[2] : "2";
+  const int ranks = count.size() == 1 ? count[0] - '0' : 0;
+  if (argc > 3 || (argc > 1 && argv[1] != std::string("--processes")) || ranks < 2 || ranks > max_ranks)
+    throw std::runtime_error("usage: warpwise-moe [--processes [N]], where N is from 2 to 8");
+  argc > 1 ? run_in_processes(ranks) : run_in_one_process();
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "warpwise-moe: %s\n", error.what());

@@ -14,6 +14,8 @@ add_kernel_test(conformance/hardware_limits_test.cu JOIN runtime ARCHITECTURES 9
 add_kernel_test(conformance/language_test.cu JOIN vendor ARCHITECTURES 75 90)
 add_kernel_test(conformance/launch_test.cu ARCHITECTURES 75 80 90 OPTIONS --ignore trap)
 add_kernel_test(conformance/memory_test.cu JOIN runtime ARCHITECTURES 90)
+# It has a main function of its own, which forks before it uses CUDA.
+add_kernel_test(conformance/processes_test.cu ARCHITECTURES 90 OPTIONS --devices 2)
 add_kernel_test(conformance/recent_instructions_test.cu ARCHITECTURES 90a 100a)
 add_kernel_test(conformance/streams_test.cu JOIN runtime ARCHITECTURES 90)
 foreach(name IN ITEMS tensor_moves tensor_products)
