@@ -36,6 +36,7 @@ add_kernel_test(kernels/linear_test.cu JOIN decode ARCHITECTURES 75 80 90 ALSO_O
 add_kernel_test(kernels/decode_layers_test.cu JOIN decode ARCHITECTURES 75 80 90 OPTIONS --sms 4)
 add_kernel_test(kernels/append_to_cache_test.cu JOIN decode ARCHITECTURES 75 80 90)
 add_kernel_test(kernels/paged_attention_test.cu JOIN decode ARCHITECTURES 75 80 90 ALSO_ON 120)
+add_kernel_test(kernels/all_reduce_test.cu ARCHITECTURES 75 90 OPTIONS --devices 8 --schedules 2)
 add_kernel_test(kernels/engine_forms_test.cu ARCHITECTURES 90)
 add_kernel_test(rowwise/math_test.cu ARCHITECTURES 90 FLAGS --extended-lambda)
 add_kernel_test(rowwise/reductions_test.cu ARCHITECTURES 75 90 FLAGS --extended-lambda)

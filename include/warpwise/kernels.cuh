@@ -1,6 +1,7 @@
 // Ready kernels and their host launchers.
 #pragma once
 
+#include <warpwise/kernels/all_reduce.cuh>
 #include <warpwise/kernels/append_to_cache.cuh>
 #include <warpwise/kernels/decode_layers.cuh>
 #include <warpwise/kernels/gated_activation.cuh>
