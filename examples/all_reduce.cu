@@ -1,9 +1,9 @@
-// A one-shot all-reduce on packets: each rank sends its values to all, and sums what it receives, with no fence and no barrier.
+// The ready all-reduce, with its residual and its norm, from one process.
 //
-// Four ranks are spread over the devices. Each replays a captured graph, through a wrap of the round's number. Then one stays away, and
-// the others give up and name it.
-#include <warpwise/exchange.cuh>
-#include <warpwise/float_formats.cuh>
+// Four ranks are spread over the devices, and each replays a captured graph. Then one rank stays away, and the others give up and name it.
+#include <cmath>
+
+#include <warpwise/kernels/all_reduce.cuh>
 
 #include "host_tools.hpp"
 
@@ -12,102 +12,77 @@ using example::check;
 
 namespace {
 
-constexpr int ranks = 4, threads = 64, pieces = 2 * threads;
-using piece = ww::vec<float, 4>;
-
-struct team {
-  /// Each rank's has a place for every piece of every rank.
-  ww::packet_buffer<piece> inboxes[ranks];
-  int rank;
-  /// One for each piece, so that a piece is sent in every round that it counts, whatever the launches' sizes.
-  ww::packet_round* rounds;
-  /// Gets a bit for each rank that does not answer.
-  unsigned* missing;
-  long long timeout_ns;
-};
-
-__global__ void all_reduce(const __grid_constant__ team t, piece* values, int count) {
-  const int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
-  if (i >= count) return;
-  constexpr auto order = ww::relaxed<ww::scope::system>;
-  const ww::packet_round round = t.rounds[i].advance();
-  const piece own = values[i];
-  for (int to = 0; to < ranks; ++to) {
-    if (to != t.rank) ww::send_packet(t.inboxes[to], t.rank * pieces + i, own, round, order);
-  }
-  // All ranks add in the same order, and so get the same bits.
-  piece sum{};
-  for (int from = 0; from < ranks; ++from) {
-    const auto theirs = from == t.rank ? ww::wait_result<piece>{ww::wait_status::ready, own}
-                                       : ww::receive_packet(t.inboxes[t.rank], from * pieces + i, round,
-                                                            order, ww::timeout_ns(t.timeout_ns));
-    if (!theirs) return ww::update(t.missing, 1U << from, ww::op::bit_or, ww::relaxed<ww::scope::device>);
-    sum = sum + theirs.value;
-  }
-  values[i] = sum;
-}
+constexpr int ranks = 4, rows = 2, columns = 256, count = rows * columns;
+constexpr float epsilon = 1e-6F;
+constexpr std::size_t workspace_bytes = ww::all_reduce_workspace_bytes<float>(ranks, rows, columns);
+using floats = std::vector<float>;
 
 template <class T>
-T* on_device(const std::vector<T>& values) {
-  T* memory = example::allocate<T>(static_cast<std::int64_t>(values.size()));
-  check(cudaMemcpy(memory, values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice));
+T* zeros(std::int64_t size) {
+  T* memory = example::allocate<T>(size);
+  check(cudaMemset(memory, 0, size * sizeof(T)));
   return memory;
 }
 
 float input(int rank, int step, int i) { return static_cast<float>((rank + 1) * (i + 7 * step)); }
 
+bool is_norm_of(const floats& results, const floats& residual) {
+  for (int first = 0; first < count; first += columns) {
+    double squares = 0;
+    for (int i = first; i < first + columns; ++i) squares += 1.0 * residual[i] * residual[i];
+    for (int i = first; i < first + columns; ++i)
+      if (!(std::abs(results[i] - residual[i] / std::sqrt(squares / columns + epsilon)) < 1e-5)) return false;
+  }
+  return true;
+}
+
 struct member {
   int device = 0;
-  team peers{};
-  piece* values = nullptr;
+  void* workspace = nullptr;
+  ww::matrix<float> values, residual;
   cudaStream_t stream = nullptr;
   cudaGraphExec_t graph = nullptr;
 
-  void allocate(int rank, int on) {
+  void allocate(int on) {
     check(cudaSetDevice(device = on));
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    peers = {{},
-             rank,
-             on_device(std::vector(pieces, ww::packet_round{0U - 3})),
-             on_device(std::vector{0U}),
-             500'000'000};
-    const std::vector<char> zeros(ww::packet_buffer<piece>::bytes_for(ranks * pieces));
-    peers.inboxes[rank] = {on_device(zeros), ranks * pieces};
-    values = example::allocate<piece>(pieces);
+    workspace = zeros<char>(workspace_bytes);
+    values = {zeros<float>(count), rows, columns};
+    residual = {zeros<float>(count), rows, columns};
+    // No rank may send before every workspace is zero.
     check(cudaDeviceSynchronize());
   }
 
-  void capture() {
+  void capture(const ww::peer_workspaces& peers) {
+    ww::all_reduce_options options;
+    options.timeout_ns = 500'000'000;
     cudaGraph_t captured = nullptr;
     check(cudaSetDevice(device));
     check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-    all_reduce<<<pieces / threads, threads, 0, stream>>>(peers, values, pieces);
+    check(ww::all_reduce_add_rms_norm(values, residual, values, ww::no_weights, epsilon, peers, stream,
+                                      options));
     check(cudaStreamEndCapture(stream, &captured));
     check(cudaGraphInstantiate(&graph, captured, 0));
   }
 
-  void start(int step) const {
-    std::vector<float> own(pieces * piece::size());
-    for (std::size_t i = 0; i < own.size(); ++i) own[i] = input(peers.rank, step, static_cast<int>(i));
+  void start(int rank, int step) const {
+    floats own(count);
+    for (int i = 0; i < count; ++i) own[i] = input(rank, step, i);
     check(cudaSetDevice(device));
-    check(cudaMemcpyAsync(values, own.data(), pieces * sizeof(piece), cudaMemcpyHostToDevice, stream));
+    check(cudaMemcpyAsync(values.data, own.data(), count * sizeof(float), cudaMemcpyHostToDevice, stream));
     check(cudaGraphLaunch(graph, stream));
   }
 
-  /// Whether it has the sums, or has missed exactly the `absent`.
-  bool finish(int step, unsigned absent) const {
-    std::vector<float> sums(pieces * piece::size());
-    unsigned missing = 0;
+  /// Whether it has the norm of that residual, or has missed exactly the `absent`.
+  bool finish(const floats& expected_residual, unsigned absent) const {
+    floats results(count);
+    ww::all_reduce_faults faults{};
     check(cudaSetDevice(device));
-    check(cudaMemcpyAsync(sums.data(), values, pieces * sizeof(piece), cudaMemcpyDeviceToHost, stream));
-    check(cudaMemcpyAsync(&missing, peers.missing, sizeof missing, cudaMemcpyDeviceToHost, stream));
+    check(
+        cudaMemcpyAsync(results.data(), values.data, count * sizeof(float), cudaMemcpyDeviceToHost, stream));
+    check(cudaMemcpyAsync(&faults, workspace, sizeof faults, cudaMemcpyDeviceToHost, stream));
     check(cudaStreamSynchronize(stream));
-    bool is_right = missing == absent;
-    for (std::size_t i = 0; i < sums.size() && absent == 0; ++i) {
-      for (int rank = 0; rank < ranks; ++rank) sums[i] -= input(rank, step, static_cast<int>(i));
-      is_right = is_right && sums[i] == 0;
-    }
-    return is_right;
+    return faults.missing == absent && (absent != 0 || is_norm_of(results, expected_residual));
   }
 };
 
@@ -119,25 +94,30 @@ int main() {
   check(cudaGetDeviceCount(&devices));
   devices = std::min(devices, ranks);
   member all[ranks];
-  for (int rank = 0; rank < ranks; ++rank) all[rank].allocate(rank, rank % devices);
+  ww::peer_workspaces peers{{}, workspace_bytes, ranks};
+  for (int rank = 0; rank < ranks; ++rank) {
+    all[rank].allocate(rank % devices);
+    peers.of_rank[rank] = all[rank].workspace;
+  }
   for (int i = 0; i < devices * devices; ++i) {
     check(cudaSetDevice(i / devices));
     if (i / devices != i % devices) check(cudaDeviceEnablePeerAccess(i % devices, 0));
   }
-  for (member& each : all) {
-    for (int rank = 0; rank < ranks; ++rank) each.peers.inboxes[rank] = all[rank].peers.inboxes[rank];
-    each.capture();
-  }
+  for (peers.rank = 0; peers.rank < ranks; ++peers.rank) all[peers.rank].capture(peers);
 
   constexpr int full_steps = 5;
+  floats residual(count);
   bool is_right = true;
   for (int step = 0; step <= full_steps; ++step) {
     const int present = step < full_steps ? ranks : ranks - 1;
-    for (int rank = 0; rank < present; ++rank) all[rank].start(step);
+    for (int rank = 0; rank < present; ++rank) {
+      all[rank].start(rank, step);
+      for (int i = 0; i < count; ++i) residual[i] += input(rank, step, i);
+    }
     for (int rank = 0; rank < present; ++rank)
-      is_right &= all[rank].finish(step, present < ranks ? 1U << present : 0);
+      is_right &= all[rank].finish(residual, present < ranks ? 1U << present : 0);
   }
   std::printf("%d ranks on %d devices: %s\n", ranks, devices,
-              is_right ? "every sum is right, and the rank that stayed away was named" : "WRONG");
+              is_right ? "every result is right, and the rank that stayed away was named" : "WRONG");
   return is_right ? EXIT_SUCCESS : EXIT_FAILURE;
 }
