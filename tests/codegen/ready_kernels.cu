@@ -15,7 +15,7 @@ template <class T>
 void instantiate_in(const argument* arguments) {
   instantiate(arguments, rms_norm<matrix, T, void>, add_rms_norm<T, T, void>, softmax<T>,
               quantize_fp8<fp8, matrix<float>, T>, topk_softmax<T>, route_grouped<T, float>, top_k<T>,
-              sample<T>);
+              sample<T>, all_reduce_add_rms_norm<T, T, T>);
 }
 
 void instantiate_all(const argument* arguments) {
@@ -28,12 +28,14 @@ void instantiate_all(const argument* arguments) {
               scatter_rows<std::int64_t>);
   instantiate(arguments, linear<bf16, bf16>, paged_attention<bf16, fp8>,
               rotate_and_append<bf16, fp8, float, bf16>, merge_attention<bf16>);
+  instantiate(arguments, all_reduce_add_rms_norm_fp8<fp8, bf16, float, bf16>);
 // The linter searches the ready kernels only here.
 #if defined(THOROUGH) || defined(__clang_analyzer__)
   instantiate(arguments, decode_layers<bf16, bf16>);
 #endif
 #ifdef THOROUGH
   instantiate(arguments, linear<bf16, fp8>, linear<__half, __half>, paged_attention<bf16, bf16>);
+  instantiate(arguments, all_reduce_add_rms_norm_fp8<fp8, bf16, bf16, bf16>);
   instantiate_in<float>(arguments);
   instantiate_in<__half>(arguments);
   instantiate_in<bf16>(arguments);

@@ -18,6 +18,8 @@ def right_arguments():
     x, vector, indices, floats = new(4, 8), new(8), new(4, dtype=torch.int64), new(4, dtype=torch.float32)
     norm = {"x": x, "weight": vector, "epsilon": 1e-6}
     summing, scaled = {**norm, "residual": new(4, 8)}, {"scales": "tensor", "scale": floats[:1]}
+    workspace = new(64, dtype=torch.uint8)
+    reducing = {**summing, "workspace": workspace, "peers": [workspace.data_ptr(), 16], "rank": 0}
     drawing = {
         "logits": x,
         "seeds": indices,
@@ -60,6 +62,8 @@ def right_arguments():
         },
         "rms_norm": norm,
         "add_rms_norm": summing,
+        "all_reduce_add_rms_norm": reducing,
+        "all_reduce_add_rms_norm_fp8": {**reducing, **scaled},
         "layer_norm": {**norm, "bias": vector},
         **dict.fromkeys(("softmax", "silu_mul", "gelu_mul", "find_tensor_scale", "transpose"), {"x": x}),
         **dict.fromkeys(("quantize_fp8", "silu_mul_fp8", "gelu_mul_fp8"), {"x": x, **scaled}),
@@ -164,6 +168,11 @@ class WrongArguments(unittest.TestCase):
             (TypeError, "bias must be bfloat16, not float32", "layer_norm", {"bias": x[0].float()}),
             (ValueError, "residual is written in place", "add_rms_norm", {"residual": new(8, 4).t()}),
             (ValueError, "one_plus needs a weight", "rms_norm", {"weight": None, "one_plus": True}),
+            (ValueError, "2 to 8 workspaces, not 1", "all_reduce_add_rms_norm", {"peers": [16]}),
+            (ValueError, "2 to 8 workspaces, not 9", "all_reduce_add_rms_norm_fp8", {"peers": [16] * 9}),
+            (ValueError, "rank is 2", "all_reduce_add_rms_norm", {"rank": 2}),
+            (ValueError, "not the address of workspace", "all_reduce_add_rms_norm", {"rank": 1}),
+            (ValueError, "timeout must be", "all_reduce_add_rms_norm", {"timeout": float("nan")}),
             (ValueError, "two halves", "silu_mul", {"x": x[:, :7]}),
             (ValueError, "approximate is 'fast'", "gelu_mul", {"approximate": "fast"}),
             (ValueError, "scales is 'block'", "quantize_fp8", {"scales": "block", "scale": None}),

@@ -26,6 +26,10 @@ def attend(operator, x):
     return operator(x.repeat(1, 8)[:, None].half(), cache, cache, positions()[:, None], positions())
 
 
+def reduce(operator, x):
+    return operator(x, ones(2, 8), None, 1e-6, ones(64).byte(), [16, 32], 0)
+
+
 # Each writes its first argument, and reads its second. Both are 2 x 8.
 IN_PLACE = {
     "add_rms_norm": lambda written, x: ops.add_rms_norm(x, written, ones(8), 1e-6),
@@ -44,6 +48,8 @@ IN_PLACE = {
 WITH_RESULT = {
     "add_rms_norm": lambda x: ops.add_rms_norm(ones(2, 8), ones(2, 8), x[0], 1e-6),
     "add_rms_norm_fp8": lambda x: ops.add_rms_norm_fp8(x, ones(2, 8), ones(8), 1e-6)[1],
+    "all_reduce_add_rms_norm": lambda x: reduce(ops.all_reduce_add_rms_norm, x),
+    "all_reduce_add_rms_norm_fp8": lambda x: reduce(ops.all_reduce_add_rms_norm_fp8, x)[1],
     "find_tensor_scale": ops.find_tensor_scale,
     "gather_rows": lambda x: ops.gather_rows(x, positions()),
     "gelu_mul": ops.gelu_mul,

@@ -4,5 +4,6 @@
 """
 
 from . import _operators  # noqa: F401
+from ._all_reduce import all_reduce_workspace_bytes as all_reduce_workspace_bytes
 from ._formula.functions import *  # noqa: F403
 from ._formula.kernel import row_kernel as row_kernel

@@ -164,6 +164,42 @@ def gelu_mul_fp8(
     return quantized(x, halved(x), scales, dtype)
 
 
+@operator(writes=["residual", "workspace"])
+def all_reduce_add_rms_norm(
+    x: Tensor,
+    residual: Tensor,
+    weight: Tensor | None,
+    epsilon: float,
+    workspace: Tensor,
+    peers: Sequence[int],
+    rank: int,
+    one_plus: bool = False,
+    timeout: float = 60.0,
+    most_blocks: int = 0,
+) -> Tensor:
+    return x.new_empty(x.shape)
+
+
+@operator(QUANTIZED, writes=["residual", "workspace"])
+def all_reduce_add_rms_norm_fp8(
+    x: Tensor,
+    residual: Tensor,
+    weight: Tensor | None,
+    epsilon: float,
+    workspace: Tensor,
+    peers: Sequence[int],
+    rank: int,
+    one_plus: bool = False,
+    timeout: float = 60.0,
+    most_blocks: int = 0,
+    scales: str = "group",
+    power_of_two: bool = False,
+    scale: Tensor | None = None,
+    dtype: dtype | None = None,
+) -> tuple[Tensor, Tensor]:
+    return quantized(x, x.shape, scales, dtype)
+
+
 @operator(None, writes=["queries", "keys"])
 def rotary_embedding(
     queries: Tensor,

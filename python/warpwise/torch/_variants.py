@@ -34,6 +34,8 @@ def _choices(element: str, fp8: list[str]) -> dict[str, list[Sequence[str]]]:
         "quantize_fp8": [fp8, SCALES, own],
         "rms_norm_fp8": [fp8, SCALES, own, weights],
         "add_rms_norm_fp8": [fp8, SCALES, own, wider, weights],
+        "all_reduce_add_rms_norm": [own, wider, wider],
+        "all_reduce_add_rms_norm_fp8": [fp8, own, wider, wider],
         "silu_mul_fp8": [fp8, SCALES, own],
         "gelu_mul_fp8": [fp8, SCALES, own],
         "rotary_embedding": [own, INDICES, wider, weights],

@@ -2,6 +2,7 @@
 #include <array>
 #include <utility>
 
+#include "all_reduce.hpp"
 #include "formula.hpp"
 #include "layers.hpp"
 #include "movement.hpp"
@@ -20,6 +21,8 @@ ready_function find_ready(const std::string& name) {
   static const std::map<std::string, ready_function> all{
       {"add_rms_norm", ready<add_rms_norm>},
       {"add_rms_norm_fp8", ready<add_rms_norm_fp8>},
+      {"all_reduce_add_rms_norm", ready<all_reduce_add_rms_norm>},
+      {"all_reduce_add_rms_norm_fp8", ready<all_reduce_add_rms_norm_fp8>},
       {"decode_layers", ready<decode_layers>},
       {"find_tensor_scale", ready<find_tensor_scale>},
       {"gather_rows", ready<gather_rows>},

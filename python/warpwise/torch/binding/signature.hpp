@@ -40,6 +40,7 @@ struct value {
   tensor held;
   std::optional<double> number;
   std::int64_t integer = 0;
+  std::vector<std::int64_t> integers;
   std::string text;
   std::optional<dtype> type;
 
@@ -54,6 +55,7 @@ struct value {
     switch (declared.type.front()) {
       case 'f': number = declared.is_optional ? to<std::optional<double>>(boxed) : to<double>(boxed); break;
       case 'i': integer = to<std::int64_t>(boxed); break;
+      case 'L': integers = to<std::vector<std::int64_t>>(boxed); break;
       case 'b': integer = to<bool>(boxed); break;
       case 's': text = to<std::string>(boxed); break;
       default: type = to<std::optional<dtype>>(boxed);
@@ -67,6 +69,8 @@ decltype(auto) as_parameter(const value* given) {
     return (given->held);
   } else if constexpr (std::is_same_v<Parameter, const std::string&>) {
     return (given->text);
+  } else if constexpr (std::is_same_v<Parameter, const std::vector<std::int64_t>&>) {
+    return (given->integers);
   } else if constexpr (std::is_same_v<Parameter, double>) {
     return given->number.value_or(0);
   } else if constexpr (std::is_same_v<Parameter, std::optional<double>>) {

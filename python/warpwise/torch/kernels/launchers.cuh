@@ -3,6 +3,8 @@
 // Each set of template arguments is a library of its own, and _variants.py lists them. What costs a kernel nothing is chosen at run time.
 #pragma once
 
+#include <cstring>
+
 #include <warpwise/kernels.cuh>
 
 #include "decode.cuh"
@@ -123,6 +125,52 @@ status gelu_mul_fp8(cudaStream_t stream, matrix<Fp8> out, matrix<float> scales, 
                     scale_layout layout, matrix<T> in, bool by_tanh) {
   return warpwise::gelu_mul_fp8(out, scales_of<Scales>(scales, power_of_two, layout), in, form_of(by_tanh),
                                 stream);
+}
+
+/// `addresses` is one row in the host's memory, whose length the binding has checked.
+inline peer_workspaces peers_of(const argument& workspace, const argument& addresses, int rank) {
+  peer_workspaces peers{
+      {}, static_cast<std::size_t>(workspace.columns), static_cast<int>(addresses.columns), rank};
+  std::memcpy(static_cast<void*>(peers.of_rank), addresses.data, peers.ranks * sizeof(void*));
+  return peers;
+}
+
+/// An all-reduce has one kernel for all weights of one type.
+template <class T, class Weight, class Run>
+status with_any_weights(const argument& weights, bool adds_one, Run run) {
+  if constexpr (std::is_same_v<Weight, T>) {
+    if (weights.data == nullptr) return run(no_weights);
+  }
+  return adds_one ? run(one_plus(as<const Weight*>(weights))) : run(as<const Weight*>(weights));
+}
+
+template <class T, class Residual, class Weight>
+status all_reduce_add_rms_norm(cudaStream_t stream, matrix<T> out, matrix<Residual> residual, matrix<T> in,
+                               argument weights, bool adds_one, float epsilon, argument workspace,
+                               argument addresses, int rank, std::int64_t timeout_ns, int most_blocks) {
+  return with_any_weights<T, Weight>(weights, adds_one, [&](auto given) {
+    return warpwise::all_reduce_add_rms_norm(out, residual, in, given, epsilon,
+                                             peers_of(workspace, addresses, rank), stream,
+                                             {{}, timeout_ns, most_blocks});
+  });
+}
+
+template <class Fp8, class T, class Residual, class Weight>
+status all_reduce_add_rms_norm_fp8(cudaStream_t stream, matrix<Fp8> out, matrix<float> scales,
+                                   bool power_of_two, scale_layout layout, bool is_by_rows,
+                                   bool is_scale_given, matrix<Residual> residual, matrix<T> in,
+                                   argument weights, bool adds_one, float epsilon, argument workspace,
+                                   argument addresses, int rank, std::int64_t timeout_ns, int most_blocks) {
+  const auto run = [&](auto chosen) {
+    return with_any_weights<T, Weight>(weights, adds_one, [&](auto given) {
+      return warpwise::all_reduce_add_rms_norm_fp8(out, chosen, residual, in, given, epsilon,
+                                                   peers_of(workspace, addresses, rank), stream,
+                                                   {{}, timeout_ns, most_blocks});
+    });
+  };
+  if (is_by_rows) return run(scales_of<row_scales>(scales, power_of_two, layout));
+  if (is_scale_given) return run(scales_of<tensor_scale>(scales, power_of_two, layout));
+  return run(scales_of<group_scales>(scales, power_of_two, layout));
 }
 
 /// Weight is void where there is no norm.
