@@ -155,7 +155,9 @@ TEST(all_reduce, takes_long_rows_and_more_rows_than_pass_at_once) {
   const test::ranks all(2, ww::all_reduce_workspace_bytes<bf16>(2, 2, 7168));
   for (const test::shape& s : {test::shape{3, 7168}, {1, 14'335, {1, 0}}, {300, 8}, {1, 1}}) {
     call<bf16> one(all, s, 1);
-    one.start_all();
+    // Rank 0 has the default grid, which leaves enough room for one small rank.
+    one.start(0, {});
+    one.start(1, options_of(1));
     one.expect_results();
   }
 }

@@ -33,8 +33,12 @@ class ranks {
   ranks& operator=(const ranks&) = delete;
 
   ~ranks() {
-    // Reading a workspace checks the bytes round it.
-    if (std::uncaught_exceptions() == 0) for_each([&](int rank) { workspaces_[rank].read(); });
+    try {
+      // Reading a workspace checks the bytes round it.
+      for_each([&](int rank) { workspaces_[rank].read(); });
+    } catch (const std::exception& error) {
+      ADD_FAILURE() << error.what();
+    }
     cudaSetDevice(0);
   }
 
