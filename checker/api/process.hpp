@@ -66,7 +66,6 @@ class process : public device::platform {
 
   /// What the folder has been told already.
   std::set<std::string> failed_calls;
-  std::set<std::string> computed_on_cpu;
   std::set<int> ptx_targets;
   machine::u64 runs_of_unread_launches = 0;
 

@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <functional>
+#include <set>
 
 #include "device/fair_lock.hpp"
 #include "device/host_watch.hpp"
@@ -69,6 +70,10 @@ class engine {
   void attend_if_needed();
 
   void record(report::finding what) const;
+  /// For a library's call or kernel in whose place our own code runs.
+  void note_unchecked(const std::string& name) {
+    if (unchecked_.insert(name).second) folder_.note_unchecked(name);
+  }
   void note_gap(const std::string& what) const { folder_.note_gap(what); }
 
   /// Normally a fault, a deadlock or a refusal ends the process. With this it fails the call or the devices
@@ -119,6 +124,7 @@ class engine {
   std::unique_ptr<char[]> reserve_ = std::make_unique_for_overwrite<char[]>(4 << 20);
   /// Predicates of the host threads that are inside `wait`.
   std::list<const std::function<bool()>*> waiters_;
+  std::set<std::string> unchecked_;
   bool has_own_thread_ = false;
   machine::u64 calls_ = 0;
   host::absence absence_;

@@ -6,6 +6,7 @@
 
 #include "device/hidden_parameters.hpp"
 #include "device/pool_allocators.hpp"
+#include "device/stand_in_kernels.hpp"
 #include "ptx/errors.hpp"
 
 namespace checker::device {
@@ -82,12 +83,22 @@ void expect_room_for_all(const kernel_info& kernel, const machine::launch_shape&
   throw failure{error::cooperative_too_large, reason};
 }
 
+const machine::program& link_or_stand_in(platform& p, device_symbol& kernel, int device) try {
+  return p.code.link(kernel, device);
+} catch (const refusal&) {
+  const std::optional<stand_in_kernel> ours = stand_in_for(kernel.name);
+  if (!ours) throw;
+  p.engine.note_unchecked(ours->title);
+  kernel.owner = &p.code.add_copy(ours->ptx.c_str());
+  return p.code.link(kernel, device);
+}
+
 }  // namespace
 
 kernel_info::kernel_info(platform& p, const void* function, int device)
     : model(p.model),
       symbol(find_kernel(p, function)),
-      code(p.code.link(symbol, device)),
+      code(link_or_stand_in(p, symbol, device)),
       settings(symbol.settings[device]),
       resources(p, symbol, code) {}
 

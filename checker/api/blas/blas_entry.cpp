@@ -152,7 +152,7 @@ bool transposes(int operation) {
 
 void submit_product(process& p, CUstream on, device::product what) {
   const device::stream_ptr stream = p.stream_of(on);
-  if (p.computed_on_cpu.insert(current_blas_call()).second) p.folder.note_unchecked(current_blas_call());
+  p.engine.note_unchecked(current_blas_call());
   device::multiply(p, *stream, current_blas_call(), std::move(what));
 }
 

@@ -133,6 +133,21 @@ void get_peer_status(process& p, device_handle first, device_handle second, int,
   result(obstacle) = 0;
 }
 
+/// The start of every version of nvmlGpuFabricInfoV_t.
+struct place_in_fabric {
+  unsigned version;
+  char cluster[16];
+  status outcome;
+  unsigned clique;
+  char state;
+};
+
+/// A state of 0 says that the devices are in no fabric of several machines.
+void get_fabric(process& p, device_handle device, place_in_fabric* place) {
+  number_of(p, device);
+  result(place) = {result(place).version, {}, status::success, 0, 0};
+}
+
 void list_processes(process& p, device_handle device, unsigned* count) {
   number_of(p, device);
   result(count) = 0;
@@ -195,6 +210,7 @@ NVML_ENTRY("nvmlDeviceGetArchitecture", get_architecture)
 NVML_ENTRY("nvmlDeviceGetPciInfo_v3", get_place)
 NVML_ENTRY("nvmlDeviceGetMemoryInfo", get_memory<memory_use>)
 NVML_ENTRY("nvmlDeviceGetMemoryInfo_v2", get_memory<versioned_memory_use>)
+NVML_ENTRY("nvmlDeviceGetGpuFabricInfoV", get_fabric)
 NVML_ENTRY("nvmlDeviceGetP2PStatus", get_peer_status)
 NVML_ENTRY("nvmlDeviceGetComputeRunningProcesses", list_processes)
 NVML_ENTRY("nvmlDeviceGetComputeRunningProcesses_v2", list_processes)

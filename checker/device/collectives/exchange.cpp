@@ -172,6 +172,7 @@ void submit_group(platform& p, const std::vector<exchange>& calls) {
   std::vector<exchange> now;
   std::map<machine::u64, std::vector<exchange>> captured;
   for (const exchange& each : calls) {
+    p.engine.note_unchecked(name_of(each.terms.kind));
     if (each.terms.count != 0) (each.on->capturing ? captured[each.on->id] : now).push_back(each);
   }
   submit_now(p, now);

@@ -96,7 +96,7 @@ class Command(CommandTest):
         self.expect(
             check("sh", "-c", '"$0" overflow; "$0" overflow; true', build(*USUAL)), 66, "seen 2 times"
         )
-        self.expect(check("sh", "-c", '"$0" ipc; true', build(*USUAL)), 69, "cudaIpcCloseMemHandle")
+        self.expect(check("sh", "-c", '"$0" array; true', build(*USUAL)), 69, "cudaFreeArray")
 
     def test_a_finding_in_text_and_json(self):
         report = Path(FOLDER.name, "report.json")
@@ -190,9 +190,9 @@ class Command(CommandTest):
         self.assertRegex(results[0]["message"]["text"], "tickets.*Fix: .*--seed 0")
         self.assertEqual((len(results[0]["relatedLocations"]), invocation["executionSuccessful"]), (2, True))
         self.assertEqual(run_in_sarif("--ignore=data-race", build(*USUAL), "race")[0], [])
-        results, invocation = run_in_sarif(build(*USUAL), "ipc")
+        results, invocation = run_in_sarif(build(*USUAL), "array")
         self.assertEqual((results, invocation["executionSuccessful"]), ([], False))
-        self.assertIn("cudaIpcCloseMemHandle", invocation["toolExecutionNotifications"][0]["message"]["text"])
+        self.assertIn("cudaFreeArray", invocation["toolExecutionNotifications"][0]["message"]["text"])
         self.expect(check("--sarif", report, "--arch=70", "true"), 64, ".")
         self.assertFalse(report.exists())
 

@@ -48,7 +48,7 @@ extern "C" int run(const char* name) {
   if (mode == "long") count_far<<<3, 32>>>();
   if (mode == "mma") multiply_matrices<<<1, 32>>>(nullptr);
   if (mode == "texture") sample<<<1, 32>>>(nullptr, 0);
-  if (mode == "ipc") cudaIpcCloseMemHandle(nullptr);
+  if (mode == "array") cudaFreeArray(nullptr);
 
   int seen[64];
   cudaDeviceProp device{};

@@ -47,7 +47,7 @@ class Plugin(Route):
     def test_a_refusal_fails_its_test_and_the_rest_run(self):
         result, problems = self.pytest(only="refused or clean_at_the_end")
         self.expect(result, 69, "1 failed, 1 passed")
-        self.assertIn("cudaIpcGetMemHandle", problems["test_refused"])
+        self.assertIn("cudaFreeArray", problems["test_refused"])
 
     def test_a_suppressed_finding_fails_nothing(self):
         (self.folder / "known").write_text("data-race rotate_values\nunwritten-shared rotate_values\n")

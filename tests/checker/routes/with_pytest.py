@@ -69,7 +69,7 @@ def test_finds_deadlock():
 
 
 def test_refused():
-    cupy.cuda.runtime.ipcGetMemHandle(rotate(True).data.ptr)
+    cupy.cuda.runtime.freeArray(0)
 
 
 def test_clean_at_the_end():
