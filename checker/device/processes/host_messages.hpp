@@ -18,6 +18,8 @@ class host_messages {
   void note_sending() { ++own_.messages_sent; }
   void note_received();
 
+  bool has_news() const { return has_news_; }
+
   /// With the lock held. The first adds what the host has heard to what it knows, and the second keeps that for others to hear.
   void learn(analysis::clock& host);
   void keep(const analysis::clock& host);

@@ -74,13 +74,12 @@ void ipc_memory::close_all_of(const context& ending) {
   }
 }
 
-shared_store& ipc_memory::end_export(u64 address, const char* name) {
+shared_store& ipc_memory::end_export(u64 address, const char* name, const host::call_stack& called_from) {
   shared_store& store = *exported_.extract(address).mapped();
   engine& own = platform_.engine;
   const int device = platform_.memory.find(address)->device();
   if (own.checks) {
     // As a write, it races with any use by another process that this one does not know of.
-    const host::call_stack called_from = host::capture_stack();
     const operation_ptr free = platform_.after_all(device, {[] {}, name, {{address, store.size, true, analysis::lifetime_event::free}}, called_from});
     own.wait([&] { return free->done; });
     if (store.users > 1)
@@ -92,12 +91,12 @@ shared_store& ipc_memory::end_export(u64 address, const char* name) {
 }
 
 void ipc_memory::before_free(u64 address) {
-  if (exported_.contains(address)) end_export(address, "cudaFree").release();
+  if (exported_.contains(address)) end_export(address, "cudaFree", host::capture_stack()).release();
 }
 
 // Later exit handlers may still use the bytes, so those stay.
 void ipc_memory::before_exit() {
-  while (!exported_.empty()) end_export(exported_.begin()->first, "the exit of its process");
+  while (!exported_.empty()) end_export(exported_.begin()->first, "the exit of its process", {});
 }
 
 }  // namespace checker::device

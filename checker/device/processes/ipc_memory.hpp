@@ -34,7 +34,7 @@ class ipc_memory {
   };
 
   /// Returns the store, which its owner has yet to release.
-  shared_store& end_export(machine::u64 address, const char* name);
+  shared_store& end_export(machine::u64 address, const char* name, const host::call_stack& called_from);
   void unmap(machine::u64 address);
 
   platform& platform_;

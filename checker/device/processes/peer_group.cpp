@@ -6,7 +6,13 @@ namespace checker::device {
 
 void peer_group::lock() {
   place.lock();
-  if (engine_.checks) messages.learn(engine_.checks->host);
+  if (messages.has_news()) {
+    // The news may be that a process has ended.
+    common.next_look_for_dead = {};
+    bury_the_dead();
+  }
+  analysis::clock unused;
+  messages.learn(engine_.checks ? engine_.checks->host : unused);
 }
 
 void peer_group::unlock() {

@@ -1,9 +1,9 @@
 // Memory and events that pass between two processes. Both run every test, in step. They use two devices if there are two.
 #include <optional>
 
-#include "multicast.hpp"
-#include "processes.hpp"
-#include "runtime.hpp"
+#include "support/multicast.hpp"
+#include "support/processes.hpp"
+#include "support/runtime.hpp"
 
 namespace {
 

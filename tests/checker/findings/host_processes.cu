@@ -41,6 +41,12 @@ struct rank_pair : test::two_processes {
     meet();
   }
 
+  /// However it ends.
+  void await_end_of_other() {
+    has_other_succeeded();
+    awaits_other = false;
+  }
+
   mailbox* own = nullptr;
   mailbox* others = nullptr;
   bool awaits_other = true;
@@ -77,8 +83,8 @@ __global__ void receive_from(mailbox* box, int round) {
 }
 
 // OPTIONS --devices 2
-// FINDING data-race: the order falls short
-// ADVICE sys
+// FINDING data-race: the scope falls short
+// ADVICE system scope
 SCENARIO(flag_at_device_scope_between_ranks) {
   const rank_pair ranks;
   if (ranks.rank() == 0) send_to<<<1, 1>>>(ranks.others, 1, fixed);
@@ -90,7 +96,7 @@ __global__ void confirm(mailbox* box) { RAW_STORE("release.sys", &box->is_read, 
 __global__ void await_confirmation(mailbox* box) { RAW_AWAIT("acquire.sys", &box->is_read, 1); }
 
 // OPTIONS --devices 2
-// FINDING data-race: global memory
+// FINDING data-race: different processes
 SCENARIO(buffer_refilled_while_a_peer_reads) {
   const rank_pair ranks;
   if (ranks.rank() == 0) {
@@ -106,15 +112,15 @@ SCENARIO(buffer_refilled_while_a_peer_reads) {
 
 /// The wrong form has its round as a constant of the graph.
 __global__ void exchange(mailbox* own, mailbox* others, bool counts_replays) {
-  const int round = counts_replays ? ++own->replays : 1;
-  put(others, 7 + round);
+  const int replay = ++own->replays, round = counts_replays ? replay : 1;
+  put(others, 7 + replay);
   RAW_STORE("release.sys", &others->is_full, round);
   RAW_AWAIT("acquire.sys", &own->is_full, round);
   take(own);
 }
 
 // OPTIONS --devices 2
-// FINDING data-race: global memory
+// FINDING data-race: different processes
 SCENARIO(flag_left_from_the_last_replay) {
   const rank_pair ranks;
   cudaStream_t stream = scenario::new_stream();
@@ -131,7 +137,7 @@ SCENARIO(flag_left_from_the_last_replay) {
 }
 
 // OPTIONS --devices 2
-// FINDING data-race: global memory
+// FINDING data-race: different processes
 SCENARIO(message_before_the_work_is_done) {
   const rank_pair ranks;
   if (ranks.rank() == 0) only_put<<<1, 1>>>(ranks.others);
@@ -142,7 +148,7 @@ SCENARIO(message_before_the_work_is_done) {
 }
 
 // OPTIONS --devices 2
-// FINDING data-race: global memory
+// FINDING data-race: different processes
 SCENARIO(work_from_before_the_export) {
   const rank_pair ranks([fixed](int rank, mailbox* own) {
     if (rank == 0) only_put<<<1, 1>>>(own);
@@ -153,7 +159,7 @@ SCENARIO(work_from_before_the_export) {
 }
 
 // OPTIONS --devices 2
-// FINDING data-race: global memory
+// FINDING data-race: different processes
 SCENARIO(event_of_another_process_not_awaited) {
   const rank_pair ranks;
   cudaEvent_t own = nullptr, others = nullptr;
@@ -175,7 +181,7 @@ void free_own(const rank_pair& ranks) {
 }
 
 // OPTIONS --devices 2
-// FINDING use-after-free: .
+// FINDING use-after-free: its owner has freed that memory, or has ended
 SCENARIO(use_after_the_owners_free) {
   const rank_pair ranks;
   if (ranks.rank() == 1 && !fixed) free_own(ranks);
@@ -186,7 +192,7 @@ SCENARIO(use_after_the_owners_free) {
 }
 
 // OPTIONS --devices 2
-// FINDING use-after-free: .
+// FINDING use-after-free: its owner
 SCENARIO(free_while_a_peer_writes) {
   const rank_pair ranks;
   if (ranks.rank() == 0) only_put<<<1, 1>>>(ranks.others);
@@ -202,40 +208,43 @@ void use_when_owner_has_ended(bool is_in_time, bool is_killed) {
   ranks.finish_and_meet();
   if (ranks.rank() == 1 && is_killed) std::raise(SIGKILL);
   if (ranks.rank() == 1) return;
-  ranks.awaits_other = false;
-  ranks.has_other_succeeded();
+  ranks.await_end_of_other();
   if (!is_in_time) only_put<<<1, 1>>>(ranks.others);
 }
 
 // OPTIONS --devices 2
-// FINDING use-after-free: .
+// FINDING use-after-free: its owner has freed that memory, or has ended
 SCENARIO(use_after_the_owners_exit) { use_when_owner_has_ended(fixed, false); }
 
 // OPTIONS --devices 2
-// FINDING use-after-free: .
+// FINDING use-after-free: its owner has freed that memory, or has ended
 SCENARIO(use_after_the_owner_is_killed) { use_when_owner_has_ended(fixed, !fixed); }
 
-// OPTIONS --devices 2 --host-wait 0.1
+// OPTIONS --devices 2 --host-wait 0
 // FINDING deadlock: the work of rank 0, rank 1 cannot go on
 SCENARIO(ranks_wait_for_different_rounds) {
   const rank_pair ranks;
   send_to<<<1, 1>>>(ranks.others, 1, true);
   receive_from<<<1, 1>>>(ranks.own, fixed ? 1 : 2);
+  ranks.meet();
   ranks.finish_and_meet();
 }
 
-// OPTIONS --devices 2 --host-wait 0.1
+// OPTIONS --devices 2 --host-wait 0
 // FINDING deadlock: the work of rank 0 cannot go on; rank 1 has died
 SCENARIO(rank_dies_before_its_flag) {
-  const rank_pair ranks;
+  rank_pair ranks;
   ranks.meet();
-  if (ranks.rank() == 0) receive_from<<<1, 1>>>(ranks.own, 1);
-  if (ranks.rank() == 1 && !fixed) std::raise(SIGKILL);
-  if (ranks.rank() == 1) send_to<<<1, 1>>>(ranks.others, 1, true);
-  ranks.finish_and_meet();
+  if (ranks.rank() == 1) {
+    if (!fixed) std::raise(SIGKILL);
+    send_to<<<1, 1>>>(ranks.others, 1, true);
+    return check(cudaDeviceSynchronize());
+  }
+  receive_from<<<1, 1>>>(ranks.own, 1);
+  ranks.await_end_of_other();
 }
 
-// FINDING data-race: global memory
+// FINDING data-race: different streams
 SCENARIO(two_mappings_of_one_memory) {
   CUmemAllocationProp properties{};
   properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
