@@ -71,7 +71,11 @@ add_kernel_test(exchange/exchange_test.cu JOIN primitives ARCHITECTURES 75 90 OP
 
 # The tests with `--ignore trap` make kernels trap on purpose, and check that they did.
 add_kernel_test(core/assert_test.cu OPTIONS --ignore trap)
-add_kernel_test(exchange/multimem_test.cu ARCHITECTURES 90 OPTIONS --devices 3)
+block()
+  # It has no multicast memory.
+  list(REMOVE_ITEM models_for_every_test 120)
+  add_kernel_test(exchange/multimem_test.cu ARCHITECTURES 90 OPTIONS --devices 3)
+endblock()
 add_kernel_test(tile/allocation_class_test.cu ARCHITECTURES 90a 100a)
 add_kernel_test(tile/copy_tile_test.cu ARCHITECTURES 75 90a OPTIONS --ignore trap)
 add_kernel_test(tile/misuse_test.cu ARCHITECTURES 90a OPTIONS --ignore trap)

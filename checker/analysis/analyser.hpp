@@ -20,7 +20,8 @@ namespace checker::analysis {
 
 class analyser : public machine::observer {
  public:
-  analyser(machine::world& where, const report::settings& chosen, findings::sink out, records* common = nullptr);
+  analyser(machine::world& where, const report::settings& chosen, findings::sink out,
+           records* common = nullptr);
 
   /// For an analyser with common records, and one with its own whose tasks have all finished. What the host did not know of those tasks can still race.
   void take_over(analyser& earlier);
@@ -41,7 +42,8 @@ class analyser : public machine::observer {
   clock run_host_access(u32 site, const host_range& range, bool is_in_host_function = false);
 
   /// Shared memory has been freed, and other processes still have it mapped. No later use of it is ordered, whatever that knows.
-  void end_life(const char* name, const report::submission& sent, const host::call_stack& called_from, u64 physical, u64 bytes);
+  void end_life(const char* name, const report::submission& sent, const host::call_stack& called_from,
+                u64 physical, u64 bytes);
 
   host_rules& hosts() { return places_.hosts(); }
   unwritten_memory& unwritten() { return unwritten_; }

@@ -21,7 +21,8 @@ unsettled_past unknown_to(const clock& host, const records& kept) {
   const auto add = [&](const record& what, u64 address, u64 bytes) {
     const task& owner = *kept.past.actor_of(what.actor).task;
     if (owner.is_known_to(host)) return;
-    auto& spans = found.try_emplace({owner.timeline, owner.sequence, what.site}, unsettled_accesses{what, {}}).first->second.spans;
+    auto& spans = found.try_emplace({owner.timeline, owner.sequence, what.site}, unsettled_accesses{what, {}})
+                      .first->second.spans;
     if (!spans.empty() && spans.back().second == address) {
       spans.back().second += bytes;
     } else {
@@ -66,7 +67,8 @@ void analyser::take_over(analyser& earlier) {
   }
 }
 
-void analyser::end_life(const char* name, const report::submission& sent, const host::call_stack& called_from, u64 physical, u64 bytes) {
+void analyser::end_life(const char* name, const report::submission& sent, const host::call_stack& called_from,
+                        u64 physical, u64 bytes) {
   task& ending = add_task(name, sent, {});
   ending.timeline = timeline_of_endings;
   ending.sequence = 1;

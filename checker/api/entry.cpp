@@ -15,7 +15,8 @@ bool needs_initialising(std::string_view name) {
 
 /// A program may still choose its devices after the other calls.
 bool uses_devices(std::string_view name) {
-  return name == "cuInit" || (needs_initialising(name) && !name.ends_with("GetVersion") && !name.starts_with("cudaGetDriverEntryPoint"));
+  return name == "cuInit" || (needs_initialising(name) && !name.ends_with("GetVersion") &&
+                              !name.starts_with("cudaGetDriverEntryPoint"));
 }
 
 /// Libraries make these calls in destructors, and end the process if one fails.

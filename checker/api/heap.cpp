@@ -21,7 +21,8 @@ void* operator new(std::size_t size) {
 void* operator new(std::size_t size, std::align_val_t alignment) {
   const auto step = static_cast<std::size_t>(alignment);
   const std::size_t rounded = (size + step - 1) / step * step;
-  return common_heap::is_entered() ? common_heap::allocate(rounded) : unless_null(std::aligned_alloc(step, rounded));
+  return common_heap::is_entered() ? common_heap::allocate(rounded)
+                                   : unless_null(std::aligned_alloc(step, rounded));
 }
 
 void operator delete(void* block) noexcept { release_block(block); }

@@ -66,10 +66,13 @@ void process::expect_devices() {
     // Those of torchrun, Open MPI and MPICH.
     for (const char* variable : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK"}) {
       const char* text = std::getenv(variable);
-      if (int rank = 0; text != nullptr && std::from_chars(text, text + std::strlen(text), rank).ec == std::errc()) engine.set_rank(rank);
+      if (int rank = 0;
+          text != nullptr && std::from_chars(text, text + std::strlen(text), rank).ec == std::errc())
+        engine.set_rank(rank);
     }
   }
-  require(model.devices != 0, error::no_device, "CUDA_VISIBLE_DEVICES names none of the simulated devices, which --devices counts");
+  require(model.devices != 0, error::no_device,
+          "CUDA_VISIBLE_DEVICES names none of the simulated devices, which --devices counts");
 }
 
 bool process::has_failed_device() {

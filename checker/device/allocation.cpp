@@ -120,7 +120,8 @@ void* memory_pool::allocate(platform& p, stream& on, std::size_t bytes) const {
 void free_in_order(platform& p, stream& on, const void* start) {
   const allocation& memory = starting_at(p, start, {memory_kind::device});
   const u64 address = memory.address();
-  if (memory.is_shared()) throw refusal("cudaFreeAsync of memory that has an IPC handle is not simulated. Use cudaFree");
+  if (memory.is_shared())
+    throw refusal("cudaFreeAsync of memory that has an IPC handle is not simulated. Use cudaFree");
   std::function<void()> run = [&p, address] { p.release(address); };
   if (on.capturing) {
     require(p.graph_allocations.contains(address));

@@ -56,7 +56,8 @@ engine::engine(const report::run_folder& folder, const report::settings& chosen)
 }
 
 std::unique_ptr<analysis::analyser> engine::make_analyser(analysis::records* common) {
-  return std::make_unique<analysis::analyser>(world, settings_, [this](const report::finding& what) { record(what); }, common);
+  return std::make_unique<analysis::analyser>(
+      world, settings_, [this](const report::finding& what) { record(what); }, common);
 }
 
 void engine::leave_process(int status) {
@@ -127,7 +128,8 @@ bool engine::host_may_help(bool caller_waits) const {
 }
 
 bool engine::has_more_threads_than(std::size_t count) const {
-  return host::threads_in_process() > count + world.workers.threads() + (has_own_thread_ ? 1 : 0) + (peers != nullptr ? 1 : 0);
+  return host::threads_in_process() >
+         count + world.workers.threads() + (has_own_thread_ ? 1 : 0) + (peers != nullptr ? 1 : 0);
 }
 
 void engine::let_other_threads_submit() {

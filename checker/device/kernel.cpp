@@ -86,7 +86,7 @@ void expect_room_for_all(const kernel_info& kernel, const machine::launch_shape&
 const machine::program& link_or_stand_in(platform& p, device_symbol& kernel, int device) try {
   return p.code.link(kernel, device);
 } catch (const refusal&) {
-  const std::optional<stand_in_kernel> ours = stand_in_for(kernel.name);
+  const std::optional<stand_in_kernel> ours = stand_in_for(kernel.name, p.model.arch);
   if (!ours) throw;
   p.engine.note_unchecked(ours->title);
   kernel.owner = &p.code.add_copy(ours->ptx.c_str());

@@ -102,10 +102,12 @@ peer_group& platform::join_peers(int device) {
   return engine.join_peers(device);
 }
 
-void platform::wait_for_peers(int device, std::string name, std::function<bool()> is_over, std::function<std::string()> describe_wait) {
+void platform::wait_for_peers(int device, std::string name, std::function<bool()> is_over,
+                              std::function<std::string()> describe_wait) {
   if (is_over()) return;
   make_room();
-  peer_call wait{[is_over = std::move(is_over)](analysis::clock&) { return is_over(); }, std::move(name), std::move(describe_wait), host::capture_stack()};
+  peer_call wait{[is_over = std::move(is_over)](analysis::clock&) { return is_over(); }, std::move(name),
+                 std::move(describe_wait), host::capture_stack()};
   wait_unobserved(engine.work.submit({device, std::move(wait)}, nullptr, {}));
 }
 
@@ -150,7 +152,8 @@ operation_ptr platform::after_all_on(int device, memory_call then) {
 
 operation_ptr platform::after_all(int device, memory_call then) {
   std::vector<operation_ptr> ends;
-  for (const context& each : contexts_) std::ranges::copy(streams.last_operations(each), std::back_inserter(ends));
+  for (const context& each : contexts_)
+    std::ranges::copy(streams.last_operations(each), std::back_inserter(ends));
   return engine.work.submit({device, std::move(then)}, nullptr, std::move(ends));
 }
 
@@ -171,7 +174,8 @@ void platform::finish_at_exit() {
   engine.work.skip_host_calls();
   engine.watch.take_last_look();
   // Other processes may wait for any of its work.
-  engine.wait([&] { return engine.peers != nullptr ? engine.work.pending() == 0 : !engine.work.has_kernels(); });
+  engine.wait(
+      [&] { return engine.peers != nullptr ? engine.work.pending() == 0 : !engine.work.has_kernels(); });
   if (engine.peers != nullptr) {
     ipc.before_exit();
     engine.peers->own.has_left = true;

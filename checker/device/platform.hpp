@@ -64,7 +64,8 @@ class platform {
   /// See `engine::join_peers`.
   peer_group& join_peers(int device);
   /// Holds the calling thread until `is_over()`. The name and the words are for the report of a hang.
-  void wait_for_peers(int device, std::string name, std::function<bool()> is_over, std::function<std::string()> describe_wait);
+  void wait_for_peers(int device, std::string name, std::function<bool()> is_over,
+                      std::function<std::string()> describe_wait);
 
   /// Before work is submitted.
   void make_room();

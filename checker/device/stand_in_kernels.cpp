@@ -73,9 +73,10 @@ constexpr std::array<signal_kernel, 4> signal_kernels{{
     {"wait_signal_kernel", "PPjiiiim", "s32", "peer", {keep_first_thread, take_signal}},
 }};
 
-std::string ptx_of(const signal_kernel& kernel, std::string_view mangled_name) {
+std::string ptx_of(const signal_kernel& kernel, std::string_view mangled_name, int arch) {
   const bool has_extra = !kernel.extra_name.empty();
-  return fmt::format(R"(.version 8.1
+  return fmt::format(
+      R"(.version 8.8
 .target sm_{}
 .address_size 64
 .visible .entry {}(.param .u64 pads, {} .param .s32 channel, .param .s32 rank, .param .s32 ranks, .param .u64 timeout) {{
@@ -90,18 +91,19 @@ std::string ptx_of(const signal_kernel& kernel, std::string_view mangled_name) {
   ret;
 }}
 )",
-      kernel.steps[0] == meet_by_multicast ? 90 : 75, mangled_name,
-      has_extra ? fmt::format(".param .{} extra,", kernel.extra_type) : "",
+      arch, mangled_name, has_extra ? fmt::format(".param .{} extra,", kernel.extra_type) : "",
       has_extra ? fmt::format("ld.param.{} %{}, [extra];", kernel.extra_type, kernel.extra_name) : "",
       kernel.steps[0], kernel.steps[1], kernel.steps[2]);
 }
 
 }  // namespace
 
-std::optional<stand_in_kernel> stand_in_for(std::string_view mangled_name) {
+std::optional<stand_in_kernel> stand_in_for(std::string_view mangled_name, int arch) {
   for (const signal_kernel& each : signal_kernels) {
-    if (mangled_name == fmt::format("_ZN4c10d16symmetric_memory{}{}E{}", each.name.size(), each.name, each.mangled_parameters))
-      return stand_in_kernel{fmt::format("c10d::symmetric_memory::{}", each.name), ptx_of(each, mangled_name)};
+    if (mangled_name == fmt::format("_ZN4c10d16symmetric_memory{}{}E{}", each.name.size(), each.name,
+                                    each.mangled_parameters))
+      return stand_in_kernel{fmt::format("c10d::symmetric_memory::{}", each.name),
+                             ptx_of(each, mangled_name, arch)};
   }
   return std::nullopt;
 }

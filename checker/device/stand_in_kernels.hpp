@@ -13,6 +13,6 @@ struct stand_in_kernel {
   std::string ptx;
 };
 
-std::optional<stand_in_kernel> stand_in_for(std::string_view mangled_name);
+std::optional<stand_in_kernel> stand_in_for(std::string_view mangled_name, int arch);
 
 }  // namespace checker::device

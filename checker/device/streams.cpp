@@ -153,6 +153,8 @@ void stream_set::launch(graph_instance& instance, stream& s) {
     operations.push_back(place->last);
   }
   instance.last = submit(s, {s.device()}, std::move(operations));
+  if (!instance.nodes.user_objects.empty())
+    submit(s, {s.device(), memory_call{[held = instance.nodes.user_objects]() mutable { held.clear(); }}});
 }
 
 void stream_set::begin_capture(const stream_ptr& s, capture_mode mode) {

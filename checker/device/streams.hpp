@@ -11,6 +11,9 @@
 
 namespace checker::device {
 
+/// How many references are held to each of the program's user objects.
+using references = std::map<std::shared_ptr<void>, std::size_t, std::owner_less<>>;
+
 struct graph {
   struct node {
     submitted_work work;
@@ -19,6 +22,7 @@ struct graph {
     std::set<std::size_t> after;
   };
   std::vector<node> nodes;
+  references user_objects;
 };
 
 /// Which calls of which threads spoil a capture.

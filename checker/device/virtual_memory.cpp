@@ -20,7 +20,8 @@ u64 virtual_memory::address_of_copy(shared_store& bound) {
   const u64 address = memory_.reserve_addresses(bound.size, granularity);
   if (address == 0) throw std::bad_alloc();
   const int device = engine_.world.device_with(bound.device_number).value_or(0);
-  memory_.insert(std::make_shared<machine::allocation>(bound.bytes, address, bound.size, device, machine::access_rights()));
+  memory_.insert(std::make_shared<machine::allocation>(bound.bytes, address, bound.size, device,
+                                                       machine::access_rights()));
   memory_.set_physical(address, bound.size, bound.physical);
   return copies_[&bound] = address;
 }
@@ -61,7 +62,8 @@ std::shared_ptr<physical_memory> virtual_memory::create(u64 size, int device) tr
   // No program gets these addresses.
   const u64 physical = memory_.reserve_addresses(size, granularity);
   require(physical != 0, error::out_of_memory);
-  return std::make_shared<physical_memory>(std::make_unique<machine::allocation>(machine::memory_kind::device, 0, size, device, ""), physical);
+  return std::make_shared<physical_memory>(
+      std::make_unique<machine::allocation>(machine::memory_kind::device, 0, size, device, ""), physical);
 } catch (const std::bad_alloc&) {
   throw failure{error::out_of_memory};
 }
@@ -73,14 +75,16 @@ shared_store& virtual_memory::share(physical_memory& what) {
   const u64 address = std::exchange(what.address, 0);
   machine::allocation* const range = address != 0 ? holder_of(address, size).range.get() : nullptr;
   if (range != nullptr) range->move_pages(address, size, *what.store, 0);
-  what.shared = shared_store::take(*what.store, what.physical | memory_.process_bits, engine_.world.number_of(what.store->device()));
+  what.shared = shared_store::take(*what.store, what.physical | memory_.process_bits,
+                                   engine_.world.number_of(what.store->device()));
   if (range != nullptr) range->show(address, size, what.shared->bytes);
   return *what.shared;
 }
 
 std::shared_ptr<physical_memory> virtual_memory::import(shared_store& what, int device) const {
   const int home = engine_.world.device_with(what.device_number).value_or(device);
-  auto imported = std::make_shared<physical_memory>(std::make_unique<machine::allocation>(what.bytes, 0, what.size, home, std::nullopt), what.physical);
+  auto imported = std::make_shared<physical_memory>(
+      std::make_unique<machine::allocation>(what.bytes, 0, what.size, home, std::nullopt), what.physical);
   imported->shared = &what;
   ++what.users;
   return imported;
@@ -133,7 +137,8 @@ void virtual_memory::unmap(u64 address, u64 size) {
   for (const u64 start : covering(r, address, size)) {
     physical_memory& leaving = *r.mappings.at(start).memory;
     const u64 bytes = leaving.store->size();
-    leaving.shared != nullptr ? r.range->show(start, bytes, nullptr) : r.range->move_pages(start, bytes, *leaving.store, 0);
+    leaving.shared != nullptr ? r.range->show(start, bytes, nullptr)
+                              : r.range->move_pages(start, bytes, *leaving.store, 0);
     leaving.address = 0;
     memory_.forget_physical(start);
     r.mappings.erase(start);

@@ -182,8 +182,9 @@ void work_graph::start(const operation_ptr& op) {
 
 void work_graph::run_memory_call(operation& op, const memory_call& call) {
   if (checks_ != nullptr && !call.ranges.empty())
-    op.before = checks_->run_host_task(call.name.c_str(), {world_.number_of(op.work.device), op.work.stream, 0, world_.process_name}, call.called_from,
-                                       op.before, call.ranges, call.pool_time);
+    op.before = checks_->run_host_task(
+        call.name.c_str(), {world_.number_of(op.work.device), op.work.stream, 0, world_.process_name},
+        call.called_from, op.before, call.ranges, call.pool_time);
   call.run();
   ++world_.changes;
   if (call.then) run_memory_call(op, call.then(call));
@@ -199,7 +200,8 @@ void work_graph::release(std::vector<operation_ptr>& waiting, const analysis::cl
 
 bool work_graph::is_finished(operation& op) {
   if (op.overlapped && op.overlapped->done) {
-    (op.checked != nullptr ? op.checked->prerequisites : op.before).join(in_present_terms(*op.overlapped, op.overlapped->after));
+    (op.checked != nullptr ? op.checked->prerequisites : op.before)
+        .join(in_present_terms(*op.overlapped, op.overlapped->after));
     op.overlapped.reset();
     if (op.launch && !op.launch->prerequisites_done) scheduler_.release_dependents(*op.launch);
   }

@@ -87,7 +87,8 @@ std::vector<report::source_line> lines_of(const call_stack& stack, const line_te
 
 std::vector<report::source_line> lines_of(const portable_stack& stack, const line_test& is_passed_over) {
   // Never destroyed: kernels still run while the program exits.
-  static auto* const known = new std::map<std::pair<std::string, std::uintptr_t>, std::vector<report::source_line>>;
+  static auto* const known =
+      new std::map<std::pair<std::string, std::uintptr_t>, std::vector<report::source_line>>;
   static std::mutex lock;
   const std::scoped_lock held(lock);
   std::vector<report::source_line> lines;

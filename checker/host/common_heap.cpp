@@ -31,7 +31,8 @@ constexpr std::size_t small_step = 16, small_classes = 16, steps_in_doubling = 4
 
 constexpr std::size_t size_of_class(std::size_t number) {
   if (number < small_classes) return (number + 1) * small_step;
-  const std::size_t later = number - small_classes, base = small_step * small_classes << later / steps_in_doubling;
+  const std::size_t later = number - small_classes,
+                    base = small_step * small_classes << later / steps_in_doubling;
   return base + base / steps_in_doubling * (later % steps_in_doubling + 1);
 }
 
@@ -66,7 +67,8 @@ std::uint8_t& class_at(const void* block) {
 
 bool common_heap::enter(int file) {
   void* const wanted = std::bit_cast<void*>(start);
-  if (mmap(wanted, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE | MAP_FIXED_NOREPLACE, file, 0) != wanted)
+  if (mmap(wanted, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE | MAP_FIXED_NOREPLACE, file,
+           0) != wanted)
     return false;
   madvise(wanted, bytes, MADV_DONTDUMP);
   return is_entered_ = true;
@@ -75,7 +77,8 @@ bool common_heap::enter(int file) {
 void common_heap::leave(int file) {
   is_entered_ = false;
   void* const place = std::bit_cast<void*>(start);
-  if (mmap(place, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE | MAP_FIXED, file, 0) == MAP_FAILED)
+  if (mmap(place, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE | MAP_FIXED, file, 0) ==
+      MAP_FAILED)
     mprotect(place, bytes, PROT_READ);
   madvise(place, bytes, MADV_DONTDUMP);
 }

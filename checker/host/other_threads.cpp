@@ -38,9 +38,11 @@ bool is_running_at(const std::filesystem::path& folder) { return status_at(folde
 std::map<pid_t, std::filesystem::path> numbered_folders_in(const std::filesystem::path& folder) {
   std::map<pid_t, std::filesystem::path> found;
   std::error_code error;
-  for (std::filesystem::directory_iterator each(folder, error); !error && each != end(each); each.increment(error)) {
+  for (std::filesystem::directory_iterator each(folder, error); !error && each != end(each);
+       each.increment(error)) {
     const std::string name = each->path().filename();
-    if (pid_t number = 0; std::from_chars(name.data(), name.data() + name.size(), number).ec == std::errc()) found[number] = each->path();
+    if (pid_t number = 0; std::from_chars(name.data(), name.data() + name.size(), number).ec == std::errc())
+      found[number] = each->path();
   }
   return found;
 }

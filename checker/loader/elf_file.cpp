@@ -55,7 +55,8 @@ const Elf64_Sym* elf_file::find_entry(std::string_view name, std::size_t skipped
 }
 
 std::uint64_t elf_file::address_of_entry(std::string_view name, std::uint64_t after) const {
-  const std::size_t skipped = after != 0 ? (after - address_of_section(".dynsym")) / sizeof(Elf64_Sym) + 1 : 0;
+  const std::size_t skipped =
+      after != 0 ? (after - address_of_section(".dynsym")) / sizeof(Elf64_Sym) + 1 : 0;
   const auto* found = reinterpret_cast<const char*>(find_entry(name, skipped));
   return found != nullptr ? address_of_section(".dynsym") + (found - section(".dynsym").data()) : 0;
 }

@@ -9,7 +9,7 @@
 
 namespace checker::loader {
 
-/// movabs r11, slot; jmp [r11]. Functions are 16 bytes apart at least.
+/// movabs r11, slot; jmp [r11].
 struct [[gnu::packed]] jump {
   char load[2] = {'\x49', '\xbb'};
   const void* slot = nullptr;

@@ -21,7 +21,8 @@ auto message_listener() {
 
 bool is_channel(long descriptor) {
   struct stat file{};
-  return host::bare_system_call(SYS_fstat, descriptor, &file) == 0 && (S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode));
+  return host::bare_system_call(SYS_fstat, descriptor, &file) == 0 &&
+         (S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode));
 }
 
 /// Calls that may do either.
@@ -92,7 +93,8 @@ void before_system_call(const host::system_call& call) {
 }
 
 void after_system_call(const host::system_call& call, long result) {
-  if (const auto tell = message_listener(); tell != nullptr && has_received(call, result)) tell(message_step::received);
+  if (const auto tell = message_listener(); tell != nullptr && has_received(call, result))
+    tell(message_step::received);
 }
 
 void follow_semaphores(const c_library& library) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <cstdlib>
 #include <cstring>
 #include <new>
 
@@ -21,6 +20,12 @@ namespace {
 struct slot {
   std::atomic<void*> target;
   const char* name;
+};
+
+struct library_slot {
+  slot through;
+  /// For a function that is shorter than a jump, and may have another right behind it. Its symbol is made to lead here.
+  jump spare_entry = {};
 };
 
 std::array<slot, std::size(runtime_names)> runtime_slots;
@@ -89,10 +94,16 @@ void redirect_library(const char* path, std::uintptr_t load_address, std::string
   const auto symbols = elf_file::records_in<Elf64_Sym>(file.section(".dynsym"));
   const auto* names = std::bit_cast<const char*>(load_address + file.address_of_section(".dynstr"));
   const std::uintptr_t code = load_address + file.address_of_section(".text");
+  const std::uintptr_t table = load_address + file.address_of_section(".dynsym");
   // They must last as long as the library, which is hardly ever unloaded.
-  auto* slots = static_cast<slot*>(std::calloc(symbols.size(), sizeof(slot)));
+  const std::size_t bytes = symbols.size() * sizeof(library_slot);
+  auto* slots = static_cast<library_slot*>(
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   const auto allow = [&](int rights) {
-    if (slots == nullptr || !protect(code, code + file.section(".text").size(), rights))
+    const auto first_slot = std::bit_cast<std::uintptr_t>(slots);
+    if (slots == MAP_FAILED || !protect(code, code + file.section(".text").size(), rights) ||
+        !protect(table, table + symbols.size() * sizeof(Elf64_Sym), rights) ||
+        !protect(first_slot, first_slot + bytes, rights))
       refuse(path, "this system does not let its functions be replaced");
   };
 
@@ -102,9 +113,14 @@ void redirect_library(const char* path, std::uintptr_t load_address, std::string
     if (symbols[i].st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbols[i].st_info) != STT_FUNC ||
         !name.starts_with(prefix) || needs_no_device(name))
       continue;
-    write_jump(
-        load_address + symbols[i].st_value,
-        *new (slots + i) slot{reinterpret_cast<void*>(bind_on_first_call), names + symbols[i].st_name});
+    auto* const own = new (slots + i)
+        library_slot{{reinterpret_cast<void*>(bind_on_first_call), names + symbols[i].st_name}};
+    std::uintptr_t entry = load_address + symbols[i].st_value;
+    if (symbols[i].st_size < sizeof(jump)) {
+      entry = std::bit_cast<std::uintptr_t>(&own->spare_entry);
+      std::bit_cast<Elf64_Sym*>(table)[i].st_value = entry - load_address;
+    }
+    write_jump(entry, own->through);
   }
   allow(PROT_READ | PROT_EXEC);
 }

@@ -128,7 +128,9 @@ struct launch : launch_shape {
   std::atomic<s64> deep_stack_bytes = 0;
   void* observer_data = nullptr;
 
-  report::submission submission() const { return {world.number_of(device), stream, number, world.process_name}; }
+  report::submission submission() const {
+    return {world.number_of(device), stream, number, world.process_name};
+  }
 };
 
 struct cluster;

@@ -55,6 +55,7 @@ inline constexpr std::array all{data_race,
                                 missing_tcgen05_fence,
                                 unwritten_tensor_memory,
                                 tensor_memory_misuse,
-                                launch_control_misuse, collective_mismatch};
+                                launch_control_misuse,
+                                collective_mismatch};
 
 }  // namespace checker::report::kind

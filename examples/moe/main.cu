@@ -163,7 +163,8 @@ void run_in_processes(int ranks) {
   const std::vector<cudaIpcMemHandle_t> handles = all.gather(handle);
   for (int i = 0; i < ranks; ++i) {
     if (i == all.own_rank()) continue;
-    check(cudaIpcOpenMemHandle(reinterpret_cast<void**>(&peers.inboxes[i]), handles[i], cudaIpcMemLazyEnablePeerAccess));
+    check(cudaIpcOpenMemHandle(reinterpret_cast<void**>(&peers.inboxes[i]), handles[i],
+                               cudaIpcMemLazyEnablePeerAccess));
   }
   run_steps(own, ranks, [&] { all.gather('m'); });
   all.finish();

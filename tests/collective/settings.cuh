@@ -101,7 +101,8 @@ __global__ void __launch_bounds__(Setting::threads) in_groups(Arguments... argum
 template <class Setting, class Slot, class Body, class... Arguments>
 std::vector<std::vector<int>> run_groups(Arguments... arguments) {
   constexpr auto kernel = in_groups<Setting, Slot, Body, Arguments...>;
-  if (Setting::cluster_blocks > 1 && target_of(kernel) < 90) return {};
+  if (Setting::cluster_blocks > 1 && (target_of(kernel) < 90 || Setting::cluster_blocks > largest_cluster()))
+    return {};
   ww::launch_config config{rounds * Setting::cluster_blocks, Setting::block()};
   config.cluster = Setting::cluster_blocks;
   check(ww::launch(config, kernel, arguments...));

@@ -95,6 +95,7 @@ __global__ void taking_over_by_a_warp() {
 }
 
 __global__ void taking_over_until_told() {
+  const auto work = [](ww::block_index index) { return index.x < 5; };
   // ERROR: the work of take_over_blocks returns nothing
-  ww::take_over_blocks(ww::block<>{}, [](ww::block_index index) { return index.x < 5; });
+  ww::take_over_blocks(ww::block<>{}, work);
 }

@@ -47,11 +47,11 @@ TEST(launch, refuses_a_grid_that_cannot_be_resident) {
 TEST(launch, clusters_of_up_to_16_where_the_kernel_has_them) {
   const test::device_buffer<int> out(std::vector{0});
   ww::launch_config config{32, 64};
-  config.cluster = 16;
+  config.cluster = test::largest_cluster();
   const bool has_clusters = test::target_of(describe) >= 90;
   EXPECT_EQ(ww::launch(config, describe, out.data()).code(),
             has_clusters ? cudaSuccess : cudaErrorNotSupported);
-  EXPECT_EQ(out.read()[0], has_clusters ? 16 : 0);
+  EXPECT_EQ(out.read()[0], has_clusters ? test::largest_cluster() : 0);
 }
 
 __global__ void do_nothing() {}

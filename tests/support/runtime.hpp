@@ -50,6 +50,9 @@ inline int device_attribute(cudaDeviceAttr which) {
   return value;
 }
 
+/// In blocks, on a device that has clusters.
+inline int largest_cluster() { return device_attribute(cudaDevAttrComputeCapabilityMajor) == 12 ? 8 : 16; }
+
 /// The target of the code that runs, such as 90.
 template <class Kernel>
 int target_of(Kernel kernel) {

@@ -46,7 +46,8 @@ u32 access_path::site_of(const machine::warp& w, int lane, const machine::instru
   const std::atomic_ref kept(at.observer_data);
   // A site that was kept before the process joined others is one of its earlier history.
   const u32 tag = history::own_process << site_bits;
-  if (const u32 site = kept.load(std::memory_order_acquire) ^ tag; site - 1 < (1U << site_bits) - 1 && is_always_the_same)
+  if (const u32 site = kept.load(std::memory_order_acquire) ^ tag;
+      site - 1 < (1U << site_bits) - 1 && is_always_the_same)
     return site;
   const u32 site = past_.site_of(w, lane, traits_of(what, at, volatile_is_plain_));
   if (is_always_the_same) kept.store(site | tag, std::memory_order_release);

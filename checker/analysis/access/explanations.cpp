@@ -153,7 +153,8 @@ class explainer {
               "after the first access, release a flag at system scope, and acquire it before the second"};
     }
     return {"they are in different processes, and nothing makes one wait for the other",
-            "synchronise the first one's stream before a barrier of the hosts, or use an interprocess event or a collective"};
+            "synchronise the first one's stream before a barrier of the hosts, or use an interprocess event "
+            "or a collective"};
   }
 
   reason of_two_tasks() const {
@@ -320,8 +321,9 @@ wording explain_race(std::string_view found, const history& past, machine::world
   const bool is_in_one_process = first_task.process_number == later.who.task->process_number;
   if (found == kind::use_after_free && !is_in_one_process) {
     return words("an access to another process's memory",
-                 {first.lifetime == lifetime_event::free ? "its owner has freed that memory, or has ended"
-                                                         : "its owner frees that memory, or ends, without waiting for the access",
+                 {first.lifetime == lifetime_event::free
+                      ? "its owner has freed that memory, or has ended"
+                      : "its owner frees that memory, or ends, without waiting for the access",
                   "let the owner keep it until each other process has finished with it and has said so"});
   }
   if (found == kind::use_after_free) {
@@ -331,8 +333,9 @@ wording explain_race(std::string_view found, const history& past, machine::world
          "free it with cudaFreeAsync in the stream of its last use, or put an event between the two"});
   }
   const char* const pair = first.writes && later.how.writes ? "two writes" : "a read and a write";
-  if (const auto reuse =
-          is_in_one_process ? describe_reuse(where.pieces, first_task, *later.who.task, address) : std::nullopt) {
+  if (const auto reuse = is_in_one_process
+                             ? describe_reuse(where.pieces, first_task, *later.who.task, address)
+                             : std::nullopt) {
     return words(pair, {*reuse,
                         "tell the pool of every stream that uses it, as PyTorch's record_stream does, or "
                         "wait for that stream before you free it"});

@@ -74,7 +74,8 @@ void locations::expect_no_barrier(const block_state& owner, const machine::warp&
 void locations::check_wide(const current_access& now, u64 address, u64 bytes) {
   world_.memory.for_each_physical(address, bytes, [&](u64 start, u64 physical, u64 count) {
     const auto report_if_unordered = [&](const record& earlier, u64 at) {
-      if (races_.relate(earlier, now).relation == relation::unordered && !races_.are_morally_strong(earlier, now))
+      if (races_.relate(earlier, now).relation == relation::unordered &&
+          !races_.are_morally_strong(earlier, now))
         on_race({earlier, relation::unordered, at - physical + start}, now);
     };
     wide_.for_each_unknown(*now.who.task, physical, count, report_if_unordered, now.how.writes);

@@ -33,9 +33,13 @@ history::portable_place history::portable_form_of(const site& which) {
 
 record history::adopt(const history& other, const record& what, task& copied_task) {
   const site& original = other.sites_[what.site];
-  const u32 number = original.in_host != nullptr ? site_of_host(original.how, *original.in_host) : intern(original.path, original.how);
-  const u32 who = add_actor({.task = &copied_task, .block_index = other.actor_of(what.actor).block_index,
-                             .block = next_actor(), .cluster = next_actor(), .finished = true});
+  const u32 number = original.in_host != nullptr ? site_of_host(original.how, *original.in_host)
+                                                 : intern(original.path, original.how);
+  const u32 who = add_actor({.task = &copied_task,
+                             .block_index = other.actor_of(what.actor).block_index,
+                             .block = next_actor(),
+                             .cluster = next_actor(),
+                             .finished = true});
   return {who, 1, number, what.warp, what.lanes};
 }
 
@@ -56,8 +60,8 @@ u32 history::intern(path_view path, const traits& how) {
   }
 
   const std::scoped_lock held(lock_);
-  const auto [entry, is_new] =
-      site_numbers_.try_emplace({own_process, {path.begin(), path.end()}, how}, static_cast<u32>(sites_.size()));
+  const auto [entry, is_new] = site_numbers_.try_emplace({own_process, {path.begin(), path.end()}, how},
+                                                         static_cast<u32>(sites_.size()));
   if (is_new) add_site({{path.begin(), path.end()}, how});
   slot->store(entry->second, std::memory_order_release);
   return entry->second;
@@ -69,7 +73,8 @@ u32 history::site_of(const machine::warp& w, int lane, const traits& how) {
 }
 
 u32 history::site_of_host(const traits& how, const host::call_stack& at) {
-  const auto [entry, is_new] = host_site_numbers_.try_emplace({own_process, at, how}, static_cast<u32>(sites_.size()));
+  const auto [entry, is_new] =
+      host_site_numbers_.try_emplace({own_process, at, how}, static_cast<u32>(sites_.size()));
   if (is_new) add_site({{}, how, own_process, &std::get<host::call_stack>(entry->first)});
   return entry->second;
 }
@@ -85,7 +90,8 @@ report::site history::describe(const record& what, std::string action) const {
     result.instruction = who.task->name;
     result.lines = host::lines_of(*place.in_host);
     // The host's threads meet only their own process's memory.
-    if (result.lines.empty() && at.how.by_host_thread) result.action += ", at " + host::offset_of(*at.in_host);
+    if (result.lines.empty() && at.how.by_host_thread)
+      result.action += ", at " + host::offset_of(*at.in_host);
     return result;
   }
   result.kernel = who.task->name;

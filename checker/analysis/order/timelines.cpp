@@ -12,7 +12,9 @@ constexpr int bits_for_own_timelines = 21;
 }  // namespace
 
 u32 timelines::choose(const task& fresh) {
-  const auto can_extend = [&](u32 each) { return place{first_ + each, lengths_[each]}.is_known_to(fresh.start); };
+  const auto can_extend = [&](u32 each) {
+    return place{first_ + each, lengths_[each]}.is_known_to(fresh.start);
+  };
   const auto last = last_of_stream_.find({fresh.device, fresh.stream});
   if (last != last_of_stream_.end() && can_extend(last->second)) return last->second;
   for (u32 each = timelines_of_host; each < std::min(in_use_, timelines_searched); ++each) {
@@ -59,7 +61,8 @@ void timelines::move_to_process(u32 process) {
 clock timelines::renumbered(const clock& earlier) const {
   clock known;
   for (u32 each = 0; each < lengths_.size(); ++each) {
-    if (const u32 time = earlier.time_of(key::of_timeline(each)); time != 0) known.join({key::of_timeline(first_ + each), time});
+    if (const u32 time = earlier.time_of(key::of_timeline(each)); time != 0)
+      known.join({key::of_timeline(first_ + each), time});
   }
   return known;
 }

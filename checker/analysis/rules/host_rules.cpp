@@ -41,7 +41,10 @@ void host_rules::for_each_unordered(const current_access& now, u64 address, u64 
   };
   past_.actor_of(actor_).task->start = now.known.order;
   const u64 physical = world_.memory.physical_of(address);
-  wide_.for_each_unknown(*now.who.task, physical, bytes, [&](const record& earlier, u64 at) { visit_if_unordered(earlier, at - physical + address); }, now.how.writes);
+  wide_.for_each_unknown(
+      *now.who.task, physical, bytes,
+      [&](const record& earlier, u64 at) { visit_if_unordered(earlier, at - physical + address); },
+      now.how.writes);
   global_shadow::for_each_page(address, bytes, [&](u64 start, u64 count) {
     if (!memory_.has_page(start) || memory_.at(start).for_each_in_runs(start, count, visit_if_unordered))
       return;

@@ -106,7 +106,8 @@ class shadow_memory {
       if (!p.runs.empty()) [[unlikely]]
         enter_runs(p);
       if (ends_signals && p.signals)
-        p.signals->erase(p.signals->lower_bound(address + to_physical_), p.signals->lower_bound(stop + to_physical_));
+        p.signals->erase(p.signals->lower_bound(address + to_physical_),
+                         p.signals->lower_bound(stop + to_physical_));
       for_each_cell_in(p, address, stop, visit);
       address = stop;
     }
@@ -216,7 +217,8 @@ class shadow_memory {
   }
 
  private:
-  using page_table = std::unordered_map<u64, page, std::hash<u64>, std::equal_to<>, arena_allocator<std::pair<const u64, page>>>;
+  using page_table = std::unordered_map<u64, page, std::hash<u64>, std::equal_to<>,
+                                        arena_allocator<std::pair<const u64, page>>>;
 
   /// Enough for warps that write two bytes a lane, and for others that then read them.
   static constexpr std::size_t most_runs = 32;
@@ -257,8 +259,8 @@ class shadow_memory {
   }
 
   [[gnu::noinline]] void split(page& p, int cell_shift) {
-    auto finer = std::make_unique<cell_table>(pages_.get_allocator().source, page_shift - cell_shift,
-                                              block_shift_);
+    auto finer =
+        std::make_unique<cell_table>(pages_.get_allocator().source, page_shift - cell_shift, block_shift_);
     const int more = p.cell_shift - cell_shift;
     if (p.cells) {
       p.cells->for_each_used([&](const cell& old, u64 i) {

@@ -39,7 +39,9 @@ class unwritten_memory {
       std::bitset<page_bytes / word_bytes> partial;
     };
 
-    std::atomic<bool>& filter_of(u64 page_number) { return pages_with_partial_words[page_number % pages_with_partial_words.size()]; }
+    std::atomic<bool>& filter_of(u64 page_number) {
+      return pages_with_partial_words[page_number % pages_with_partial_words.size()];
+    }
 
     std::map<u64, page> pages;
     std::atomic<bool> has_partial_words = false;

@@ -40,8 +40,11 @@ void add_device(process& p, CUmemGenericAllocationHandle handle, int device) {
 void bind(process& p, CUmemGenericAllocationHandle handle, u64 offset,
           const std::shared_ptr<device::physical_memory>& memory, u64 memory_offset, u64 bytes) {
   device::multicast_team& team = team_of(p, handle);
-  p.wait_for_peers(memory->store->device(), "cuMulticastBindMem", [&team] { return team.bindings.size() == team.size; },
-      [&team] { return fmt::format("waits for {} more devices to be added", team.size - team.bindings.size()); });
+  p.wait_for_peers(
+      memory->store->device(), "cuMulticastBindMem", [&team] { return team.bindings.size() == team.size; },
+      [&team] {
+        return fmt::format("waits for {} more devices to be added", team.size - team.bindings.size());
+      });
   device::shared_store& store = p.mappings.share(*memory);
   const auto own = team.bindings.find(store.device_number);
   require(own != team.bindings.end() && !store.team && bytes != 0 &&

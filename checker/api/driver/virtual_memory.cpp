@@ -30,31 +30,37 @@ void unreserve(process& p, u64 address, std::size_t bytes) { p.mappings.unreserv
 void create(process& p, CUmemGenericAllocationHandle* handle, std::size_t bytes,
             const CUmemAllocationProp* properties, u64 flags) {
   require(handle != nullptr && flags == 0 && given(properties).type == CU_MEM_ALLOCATION_TYPE_PINNED);
-  require((properties->requestedHandleTypes & ~CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) == 0, error::not_supported,
-          "the simulated devices share memory only by file descriptors");
+  require((properties->requestedHandleTypes & ~CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR) == 0,
+          error::not_supported, "the simulated devices share memory only by file descriptors");
   const auto made = p.mappings.create(bytes, device_at(p, properties->location));
   made->handle_types = properties->requestedHandleTypes;
   *handle = p.physical_handles.add(made);
 }
 
-void export_file(process& p, int* file, CUmemGenericAllocationHandle handle, CUmemAllocationHandleType type, u64 flags) {
+void export_file(process& p, int* file, CUmemGenericAllocationHandle handle, CUmemAllocationHandleType type,
+                 u64 flags) {
   const std::shared_ptr<device::physical_memory> memory = p.physical_handles.at(handle);
-  require(file != nullptr && flags == 0 && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && (memory->handle_types & type) != 0);
+  require(file != nullptr && flags == 0 && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR &&
+          (memory->handle_types & type) != 0);
   device::peer_group& peers = p.join_peers(memory->store->device());
   device::shared_store& store = p.mappings.share(*memory);
   // The file is a user too. Nothing tells when its last copy is closed, so the bytes stay until the run ends.
   ++store.users;
-  const device::peer_handle contents = device::export_handle(peers, device::peer_handle::kinds::physical_memory, &store);
+  const device::peer_handle contents =
+      device::export_handle(peers, device::peer_handle::kinds::physical_memory, &store);
   *file = memfd_create("warpwise_shareable_handle", MFD_CLOEXEC);
   require(write(*file, &contents, sizeof contents) == sizeof contents, error::out_of_memory);
 }
 
-void import_file(process& p, CUmemGenericAllocationHandle* handle, std::intptr_t file, CUmemAllocationHandleType type) {
+void import_file(process& p, CUmemGenericAllocationHandle* handle, std::intptr_t file,
+                 CUmemAllocationHandleType type) {
   require(type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, error::not_supported);
   device::peer_handle contents{};
-  require(handle != nullptr && pread(static_cast<int>(file), &contents, sizeof contents, 0) == sizeof contents);
+  require(handle != nullptr &&
+          pread(static_cast<int>(file), &contents, sizeof contents, 0) == sizeof contents);
   const int device = this_thread.context() != nullptr ? this_thread.context()->device : 0;
-  void* const store = device::import_handle(p.join_peers(device), device::peer_handle::kinds::physical_memory, contents);
+  void* const store =
+      device::import_handle(p.join_peers(device), device::peer_handle::kinds::physical_memory, contents);
   const auto imported = p.mappings.import(*static_cast<device::shared_store*>(store), device);
   imported->handle_types = type;
   *handle = p.physical_handles.add(imported);
@@ -69,7 +75,8 @@ void retain(process& p, CUmemGenericAllocationHandle* handle, u64 address) {
 void describe(process& p, CUmemAllocationProp* properties, CUmemGenericAllocationHandle handle) {
   given(properties) = {};
   properties->type = CU_MEM_ALLOCATION_TYPE_PINNED;
-  properties->requestedHandleTypes = static_cast<CUmemAllocationHandleType>(p.physical_handles.at(handle)->handle_types);
+  properties->requestedHandleTypes =
+      static_cast<CUmemAllocationHandleType>(p.physical_handles.at(handle)->handle_types);
   properties->location = {CU_MEM_LOCATION_TYPE_DEVICE, p.physical_handles.at(handle)->store->device()};
 }
 

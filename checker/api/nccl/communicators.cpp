@@ -53,7 +53,8 @@ void start_all(process& p, void** handles, int size, const int* devices) {
 }
 
 void split(process& p, void* whole_handle, int colour, int key, void** handle) {
-  const std::shared_ptr<communicator> whole = communicators().at(whole_handle), part = std::make_shared<communicator>();
+  const std::shared_ptr<communicator> whole = communicators().at(whole_handle),
+                                      part = std::make_shared<communicator>();
   given(handle) = colour >= 0 ? communicators().add(part) : nullptr;
   const std::uint64_t number = whole->offer_split(colour, key);
   add_to_group(p, splitting, [=](process& own) { whole->finish_split(own, number, *part); });
@@ -94,7 +95,9 @@ void count_ranks(process&, void* handle, int* count) { given(count) = member_of(
 void get_rank(process&, void* handle, int* rank) { given(rank) = member_of(handle).rank; }
 void get_device(process&, void* handle, int* device) { given(device) = member_of(handle).owner->device; }
 
-void register_buffer(process&, void*, void* buffer, std::size_t, void** registration) { given(registration) = buffer; }
+void register_buffer(process&, void*, void* buffer, std::size_t, void** registration) {
+  given(registration) = buffer;
+}
 
 void allocate(process& p, void** pointer, std::size_t bytes) {
   given(pointer) = device::allocate(p, p.current_context(), bytes, machine::memory_kind::device);

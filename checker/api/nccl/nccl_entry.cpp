@@ -13,7 +13,8 @@ struct nccl_result {
   const char* name;
 };
 
-constexpr nccl_result nccl_cuda_error{1, "ncclUnhandledCudaError"}, nccl_invalid_argument{4, "ncclInvalidArgument"}, nccl_invalid_usage{5, "ncclInvalidUsage"};
+constexpr nccl_result nccl_cuda_error{1, "ncclUnhandledCudaError"},
+    nccl_invalid_argument{4, "ncclInvalidArgument"}, nccl_invalid_usage{5, "ncclInvalidUsage"};
 
 struct nccl_group {
   int depth = 0;
@@ -47,8 +48,11 @@ const char* get_last_nccl_error() { return last_nccl_error().c_str(); }
 
 int refuse_nccl_call() {
   return run_nccl_call(unwritten_nccl_call, [](process&) {
-    throw refusal(fmt::format("the program calls {}, which is not simulated. Of NCCL, only communicators, collectives, sends and receives are. "
-                              "Leave the tests that need it out of the checked run", unwritten_nccl_call));
+    throw refusal(
+        fmt::format("the program calls {}, which is not simulated. Of NCCL, only communicators, collectives, "
+                    "sends and receives are. "
+                    "Leave the tests that need it out of the checked run",
+                    unwritten_nccl_call));
   });
 }
 
@@ -70,8 +74,11 @@ int run_nccl_call(std::string_view name, const std::function<void(process&)>& bo
       p.expect_devices();
       body(p);
     } catch (const device::failure& failure) {
-      const nccl_result result = failure.cause == error::invalid_value ? nccl_invalid_argument : failure.cause == error::illegal_state ? nccl_invalid_usage : nccl_cuda_error;
-      last_nccl_error() = fmt::format("{} returned {}{}{}", name, result.name, failure.reason.empty() ? "" : ", since ", failure.reason);
+      const nccl_result result = failure.cause == error::invalid_value   ? nccl_invalid_argument
+                                 : failure.cause == error::illegal_state ? nccl_invalid_usage
+                                                                         : nccl_cuda_error;
+      last_nccl_error() = fmt::format("{} returned {}{}{}", name, result.name,
+                                      failure.reason.empty() ? "" : ", since ", failure.reason);
       if (p.failed_calls.insert(last_nccl_error()).second) p.folder.note_failed_call(last_nccl_error());
       code = result.code;
     }
@@ -85,11 +92,13 @@ handle_table<void*, device::communicator>& communicators() {
 }
 
 void add_to_group(process& p, device::exchange call) {
-  open_nccl_group != nullptr ? open_nccl_group->exchanges.push_back(std::move(call)) : device::submit_group(p, {call});
+  open_nccl_group != nullptr ? open_nccl_group->exchanges.push_back(std::move(call))
+                             : device::submit_group(p, {call});
 }
 
 void add_to_group(process& p, int round, std::function<void(process&)> step) {
-  open_nccl_group != nullptr ? static_cast<void>(open_nccl_group->steps.emplace(round, std::move(step))) : step(p);
+  open_nccl_group != nullptr ? static_cast<void>(open_nccl_group->steps.emplace(round, std::move(step)))
+                             : step(p);
 }
 
 NCCL_ENTRY("ncclGroupStart", start_nccl_group)

@@ -115,7 +115,12 @@ void launch(process& p, CUgraphExec instance, CUstream on) {
   p.streams.launch(*launched, *stream);
 }
 
-void destroy(process& p, CUgraph handle) { p.graphs.remove(handle); }
+void destroy(process& p, CUgraph handle) {
+  // An event that was recorded in its capture may still point to it.
+  p.graphs.at(handle)->user_objects.clear();
+  p.graphs.remove(handle);
+}
+
 void destroy_instance(process& p, CUgraphExec instance) { p.graph_instances.remove(instance); }
 
 }  // namespace

@@ -100,8 +100,7 @@ void get_bus_id(process& p, char* text, int room, int device) {
 }
 
 void find_by_bus_id(process& p, int* device, const char* text) {
-  for (given(device) = 0; strcasecmp(bus_id_of(p.number_of(*device)).c_str(), &given(text)) != 0;)
-    ++*device;
+  for (given(device) = 0; strcasecmp(bus_id_of(p.number_of(*device)).c_str(), &given(text)) != 0;) ++*device;
 }
 
 void get_total_memory(process& p, std::size_t* bytes, int device) {

@@ -42,9 +42,12 @@ using part_list = std::vector<const meeting::part*>;
 
 u64 reduce_floats(const part_list& parts, std::size_t offset) {
   const exchange_terms& terms = parts[0]->terms;
-  const auto value_of = [&](const meeting::part* each) { return machine::to_double(bits_at(*each, offset), terms.element) * each->terms.scale; };
+  const auto value_of = [&](const meeting::part* each) {
+    return machine::to_double(bits_at(*each, offset), terms.element) * each->terms.scale;
+  };
   double total = value_of(parts[0]);
-  for (const meeting::part* each : parts | std::views::drop(1)) total = combine_floats(terms.reduction, total, value_of(each));
+  for (const meeting::part* each : parts | std::views::drop(1))
+    total = combine_floats(terms.reduction, total, value_of(each));
   if (terms.reduction == reduction::average) total /= static_cast<double>(parts.size());
   return machine::from_double(total, terms.element, machine::rounding::nearest, terms.element.bits == 8);
 }
@@ -53,11 +56,15 @@ u64 reduce_integers(const part_list& parts, std::size_t offset) {
   const exchange_terms& terms = parts[0]->terms;
   const bool is_signed = terms.element.is_signed();
   const auto widened = [&](u64 bits) { return machine::extend(bits, terms.element.bits, is_signed); };
-  const auto value_of = [&](const meeting::part* each) { return widened(bits_at(*each, offset)) * static_cast<u64>(static_cast<s64>(each->terms.scale)); };
+  const auto value_of = [&](const meeting::part* each) {
+    return widened(bits_at(*each, offset)) * static_cast<u64>(static_cast<s64>(each->terms.scale));
+  };
   u64 total = value_of(parts[0]);
-  for (const meeting::part* each : parts | std::views::drop(1)) total = combine_integers(terms.reduction, total, value_of(each), is_signed);
+  for (const meeting::part* each : parts | std::views::drop(1))
+    total = combine_integers(terms.reduction, total, value_of(each), is_signed);
   if (terms.reduction != reduction::average) return total;
-  return is_signed ? static_cast<u64>(static_cast<s64>(widened(total)) / std::ssize(parts)) : widened(total) / parts.size();
+  return is_signed ? static_cast<u64>(static_cast<s64>(widened(total)) / std::ssize(parts))
+                   : widened(total) / parts.size();
 }
 
 }  // namespace

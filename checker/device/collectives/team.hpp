@@ -12,7 +12,18 @@
 
 namespace checker::device {
 
-enum class exchange_kind { all_reduce, reduce, reduce_scatter, all_gather, gather, scatter, broadcast, all_to_all, send, receive };
+enum class exchange_kind {
+  all_reduce,
+  reduce,
+  reduce_scatter,
+  all_gather,
+  gather,
+  scatter,
+  broadcast,
+  all_to_all,
+  send,
+  receive
+};
 
 /// The first five are in NCCL's order.
 enum class reduction { sum, product, maximum, minimum, average, scaled_sum, none };

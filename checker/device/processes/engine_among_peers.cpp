@@ -24,10 +24,12 @@ engine* joined_engine = nullptr;
 // The work so far is run first, so that all that is left of it is what it has touched.
 void engine::finish_before_joining() {
   const default_float_environment environment;
-  for (int idle = 0; work.pending() != 0 && idle < most_idle_steps_before_joining;) idle += step(false) ? 0 : 1;
+  for (int idle = 0; work.pending() != 0 && idle < most_idle_steps_before_joining;)
+    idle += step(false) ? 0 : 1;
   if (work.pending() != 0) {
     throw refusal(
-        "a process first shares memory or a communicator while it has work that waits for its host, which is not "
+        "a process first shares memory or a communicator while it has work that waits for its host, which is "
+        "not "
         "simulated. Share before that work is submitted");
   }
 }
@@ -79,12 +81,15 @@ bool engine::step_among_peers(bool caller_waits, host_calls calls) {
   peers->bury_the_dead();
   peers->publish();
   if (!caller_waits) peers->turns.note_poll();
-  for (;;) {
+  for (const machine::u64 turns_before = peers->turns.taken();;) {
     const turns::answer answer = peers->turns.ask();
     if (answer == turns::answer::ours) return take_turn(caller_waits, calls);
     if (answer == turns::answer::unsettled && caller_waits) peers->turns.sleep_while_unsettled();
     // A poll must get its step, or it would take the work for stuck. But it does not wait for hosts.
     if (answer == turns::answer::unsettled || caller_waits) return false;
+    // Another thread of ours may have taken that step, and left nothing to take turns at.
+    if (peers->turns.taken() != turns_before) return peers->turns.did_last_get_on();
+    if (work.pending() == 0) return false;
     follow_ending();
     peers->bury_the_dead();
     peers->turns.note_poll();

@@ -13,8 +13,8 @@ peer_handle export_handle(peer_group& peers, peer_handle::kinds kind, void* targ
 
 void* import_handle(peer_group& peers, peer_handle::kinds kind, const peer_handle& given) {
   require(given.kind == kind, error::invalid_value, "that is no handle of this kind");
-  require(given.generation == peers.common.generation && peers.common.exported.contains(given.target), error::invalid_handle,
-          "the process that made the handle has ended");
+  require(given.generation == peers.common.generation && peers.common.exported.contains(given.target),
+          error::invalid_handle, "the process that made the handle has ended");
   peers.bury_the_dead();
   peers.messages.note_received();
   return given.target;

@@ -21,7 +21,8 @@ constexpr const char* early_finding = "hang";
 std::string activity_of(const member& idle) {
   if (idle.has_left) return fmt::format("{} has exited", idle.name);
   if (!idle.is_alive) return fmt::format("{} has died", idle.name);
-  return fmt::format("{} has no work on its devices, and has made no call since {}", idle.name, idle.last_call);
+  return fmt::format("{} has no work on its devices, and has made no call since {}", idle.name,
+                     idle.last_call);
 }
 
 }  // namespace
@@ -53,23 +54,27 @@ void hang_watch::look_for_busy_hosts() {
     const std::set<pid_t> first = host::running_threads_of(process, excepted);
     if (first.empty()) continue;
     std::this_thread::sleep_for(5ms);
-    if (std::ranges::any_of(host::running_threads_of(process, excepted), [&](pid_t each) { return first.contains(each); }))
+    if (std::ranges::any_of(host::running_threads_of(process, excepted),
+                            [&](pid_t each) { return first.contains(each); }))
       return note_busy();
   }
 }
 
 bool hang_watch::do_all_with_work_agree(machine::u64 member::* when) const {
-  return std::ranges::all_of(common_.living, [&](const member* each) { return !each->has_work || each->*when == common_.changes; });
+  return std::ranges::all_of(
+      common_.living, [&](const member* each) { return !each->has_work || each->*when == common_.changes; });
 }
 
-std::optional<report::finding> hang_watch::on_stuck(const std::function<report::finding()>& describe_own_waits) {
+std::optional<report::finding> hang_watch::on_stuck(
+    const std::function<report::finding()>& describe_own_waits) {
   own_.stuck_at = common_.changes;
   if (!do_all_with_work_agree(&member::stuck_at)) return std::nullopt;
   const wall_clock::time_point now = wall_clock::now();
   const std::chrono::duration<double> patience(settings_.host_wait_seconds), quiet = now - quiet_since();
-  const bool has_lost_one = std::ranges::any_of(std::span(common_.members).first(common_.member_count), [&](const member* each) {
-    return (each->has_left || !each->is_alive) && now - each->ended_at < patience;
-  });
+  const bool has_lost_one =
+      std::ranges::any_of(std::span(common_.members).first(common_.member_count), [&](const member* each) {
+        return (each->has_left || !each->is_alive) && now - each->ended_at < patience;
+      });
   if (!has_lost_one && quiet < std::min(patience, time_before_describing)) return std::nullopt;
   if (std::exchange(own_.described_at, common_.changes) != common_.changes) own_.waits = describe_own_waits();
   if (!do_all_with_work_agree(&member::described_at)) return std::nullopt;
@@ -84,15 +89,23 @@ std::optional<report::finding> hang_watch::on_stuck(const std::function<report::
 
 report::finding hang_watch::describe_all() const {
   if (common_.member_count == 1) return own_.waits;
-  std::vector<const member*> all(common_.members.begin(), common_.members.begin() + static_cast<std::ptrdiff_t>(common_.member_count.load()));
+  std::vector<const member*> all(
+      common_.members.begin(),
+      common_.members.begin() + static_cast<std::ptrdiff_t>(common_.member_count.load()));
   std::ranges::stable_sort(all, {}, &member::place);
   // Ranks of an earlier test have nothing to do with it.
-  const auto is_long_gone = [&](const member* each) { return !each->is_alive && each->ended_at + 1min < common_.changed_at; };
+  const auto is_long_gone = [&](const member* each) {
+    return !each->is_alive && each->ended_at + 1min < common_.changed_at;
+  };
   std::erase_if(all, is_long_gone);
 
-  report::finding hang{"deadlock", "", {},
-                       "make every rank reach the same exchanges in the same order, and have each write the value that the others wait for",
-                       true, settings_.seed};
+  report::finding hang{"deadlock",
+                       "",
+                       {},
+                       "make every rank reach the same exchanges in the same order, and have each write the "
+                       "value that the others wait for",
+                       true,
+                       settings_.seed};
   std::vector<std::string> waiting, others;
   for (const member* each : all) {
     const bool waits = each->is_alive && each->has_work;

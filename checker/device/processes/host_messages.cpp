@@ -35,7 +35,8 @@ void host_messages::learn(analysis::clock& host) {
     const member& other = *common_.members[i];
     // The end of a process is its last message.
     const machine::u64 sent = other.is_alive ? heard_[i].load() : member::never;
-    const auto unsent = std::ranges::partition_point(other.knowledge, [&](const auto& each) { return each.first < sent; });
+    const auto unsent =
+        std::ranges::partition_point(other.knowledge, [&](const auto& each) { return each.first < sent; });
     if (unsent != other.knowledge.begin()) host.join(std::prev(unsent)->second);
   }
 }

@@ -32,10 +32,14 @@ void fetch_recording(platform& p, event& which) {
     if (latest->known) known.join(*latest->known);
     return latest->known.has_value();
   };
-  const auto describe = [latest] { return fmt::format("waits for the work of {} before its recording", latest->by->name); };
+  const auto describe = [latest] {
+    return fmt::format("waits for the work of {} before its recording", latest->by->name);
+  };
   p.make_room();
   which.captured_in = nullptr;
-  which.recorded = p.engine.work.submit({which.device, peer_call{learn, "an interprocess event", describe, host::capture_stack()}}, nullptr, {});
+  which.recorded = p.engine.work.submit(
+      {which.device, peer_call{learn, "an interprocess event", describe, host::capture_stack()}}, nullptr,
+      {});
 }
 
 peer_handle export_event(platform& p, event& which) {
@@ -52,7 +56,8 @@ std::shared_ptr<event> open_event(platform& p, int device, const peer_handle& ha
   auto opened = std::make_shared<event>();
   opened->device = device;
   opened->is_timed = false;
-  opened->shared = static_cast<shared_event*>(import_handle(p.join_peers(device), peer_handle::kinds::event, handle));
+  opened->shared =
+      static_cast<shared_event*>(import_handle(p.join_peers(device), peer_handle::kinds::event, handle));
   return opened;
 }
 

@@ -11,7 +11,8 @@ using machine::u64;
 peer_handle ipc_memory::export_at(u64 address) {
   const auto find = [&]() -> machine::allocation& {
     machine::allocation* memory = platform_.memory.find(address);
-    if (memory == nullptr || memory->kind() != machine::memory_kind::device || memory->rights() || platform_.is_of_pool(memory->address()))
+    if (memory == nullptr || memory->kind() != machine::memory_kind::device || memory->rights() ||
+        platform_.is_of_pool(memory->address()))
       throw failure{error::invalid_value, "only memory from cudaMalloc has an IPC handle"};
     return *memory;
   };
@@ -20,7 +21,8 @@ peer_handle ipc_memory::export_at(u64 address) {
   machine::allocation& memory = find();
   const u64 start = memory.address();
   if (!exported_.contains(start)) {
-    exported_[start] = shared_store::take(memory, platform_.memory.physical_of(start), platform_.engine.world.number_of(memory.device()));
+    exported_[start] = shared_store::take(memory, platform_.memory.physical_of(start),
+                                          platform_.engine.world.number_of(memory.device()));
     peers.own.exports.insert(exported_[start]);
   }
   return export_handle(peers, peer_handle::kinds::allocation, exported_[start]);
@@ -28,7 +30,8 @@ peer_handle ipc_memory::export_at(u64 address) {
 
 u64 ipc_memory::open(context& by, const peer_handle& handle, bool allows_peer) {
   peer_group& peers = platform_.join_peers(by.device);
-  auto* const store = static_cast<shared_store*>(import_handle(peers, peer_handle::kinds::allocation, handle));
+  auto* const store =
+      static_cast<shared_store*>(import_handle(peers, peer_handle::kinds::allocation, handle));
   require(!store->has_ended, error::invalid_handle, "the memory's owner has freed it, or has ended");
   require(!peers.own.exports.contains(store), error::invalid_context, "a process cannot open its own handle");
   for (auto& [address, each] : opened_) {
@@ -37,16 +40,20 @@ u64 ipc_memory::open(context& by, const peer_handle& handle, bool allows_peer) {
 
   const machine::world& world = platform_.engine.world;
   const int home = world.device_with(store->device_number).value_or(by.device);
-  require(world.number_of(by.device) == store->device_number || allows_peer || world.peers.contains({by.device, home}),
-          error::invalid_value, "the memory is on another device, and cudaIpcMemLazyEnablePeerAccess was not given");
+  require(world.number_of(by.device) == store->device_number || allows_peer ||
+              world.peers.contains({by.device, home}),
+          error::invalid_value,
+          "the memory is on another device, and cudaIpcMemLazyEnablePeerAccess was not given");
   machine::access_rights rights;
   for (int device = 0; device < world.model.devices; ++device)
-    rights.readers[device] = rights.writers[device] = device == by.device || world.peers.contains({device, by.device});
+    rights.readers[device] = rights.writers[device] =
+        device == by.device || world.peers.contains({device, by.device});
   constexpr u64 page_bytes = machine::allocation::page_bytes;
   const u64 range = platform_.memory.reserve_addresses(store->size + page_bytes, virtual_memory::granularity);
   require(range != 0, error::out_of_memory);
   const u64 address = range + store->physical % page_bytes;
-  platform_.memory.insert(std::make_shared<machine::allocation>(store->bytes, address, store->size, home, rights));
+  platform_.memory.insert(
+      std::make_shared<machine::allocation>(store->bytes, address, store->size, home, rights));
   platform_.memory.set_physical(address, store->size, store->physical);
   ++store->users;
   opened_[address] = {store, &by, 1};
@@ -80,10 +87,12 @@ shared_store& ipc_memory::end_export(u64 address, const char* name, const host::
   const int device = platform_.memory.find(address)->device();
   if (own.checks) {
     // As a write, it races with any use by another process that this one does not know of.
-    const operation_ptr free = platform_.after_all(device, {[] {}, name, {{address, store.size, true, analysis::lifetime_event::free}}, called_from});
+    const operation_ptr free = platform_.after_all(
+        device, {[] {}, name, {{address, store.size, true, analysis::lifetime_event::free}}, called_from});
     own.wait([&] { return free->done; });
     if (store.users > 1)
-      own.checks->end_life(name, {store.device_number, 0, 0, own.world.process_name}, called_from, store.physical, store.size);
+      own.checks->end_life(name, {store.device_number, 0, 0, own.world.process_name}, called_from,
+                           store.physical, store.size);
   }
   store.has_ended = true;
   own.peers->own.exports.erase(&store);

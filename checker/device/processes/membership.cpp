@@ -17,7 +17,8 @@ namespace {
 constexpr off_t byte_for_joining = 0;
 
 [[noreturn]] void refuse_to_share(std::string_view why) {
-  throw refusal(fmt::format("the program shares memory or a communicator, which cannot be simulated here: {}", why));
+  throw refusal(
+      fmt::format("the program shares memory or a communicator, which cannot be simulated here: {}", why));
 }
 
 bool lock_byte(int file, off_t byte, short type) {
@@ -49,7 +50,8 @@ membership::membership(const report::run_folder& folder, const report::settings&
   refuse_to_share("the checker was built without a static libstdc++. Install that, and build it again");
 #endif
   if (file_ < 0 || !lock_byte(file_, byte_for_joining, F_WRLCK))
-    refuse_to_share(fmt::format("the checker's own file cannot be opened through /proc: {}", std::strerror(errno)));
+    refuse_to_share(
+        fmt::format("the checker's own file cannot be opened through /proc: {}", std::strerror(errno)));
   try {
     enter_heap(chosen);
     add_own_member();
@@ -64,8 +66,10 @@ void membership::enter_heap(const report::settings& chosen) {
   using host::common_heap;
   // If all earlier members have ended, nothing of theirs is needed.
   const bool is_first = !is_locked_by_another(1, 0);
-  if ((is_first && (ftruncate(file_, 0) != 0 || ftruncate(file_, common_heap::bytes) != 0)) || !common_heap::enter(file_))
-    refuse_to_share(fmt::format("1 TiB of addresses cannot be mapped: {}. Lift any ulimit on them", std::strerror(errno)));
+  if ((is_first && (ftruncate(file_, 0) != 0 || ftruncate(file_, common_heap::bytes) != 0)) ||
+      !common_heap::enter(file_))
+    refuse_to_share(fmt::format("1 TiB of addresses cannot be mapped: {}. Lift any ulimit on them",
+                                std::strerror(errno)));
   if (is_first) common_heap::root() = create_common_state(chosen);
   common_ = static_cast<common_state*>(common_heap::root());
 }
@@ -73,7 +77,8 @@ void membership::enter_heap(const report::settings& chosen) {
 void membership::add_own_member() {
   const std::size_t count = common_->member_count;
   if (count == common_state::most_members)
-    refuse_to_share(fmt::format("{} processes have done so while one of them lived. Check fewer tests in one run", count));
+    refuse_to_share(fmt::format(
+        "{} processes have done so while one of them lived. Check fewer tests in one run", count));
   own_ = new member;
   own_->number = static_cast<machine::u32>(count + 1);
   own_->process = getpid();
@@ -93,7 +98,8 @@ void membership::lock() {
     pthread_mutex_consistent(&common_->lock);
     if (const member* killed = std::exchange(common_->in_turn, nullptr)) {
       common_->is_broken = true;
-      folder_.note_gap(fmt::format("the rest of the run, since {} ended while its work was being simulated", killed->name));
+      folder_.note_gap(fmt::format("the rest of the run, since {} ended while its work was being simulated",
+                                   killed->name));
     }
   }
   if (!common_->is_broken) return;
@@ -104,7 +110,8 @@ void membership::lock() {
 void membership::set_identity(std::string name, int place) {
   own_->name = std::move(name);
   own_->place = place;
-  std::ranges::sort(common_->living, {}, [](const member* each) { return std::pair(each->place, each->number); });
+  std::ranges::sort(common_->living, {},
+                    [](const member* each) { return std::pair(each->place, each->number); });
 }
 
 bool membership::is_locked_by_another(off_t first, off_t bytes) const {

@@ -35,7 +35,8 @@ void peer_group::bury_the_dead() {
     for (shared_store* each : std::exchange(dead->exports, {})) {
       each->has_ended = true;
       if (engine_.checks && each->users > 1)
-        engine_.checks->end_life("the end of its process", {each->device_number, 0, 0, dead->name}, {}, each->physical, each->size);
+        engine_.checks->end_life("the end of its process", {each->device_number, 0, 0, dead->name}, {},
+                                 each->physical, each->size);
       each->release();
     }
   }
@@ -49,7 +50,8 @@ void peer_group::end_run(int status) {
 }
 
 std::optional<int> peer_group::take_ending() {
-  return std::exchange(endings_seen_, common.endings) != common.endings ? std::optional(common.ending_status) : std::nullopt;
+  return std::exchange(endings_seen_, common.endings) != common.endings ? std::optional(common.ending_status)
+                                                                        : std::nullopt;
 }
 
 }  // namespace checker::device

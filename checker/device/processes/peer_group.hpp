@@ -11,7 +11,10 @@ namespace checker::device {
 class peer_group final : public fair_lock::outer_lock {
  public:
   peer_group(engine& owner, const report::run_folder& folder, const report::settings& chosen)
-      : place(folder, chosen), turns(place, owner.lock, chosen.seed != 0), hangs(place, folder, chosen), engine_(owner) {}
+      : place(folder, chosen),
+        turns(place, owner.lock, chosen.seed != 0),
+        hangs(place, folder, chosen),
+        engine_(owner) {}
 
   membership place;
   common_state& common = place.common();

@@ -5,7 +5,8 @@
 namespace checker::device {
 
 shared_store* shared_store::take(machine::allocation& memory, machine::u64 physical, int device_number) {
-  std::byte* const bytes = host::common_heap::allocate_pages(machine::allocation::bytes_of_store(memory.size()));
+  std::byte* const bytes =
+      host::common_heap::allocate_pages(machine::allocation::bytes_of_store(memory.size()));
   memory.share(bytes);
   // It is never deleted, so that a stale handle still leads to it.
   return new shared_store{bytes, memory.size(), physical, device_number};

@@ -96,8 +96,10 @@ bool turns::settle() {
   if (state.is_settled) return true;
   const bool is_at_rest = are_hosts_at_rest();
   const wall_clock::time_point now = wall_clock::now();
-  const wall_clock::duration waited = now - state.unsettled_since.emplace(state.unsettled_since.value_or(now));
-  if (!is_at_rest && waited < longest_settling && state.spent + waited < first_allowance + (now - state.first_use) / share_of_run)
+  const wall_clock::duration waited =
+      now - state.unsettled_since.emplace(state.unsettled_since.value_or(now));
+  if (!is_at_rest && waited < longest_settling &&
+      state.spent + waited < first_allowance + (now - state.first_use) / share_of_run)
     return false;
   // Only what was waited in vain counts against the allowance.
   if (!is_at_rest) state.spent += waited;
@@ -116,7 +118,8 @@ turns::answer turns::ask() {
 
 void turns::sleep_while_unsettled() {
   const wall_clock::time_point now = wall_clock::now();
-  sleep_on(own_.waiters_bell, std::clamp((now - common_.turns.unsettled_since.value_or(now)) / 8, shortest_sleep, longest_sleep));
+  sleep_on(own_.waiters_bell, std::clamp((now - common_.turns.unsettled_since.value_or(now)) / 8,
+                                         shortest_sleep, longest_sleep));
 }
 
 bool turns::must_help() const {
@@ -124,13 +127,16 @@ bool turns::must_help() const {
 }
 
 void turns::sleep_as_helper() {
-  if (member* next = holder(); next != nullptr && next != &own_ && common_.turns.is_settled && is_driven()) wake(*next);
+  if (member* next = holder(); next != nullptr && next != &own_ && common_.turns.is_settled && is_driven())
+    wake(*next);
   sleep_on(own_.helpers_bell, 1s);
 }
 
 void turns::end(bool got_on) {
   common_state::turn_state& state = common_.turns;
   common_.in_turn = nullptr;
+  ++taken_;
+  did_last_get_on_ = got_on;
   state.idle_turns = got_on ? 0 : state.idle_turns + 1;
   state.next = std::ranges::find(common_.living, &own_) - common_.living.begin();
   if (got_on && state.steps_left-- != 0) return;
@@ -139,7 +145,8 @@ void turns::end(bool got_on) {
 }
 
 bool turns::are_all_idle() const {
-  return common_.turns.idle_turns >= static_cast<std::size_t>(std::ranges::count(common_.living, true, &member::has_work));
+  return common_.turns.idle_turns >=
+         static_cast<std::size_t>(std::ranges::count(common_.living, true, &member::has_work));
 }
 
 void turns::wake_everybody() const {

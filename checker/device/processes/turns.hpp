@@ -35,6 +35,9 @@ class turns {
 
   void begin() { common_.in_turn = &own_; }
   void end(bool got_on);
+  /// By this process.
+  machine::u64 taken() const { return taken_; }
+  bool did_last_get_on() const { return did_last_get_on_; }
   /// A whole round of turns has come to nothing.
   bool are_all_idle() const;
 
@@ -52,6 +55,8 @@ class turns {
   member& own_;
   fair_lock& lock_;
   bool are_random_;
+  machine::u64 taken_ = 0;
+  bool did_last_get_on_ = false;
 };
 
 }  // namespace checker::device

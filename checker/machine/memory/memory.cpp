@@ -29,9 +29,10 @@ u64 bytes_of_pages(u64 size) { return round_up(std::max<u64>(size, 1), allocatio
 
 /// With an old size of 0, mremap maps the same pages again. Null stands for fresh private pages.
 void map_over(void* place, u64 bytes, std::byte* shared) {
-  const void* result = shared != nullptr ? mremap(shared, 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, place)
-                                         : mmap(place, bytes, PROT_READ | PROT_WRITE,
-                                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+  const void* result = shared != nullptr
+                           ? mremap(shared, 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, place)
+                           : mmap(place, bytes, PROT_READ | PROT_WRITE,
+                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
   if (result == MAP_FAILED) throw std::bad_alloc();
 }
 
@@ -76,7 +77,8 @@ allocation::allocation(std::shared_ptr<allocation> range, u64 address, u64 size,
       range_(std::move(range)),
       rights_(rights) {}
 
-allocation::allocation(std::byte* store, u64 address, u64 size, int device, std::optional<access_rights> rights)
+allocation::allocation(std::byte* store, u64 address, u64 size, int device,
+                       std::optional<access_rights> rights)
     : kind_(memory_kind::device),
       address_(address),
       size_(size),
@@ -101,7 +103,8 @@ void allocation::share(std::byte* store) {
 void allocation::show(u64 address, u64 count, std::byte* store) {
   const u64 offset = address - address_;
   map_over(host_ + offset, count, store);
-  map_over(pages_ + offset / page_bytes, bytes_of_store(count) - count, store != nullptr ? store + count : nullptr);
+  map_over(pages_ + offset / page_bytes, bytes_of_store(count) - count,
+           store != nullptr ? store + count : nullptr);
   is_shared_ = true;
 }
 
@@ -242,7 +245,8 @@ std::pair<u64, u64> address_space::physical_run_at(u64 address) const {
   if (const auto after = mappings_.upper_bound(address); after != mappings_.begin()) {
     const u64 offset = address - std::prev(after)->first;
     const auto [start, bytes] = std::prev(after)->second;
-    if (offset < bytes) return {(start >> process_shift != 0 ? start : start | process_bits) + offset, bytes - offset};
+    if (offset < bytes)
+      return {(start >> process_shift != 0 ? start : start | process_bits) + offset, bytes - offset};
   }
   return {address | process_bits, ~u64{0}};
 }

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "machine/basics.hpp"
+#include "machine/device_model.hpp"
 #include "machine/memory/twin_pages.hpp"
 
 namespace checker::machine {
@@ -139,7 +140,7 @@ class allocation : public std::enable_shared_from_this<allocation> {
 class address_space {
  public:
   /// The bytes that each device has.
-  u64 capacity = 0;
+  u64 capacity = device_model{}.memory_bytes();
 
   /// Returns null if there is no room.
   allocation* allocate(memory_kind kind, u64 size, int device, std::string name = {}, u64 alignment = 1);

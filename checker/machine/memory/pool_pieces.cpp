@@ -108,7 +108,8 @@ stray_access pool_pieces::explain(u64 address, u64 bytes, bool writes, const poo
 
 void pool_pieces::prepare(pool_piece& piece, allocation& pool) const {
   // A peer may have written a piece of shared memory before its owner first uses it.
-  if (piece.keeps_contents || pool.is_shared() || pool.kind() != memory_kind::device || !pool.holds(piece.address, piece.size))
+  if (piece.keeps_contents || pool.is_shared() || pool.kind() != memory_kind::device ||
+      !pool.holds(piece.address, piece.size))
     return;
   std::call_once(piece.first_use, [&] {
     pool.make_unwritten(piece.address, piece.size);

@@ -91,7 +91,8 @@ class Limits(unittest.TestCase):
         self.expect(run("greedy", limits=[(resource.RLIMIT_AS, 1 << 30)]), 69, "has run out of memory")
 
     def test_want_of_disk_is_a_message(self):
-        self.expect(run("lucky", limits=[(resource.RLIMIT_FSIZE, 700)]), 69, "results were lost.*TMPDIR")
+        # The run's settings fit in such a file, and its findings do not.
+        self.expect(run("lucky", limits=[(resource.RLIMIT_FSIZE, 1200)]), 69, "results were lost.*TMPDIR")
         self.expect(run("lucky", limits=[(resource.RLIMIT_FSIZE, 10)]), 69, "cannot use .*TMPDIR")
 
     def test_host_races_without_debug_information(self):

@@ -171,6 +171,35 @@ TEST(graphs, fork_join_and_replay) {
   EXPECT_OK(cudaGraphExecDestroy(instance));
 }
 
+TEST(graphs, keep_a_user_object_until_their_last_instance_goes) {
+  static std::atomic<int> destroyed;
+  const auto destroyed_within = [](int milliseconds) {
+    for (int i = 0; i < milliseconds && destroyed == 0; ++i)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    return destroyed.load();
+  };
+  const zeros number(1);
+  const test::stream on;
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t instance = nullptr;
+  cudaUserObject_t object = nullptr;
+  EXPECT_OK(cudaStreamBeginCapture(on, cudaStreamCaptureModeGlobal));
+  append_digit<<<1, 1, 0, on>>>(number.data(), 1);
+  EXPECT_OK(cudaStreamEndCapture(on, &graph));
+  EXPECT_OK(cudaUserObjectCreate(
+      &object, &destroyed, [](void*) { ++destroyed; }, 2, cudaUserObjectNoDestructorSync));
+  EXPECT_OK(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove));
+  EXPECT_OK(cudaUserObjectRelease(object));
+  EXPECT_OK(cudaGraphInstantiate(&instance, graph, 0));
+  EXPECT_OK(cudaGraphDestroy(graph));
+  EXPECT_OK(cudaGraphLaunch(instance, on));
+  EXPECT_OK(cudaStreamSynchronize(on));
+  EXPECT_EQ(destroyed_within(20), 0);
+  EXPECT_OK(cudaGraphExecDestroy(instance));
+  EXPECT_OK(cudaDeviceSynchronize());
+  EXPECT_EQ(destroyed_within(10'000), 1);
+}
+
 TEST(graphs, bad_captures_get_error_codes) {
   const zeros number(1);
   const test::stream origin, side;

@@ -26,7 +26,8 @@ struct rank_pair : test::two_processes {
     if (prepare) prepare(rank(), own);
     cudaIpcMemHandle_t handle{};
     check(cudaIpcGetMemHandle(&handle, own));
-    check(cudaIpcOpenMemHandle(reinterpret_cast<void**>(&others), swap(handle), cudaIpcMemLazyEnablePeerAccess));
+    check(cudaIpcOpenMemHandle(reinterpret_cast<void**>(&others), swap(handle),
+                               cudaIpcMemLazyEnablePeerAccess));
   }
   rank_pair(const rank_pair&) = delete;
   rank_pair& operator=(const rank_pair&) = delete;

@@ -30,7 +30,9 @@ class RightPrograms:
         return self.check("--devices", str(self.RANKS), "--json", "report.json", "--", *launcher, *arguments)
 
     def test_nccl_and_symmetric_memory_between_kernels(self):
-        result = self.torchrun(SCRIPT, "collectives", "ring", "pairs", "graph", "awaited", "symmetric", "signals")
+        result = self.torchrun(
+            SCRIPT, "collectives", "ring", "pairs", "graph", "awaited", "symmetric", "signals"
+        )
         self.expect(result, 0, "(?s)not checked.*ncclAllReduce.*kernels ran.*no findings")
         self.assertEqual(result.stdout.count(" is right"), self.RANKS)
 

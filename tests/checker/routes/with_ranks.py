@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 
 import torch
 import torch.distributed as distributed
@@ -162,10 +163,14 @@ def mismatch():
 
 
 def failure():
+    values = own_values()
+    distributed.barrier()
     if RANK == 0:
-        distributed.all_reduce(own_values())  # waits
+        distributed.all_reduce(values)  # waits
         torch.cuda.synchronize()
     else:
+        # Or else torchrun might end rank 0 before it waits.
+        time.sleep(2)
         os.abort()
 
 
