@@ -21,7 +21,7 @@ EVERY_MODEL ?= OFF
 python_environment := PYTHONPATH=tests/support PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache
 python_test := $(python_environment) python3
 
-.PHONY: setup docs checker demo test test-routes test-pytorch test-languages test-model test-adoption bench-program bench bench-kernels bench-calls bench-decode bench-sampling bench-checker plot mutation-test lint lint-binding format clean
+.PHONY: setup docs checker demo test test-routes test-pytorch test-ranks test-languages test-model test-adoption bench-program bench bench-kernels bench-calls bench-decode bench-sampling bench-checker plot mutation-test lint lint-binding format clean
 .NOTPARALLEL:
 
 checker:
@@ -56,6 +56,10 @@ test-pytorch: checker
 	@scripts/setup pytorch
 	$(python_test) tests/checker/routes/pytorch_test.py build/bin/warpwise-check build/python/bin/python
 	$(python_environment) build/python/bin/python tests/bench/checks_test.py
+
+test-ranks: checker
+	@scripts/setup pytorch
+	$(python_test) tests/checker/routes/ranks_test.py build/bin/warpwise-check build/python/bin/python $(ONLY)
 
 test-languages: checker
 	@scripts/setup languages

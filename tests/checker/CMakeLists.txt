@@ -114,6 +114,7 @@ add_script_test(checker/jobs jobs/jobs_test.py $<TARGET_FILE:warpwise-check> $<T
 add_script_test(checker/command command/command_test.py
   $<TARGET_FILE:warpwise-check> $<TARGET_FILE:warpwise-runtime> $<TARGET_FILE:CUDA::cudart>)
 add_script_test(checker/command/endings command/endings_test.py $<TARGET_FILE:warpwise-check>)
+add_script_test(checker/command/processes command/processes_test.py $<TARGET_FILE:warpwise-check> $<TARGET_FILE:scenarios>)
 add_script_test(checker/command/verdicts command/verdicts_test.py $<TARGET_FILE:warpwise-check>)
 add_script_test(checker/command/compilers command/compilers_test.py $<TARGET_FILE:warpwise-check>)
 if(TARGET CUDA::cublas)

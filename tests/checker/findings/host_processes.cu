@@ -1,4 +1,5 @@
 // Two processes, each with a device of its own, that share memory by CUDA IPC.
+#include <array>
 #include <csignal>
 #include <functional>
 
@@ -17,11 +18,11 @@ struct mailbox {
 
 /// Rank 1 ends with it, and rank 0 waits for that.
 struct rank_pair : test::two_processes {
-  /// `prepare` runs before anything is shared.
-  explicit rank_pair(const std::function<void(int rank, mailbox* own)>& prepare = {}) {
+  /// `prepare` runs before anything is shared. `visible` has each rank's CUDA_VISIBLE_DEVICES.
+  explicit rank_pair(const std::function<void(int rank, mailbox* own)>& prepare = {}, std::array<const char*, 2> visible = {"0,1", "1,0"}) {
     // As torchrun does.
     setenv("RANK", rank() == 0 ? "0" : "1", 1);
-    check(cudaSetDevice(rank()));
+    setenv("CUDA_VISIBLE_DEVICES", visible[rank()], 1);
     own = scenario::zeros<mailbox>(1);
     if (prepare) prepare(rank(), own);
     cudaIpcMemHandle_t handle{};
@@ -57,14 +58,14 @@ __device__ void put(mailbox* box, int value) {
   // SITE flag_at_device_scope_between_ranks buffer_refilled_while_a_peer_reads flag_left_from_the_last_replay
   // SITE message_before_the_work_is_done event_of_another_process_not_awaited two_mappings_of_one_memory
   // SITE use_after_the_owners_free use_after_the_owners_exit use_after_the_owner_is_killed free_while_a_peer_writes
-  // SITE work_from_before_the_export
+  // SITE work_from_before_the_export each_rank_sees_only_its_device
   box->data = value;
 }
 
 __device__ void take(mailbox* box) {
   // SITE flag_at_device_scope_between_ranks buffer_refilled_while_a_peer_reads flag_left_from_the_last_replay
   // SITE message_before_the_work_is_done event_of_another_process_not_awaited two_mappings_of_one_memory
-  // SITE work_from_before_the_export
+  // SITE work_from_before_the_export each_rank_sees_only_its_device
   box->result += box->data;
 }
 
@@ -89,6 +90,15 @@ __global__ void receive_from(mailbox* box, int round) {
 SCENARIO(flag_at_device_scope_between_ranks) {
   const rank_pair ranks;
   if (ranks.rank() == 0) send_to<<<1, 1>>>(ranks.others, 1, fixed);
+  if (ranks.rank() == 1) receive_from<<<1, 1>>>(ranks.own, 1);
+  ranks.finish_and_meet();
+}
+
+// OPTIONS --devices 2
+// FINDING data-race: the scope falls short
+SCENARIO(each_rank_sees_only_its_device) {
+  const rank_pair ranks({}, {"1", fixed ? "1" : "0"});
+  if (ranks.rank() == 0) send_to<<<1, 1>>>(ranks.others, 1, false);
   if (ranks.rank() == 1) receive_from<<<1, 1>>>(ranks.own, 1);
   ranks.finish_and_meet();
 }
@@ -243,6 +253,18 @@ SCENARIO(rank_dies_before_its_flag) {
   }
   receive_from<<<1, 1>>>(ranks.own, 1);
   ranks.await_end_of_other();
+}
+
+__global__ void take_ticket(mailbox* counter, mailbox* own) {
+  own->result = (own->result * 31 + atomicAdd_system(&counter->data, 1)) % 1'000'003;
+}
+
+// Its result shows the order in which the ranks ran.
+// OPTIONS --devices 2
+SCENARIO(ranks_take_tickets) {
+  const rank_pair ranks;
+  for (int i = 0; i < 100; ++i) take_ticket<<<1, 1>>>(ranks.rank() == 0 ? ranks.own : ranks.others, ranks.own);
+  ranks.finish_and_meet();
 }
 
 // FINDING data-race: different streams
