@@ -25,7 +25,9 @@ def own_megabytes() -> float:
 
 
 def by_operator() -> Callable[[torch.Tensor, torch.Tensor], object]:
-    size = warpwise.torch.all_reduce_workspace_bytes(distributed.get_world_size(), ROWS, COLUMNS, torch.bfloat16)
+    size = warpwise.torch.all_reduce_workspace_bytes(
+        distributed.get_world_size(), ROWS, COLUMNS, torch.bfloat16
+    )
     workspace = symmetric_memory.empty(size, dtype=torch.uint8, device="cuda")
     handle = symmetric_memory.rendezvous(workspace.zero_(), distributed.group.WORLD)
     weight = torch.ones(COLUMNS, dtype=torch.bfloat16, device="cuda")

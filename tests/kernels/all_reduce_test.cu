@@ -266,7 +266,7 @@ void skip_rounds(const test::ranks& all) {
   };
   all.for_each([&](int rank) {
     void* own = all.seen_by(rank).of_rank[rank];
-    fill(layout.slot_rounds(own), layout.slots());
+    for (const bool of_copies : {false, true}) fill(layout.slot_rounds(own, of_copies), layout.slots());
     fill(layout_type::signature_rounds(own), layout_type::most_places * layout_type::most_ranks);
   });
 }
@@ -296,6 +296,29 @@ TEST(all_reduce, is_replayed_from_a_graph_between_other_calls_and_through_a_wrap
   }
 }
 
+/// The fewest rows of that length that are sent as copies.
+template <class T>
+test::shape large_shape(int ranks, int columns) {
+  const auto bytes_of_row = static_cast<std::int64_t>((ranks - 1) * columns * sizeof(T));
+  return {static_cast<int>(ww::kernels::detail::least_bytes_sent_as_copies / bytes_of_row) + 1, columns};
+}
+
+TEST(all_reduce, takes_large_calls_between_small_ones_and_through_a_wrap_of_its_rounds) {
+  for (const int count : {2, 8}) {
+    const test::ranks all(count, ww::all_reduce_workspace_bytes<float>(count, 4, 1030));
+    skip_rounds(all);
+    call<float> first(all, large_shape<float>(count, 1030), 1),
+        third(all, large_shape<float>(count, 100), 40);
+    call<bf16> second(all, {3, 72}, 20);
+    first.start_all();
+    second.start_all();
+    third.start_all();
+    first.expect_results();
+    second.expect_results();
+    third.expect_results();
+  }
+}
+
 void expect_failed(const test::ranks& all, const call<bf16>& one, int rank, ww::all_reduce_faults faults) {
   SCOPED_TRACE(testing::Message() << "rank " << rank);
   all.synchronise();
@@ -320,6 +343,18 @@ TEST(all_reduce, names_missing_ranks_then_fails_at_once_until_it_is_zeroed) {
   all.zero_workspaces();
   afresh.start_all();
   afresh.expect_results();
+}
+
+TEST(all_reduce, names_a_rank_that_misses_a_large_call) {
+  const test::shape s = large_shape<bf16>(8, 2048);
+  const test::ranks all(8, ww::all_reduce_workspace_bytes<bf16>(8, 2, s.columns));
+  const call<bf16> missed(all, s, 1);
+  for (int rank = 1; rank < 8; ++rank) missed.start(rank, options_of(rank, short_timeout_ns));
+  all.synchronise();
+  for (int rank = 1; rank < 8; ++rank) {
+    EXPECT_EQ(all.faults_of(rank).missing & 1, 1) << "rank " << rank;
+    EXPECT_TRUE(are_all_nan(missed.of(rank).out.read())) << "rank " << rank;
+  }
 }
 
 TEST(all_reduce, gives_a_late_rank_only_the_rows_that_were_sent) {

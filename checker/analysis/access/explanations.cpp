@@ -149,8 +149,10 @@ class explainer {
 
   reason of_two_processes() const {
     if (who_.task->may_wait_for_others || later_.who.task->may_wait_for_others) {
-      return {"they are in different processes, and no flag or event orders these two accesses; a volatile or relaxed flag does not",
-              "after the first access, release a flag at system scope, and acquire it before the second"};
+      return {
+          "they are in different processes, and no flag or event orders these two accesses; a volatile or "
+          "relaxed flag does not",
+          "after the first access, release a flag at system scope, and acquire it before the second"};
     }
     return {"they are in different processes, and nothing makes one wait for the other",
             "synchronise the first one's stream before a barrier of the hosts, or use an interprocess event "

@@ -88,7 +88,8 @@ class running_exchange {
 
   bool tell(const analysis::clock& known) {
     const machine::world& world = platform_.engine.world;
-    const report::submission sent{world.number_of(call_.on->device()), call_.on->number, 0, world.process_name};
+    const report::submission sent{world.number_of(call_.on->device()), call_.on->number, 0,
+                                  world.process_name};
     meeting::part own{terms_, std::exchange(*data, {}), known, sent, host::portable_stack(call_.called_from)};
     std::map<int, meeting::part>& parts = among_.team->meetings[key_].parts;
     if (!parts.empty() && !agree(parts.begin()->second.terms, terms_))

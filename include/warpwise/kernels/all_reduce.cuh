@@ -115,7 +115,9 @@ status launch_all_reduce(const Output& out, const matrix<Scale>& scales, const m
   if (!result.ok()) return result;
 
   using plan = all_reduce_plan<Output, Residual, T, Weight>;
-  const exchange_plan exchange{peers, layout, signature_of(in, peers), options.timeout_ns};
+  const bool is_large =
+      in.rows * pieces * (peers.ranks - 1) >= least_bytes_sent_as_copies / all_reduce_layout::piece_bytes;
+  const exchange_plan exchange{peers, layout, signature_of(in, peers), options.timeout_ns, is_large};
   // Only the row's length decides the threads, and so the order in which its squares are summed.
   const auto threads = static_cast<unsigned>(
       min<std::int64_t>(divide_up(pieces, warp_size) * warp_size, all_reduce_most_threads));

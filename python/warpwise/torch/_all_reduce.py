@@ -21,6 +21,6 @@ def all_reduce_workspace_bytes(ranks: int, rows: int, columns: int, dtype: torch
     if not 0 <= columns <= 2**30:
         raise ValueError(f"warpwise: a row has 0 to 2^30 columns, not {columns}")
     pieces: int = (columns * dtype.itemsize + PIECE_BYTES - 1) // PIECE_BYTES
-    # A slot has two packets for each peer, half of whose bytes are flags, and a round.
-    slot_bytes = (ranks - 1) * 4 * PIECE_BYTES + 4
+    # For each peer a slot has two copies, and two packets that are twice as large. It also has two rounds.
+    slot_bytes = (ranks - 1) * 6 * PIECE_BYTES + 8
     return HEADER_BYTES + min(max(rows, 1), MOST_ROWS_AT_ONCE) * pieces * slot_bytes

@@ -19,7 +19,8 @@ struct mailbox {
 /// Rank 1 ends with it, and rank 0 waits for that.
 struct rank_pair : test::two_processes {
   /// `prepare` runs before anything is shared. `visible` has each rank's CUDA_VISIBLE_DEVICES.
-  explicit rank_pair(const std::function<void(int rank, mailbox* own)>& prepare = {}, std::array<const char*, 2> visible = {"0,1", "1,0"}) {
+  explicit rank_pair(const std::function<void(int rank, mailbox* own)>& prepare = {},
+                     std::array<const char*, 2> visible = {"0,1", "1,0"}) {
     // As torchrun does.
     setenv("RANK", rank() == 0 ? "0" : "1", 1);
     setenv("CUDA_VISIBLE_DEVICES", visible[rank()], 1);
@@ -263,7 +264,8 @@ __global__ void take_ticket(mailbox* counter, mailbox* own) {
 // OPTIONS --devices 2
 SCENARIO(ranks_take_tickets) {
   const rank_pair ranks;
-  for (int i = 0; i < 100; ++i) take_ticket<<<1, 1>>>(ranks.rank() == 0 ? ranks.own : ranks.others, ranks.own);
+  for (int i = 0; i < 100; ++i)
+    take_ticket<<<1, 1>>>(ranks.rank() == 0 ? ranks.own : ranks.others, ranks.own);
   ranks.finish_and_meet();
 }
 

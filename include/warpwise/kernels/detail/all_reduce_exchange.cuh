@@ -2,6 +2,7 @@
 //
 // Every rank answers in every round of a slot. So a rank that has received a round knows that all others have finished the round before
 // it, which is what packets need before they reuse their memory. A rank that has given up no longer knows that, and so sends nothing more.
+// Copies carry no flags. For them the row's signature is released and acquired, and so stands for the whole row.
 #pragma once
 
 #include <warpwise/kernels/peer_workspaces.cuh>
@@ -15,7 +16,12 @@ struct exchange_plan {
   /// It is the same on all ranks if they make the same call.
   std::uint64_t signature;
   std::int64_t timeout_ns;
+  bool sends_copies;
 };
+
+/// Packets double the bytes, while copies wait for a fence, which is one more trip to the peers. At some 250 GB/s that trip of about 2 µs
+/// is worth this many bytes. It is an estimate, and has not been measured.
+inline constexpr std::int64_t least_bytes_sent_as_copies = 512 << 10;
 
 /// One thread's part in the exchange.
 class row_exchange {
@@ -29,13 +35,18 @@ class row_exchange {
   template <class Piece>
   WARPWISE_DEVICE void send(std::int64_t slot, const Piece& values) const {
     if (faults_ != 0) return;
-    const packet_round round = plan_.layout.slot_rounds(own())[slot].advance();
+    const packet_round round = round_of(slot).advance();
+    const auto piece = reinterpret<all_reduce_layout::piece>(values);
     WARPWISE_NO_UNROLL
     for (int i = 1; i < plan_.peers.ranks; ++i) {
       // Each rank starts with its neighbour, so that the ranks do not all send to the same one at once.
       const int to = rank() + i - (rank() + i < plan_.peers.ranks ? 0 : plan_.peers.ranks);
-      send_packet(plan_.layout.inbox(plan_.peers.of_rank[to], to, rank()), slot,
-                  reinterpret<all_reduce_layout::piece>(values), round, relaxed<scope::system>);
+      void* const theirs = plan_.peers.of_rank[to];
+      if (plan_.sends_copies) {
+        store(plan_.layout.copies(theirs, to, rank(), round) + slot, piece, space::global);
+      } else {
+        send_packet(plan_.layout.inbox(theirs, to, rank()), slot, piece, round, relaxed<scope::system>);
+      }
     }
   }
 
@@ -43,30 +54,37 @@ class row_exchange {
   template <class Block>
   WARPWISE_DEVICE void meet(Block& block, int place) {
     const int peer = block.rank(), first = place * most_ranks;
+    if (plan_.sends_copies) sync(block);
     if (faults_ == 0 && peer < plan_.peers.ranks && peer != rank()) {
+      if (plan_.sends_copies) fence(acq_rel<scope::system>);
       const packet_round round = all_reduce_layout::signature_rounds(own())[first + peer].advance();
       send_packet(all_reduce_layout::signatures(plan_.peers.of_rank[peer]), first + rank(), plan_.signature,
                   round, relaxed<scope::system>);
       const auto theirs = receive_packet(all_reduce_layout::signatures(own()), first + peer, round,
                                          relaxed<scope::system>, timeout_ns(plan_.timeout_ns));
+      if (plan_.sends_copies) fence(acq_rel<scope::system>);
       if (!theirs) {
         faults_ = 1U << peer;
       } else if (theirs.value != plan_.signature) {
         faults_ = 1U << (most_ranks + peer);
       }
     }
+    if (plan_.sends_copies) sync(block);
     faults_ = reduce(block, faults_, op::bit_or);
   }
 
   /// The sum of a slot's pieces, or NaN after a fault. All ranks add in the order of the ranks, and so get the same bits.
   template <class T, int N>
   WARPWISE_DEVICE vec<float, N> receive_sum(std::int64_t slot, const vec<T, N>& own_values) {
-    const packet_round round = plan_.layout.slot_rounds(own())[slot];
+    const packet_round round = round_of(slot);
     auto sums = repeat<N>(-0.0F);
     WARPWISE_NO_UNROLL
     for (int from = 0; from < plan_.peers.ranks && faults_ == 0; ++from) {
       vec<T, N> values = own_values;
-      if (from != rank()) {
+      if (from != rank() && plan_.sends_copies) {
+        values = reinterpret<vec<T, N>>(
+            load(plan_.layout.copies(own(), rank(), from, round) + slot, space::global));
+      } else if (from != rank()) {
         const auto theirs = receive_packet(plan_.layout.inbox(own(), rank(), from), slot, round,
                                            relaxed<scope::system>, timeout_ns(plan_.timeout_ns));
         if (!theirs) faults_ = 1U << from;
@@ -90,6 +108,9 @@ class row_exchange {
 
   WARPWISE_DEVICE int rank() const { return plan_.peers.rank; }
   WARPWISE_DEVICE void* own() const { return plan_.peers.of_rank[rank()]; }
+  WARPWISE_DEVICE packet_round& round_of(std::int64_t slot) const {
+    return plan_.layout.slot_rounds(own(), plan_.sends_copies)[slot];
+  }
   WARPWISE_DEVICE all_reduce_faults* recorded() const { return static_cast<all_reduce_faults*>(own()); }
 
   const exchange_plan& plan_;

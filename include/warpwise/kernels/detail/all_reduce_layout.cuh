@@ -1,8 +1,11 @@
 // What lies where in the workspace of an all-reduce.
 //
-// A row travels as packets of 16 bytes, which are called pieces. Each piece goes through a slot, which has an inbox for every other rank,
-// and counts its own rounds. So a slot's packets are sent in every round that it counts, and calls of any shapes and types may follow
-// each other with nothing cleared between them. A place is the slots of one row. The rows of a call take turns in the places.
+// A row travels in pieces of 16 bytes. Each piece goes through a slot, which has an inbox for every other rank, and counts its own rounds.
+// So a slot's pieces are sent in every round that it counts, and calls of any shapes and types may follow each other with nothing cleared
+// between them. A place is the slots of one row. The rows of a call take turns in the places.
+//
+// A small call sends its pieces as packets, and a large one as plain copies. Copies have inboxes and rounds of their own, since their bytes
+// could be taken for a packet's flag.
 //
 // With each row the ranks also swap a signature of the call. The signatures lie before the slots, so that their addresses are the same
 // even if the ranks disagree about everything else.
@@ -50,9 +53,16 @@ class all_reduce_layout {
     return {after_inboxes(workspace, sender < receiver ? sender : sender - 1), slots_};
   }
 
+  /// A copy for each slot, in the receiver's workspace. Odd and even rounds take turns in two such inboxes.
+  WARPWISE_HOST_DEVICE piece* copies(void* workspace, int receiver, int sender, packet_round round) const {
+    return after_copies(workspace,
+                        2 * (sender < receiver ? sender : sender - 1) + static_cast<int>(round.number % 2));
+  }
+
   /// A round for each slot.
-  WARPWISE_HOST_DEVICE packet_round* slot_rounds(void* workspace) const {
-    return reinterpret_cast<packet_round*>(after_inboxes(workspace, ranks_ - 1));
+  WARPWISE_HOST_DEVICE packet_round* slot_rounds(void* workspace, bool of_copies) const {
+    return reinterpret_cast<packet_round*>(after_copies(workspace, 2 * (ranks_ - 1))) +
+           (of_copies ? slots_ : 0);
   }
 
  private:
@@ -65,11 +75,16 @@ class all_reduce_layout {
       signatures_offset + packet_buffer<std::uint64_t>::bytes_for(signature_count);
 
   static constexpr std::int64_t slot_bytes(int ranks) {
-    return packet_buffer<piece>::bytes_for(ranks - 1) + sizeof(packet_round);
+    return packet_buffer<piece>::bytes_for(ranks - 1) +
+           2 * ((ranks - 1) * sizeof(piece) + sizeof(packet_round));
   }
 
   WARPWISE_HOST_DEVICE char* after_inboxes(void* workspace, int count) const {
     return static_cast<char*>(workspace) + inboxes_offset + count * packet_buffer<piece>::bytes_for(slots_);
+  }
+
+  WARPWISE_HOST_DEVICE piece* after_copies(void* workspace, int count) const {
+    return reinterpret_cast<piece*>(after_inboxes(workspace, ranks_ - 1)) + count * slots_;
   }
 
   int ranks_;
