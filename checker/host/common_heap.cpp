@@ -15,8 +15,8 @@ namespace checker::host {
 namespace {
 
 constexpr std::size_t span_bytes = 64 << 10, heap_page_bytes = 4096;
-/// A free block of this size keeps only its first page.
-constexpr std::size_t least_bytes_given_back = 4 * span_bytes;
+/// A free block of this size keeps only its first page. Smaller ones, such as a block's registers, are soon needed again.
+constexpr std::size_t least_bytes_given_back = 16 << 20;
 
 struct heap_header {
   std::atomic<std::size_t> spans_taken;

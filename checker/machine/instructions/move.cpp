@@ -19,18 +19,25 @@ std::vector<reg> rows_of(decoder& d, std::size_t i, ptx::type type) {
   return rows;
 }
 
+/// `Whole` holds all the bits.
+template <class Whole>
 action repack(decoder& d, ptx::type type) {
   return [bits = type.bits * type.packing, to = rows_of(d, 0, type), from = rows_of(d, 1, type)](
              warp& w, lane_mask lanes) {
     const int from_bits = bits / static_cast<int>(from.size());
     const int to_bits = bits / static_cast<int>(to.size());
-    for_each_lane(lanes, [&](int lane) {
-      u128 whole = 0;
-      for (std::size_t i = 0; i < from.size(); ++i)
-        whole |= u128{w.values(from[i])[lane] & low_bits(from_bits)} << i * from_bits;
-      for (std::size_t i = 0; i < to.size(); ++i)
-        w.values(to[i])[lane] = static_cast<u64>(whole >> i * to_bits);
-    });
+    per_lane<Whole> whole{};
+    for (int i = 0; i < std::ssize(from); ++i) {
+      const u64* const part = w.values(from[i]);
+      const u64 mask = low_bits(from_bits);
+      for (std::size_t lane = 0; lane < whole.size(); ++lane)
+        whole[lane] |= Whole{part[lane] & mask} << i * from_bits;
+    }
+    for (int i = 0; i < std::ssize(to); ++i) {
+      u64* const part = w.values(to[i]);
+      for_lanes_in_parallel(lanes,
+                            [&](int lane) { part[lane] = static_cast<u64>(whole[lane] >> i * to_bits); });
+    }
   };
 }
 
@@ -46,7 +53,8 @@ action move(decoder& d) {
       w.set(result, lanes, w.test(a));
     };
   }
-  if (type.bits == 128 || d.parts(0).size() > 1 || d.parts(1).size() > 1) return repack(d, type);
+  if (type.bits * type.packing > 64) return repack<u128>(d, type);
+  if (d.parts(0).size() > 1 || d.parts(1).size() > 1) return repack<u64>(d, type);
   return lanewise<u64>(d.output(0), {d.input(1, type)}, std::identity());
 }
 
