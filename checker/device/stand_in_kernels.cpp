@@ -44,18 +44,23 @@ constexpr std::string_view keep_first_thread = R"(
   @%fails ret;
 )";
 
-/// Here `%pads` is the rank's own pad, and the channel's first word counts the ranks that have come.
+/// Here `%pads` is the rank's own pad. One counter would do, but a slow rank could then acquire a fast one's next arrival, which would hide races.
 constexpr std::string_view meet_by_multicast = R"(
-  mul.lo.s32 %word, %ranks, %channel;
+  mad.lo.s32 %word, %ranks, %channel, %rank;
   mad.wide.s32 %all, %word, 4, %all;
+put:
+  multimem.ld_reduce.relaxed.sys.global.or.b32 %word, [%all];
+  setp.ne.s32 %fails, %word, 0;
+  @%fails bra put;
+  multimem.st.release.sys.global.b32 [%all], 1;
+  mov.u32 %peer, 0;
+take:
+  mad.lo.s32 %word, %ranks, %channel, %peer;
   mad.wide.s32 %pad, %word, 4, %pads;
-  multimem.red.release.sys.global.add.u32 [%all], 1;
-look:
-  ld.acquire.sys.u32 %word, [%pad];
-  setp.lt.s32 %fails, %word, %ranks;
-  @%fails bra look;
-  neg.s32 %word, %ranks;
-  red.relaxed.sys.add.s32 [%pad], %word;
+  atom.acquire.sys.cas.b32 %word, [%pad], 1, 0;
+  add.s32 %peer, %peer, %word;
+  setp.lt.s32 %fails, %peer, %ranks;
+  @%fails bra take;
 )";
 
 struct signal_kernel {
