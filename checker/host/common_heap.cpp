@@ -9,6 +9,7 @@
 #include <thread>
 #include <utility>
 
+#include <sched.h>
 #include <sys/mman.h>
 
 namespace checker::host {
@@ -57,7 +58,23 @@ struct alignas(64) size_class {
   std::size_t unused_bytes = 0;
 };
 
-constinit std::array<size_class, class_of_size(common_heap::bytes) + 1> size_classes;
+/// Each core has its own, so that the simulator's threads seldom wait for each other.
+constinit std::array<std::array<size_class, class_of_size(common_heap::bytes) + 1>, 16> size_classes;
+
+size_class& own_class(std::size_t number) {
+  return size_classes[static_cast<unsigned>(sched_getcpu()) % size_classes.size()][number];
+}
+
+/// What one thread allocates, another often frees.
+void* take_free_blocks_of_another(const size_class& own, std::size_t number) {
+  for (auto& of_core : size_classes) {
+    size_class& other = of_core[number];
+    if (&other == &own || other.is_busy.exchange(true, std::memory_order_acquire)) continue;
+    const std::scoped_lock held(std::adopt_lock, other);
+    if (other.first_free != nullptr) return std::exchange(other.first_free, nullptr);
+  }
+  return nullptr;
+}
 
 std::uint8_t& class_at(const void* block) {
   return header().class_of_span[(std::bit_cast<std::uintptr_t>(block) - common_heap::start) / span_bytes];
@@ -98,8 +115,10 @@ void common_heap::free_pages(std::byte* pages, std::size_t size) { madvise(pages
 void* common_heap::allocate(std::size_t size) {
   if (size > bytes) throw std::bad_alloc();
   const std::size_t number = class_of_size(size), block_bytes = size_of_class(number);
-  size_class& own = size_classes[number];
+  size_class& own = own_class(number);
   const std::scoped_lock held(own);
+  if (own.first_free == nullptr && own.unused_bytes < block_bytes)
+    own.first_free = take_free_blocks_of_another(own, number);
   if (own.first_free != nullptr) return std::exchange(own.first_free, *static_cast<void**>(own.first_free));
   if (own.unused_bytes < block_bytes) {
     own.unused = allocate_pages(block_bytes);
@@ -115,7 +134,7 @@ void common_heap::free(void* block) {
   const std::size_t number = class_at(block), block_bytes = size_of_class(number);
   if (block_bytes >= least_bytes_given_back)
     free_pages(static_cast<std::byte*>(block) + heap_page_bytes, block_bytes - heap_page_bytes);
-  size_class& own = size_classes[number];
+  size_class& own = own_class(number);
   const std::scoped_lock held(own);
   *static_cast<void**>(block) = std::exchange(own.first_free, block);
 }
