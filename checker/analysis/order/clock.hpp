@@ -85,6 +85,9 @@ class clock {
   static void destroy(node* which);
   static clock branch(u64 key, u64 branch_bit, clock left, clock right);
   static clock joined(node* a, node* b);
+  /// `steps` counts the nodes that these two visit.
+  static clock recalled_or_merged(node* a, node* b, u32& steps);
+  static clock merged(node* a, node* b, u32& steps);
 
   node* root_ = nullptr;
 };
