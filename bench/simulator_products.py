@@ -1,4 +1,7 @@
-"""Prints the seconds that one Triton product of 512 cubed takes. Run it under warpwise-check, with --arch 90 or 100."""
+"""Prints the seconds that one Triton product of 512 cubed takes.
+
+Run it under warpwise-check, with --arch 90 or 100.
+"""
 
 import time
 

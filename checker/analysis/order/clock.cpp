@@ -1,7 +1,6 @@
 #include "analysis/order/clock.hpp"
 
 #include <algorithm>
-#include <array>
 #include <functional>
 
 namespace checker::analysis {
@@ -56,36 +55,49 @@ clock clock::branch(u64 key, u64 branch_bit, clock left, clock right) {
   return result;
 }
 
+namespace {
+
+/// When launches exchange flags, each of their blocks joins the same two large clocks: those with which the launches started.
+struct earlier_join {
+  clock a, b, result;
+};
+
+constexpr int bits_of_join_slot = 12;
+constexpr u32 least_steps_remembered = 64;
+/// Null until a join has been worth remembering. They are never destroyed, since other processes may share their nodes.
+constinit earlier_join* earlier_joins = nullptr;
+
+earlier_join& slot_of_join(const void* a, const void* b) {
+  const u64 hash = (std::bit_cast<u64>(a) * 31 + std::bit_cast<u64>(b)) * 0x9e37'79b9'7f4a'7c15;
+  return earlier_joins[hash >> (64 - bits_of_join_slot)];
+}
+
+}  // namespace
+
 clock clock::joined(node* a, node* b) {
   u32 steps = 0;
   return recalled_or_merged(a, b, steps);
 }
 
-// When launches exchange flags, each of their blocks joins the same two large clocks: those with which the launches started.
 clock clock::recalled_or_merged(node* a, node* b, u32& steps) {
-  constexpr int slot_bits = 12;
-  constexpr u32 least_steps_remembered = 32;
-  struct earlier_join {
-    clock a, b, result;
-  };
-  // It is never destroyed, since other processes may share its nodes.
-  static auto* const earlier = new std::array<earlier_join, 1 << slot_bits>;
-
   if (a == b || a == nullptr) return holding(b);
   // Of two equal nodes everybody keeps the same one, so that equal trees grow together.
   if (a->branch_bit < b->branch_bit || (a->branch_bit == b->branch_bit && std::less<>()(b, a)))
     std::swap(a, b);
-  if (b->branch_bit == 0 || machine::worker_pool::any_is_busy()) return merged(a, b, steps);
-  const u64 hash = (std::bit_cast<u64>(a) * 31 + std::bit_cast<u64>(b)) * 0x9e37'79b9'7f4a'7c15;
-  earlier_join& slot = (*earlier)[hash >> (64 - slot_bits)];
-  if (slot.a.root_ == a && slot.b.root_ == b) return slot.result;
+  if (earlier_joins != nullptr && b->branch_bit != 0 && !machine::worker_pool::any_is_busy()) {
+    if (const earlier_join& slot = slot_of_join(a, b); slot.a.root_ == a && slot.b.root_ == b)
+      return slot.result;
+  }
   const u32 steps_before = steps;
   clock result = merged(a, b, steps);
-  if (steps - steps_before >= least_steps_remembered) slot = {holding(a), holding(b), result};
+  if (steps - steps_before >= least_steps_remembered && !machine::worker_pool::any_is_busy()) {
+    if (earlier_joins == nullptr) earlier_joins = new earlier_join[1 << bits_of_join_slot];
+    slot_of_join(a, b) = {holding(a), holding(b), result};
+  }
   return result;
 }
 
-clock clock::merged(node* a, node* b, u32& steps) {
+[[gnu::always_inline]] inline clock clock::merged(node* a, node* b, u32& steps) {
   ++steps;
   if (!a->spans(b->prefix)) {
     const u64 bit = std::bit_floor(a->prefix ^ b->prefix);

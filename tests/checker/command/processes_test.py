@@ -1,4 +1,7 @@
-"""The devices that a process sees, and the order of two processes. usage: processes_test.py CHECKER SCENARIOS"""
+"""The devices that a process sees, and the order of two processes.
+
+usage: processes_test.py CHECKER SCENARIOS
+"""
 
 import os
 import subprocess

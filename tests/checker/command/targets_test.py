@@ -83,7 +83,8 @@ class Targets(CommandTest):
 
     def test_nvml_names_the_generation(self):
         script = (
-            "from ctypes import *; n = CDLL('libnvidia-ml.so.1'); n.nvmlInit_v2(); d, g = c_void_p(), c_int();"
+            "from ctypes import *; n = CDLL('libnvidia-ml.so.1'); n.nvmlInit_v2();"
+            "d, g = c_void_p(), c_int();"
             "n.nvmlDeviceGetHandleByIndex_v2(0, byref(d)); n.nvmlDeviceGetArchitecture(d, byref(g));"
             "print(g.value)"
         )

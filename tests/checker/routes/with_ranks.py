@@ -1,4 +1,7 @@
-"""NCCL and symmetric memory between Triton kernels. usage: torchrun --nproc-per-node N with_ranks.py CASE..."""
+"""NCCL and symmetric memory between Triton kernels.
+
+usage: torchrun --nproc-per-node N with_ranks.py CASE...
+"""
 
 import os
 import sys

@@ -1,4 +1,7 @@
-"""Workers of torch.multiprocessing write rows of their parent's tensor. usage: with_shared_tensor.py N careful|racy"""
+"""Workers of torch.multiprocessing write rows of their parent's tensor.
+
+usage: with_shared_tensor.py N careful|racy
+"""
 
 import sys
 
