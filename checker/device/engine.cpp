@@ -163,7 +163,7 @@ bool engine::is_host_call_due(bool has_retired) {
 // A timeout must not fire early while the host could still answer in time.
 bool engine::awaits_wall_clock(bool caller_waits) const {
   return changes_seen_ == world.changes && clock::now() - quiet_since_ < scheduler.time_waited_on_clock() &&
-         host_may_help(caller_waits);
+         (host_may_help(caller_waits) || (peers != nullptr && peers->may_another_submit()));
 }
 
 bool engine::run_kernels(bool caller_waits) {

@@ -44,6 +44,7 @@ void add_piece(platform& p, u64 address, u64 bytes, std::string name, bool is_ca
 
 void free_piece(platform& p, u64 address) {
   if (!p.engine.checks) return;
+  p.ipc.before_free_in_pool(address);
   if (p.engine.work.pending() == 0) p.engine.world.pieces.forget_old_frees();
   p.engine.world.pieces.free(address, host::capture_stack());
 }

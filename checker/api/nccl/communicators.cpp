@@ -21,9 +21,13 @@ std::string fresh_id() {
   return fmt::format("{}-{}", getpid(), std::chrono::steady_clock::now().time_since_epoch().count());
 }
 
-void get_unique_id(process&, unique_id* id) {
-  given(id) = {};
+/// It must not start the driver, since a program may then fork, and give each child its own devices.
+int get_unique_id(unique_id* id) {
+  constexpr int invalid_argument = 4;
+  if (id == nullptr) return invalid_argument;
+  *id = {};
   std::ranges::copy(fresh_id(), id->text.begin());
+  return 0;
 }
 
 void start_rank(process& p, void** handle, int size, unique_id id, int rank) {
@@ -109,7 +113,7 @@ void release(process& p, void* pointer) {
 
 }  // namespace
 
-NCCL_ENTRY("ncclGetUniqueId", get_unique_id)
+EXPORT("warpwise_ncclGetUniqueId", get_unique_id)
 NCCL_ENTRY("ncclCommInitRank", start_rank)
 NCCL_ENTRY("ncclCommInitRankConfig", start_rank)
 NCCL_ENTRY("ncclCommInitRankScalable", start_rank_from_many_ids)

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "device/collectives/overlaps.hpp"
 #include "device/collectives/payloads.hpp"
 #include "device/collectives/reduction.hpp"
 #include "report/kinds.hpp"
@@ -12,38 +13,9 @@ namespace {
 using machine::u64;
 using enum exchange_kind;
 
-std::string name_of(exchange_kind kind) {
-  return std::array{
-      "ncclAllReduce", "ncclReduce",    "ncclReduceScatter", "ncclAllGather", "ncclGather",
-      "ncclScatter",   "ncclBroadcast", "ncclAlltoAll",      "ncclSend",      "ncclRecv"}[static_cast<int>(
-      kind)];
-}
-
 bool is_pairwise(exchange_kind kind) { return kind == send || kind == receive; }
 bool has_root(exchange_kind kind) {
   return kind == reduce || kind == gather || kind == scatter || kind == broadcast;
-}
-
-struct exchange_sizes {
-  u64 input;
-  u64 output;
-};
-
-exchange_sizes sizes_of(const exchange& call) {
-  const u64 one = call.terms.bytes(), all = one * call.among->team->size;
-  const bool is_root = call.among->rank == call.terms.partner;
-  switch (call.terms.kind) {
-    case all_reduce: return {one, one};
-    case reduce: return {one, is_root ? one : 0};
-    case reduce_scatter: return {all, one};
-    case all_gather: return {one, all};
-    case gather: return {one, is_root ? all : 0};
-    case scatter: return {is_root ? all : 0, one};
-    case broadcast: return {is_root ? one : 0, is_root && call.input == call.output ? 0 : one};
-    case all_to_all: return {all, all};
-    case send: return {one, 0};
-    default: return {0, one};
-  }
 }
 
 /// Those that only move data care for nothing but its size.
@@ -189,6 +161,30 @@ void submit_now(platform& p, const std::vector<exchange>& calls) {
 
 }  // namespace
 
+std::string name_of(exchange_kind kind) {
+  return std::array{
+      "ncclAllReduce", "ncclReduce",    "ncclReduceScatter", "ncclAllGather", "ncclGather",
+      "ncclScatter",   "ncclBroadcast", "ncclAlltoAll",      "ncclSend",      "ncclRecv"}[static_cast<int>(
+      kind)];
+}
+
+exchange_sizes sizes_of(const exchange& call) {
+  const u64 one = call.terms.bytes(), all = one * call.among->team->size;
+  const bool is_root = call.among->rank == call.terms.partner;
+  switch (call.terms.kind) {
+    case all_reduce: return {one, one};
+    case reduce: return {one, is_root ? one : 0};
+    case reduce_scatter: return {all, one};
+    case all_gather: return {one, all};
+    case gather: return {one, is_root ? all : 0};
+    case scatter: return {is_root ? all : 0, one};
+    case broadcast: return {is_root ? one : 0, is_root && call.input == call.output ? 0 : one};
+    case all_to_all: return {all, all};
+    case send: return {one, 0};
+    default: return {0, one};
+  }
+}
+
 void expect_valid(platform& p, const exchange& call) {
   const exchange_terms& terms = call.terms;
   require(terms.partner >= 0 && terms.partner < call.among->team->size, error::invalid_value,
@@ -200,6 +196,7 @@ void expect_valid(platform& p, const exchange& call) {
 }
 
 void submit_group(platform& p, const std::vector<exchange>& calls) {
+  report_overlaps(p, calls);
   std::vector<exchange> now;
   std::map<machine::u64, std::vector<exchange>> captured;
   for (const exchange& each : calls) {

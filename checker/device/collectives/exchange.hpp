@@ -17,6 +17,17 @@ struct exchange {
   host::call_stack called_from;
 };
 
+/// NCCL's name for it.
+std::string name_of(exchange_kind kind);
+
+/// The bytes that the call's own rank reads and writes.
+struct exchange_sizes {
+  machine::u64 input;
+  machine::u64 output;
+};
+
+exchange_sizes sizes_of(const exchange& call);
+
 /// Throws `failure` for arguments that cannot be right.
 void expect_valid(platform& p, const exchange& call);
 

@@ -41,6 +41,12 @@ void host_messages::learn(analysis::clock& host) {
   }
 }
 
+void host_messages::learn_all(analysis::clock& host) const {
+  for (const member* each : std::span(common_.members).first(common_.member_count)) {
+    if (!each->knowledge.empty()) host.join(each->knowledge.back().second);
+  }
+}
+
 // Each clock is kept with the number of messages that went before it.
 void host_messages::keep(const analysis::clock& host) {
   auto& kept = own_.knowledge;

@@ -23,6 +23,8 @@ class host_messages {
   /// With the lock held. The first adds what the host has heard to what it knows, and the second keeps that for others to hear.
   void learn(analysis::clock& host);
   void keep(const analysis::clock& host);
+  /// For a message that went by shared memory, and so has no sending that could be seen.
+  void learn_all(analysis::clock& host) const;
 
  private:
   common_state& common_;

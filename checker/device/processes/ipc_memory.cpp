@@ -103,6 +103,13 @@ void ipc_memory::before_free(u64 address) {
   if (exported_.contains(address)) end_export(address, "cudaFree", host::capture_stack()).release();
 }
 
+// PyTorch frees a tensor that it has sent only when a count in shared memory says that each receiver has waited for its stream, and has let go.
+void ipc_memory::before_free_in_pool(u64 address) {
+  const auto after = exported_.upper_bound(address);
+  if (after != exported_.begin() && address - std::prev(after)->first < std::prev(after)->second->size)
+    platform_.engine.peers->messages.learn_all(platform_.engine.checks->host);
+}
+
 // Later exit handlers may still use the bytes, so those stay.
 void ipc_memory::before_exit() {
   while (!exported_.empty()) end_export(exported_.begin()->first, "the exit of its process", {});

@@ -25,6 +25,8 @@ class ipc_memory {
   /// Does nothing unless the allocation at that address has been exported.
   void before_free(machine::u64 address);
   void before_exit();
+  /// A pool frees a piece at that address.
+  void before_free_in_pool(machine::u64 address);
 
  private:
   struct opened {

@@ -30,6 +30,12 @@ void peer_group::publish() {
   if (engine_.checks) messages.keep(engine_.checks->host);
 }
 
+bool peer_group::may_another_submit() const {
+  return std::ranges::any_of(common.living, [&](const member* each) {
+    return each != &own && !each->has_left && each->waiters == 0;
+  });
+}
+
 void peer_group::bury_the_dead() {
   for (member* dead : place.take_the_dead()) {
     for (shared_store* each : std::exchange(dead->exports, {})) {

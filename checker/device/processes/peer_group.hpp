@@ -29,6 +29,8 @@ class peer_group final : public fair_lock::outer_lock {
 
   /// Tells the others what this process has to run, and what its host knows.
   void publish();
+  /// Some other process is alive, and is not waiting for its devices.
+  bool may_another_submit() const;
   /// Ends the memory of those that have died.
   void bury_the_dead();
   /// The others end too, with that status.

@@ -256,6 +256,29 @@ SCENARIO(rank_dies_before_its_flag) {
   ranks.await_end_of_other();
 }
 
+__global__ void await_for_a_minute(mailbox* box) {
+  const auto now = [] {
+    long long nanoseconds = 0;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+    return nanoseconds;
+  };
+  for (const long long start = now(); atomicAdd_system(&box->is_full, 0) == 0; __nanosleep(1000)) {
+    if (now() - start > 60'000'000'000) __trap();
+  }
+}
+
+// OPTIONS --devices 2 --host-wait 0
+SCENARIO(timeout_outlasts_a_sleeping_rank) {
+  const rank_pair ranks;
+  if (ranks.rank() == 0) {
+    await_for_a_minute<<<1, 1>>>(ranks.own);
+  } else {
+    usleep(200'000);
+    send_to<<<1, 1>>>(ranks.others, 1, true);
+  }
+  ranks.finish_and_meet();
+}
+
 __global__ void take_ticket(mailbox* counter, mailbox* own) {
   own->result = (own->result * 31 + atomicAdd_system(&counter->data, 1)) % 1'000'003;
 }

@@ -58,11 +58,13 @@ class Two(RightPrograms, Route):
     def test_races_and_a_mismatch_name_their_ranks_and_lines(self):
         found = {
             (each["kind"], *sorted(marks_of(site) for site in each["sites"])): each["sites"]
-            for each in self.findings_of("not_awaited", "without_closing_barrier", "mismatch")
+            for each in self.findings_of(
+                "not_awaited", "ring_in_place", "without_closing_barrier", "mismatch"
+            )
         }
         within_rank, refill = ("data-race", "", "adds up"), ("data-race", "fills", "sums")
         mismatch = "collective-mismatch", "broadcasts", "reduces"
-        self.assertEqual(set(found), {within_rank, refill, mismatch})
+        self.assertEqual(set(found), {within_rank, refill, mismatch, ("data-race", "shifts", "shifts")})
         for key in refill, mismatch:
             self.assertEqual({site["process"] for site in found[key]}, {"rank 0", "rank 1"})
 
@@ -70,6 +72,18 @@ class Two(RightPrograms, Route):
         (hang,) = self.findings_of("failure")
         self.assertEqual(hang["summary"], "the work of rank 0 cannot go on; rank 1 has died")
         self.assertEqual([marks_of(site) for site in hang["sites"]], ["waits"])
+
+    def test_a_tensor_that_its_receiver_has_let_go_may_be_used_again(self):
+        self.expect(self.check(PYTHON, HERE / "with_recycled_tensor.py"), 0, "3 kernels ran.*no findings")
+
+    def test_devices_may_be_chosen_after_an_id_is_made(self):
+        script = (
+            "import ctypes, os, torch\n"
+            "assert ctypes.CDLL('libnccl.so.2').ncclGetUniqueId(ctypes.create_string_buffer(128)) == 0\n"
+            "os.environ['CUDA_VISIBLE_DEVICES'] = '1'\n"
+            "print(torch._C._cuda_getDeviceCount(), 'device')"
+        )
+        self.expect(self.check("--devices=2", "--allow-unchecked", PYTHON, "-c", script), 0, "^1 device")
 
     def test_a_race_on_a_shared_tensor(self):
         result = self.check(PYTHON, HERE / "with_shared_tensor.py", "2", "racy")

@@ -74,7 +74,11 @@ def collectives():
             expect(values.float(), result)
     distributed.all_gather_into_tensor(gathered := empty(RANKS), own_values())
     expect(gathered, *range(1, RANKS + 1))
-    distributed.reduce_scatter_tensor(share := empty(), own_values(RANKS))
+    gathered = own_values().repeat(RANKS)
+    distributed.all_gather_into_tensor(gathered, gathered.chunk(RANKS)[RANK])
+    expect(gathered, *range(1, RANKS + 1))
+    values = own_values(RANKS)
+    distributed.reduce_scatter_tensor(share := values.chunk(RANKS)[RANK], values)
     expect(share, TOTAL + 100 * RANK * RANKS)
     distributed.all_to_all_single(swapped := empty(RANKS), own_values(RANKS))
     expect(swapped, *(100 * RANK + each + 1 for each in range(RANKS)))
@@ -87,12 +91,16 @@ def collectives():
     distributed.barrier()
 
 
-def ring():
+def ring(is_in_place=False):
     sending = distributed.P2POp(distributed.isend, own_values(), NEXT)
-    receiving = distributed.P2POp(distributed.irecv, values := empty(), PREVIOUS)
-    for work in distributed.batch_isend_irecv([sending, receiving]):
+    receiving = distributed.P2POp(distributed.irecv, sending.tensor if is_in_place else empty(), PREVIOUS)
+    for work in distributed.batch_isend_irecv([sending, receiving]):  # shifts
         work.wait()
-    expect(values, PREVIOUS + 1)
+    expect(receiving.tensor, PREVIOUS + 1)
+
+
+def ring_in_place():
+    ring(is_in_place=True)
 
 
 def pairs():
