@@ -18,8 +18,8 @@ class two_processes {
  public:
   two_processes() {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0 || (child_ = fork()) < 0)
-      throw std::system_error(errno, std::generic_category());
+    child_ = socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 ? fork() : -1;
+    if (child_ < 0) throw std::system_error(errno, std::generic_category());
     socket_ = ends[rank()];
     close(ends[1 - rank()]);
   }
@@ -28,16 +28,16 @@ class two_processes {
 
   /// Both call it, and each gets the other's value.
   template <class T>
-  T swap(T own) const {
+  T trade(T own) const {
     expect(send(socket_, &own, sizeof own, MSG_NOSIGNAL) == sizeof own);
     expect(recv(socket_, &own, sizeof own, MSG_WAITALL) == sizeof own);
     return own;
   }
 
-  void meet() const { swap('m'); }
+  void meet() const { trade('m'); }
 
   /// Both call it, and each gets a descriptor of the other's file.
-  int swap_files(int own) const {
+  int trade_files(int own) const {
     char byte = 0;
     iovec data{&byte, 1};
     alignas(cmsghdr) char control[CMSG_SPACE(sizeof own)] = {};

@@ -38,7 +38,7 @@ class cuda_ipc : public testing::Test {
     add_to<<<1, 1>>>(own, 10 + own_rank());
     EXPECT_OK(cudaIpcGetMemHandle(&own_handle, own));
     EXPECT_OK(cudaDeviceSynchronize());
-    others_handle = both->swap(own_handle);
+    others_handle = both->trade(own_handle);
     others = open(others_handle);
   }
 
@@ -71,7 +71,7 @@ TEST_F(cuda_ipc, both_see_what_either_writes) {
 TEST_F(cuda_ipc, a_handle_of_an_inner_address_opens_the_whole_allocation) {
   cudaIpcMemHandle_t inner{};
   EXPECT_OK(cudaIpcGetMemHandle(&inner, own + 64));
-  int* const opened = open(both->swap(inner));
+  int* const opened = open(both->trade(inner));
   EXPECT_EQ(value_at(opened), 11 - own_rank());
   EXPECT_OK(cudaIpcCloseMemHandle(opened));
 }
@@ -97,7 +97,7 @@ TEST_F(cuda_ipc, an_event_orders_the_work_of_the_other_process) {
   cudaIpcEventHandle_t handle{};
   EXPECT_OK(cudaEventCreateWithFlags(&own_event, cudaEventInterprocess | cudaEventDisableTiming));
   EXPECT_OK(cudaIpcGetEventHandle(&handle, own_event));
-  EXPECT_OK(cudaIpcOpenEventHandle(&others_event, both->swap(handle)));
+  EXPECT_OK(cudaIpcOpenEventHandle(&others_event, both->trade(handle)));
   for (int round = 1; round <= 3; ++round) {
     add_to<<<1, 1>>>(others + round, round);
     EXPECT_OK(cudaEventRecord(own_event));
@@ -152,10 +152,10 @@ class shareable_handles : public testing::Test {
     return reinterpret_cast<int*>(address);
   }
 
-  static handle swap_handles(handle given) {
+  static handle trade_handles(handle given) {
     int file = -1;
     CALL_DRIVER(cuMemExportToShareableHandle, &file, given, by_file, 0);
-    const std::intptr_t others_file = both->swap_files(file);
+    const std::intptr_t others_file = both->trade_files(file);
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes the descriptor as a pointer.
     CALL_DRIVER(cuMemImportFromShareableHandle, &given, reinterpret_cast<void*>(others_file), by_file);
     close(file);
@@ -177,7 +177,7 @@ TEST_F(shareable_handles, memory_may_be_mapped_twice) {
 }
 
 TEST_F(shareable_handles, memory_outlives_its_owners_mapping) {
-  int* const others = map(swap_handles(memory));
+  int* const others = map(trade_handles(memory));
   add_to<<<1, 1>>>(others, 100);
   finish_and_meet();
   EXPECT_EQ(value_at(own), 110 + own_rank());
@@ -192,7 +192,7 @@ TEST_F(shareable_handles, a_multicast_object_reaches_both) {
   const CUmulticastObjectProp properties{2, bytes, by_file, 0};
   handle made = 0;
   CALL_DRIVER(cuMulticastCreate, &made, &properties);
-  const handle imported = swap_handles(made), object = own_rank() == 0 ? made : imported;
+  const handle imported = trade_handles(made), object = own_rank() == 0 ? made : imported;
   CALL_DRIVER(cuMulticastAddDevice, object, own_device);
   CALL_DRIVER(cuMulticastBindMem, object, 0, memory, 0, bytes, 0);
   both->meet();

@@ -28,7 +28,7 @@ struct rank_pair : test::two_processes {
     if (prepare) prepare(rank(), own);
     cudaIpcMemHandle_t handle{};
     check(cudaIpcGetMemHandle(&handle, own));
-    check(cudaIpcOpenMemHandle(reinterpret_cast<void**>(&others), swap(handle),
+    check(cudaIpcOpenMemHandle(reinterpret_cast<void**>(&others), trade(handle),
                                cudaIpcMemLazyEnablePeerAccess));
   }
   rank_pair(const rank_pair&) = delete;
@@ -178,7 +178,7 @@ SCENARIO(event_of_another_process_not_awaited) {
   cudaIpcEventHandle_t handle{};
   check(cudaEventCreateWithFlags(&own, cudaEventInterprocess | cudaEventDisableTiming));
   check(cudaIpcGetEventHandle(&handle, own));
-  check(cudaIpcOpenEventHandle(&others, ranks.swap(handle)));
+  check(cudaIpcOpenEventHandle(&others, ranks.trade(handle)));
   if (ranks.rank() == 0) only_put<<<1, 1>>>(ranks.others);
   check(cudaEventRecord(own));
   ranks.meet();
