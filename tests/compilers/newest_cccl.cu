@@ -9,10 +9,17 @@
 
 namespace {
 
+// The linter reads the headers of an older toolkit.
+#if CCCL_VERSION >= 3001000
+using cuda::device::for_each_canceled_block;
+#else
+using cuda::for_each_canceled_block;
+#endif
+
 constexpr int count = 100'003, block_threads = 64;
 
 __global__ void number(int* values) {
-  cuda::device::for_each_canceled_block<1>([&](dim3 block) {
+  for_each_canceled_block<1>([&](dim3 block) {
     const int i = static_cast<int>(block.x * block_threads + threadIdx.x);
     if (i < count) values[i] = i % 7;
   });

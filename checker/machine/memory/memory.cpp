@@ -73,7 +73,8 @@ allocation::allocation(std::shared_ptr<allocation> range, u64 address, u64 size,
       size_(size),
       device_(device),
       host_(range->host_ + (address - range->address_)),
-      pages_(range->pages_ + (address - range->address_) / page_bytes),
+      pages_(&range->state_of((address - range->address_) / page_bytes)),
+      spacing_(range->spacing_),
       range_(std::move(range)),
       rights_(rights) {}
 
@@ -85,25 +86,27 @@ allocation::allocation(std::byte* store, u64 address, u64 size, int device,
       device_(device),
       host_(store),
       pages_(reinterpret_cast<page_state*>(store + bytes_of_pages(size))),
+      spacing_(spacing_when_shared),
       rights_(rights),
       is_shared_(true) {}
 
 u64 allocation::bytes_of_store(u64 size) {
   const u64 data_bytes = bytes_of_pages(size);
-  return data_bytes + bytes_of_pages(data_bytes / page_bytes * sizeof(page_state));
+  return data_bytes + bytes_of_pages(data_bytes / page_bytes * sizeof(page_state) * spacing_when_shared);
 }
 
 void allocation::share(std::byte* store) {
   allocation shared(store, address_, size_, device_, {});
   move_pages(address_, bytes_of_pages(size_), shared, address_);
   map_over(host_, bytes_of_store(size_), store);
+  spacing_ = spacing_when_shared;
   is_shared_ = true;
 }
 
 void allocation::show(u64 address, u64 count, std::byte* store) {
   const u64 offset = address - address_;
   map_over(host_ + offset, count, store);
-  map_over(pages_ + offset / page_bytes, bytes_of_store(count) - count,
+  map_over(&state_of(offset / page_bytes), bytes_of_store(count) - count,
            store != nullptr ? store + count : nullptr);
   is_shared_ = true;
 }
@@ -121,7 +124,7 @@ std::string allocation::description() const {
 }
 
 void allocation::materialise(u64 page) {
-  const std::atomic_ref state(pages_[page]);
+  const std::atomic_ref state(state_of(page));
   page_state wanted = state.load();
   while (wanted == in_the_making ||
          (wanted != ready && !state.compare_exchange_strong(wanted, in_the_making))) {
@@ -142,8 +145,8 @@ void allocation::fill(u64 address, u64 count, u8 value) {
   while (count > 0) {
     const u64 offset = address - address_;
     const u64 step = std::min(count, page_bytes - offset % page_bytes);
-    if (step == page_bytes && pages_ != nullptr && pages_[offset / page_bytes] != ready) {
-      pages_[offset / page_bytes] = filled + value;
+    if (step == page_bytes && pages_ != nullptr && state_of(offset / page_bytes) != ready) {
+      state_of(offset / page_bytes) = filled + value;
     } else {
       std::memset(bytes(address, step), value, step);
     }
@@ -158,7 +161,7 @@ void allocation::make_unwritten(u64 address, u64 count) {
     const u64 offset = address - address_;
     const u64 step = std::min(count, page_bytes - offset % page_bytes);
     if (step == page_bytes) {
-      std::atomic_ref(pages_[offset / page_bytes]).store(untouched);
+      std::atomic_ref(state_of(offset / page_bytes)).store(untouched);
     } else {
       std::byte* part = bytes(address, step);
       for (u64 i = 0; i < step; ++i) part[i] = word[(offset + i) % word.size()];
@@ -172,9 +175,9 @@ void allocation::move_pages(u64 address, u64 count, allocation& to, u64 to_addre
   const u64 offset = address - address_;
   const u64 to_offset = to_address - to.address_;
   for (u64 done = 0; done < count; done += page_bytes) {
-    const page_state state = std::exchange(pages_[(offset + done) / page_bytes], untouched);
+    const page_state state = std::exchange(state_of((offset + done) / page_bytes), untouched);
     if (state == ready) std::memcpy(to.host_ + to_offset + done, host_ + offset + done, page_bytes);
-    to.pages_[(to_offset + done) / page_bytes] = state;
+    to.state_of((to_offset + done) / page_bytes) = state;
   }
   madvise(host_ + offset, count, MADV_DONTNEED);
 }
@@ -234,7 +237,10 @@ u64 address_space::reserve_addresses(u64 size, u64 alignment) {
 std::shared_ptr<allocation> address_space::reserve(u64 size, u64 alignment) {
   const u64 first_free = next_reserved_, address = reserve_addresses(size, alignment);
   try {
-    return address != 0 ? std::make_shared<allocation>(memory_kind::device, address, size, 0, "") : nullptr;
+    if (address == 0) return nullptr;
+    const auto range = std::make_shared<allocation>(memory_kind::device, address, size, 0, "");
+    range->spacing_ = allocation::spacing_when_shared;
+    return range;
   } catch (const std::bad_alloc&) {
     next_reserved_ = first_free;
     return nullptr;

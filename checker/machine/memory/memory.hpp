@@ -85,7 +85,7 @@ class allocation : public std::enable_shared_from_this<allocation> {
     const u64 offset = address - address_;
     if (is_host_visible() && !is_in_use.load(std::memory_order_relaxed)) is_in_use = true;
     for (u64 page = offset / page_bytes; pages_ != nullptr && page * page_bytes < offset + count; ++page) {
-      if (std::atomic_ref(pages_[page]).load(std::memory_order_acquire) != ready) materialise(page);
+      if (std::atomic_ref(state_of(page)).load(std::memory_order_acquire) != ready) materialise(page);
     }
     return host_ + offset;
   }
@@ -114,11 +114,16 @@ class allocation : public std::enable_shared_from_this<allocation> {
   bool is_shared() const { return range_ ? range_->is_shared_ : is_shared_; }
 
  private:
-  /// A page's state; `filled + v` is a page that is to hold the byte v. It is so wide that the states of the least memory that a
-  /// program can map fill a whole page, which can be mapped along with it.
-  using page_state = u64;
+  friend class address_space;
+
+  /// `filled + v` is a page that is to hold the byte v.
+  using page_state = u16;
   static constexpr page_state untouched = 0, ready = 1, in_the_making = 2, filled = 3;
 
+  /// In memory that can be shared, the states lie this far apart. Those of the least memory that a program can map then fill a whole page, which can be mapped along with it.
+  static constexpr u64 spacing_when_shared = 4;
+
+  page_state& state_of(u64 page) const { return pages_[page * spacing_]; }
   void materialise(u64 page);
 
   memory_kind kind_;
@@ -131,6 +136,7 @@ class allocation : public std::enable_shared_from_this<allocation> {
   /// Only pinned and managed memory has these.
   std::optional<twin_pages> twins_;
   page_state* pages_ = nullptr;
+  u64 spacing_ = 1;
   std::shared_ptr<allocation> range_;
   std::optional<access_rights> rights_;
   bool is_pool_ = false;

@@ -52,7 +52,8 @@ struct ue8m0_codec {
   WARPWISE_DEVICE static uint32_t encode_one(float value) {
     const uint32_t magnitude = bit_cast<uint32_t>(value) & f32_magnitude;
     const uint32_t carry = RoundsUp && magnitude > least_as_f32 ? (1U << 23) - 1 : 0;
-    return magnitude > f32_infinity ? nan : min((magnitude + carry) >> 23, nan - 1);
+    // Not a choice between the two, for which ptxas would branch. The greatest exponent has every bit of `nan` but the lowest.
+    return min((magnitude + carry) >> 23, nan - 1) | (magnitude > f32_infinity ? 1 : 0);
   }
 
   WARPWISE_DEVICE static float decode_one(uint32_t bits) {

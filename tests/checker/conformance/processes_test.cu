@@ -1,13 +1,11 @@
 // Memory and events that pass between two processes. Both run every test, in step. They use two devices if there are two.
-#include <optional>
-
 #include "support/multicast.hpp"
 #include "support/processes.hpp"
 #include "support/runtime.hpp"
 
 namespace {
 
-std::optional<test::two_processes> both;
+const test::two_processes* both = nullptr;
 int own_device = 0;
 
 int own_rank() { return both->rank(); }
@@ -203,8 +201,9 @@ TEST_F(shareable_handles, a_multicast_object_reaches_both) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  both.emplace();
+int main(int argc, char** argv) try {
+  static const test::two_processes forked;
+  both = &forked;
   GTEST_FLAG_SET(brief, own_rank() != 0);
   testing::InitGoogleTest(&argc, argv);
   int devices = 0;
@@ -213,4 +212,7 @@ int main(int argc, char** argv) {
   if (cudaSetDevice(own_device) != cudaSuccess) return 1;
   const int status = RUN_ALL_TESTS();
   return own_rank() == 0 && !both->has_other_succeeded() ? 1 : status;
+} catch (const std::exception& problem) {
+  std::puts(problem.what());
+  return 1;
 }

@@ -36,7 +36,7 @@ enum shapes { two_words, four_words, eight_words, two_halves, packed, greatest, 
 
 /// Loads four registers in some shape, and stores each thread's to its own lane at `d`. It also stores them in that shape at `a_scales`.
 struct load_and_store {
-  static constexpr bool is_by_warps = true;
+  [[maybe_unused]] static constexpr bool is_by_warps = true;
 
   static __device__ void run([[maybe_unused]] int shape, [[maybe_unused]] const operands& given) {
 #if __CUDA_ARCH__ >= 1000 && __CUDA_ARCH__ < 1200
@@ -129,7 +129,7 @@ TEST_F(tensor_moves, a_load_can_reduce) {
 enum copies { wide, four_rows, narrow, far_pairs, near_pairs, to_all, of_fp4, of_fp6, shift };
 
 struct copy_or_shift {
-  static constexpr bool is_by_warps = false;
+  [[maybe_unused]] static constexpr bool is_by_warps = false;
 
   static __device__ void run([[maybe_unused]] int which, [[maybe_unused]] const operands& given) {
 #if __CUDA_ARCH__ >= 1000 && __CUDA_ARCH__ < 1200

@@ -183,7 +183,7 @@ struct problem {
 
   double result(int row, int column) const {
     double sum = 0;
-    for (int k = 0; k < 2 * form.in_chunk() && !(form.zeroes && column % 8 >= 4); ++k) {
+    for (int k = 0; k < 2 * form.in_chunk() && (!form.zeroes || column % 8 < 4); ++k) {
       const int block = k * form.scales() / (2 * form.in_chunk());
       sum += a[row][k] * b[column + form.shift][k] *
              (form.scales() != 0 ? a_scales[row][block] * b_scales[column][block] : 1);

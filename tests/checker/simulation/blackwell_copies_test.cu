@@ -54,8 +54,9 @@ bytes stored(const bytes& tensor, const map_shape& shape, const raw::copy_place&
 }
 
 bytes untouched_tile() {
+  // NOLINTNEXTLINE(modernize-return-braced-init-list): braces would make a list of two.
   return bytes(tile_size, test::untouched);
-}  // NOLINT(modernize-return-braced-init-list)
+}
 
 /// The manual's table of a swizzle: for each line, which 16 bytes of the row stand at each place.
 struct swizzle_table {

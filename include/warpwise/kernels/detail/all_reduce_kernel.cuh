@@ -68,7 +68,7 @@ struct all_reduce_plan {
 };
 
 template <class Plan>
-__global__ void __launch_bounds__(all_reduce_most_threads)
+__global__ void __launch_bounds__(all_reduce_most_threads, 1)
     all_reduce_kernel(const __grid_constant__ Plan plan) {
   __shared__ scratch<float> storage;
   auto team = with_scratch(block<>{}, storage);
