@@ -18,8 +18,8 @@ constexpr machine::u64 steps_in_turn = 16;
 /// A host that polls again within this time does nothing else.
 constexpr auto time_of_poll = 20ms;
 /// One settling takes at most the first. All together take at most the second, and then a share of the run.
-constexpr auto longest_settling = 2s, first_allowance = 10s;
-constexpr int share_of_run = 4;
+constexpr auto longest_settling = 2s, first_allowance_for_settling = 10s;
+constexpr int share_of_run_for_settling = 4;
 constexpr wall_clock::duration shortest_sleep = 200us, longest_sleep = 10ms;
 
 void ring(std::atomic<machine::u32>& bell) {
@@ -99,7 +99,8 @@ bool turns::settle() {
   const wall_clock::duration waited =
       now - state.unsettled_since.emplace(state.unsettled_since.value_or(now));
   if (!is_at_rest && waited < longest_settling &&
-      state.spent + waited < first_allowance + (now - state.first_use) / share_of_run)
+      state.spent + waited <
+          first_allowance_for_settling + (now - state.first_use) / share_of_run_for_settling)
     return false;
   // Only what was waited in vain counts against the allowance.
   if (!is_at_rest) state.spent += waited;

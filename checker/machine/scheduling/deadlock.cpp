@@ -63,8 +63,10 @@ void deadlock_report::add_warp(const warp& w) {
   some_lack_columns_ = some_lack_columns_ || w.waiting(wait_reason::tensor_memory) != 0;
   for_each_lane(w.live(), [&](int lane) {
     std::string activity = activity_of(w, lane);
+    // Each thread may read another value, and the first one's stands for all.
+    const std::string kind = activity.starts_with("polls") ? "polls" : activity;
     const auto [entry, is_new] =
-        site_at_.try_emplace({&w.launch, &w.instruction_of(lane), activity}, finding_.sites.size());
+        site_at_.try_emplace({&w.launch, &w.instruction_of(lane), kind}, finding_.sites.size());
     if (is_new) {
       finding_.sites.push_back(w.site(lane, std::move(activity)));
     } else {

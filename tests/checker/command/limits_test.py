@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,13 +36,18 @@ def run(name, *options, limits=(), meanwhile=None):
 
     command = [CHECKER, "--json=/dev/stdout", "--timeout=300", *options, PROGRAM, name]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, preexec_fn=set_limits, start_new_session=True, **pipes) as started:
+    with (
+        subprocess.Popen(command, preexec_fn=set_limits, start_new_session=True, **pipes) as started,
+        ThreadPoolExecutor() as readers,
+    ):
+        # A long report would fill its pipe.
+        output, errors = readers.submit(started.stdout.read), readers.submit(started.stderr.read)
         while True:
             ended, status, used = os.wait4(started.pid, os.WNOHANG if meanwhile else 0)
             if ended:
                 break
             meanwhile(started.pid)
-        report, text = json.loads(started.stdout.read() or "{}"), started.stderr.read()
+        report, text = json.loads(output.result() or "{}"), errors.result()
     cpu_seconds = used.ru_utime + used.ru_stime
     return Run(os.waitstatus_to_exitcode(status), text, report, used.ru_maxrss / 1000, cpu_seconds)
 
@@ -58,6 +64,7 @@ class Limits(unittest.TestCase):
                 self.expect(result, 66, "endless-loop: ")
                 lines = {site["lines"][0]["line"] for site in result.report["findings"][0]["sites"]}
                 self.assertTrue(all(mark in SOURCE[line - 1] for line in lines), result.text)
+                self.assertLess(len(result.report["findings"][0]["sites"]), 5)
                 self.assertLess(result.cpu_seconds, 30)
 
     def test_long_work_is_not_cut_short(self):
