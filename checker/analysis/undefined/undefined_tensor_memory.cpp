@@ -137,7 +137,7 @@ void undefined_values::on_tensor_product(machine::warp& w, int lane, const machi
     for (int i = 0; to % machine::warp_size == 0 && i < result.columns; ++i) {
       const int row = terms.first_row_of_b(to, result.columns) + i;
       maybe_origin from = terms.zero_rows[row] ? std::nullopt : row_or_none(of_b, terms.skipped_rows + row);
-      if (!from && terms.scale_columns) from = marks.at(terms.word_of_b_scale(to, i));
+      if (!from && terms.is_scaled) from = marks.at(terms.word_of_b_scale(to, i));
       if (from) spoilt.emplace_back(i, *from).second.is_computed = true;
     }
     const int row = (*work.rows)[to], first = tensor_word(to, result.column);
@@ -145,7 +145,7 @@ void undefined_values::on_tensor_product(machine::warp& w, int lane, const machi
     maybe_origin from = terms.a != nullptr
                             ? row_or_none(of_a, row)
                             : marks.any_of(tensor_word(to, terms.a_column), machine::tensor_factor_columns);
-    if (!from && terms.scale_columns) from = marks.at(terms.word_of_a_scale(to, row));
+    if (!from && terms.is_scaled) from = marks.at(terms.word_of_a_scale(to, row));
     if (from) from->is_computed = true;
     if (from || !terms.adds) {
       marks.set(first, result.columns, from);

@@ -98,17 +98,18 @@ struct tensor_product_terms {
   /// Each so many lanes take the next of the ranges of B's rows.
   int lanes_in_part;
   bool adds;
+  bool is_scaled = false;
   /// For A and B.
-  std::optional<std::array<int, 2>> scale_columns;
+  std::array<int, 2> scale_columns{};
 
   int first_row_of_b(int lane, int columns) const { return lane / lanes_in_part * columns; }
   int word_of_a_scale(int lane, int row) const {
-    return tensor_word(lane, (*scale_columns)[0] + row / warp_size);
+    return tensor_word(lane, scale_columns[0] + row / warp_size);
   }
   /// Each quarter of the lanes has its own copy.
   int word_of_b_scale(int lane, int column) const {
     return tensor_word(lane / warp_size * warp_size + column % warp_size,
-                       (*scale_columns)[1] + column / warp_size);
+                       scale_columns[1] + column / warp_size);
   }
 };
 

@@ -39,8 +39,7 @@ class product_in_block {
                 owner_.shared_base(), shared_matrix::extents{0, rows_, shape_.chunk_elements},
                 shape_.factors[0], shape_.transposes[0]);
     }
-    tensor_product_terms terms{a ? &*a : nullptr, 0,           b, skipped_rows, zero_rows,
-                               lanes_in_part_,    given_.adds, {}};
+    tensor_product_terms terms{a ? &*a : nullptr, 0, b, skipped_rows, zero_rows, lanes_in_part_, given_.adds};
     find_regions(terms);
     const dense_matrix a_values = a ? values_of(w_, *a) : dense_matrix();
     if (w_.world.events != nullptr) {
@@ -99,6 +98,7 @@ class product_in_block {
       expect_lane(address & low_bits(address_bits), 0, operand);
       return add_region(address, used_, static_cast<int>(round_up(count, warp_size) / warp_size), operand);
     };
+    terms.is_scaled = true;
     terms.scale_columns = {add_scales(given_.scales[0], rows_, "the table of A's scales"),
                            add_scales(given_.scales[1], columns_, "the table of B's scales")};
   }
