@@ -31,6 +31,7 @@ std::vector<u64> virtual_memory::copies_of(u64 address, int device, bool writes)
   if (!object->is_multicast() || !(writes ? rights.writers : rights.readers)[device]) return {};
   const u64 offset = address - start;
   std::vector<u64> copies;
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a multicast object has a team.
   for (const auto& [member, bindings] : object->shared->team->bindings) {
     const auto bound =
         std::ranges::find_if(bindings, [&](const auto& each) { return offset - each.offset < each.bytes; });

@@ -37,7 +37,7 @@ constexpr std::size_t size_of_class(std::size_t number) {
   return base + base / steps_in_doubling * (later % steps_in_doubling + 1);
 }
 
-constexpr std::size_t class_of_size(std::size_t size) {
+constexpr std::size_t class_of_size(std::size_t size) noexcept {
   const std::size_t last = size != 0 ? size - 1 : 0;
   if (last < small_step * small_classes) return last / small_step;
   const std::size_t base = std::bit_floor(last);

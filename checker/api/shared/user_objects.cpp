@@ -28,7 +28,8 @@ std::shared_ptr<void> life_of(CUuserObject handle, unsigned count) {
 void drop(device::references& from, CUuserObject handle, unsigned count) {
   const auto held = from.find(life_of(handle, count));
   require(held != from.end() && held->second >= count);
-  if ((held->second -= count) == 0) from.erase(held);
+  held->second -= count;
+  if (held->second == 0) from.erase(held);
 }
 
 void retain(process&, CUuserObject handle, unsigned count) {

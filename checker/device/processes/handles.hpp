@@ -8,7 +8,7 @@ namespace checker::device {
 class peer_group;
 
 struct peer_handle {
-  enum class kinds : std::uint64_t { allocation = 0x7777'6970'636d'656d, event, physical_memory };
+  enum class kinds : std::uint64_t { none, allocation = 0x7777'6970'636d'656d, event, physical_memory };
 
   kinds kind;
   std::uint64_t generation;

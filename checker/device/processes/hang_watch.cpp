@@ -92,7 +92,10 @@ report::finding hang_watch::describe_all() const {
   std::vector<const member*> all(
       common_.members.begin(),
       common_.members.begin() + static_cast<std::ptrdiff_t>(common_.member_count.load()));
-  std::ranges::stable_sort(all, {}, &member::place);
+  // Of members with one place, the first to join comes first.
+  std::ranges::sort(all, {}, [&](const member* each) {
+    return std::pair(each->place, std::ranges::find(common_.members, each) - common_.members.begin());
+  });
   // Ranks of an earlier test have nothing to do with it.
   const auto is_long_gone = [&](const member* each) {
     return !each->is_alive && each->ended_at + 1min < common_.changed_at;

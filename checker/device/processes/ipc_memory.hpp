@@ -6,6 +6,7 @@
 #include "device/context.hpp"
 #include "device/processes/handles.hpp"
 #include "device/processes/shared_store.hpp"
+#include "host/call_stack.hpp"
 
 namespace checker::device {
 

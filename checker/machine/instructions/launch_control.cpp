@@ -47,7 +47,7 @@ action try_cancel(decoder& d) {
 
 /// Calls `use(warp, lanes, answer)` for each set of lanes that hold the same answer in operand 1.
 template <class Use>
-action with_answer(decoder& d, cancel_action question, Use use) {
+action with_answer(decoder& d, cancel_action question, const Use& use) {
   d.require(d.take("b128"));
   return [=, halves = d.wide_register(d.operand(1), false)](warp& w, lane_mask lanes) {
     const auto bits_of = [&](int lane) {
