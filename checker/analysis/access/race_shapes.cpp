@@ -36,7 +36,9 @@ bool passes_a_tensor_address(const machine::program& kernel, u32 place) {
   const auto& code = function->flow->code;
   u32 at = place - function->entry;
   if (code[at].operation.is(load)) {
-    while (at > 0 && (code[--at].operation.only_computes() || code[at].operation.is(barrier, branch))) {
+    while (at > 0) {
+      const auto& earlier = code[--at].operation;
+      if (!earlier.only_computes() && !earlier.is(barrier, branch)) break;
     }
   }
   return code[at].operation.is(tensor_allocation);

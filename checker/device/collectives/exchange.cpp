@@ -147,7 +147,7 @@ void submit_now(platform& p, const std::vector<exchange>& calls) {
   for (const exchange& call : calls) call.among->last_operations.clear();
   for (std::size_t i = 0; i < calls.size(); ++i) {
     const exchange& call = calls[i];
-    const std::shared_ptr<running_exchange> own = started[i];
+    const std::shared_ptr<running_exchange>& own = started[i];
     const int device = call.on->device();
     const std::string name = name_of(call.terms.kind);
     p.streams.submit(*call.on,

@@ -1,6 +1,7 @@
 #include "device/collectives/overlaps.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "report/kinds.hpp"
 
@@ -41,7 +42,8 @@ std::vector<buffer_use> uses_by(const std::vector<exchange>& calls) {
     }
   }
   std::erase_if(uses, [](const buffer_use& each) { return each.end <= each.start; });
-  std::ranges::stable_sort(uses, {}, &buffer_use::start);
+  std::ranges::sort(uses, {},
+                    [](const buffer_use& each) { return std::tuple(each.start, each.call, !each.writes); });
   return uses;
 }
 

@@ -12,7 +12,7 @@ namespace {
 using machine::u64;
 
 template <class Run>
-memory_call call_on(platform& p, const std::string& name, const analysis::host_range& range, Run run) {
+memory_call call_on(platform& p, const std::string& name, const analysis::host_range& range, const Run& run) {
   expect_buffer(p, range.address, range.bytes, "a buffer");
   memory_call call{[run, range, owner = p.memory.find(range.address)->shared_from_this()] {
                      run(*owner, std::span(owner->bytes(range.address, range.bytes), range.bytes));

@@ -1,5 +1,6 @@
 #include "device/collectives/reduction.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <ranges>
