@@ -57,6 +57,13 @@ class CallGraph:
         return [torch.stack(each) for each in zip(*self._outputs, strict=True)]
 
 
+def time_copy(traffic: int, count: int) -> float:
+    """A copy that reads and writes `traffic` bytes in all."""
+    buffers = torch.randint(256, (count, 2, -(-traffic // 1024) * 512), dtype=torch.uint8, device="cuda")
+    graph = CallGraph(lambda to, source: [to.copy_(source)[:0]], [list(pair) for pair in buffers])
+    return graph.nanoseconds_per_call()
+
+
 def record(folder: str, measured: list[str]) -> None:
     """Replaces the lines of the benchmarks that ran, in this GPU's file, and keeps the others."""
     file = Path(folder, re.sub("[^a-z0-9]", "-", torch.cuda.get_device_name().lower()) + ".csv")

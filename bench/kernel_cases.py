@@ -4,11 +4,12 @@ import ctypes
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import python_formulas
 import torch
+from block_scaled import matches_in_blocks, quantize_mxfp8, quantize_nvfp4
 from output_checks import agree, are_distinct_columns, matches, matches_in_fp8
 from own_kernels import call
 from torch import Tensor
@@ -110,6 +111,11 @@ def matches_in_int8(reference: Callable[..., Tensor]) -> Callable[..., bool]:
         return agree(scales, right_scales) and agree(values, expected / right_scales[..., None], 0, 0.501)
 
     return check
+
+
+@cache
+def global_scale() -> Tensor:
+    return torch.ones(1, device="cuda")
 
 
 def normed_residual(_: Tensor, residual: Tensor, weight: Tensor) -> Tensor:
@@ -215,6 +221,17 @@ KERNELS = {
         update=add_to_residual,
         passes=3,
     ),
+    "add_rms_norm_nvfp4": Kernel(
+        lambda x, residual, weight: ops.add_rms_norm_fp4(
+            x, residual, weight, EPSILON, global_scale=global_scale()
+        ),
+        lambda x, residual, weight: quantize_nvfp4(add_rms_norm(x, residual, weight)),
+        matches_in_blocks(normed_residual),
+        inputs=("uneven", "uneven"),
+        weights=1,
+        update=add_to_residual,
+        passes=3,
+    ),
     "layer_norm": Kernel(
         lambda x, weight, bias: ops.layer_norm(x, weight, bias, EPSILON),
         layer_norm,
@@ -264,6 +281,9 @@ KERNELS = {
     "softmax": Kernel(lambda x: ops.softmax(x, 1.0), softmax, matches(softmax)),
     "topk_softmax": Kernel(lambda x: ops.topk_softmax(x, top_k_of(x), False), topk_softmax, is_routed),
     "quantize_fp8": Kernel(lambda x: ops.quantize_fp8(x), quantize_fp8, matches_in_fp8(lambda x: x)),
+    "quantize_mxfp8": Kernel(
+        lambda x: ops.quantize_fp8(x, "mx"), quantize_mxfp8, matches_in_blocks(lambda x: x)
+    ),
     "transpose": Kernel(
         lambda x: ops.transpose(x),
         lambda x: x.t().clone(memory_format=torch.contiguous_format),
@@ -308,7 +328,7 @@ HEADLINES = [
 FUSED = [
     *(
         Case(kernel, rows, 7168)
-        for kernel in ("add_rms_norm_fp8", "silu_mul", "silu_mul_fp8")
+        for kernel in ("add_rms_norm_fp8", "add_rms_norm_nvfp4", "quantize_mxfp8", "silu_mul", "silu_mul_fp8")
         for rows in (1, 64, 2048, 16384)
     ),
     *(

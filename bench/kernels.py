@@ -17,18 +17,11 @@ from multiprocessing.synchronize import Lock
 from typing import Any
 
 import torch
-from graph_timing import CallGraph, as_list, count_sets, record
+from graph_timing import CallGraph, as_list, count_sets, record, time_copy
 from kernel_cases import CASES, KERNELS, Case, make_input
 
 turn_on_gpu: Lock
 peers: list[dict[str, Any]]
-
-
-def time_copy(traffic: int, count: int) -> float:
-    """A copy that reads and writes `traffic` bytes in all."""
-    buffers = torch.randint(256, (count, 2, -(-traffic // 1024) * 512), dtype=torch.uint8, device="cuda")
-    graph = CallGraph(lambda to, source: [to.copy_(source)[:0]], [list(pair) for pair in buffers])
-    return graph.nanoseconds_per_call()
 
 
 def compile_then_take_turn(graph: Any, inputs: list[Any]) -> Any:

@@ -1,4 +1,4 @@
-"""SGLang as a peer of kernels.py and sampling.py. It needs `pip install sglang==1.0.1`."""
+"""SGLang as a peer of kernels.py, moe.py and sampling.py. It needs `pip install sglang==1.0.1`."""
 # mypy: disable-error-code="import-not-found"
 
 import functools
@@ -6,10 +6,13 @@ from typing import Any
 
 import torch
 from kernel_cases import top_k_of
+from moe_cases import BLOCK, EXPERTS, KEPT
 from sampling_cases import Route
 from sampling_checks import GROUPS, KEPT_EXPERTS, KEPT_GROUPS, ROUTER_SCALE
 from sglang.kernels.ops.attention import deep_select
 from sglang.kernels.ops.attention.dsv4.topk import plan_topk_v2, topk_transform_paged_v2
+from sglang.kernels.ops.moe.moe_align import moe_align_block_size
+from sglang.kernels.ops.moe.moe_finalize_fuse_shared import moe_finalize_fuse_shared
 from sglang.kernels.ops.moe.moe_fused_gate import moe_fused_gate
 from torch import Tensor
 
@@ -63,7 +66,24 @@ def route_grouped(logits: Tensor, bias: Tensor) -> Any:
     )
 
 
+def moe_align(experts: Tensor) -> tuple[Tensor, Tensor]:
+    """SGLang has one more bucket, for the expert -1, and wants room for whole vectors."""
+    count, buckets = experts.numel(), EXPERTS + 1
+    rows = (count + min(count, buckets) * (BLOCK - 1) + 3) // 4 * 4
+    assignments, block_experts, used, sums = (
+        experts.new_empty(each) for each in (rows, -(-rows // BLOCK), 1, buckets + 1)
+    )
+    moe_align_block_size(experts, buckets, BLOCK, assignments, block_experts, used, sums, True)
+    return assignments, block_experts
+
+
+def moe_combine(overlaps: bool, rows: Tensor, places: Tensor, weights: Tensor, shared: Tensor) -> Any:
+    return moe_finalize_fuse_shared(rows, places.flatten(), weights, shared, KEPT, enable_pdl=overlaps)
+
+
 ROUTES = {
+    "moe_align": [moe_align],
+    "moe_combine": [functools.partial(moe_combine, overlaps) for overlaps in (False, True)],
     **{f"top_k_{k}": top_k_routes(k) for k in (50, 512, 2048)},
     "route_grouped": [route_grouped],
     "topk_softmax": [lambda x: moe_fused_gate(x, None, top_k_of(x), "softmax", renormalize=False)],

@@ -10,6 +10,10 @@
 #include <warpwise/kernels/layer_norm.cuh>
 #include <warpwise/kernels/linear.cuh>
 #include <warpwise/kernels/merge_attention.cuh>
+#include <warpwise/kernels/moe_activation.cuh>
+#include <warpwise/kernels/moe_align.cuh>
+#include <warpwise/kernels/moe_combine.cuh>
+#include <warpwise/kernels/moe_scatter.cuh>
 #include <warpwise/kernels/paged_attention.cuh>
 #include <warpwise/kernels/quantize_fp8.cuh>
 #include <warpwise/kernels/rms_norm.cuh>

@@ -22,7 +22,7 @@ build.add_argument(
     "--types",
     nargs="+",
     default=["bfloat16", "float32", "float8_e4m3fn"],
-    help="the types of the operators' inputs, and of their results in fp8 (default: %(default)s)",
+    help="the types of the operators' inputs, and of their results in fp8 and fp4 (default: %(default)s)",
 )
 build.add_argument("--operators", nargs="*", metavar="NAME", help="only these ready operators (default: all)")
 build.add_argument(

@@ -9,7 +9,9 @@ import torch
 from torch.nn import functional
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
+import block_scaled  # noqa: E402
 import kernel_cases as cases  # noqa: E402
+import moe_cases  # noqa: E402
 import python_formulas as formulas  # noqa: E402
 from graph_timing import MOST_SETS, as_list  # noqa: E402
 from sampling_cases import JOBS, PATTERNS, Logits, route_in_pytorch, sample_job  # noqa: E402
@@ -41,7 +43,9 @@ def kernel_passes(name, function, rows=4, columns=7168, calls=2):
 def with_last_zeroed(function, output):
     def wrong(*inputs):
         outputs = [each.contiguous().clone() for each in as_list(function(*inputs))]
-        last_row = outputs[output].view(len(outputs[output]), -1)[-1]
+        rows = outputs[output].view(len(outputs[output]), -1)
+        # Tiled scales end in padding.
+        last_row = rows[rows.view(torch.uint8).any(-1).nonzero()[-1].item()]
         last_row.view(torch.uint8).zero_()
         return outputs
 
@@ -62,6 +66,26 @@ def softmax_of_most(x):
 def fp8_with_a_wasteful_scale(x):
     values, scales = cases.quantize_fp8(x)
     return (values.float() / 2).to(values.dtype), scales * 2
+
+
+def mxfp8_with_a_wasteful_scale(x):
+    values, scales = block_scaled.quantize_mxfp8(x)
+    return (values.float() / 2).to(values.dtype), scales + (scales != 0)
+
+
+def mxfp8_with_scales_in_rows(x):
+    values, scales = block_scaled.quantize_mxfp8(x)
+    return values, block_scaled.from_tiles(scales)
+
+
+def mxfp8_without_padding(x):
+    values, scales = block_scaled.quantize_mxfp8(x)
+    return values, scales.clamp(min=1)
+
+
+def nvfp4_with_swapped_halves(x, residual, weight):
+    values, scales = block_scaled.quantize_nvfp4(cases.add_rms_norm(x, residual, weight))
+    return values << 4 | values >> 4, scales
 
 
 def truncated_int8(x, weight):
@@ -106,6 +130,15 @@ WRONG_KERNELS = {
     "add_rms_norm_fp8": {
         fault: lambda *inputs, norm=norm: cases.quantize_fp8(norm(*inputs))
         for fault, norm in WRONG_RESIDUAL_NORMS.items()
+    },
+    "add_rms_norm_nvfp4": {
+        "swaps the halves of a byte": nvfp4_with_swapped_halves,
+        "normalises before it adds": lambda *inputs: block_scaled.quantize_nvfp4(norm_before_adding(*inputs)),
+    },
+    "quantize_mxfp8": {
+        "wastes half the range": mxfp8_with_a_wasteful_scale,
+        "does not tile": mxfp8_with_scales_in_rows,
+        "leaves the padding": mxfp8_without_padding,
     },
     "layer_norm": {
         "keeps the mean": lambda x, weight, bias: cases.rms_norm(x, weight) + bias,
@@ -156,13 +189,37 @@ class Kernels(Seeded):
 
     def test_one_wrong_row_of_any_output_fails(self):
         for name, kernel in cases.KERNELS.items():
-            has_two_outputs = name.endswith(("fp8", "int8", "topk_softmax"))
+            has_two_outputs = name.endswith(("fp8", "fp4", "int8", "topk_softmax"))
             for output in range(0 if name.startswith("scatter") else 1 + has_two_outputs):
                 with self.subTest(name, output=output):
                     self.assertFalse(kernel_passes(name, with_last_zeroed(kernel.pytorch, output)))
 
     def test_a_single_row_shows_a_norm_that_does_nothing(self):
         self.assertFalse(kernel_passes("rms_norm", lambda x, weight: x * weight, rows=1))
+
+
+class Experts(Seeded):
+    def test_only_a_right_order_passes(self):
+        experts, block = torch.tensor([[5, 2], [2, 9]]), moe_cases.BLOCK
+
+        def passes(*blocks, block_experts=(2, 5, 9)):
+            rows = [each for own in blocks for each in [*own, *[4] * (block - len(own))]]
+            return moe_cases.is_aligned([torch.tensor(rows), torch.tensor(block_experts)], experts)
+
+        self.assertTrue(passes([1, 2], [0], [3]))
+        self.assertTrue(passes([2, 1], [0], [3]))
+        self.assertFalse(passes([1], [0], [3]))
+        self.assertFalse(passes([1, 1], [0], [3]))
+        self.assertFalse(passes([1, 0], [2], [3]))
+        self.assertFalse(passes([1, 2], [0], [3], block_experts=(2, 5, -1)))
+
+    def test_only_a_right_sum_passes(self):
+        job = moe_cases.JOBS["moe_combine"]
+        rows, places, weights, shared = inputs = job.make_inputs(3, "cpu")
+        right = (torch.einsum("tk,tkc->tc", weights, rows[places].float()) + shared).bfloat16()
+        self.assertTrue(job.is_right([right], *inputs))
+        self.assertFalse(job.is_right([right - shared], *inputs))
+        self.assertFalse(job.is_right([right], rows, places.flip(1), weights, shared))
 
 
 def draw(logits, k=0, p=1.0):

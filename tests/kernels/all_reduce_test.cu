@@ -2,6 +2,7 @@
 // call on all ranks before the next call, and gives each rank only a few blocks.
 #include <warpwise/kernels/all_reduce.cuh>
 
+#include "kernels/block_scaled.hpp"
 #include "kernels/overlap.hpp"
 #include "kernels/quantized.hpp"
 #include "kernels/test_ranks.hpp"
@@ -228,6 +229,24 @@ TEST(all_reduce, gives_fp8_with_every_kind_of_scales) {
     expect_fp8<bf16, fp8, ww::row_scales>(all, s, rounded);
     expect_fp8<bf16, fp8, ww::tensor_scale>(all, s);
     expect_fp8<float, __nv_fp8_e5m2, ww::group_scales>(all, s, rounded, ww::scale_layout::column_major);
+  }
+}
+
+TEST(all_reduce, gives_nvfp4_with_the_padding_of_its_tiles) {
+  const test::ranks all(2, ww::all_reduce_workspace_bytes<float>(2, 3, 160));
+  for (const test::shape& s : {test::shape{3, 160}, {35, 16, {1, 2}, {3, 1}}}) {
+    SCOPED_TRACE(s);
+    std::deque<test::block_scaled<ww::e2m1x2, ww::nvfp4_scales>> out;
+    all.for_each([&](int) { out.emplace_back(s); });
+    call<float> one(all, s, 1);
+    all.for_each([&](int rank) {
+      const auto& own = one.of(rank);
+      check(ww::all_reduce_add_rms_norm_fp4(out[rank].values(), out[rank].scales(), own.residual.view(),
+                                            own.in.view(), own.weights.view().data, epsilon,
+                                            all.seen_by(rank), all.stream_of(rank), options_of(rank)));
+    });
+    const doubles exact = test::rms_norm_of(one.expect_added(), one.weights(), epsilon);
+    for (const auto& each : out) each.expect(exact);
   }
 }
 

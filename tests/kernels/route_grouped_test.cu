@@ -150,6 +150,23 @@ TEST(route_grouped, scores_a_group_by_its_best_expert_when_there_is_no_bias) {
     expect_routes<float>({13, experts}, groups, k, test::random_values<float>(13 * experts, k), {});
 }
 
+TEST(route_grouped, gives_padding_no_experts) {
+  const device_matrix<float> logits(3, 4, {}, {0, 0, 9, 0, test::nan, 1, 2, 3, 9, 0, 0, 0}), weights(3, 1);
+  const device_matrix<std::int64_t> experts(3, 1);
+  const test::device_buffer<std::uint8_t> mask(test::bytes{0, 1, 0});
+  ww::route_grouped_options options;
+  options.renormalize = true;
+  options.is_padding = reinterpret_cast<const bool*>(mask.data());
+  test::check(
+      ww::route_grouped(weights.view(), experts.view(), logits.view(), nullptr, {2, 1}, nullptr, options));
+  EXPECT_EQ(experts.read(), (doubles{2, -1, 0}));
+  EXPECT_TRUE(test::close<float>(weights.read(), {1, 0, 1}));
+  options.is_padding = reinterpret_cast<const bool*>(weights.view().data);
+  EXPECT_TRUE(test::refused(
+      ww::route_grouped(weights.view(), experts.view(), logits.view(), nullptr, {2, 1}, nullptr, options),
+      "overlaps the mask"));
+}
+
 TEST(route_grouped, refuses_overlapping_arguments) {
   test::expect_overlaps_refused(
       {test::written(32), test::written(32), test::only_read(128), test::only_read(32)},

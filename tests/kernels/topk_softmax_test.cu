@@ -108,6 +108,21 @@ TEST(topk_softmax, refuses_bad_arguments_and_writes_nothing) {
   EXPECT_TRUE(weights.is_untouched() && experts.is_untouched());
 }
 
+TEST(topk_softmax, gives_padding_no_experts) {
+  const device_matrix<float> logits(3, 4, {}, {0, 0, 9, 0, test::nan, 1, 2, 3, 9, 0, 0, 0}), weights(3, 1);
+  const device_matrix<std::int64_t> experts(3, 1);
+  const test::device_buffer<std::uint8_t> mask(test::bytes{0, 1, 0});
+  ww::topk_softmax_options options;
+  options.renormalize = true;
+  options.is_padding = reinterpret_cast<const bool*>(mask.data());
+  test::check(ww::topk_softmax(weights.view(), experts.view(), logits.view(), nullptr, options));
+  EXPECT_EQ(experts.read(), (doubles{2, -1, 0}));
+  EXPECT_TRUE(test::close<float>(weights.read(), {1, 0, 1}));
+  options.is_padding = reinterpret_cast<const bool*>(weights.view().data);
+  EXPECT_TRUE(test::refused(ww::topk_softmax(weights.view(), experts.view(), logits.view(), nullptr, options),
+                            "overlaps the mask"));
+}
+
 TEST(topk_softmax, refuses_overlapping_arguments) {
   test::expect_overlaps_refused(
       {test::written(32), test::written(32), test::only_read(128)}, [](const test::places& at) {

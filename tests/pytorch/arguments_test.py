@@ -49,7 +49,30 @@ def right_arguments():
         layers[name] = new(2, channels, 64, dtype=torch.float8_e4m3fn)
         layers[f"{name}_bias"] = new(2, channels)
         layers[f"{name}_scales"] = new(2, channels, dtype=torch.float32)
+    wide, places, padding = new(4, 64), new(4, 2, dtype=torch.int32), new(4, dtype=torch.bool)
+    in_fp4 = {"x": wide, "global_scale": floats[:1]}
+    norm_in_fp4 = {**in_fp4, "weight": new(64), "epsilon": 1e-6}
+    scattering = {"x": wide, "places": places, "assignments": new(128, dtype=torch.int32)}
+    listed = {"x": new(128, 64), "places": places, "counts": None}
     return {
+        **dict.fromkeys(("quantize_fp4", "silu_mul_fp4", "gelu_mul_fp4"), in_fp4),
+        "rms_norm_fp4": norm_in_fp4,
+        "add_rms_norm_fp4": {**norm_in_fp4, "residual": new(4, 64)},
+        "all_reduce_add_rms_norm_fp4": {**reducing, **norm_in_fp4, "residual": new(4, 64)},
+        "moe_align": {"experts": places, "expert_count": 3, "block_size": 4},
+        "moe_scatter": scattering,
+        "moe_scatter_fp8": {**scattering, **scaled},
+        "moe_scatter_fp4": {**in_fp4, **scattering},
+        "moe_activation": listed,
+        "moe_activation_fp8": {"x": new(4, 3, 8), "places": None, "counts": indices, **scaled},
+        "moe_activation_fp4": {**in_fp4, **listed},
+        "moe_combine": {
+            "x": new(9, 8),
+            "places": places,
+            "weights": places.float(),
+            "shared": x,
+            "shared_weights": floats,
+        },
         "decode_layers": {**layers, "table": new(3, 64, dtype=torch.float32)},
         "linear": {**multiplying, "residual": new(4, 4), "norm_weight": vector},
         "rotate_and_append": appending,
@@ -70,8 +93,15 @@ def right_arguments():
         "rms_norm_fp8": {**norm, **scaled},
         "add_rms_norm_fp8": {**summing, **scaled},
         "rotary_embedding": {**turning, "query_weight": vector, "key_weight": vector},
-        "topk_softmax": {"logits": x, "k": 2},
-        "route_grouped": {"logits": x, "bias": vector, "k": 2, "groups": 2, "kept_groups": 1},
+        "topk_softmax": {"logits": x, "k": 2, "is_padding": padding},
+        "route_grouped": {
+            "logits": x,
+            "bias": vector,
+            "k": 2,
+            "groups": 2,
+            "kept_groups": 1,
+            "is_padding": padding,
+        },
         "top_k": {"logits": x, "k": 2, "lengths": indices},
         **dict.fromkeys(("sample", "sample_with_log_probability"), drawing),
         "gather_rows": {"pool": x, "indices": indices},

@@ -21,13 +21,17 @@ def positions():
     return torch.arange(2, device="cuda")
 
 
+def places():
+    return positions().int()[:, None]
+
+
 def attend(operator, x):
     cache = ones(1, 1, 1, 64).half()
     return operator(x.repeat(1, 8)[:, None].half(), cache, cache, positions()[:, None], positions())
 
 
 def reduce(operator, x):
-    return operator(x, ones(2, 8), None, 1e-6, ones(64).byte(), [16, 32], 0)
+    return operator(x, ones(*x.shape), None, 1e-6, ones(64).byte(), [16, 32], 0)
 
 
 # Each writes its first argument, and reads its second. Both are 2 x 8.
@@ -47,24 +51,37 @@ IN_PLACE = {
 # Each gives a result of floats, from one argument of 2 x 8.
 WITH_RESULT = {
     "add_rms_norm": lambda x: ops.add_rms_norm(ones(2, 8), ones(2, 8), x[0], 1e-6),
+    "add_rms_norm_fp4": lambda x: ops.add_rms_norm_fp4(x.repeat(1, 2), ones(2, 16), None, 1e-6)[1],
     "add_rms_norm_fp8": lambda x: ops.add_rms_norm_fp8(x, ones(2, 8), ones(8), 1e-6)[1],
     "all_reduce_add_rms_norm": lambda x: reduce(ops.all_reduce_add_rms_norm, x),
+    "all_reduce_add_rms_norm_fp4": lambda x: reduce(ops.all_reduce_add_rms_norm_fp4, x.repeat(1, 2))[1],
     "all_reduce_add_rms_norm_fp8": lambda x: reduce(ops.all_reduce_add_rms_norm_fp8, x)[1],
     "find_tensor_scale": ops.find_tensor_scale,
     "gather_rows": lambda x: ops.gather_rows(x, positions()),
     "gelu_mul": ops.gelu_mul,
+    "gelu_mul_fp4": lambda x: ops.gelu_mul_fp4(x.repeat(1, 4))[1],
     "gelu_mul_fp8": lambda x: ops.gelu_mul_fp8(x)[1],
     "layer_norm": lambda x: ops.layer_norm(ones(2, 8), ones(8), x[0], 1e-6),
     "linear": lambda x: ops.linear(x.half(), x.half()),
     "merge_attention": lambda x: ops.merge_attention(x[None], ones(1, 2), x[None], ones(1, 2))[0],
+    "moe_activation": lambda x: ops.moe_activation(x, places()),
+    "moe_activation_fp4": lambda x: ops.moe_activation_fp4(x.repeat(1, 4), places())[1],
+    "moe_activation_fp8": lambda x: ops.moe_activation_fp8(x, places())[1],
+    "moe_combine": lambda x: ops.moe_combine(x, places(), ones(2, 1)),
+    "moe_scatter": lambda x: ops.moe_scatter(x, places(), positions().int()),
+    "moe_scatter_fp4": lambda x: ops.moe_scatter_fp4(x.repeat(1, 2), places(), positions().int())[1],
+    "moe_scatter_fp8": lambda x: ops.moe_scatter_fp8(x, places(), positions().int())[1],
     "paged_attention": lambda x: attend(ops.paged_attention, x),
     "paged_attention_with_log_sum_exp": lambda x: attend(ops.paged_attention_with_log_sum_exp, x)[1],
+    "quantize_fp4": lambda x: ops.quantize_fp4(x.repeat(1, 2))[1],
     "quantize_fp8": lambda x: ops.quantize_fp8(x)[0],
     "rms_norm": lambda x: ops.rms_norm(x, ones(8), 1e-6),
+    "rms_norm_fp4": lambda x: ops.rms_norm_fp4(x.repeat(1, 2), None, 1e-6)[1],
     "rms_norm_fp8": lambda x: ops.rms_norm_fp8(x, None, 1e-6)[1],
     "route_grouped": lambda x: ops.route_grouped(x, None, 2, 2, 1)[0],
     "sample_with_log_probability": lambda x: ops.sample_with_log_probability(x, positions(), positions())[1],
     "silu_mul": ops.silu_mul,
+    "silu_mul_fp4": lambda x: ops.silu_mul_fp4(x.repeat(1, 4))[1],
     "silu_mul_fp8": lambda x: ops.silu_mul_fp8(x, "group_column_major")[1],
     "softmax": ops.softmax,
     "top_k": lambda x: ops.top_k(x, 2)[0],
@@ -104,6 +121,7 @@ class Autograd(unittest.TestCase):
             {
                 "_refuse_gradient",
                 "decode_layers",
+                "moe_align",
                 "rotary_embedding",
                 "rotate_and_append",
                 "sample",

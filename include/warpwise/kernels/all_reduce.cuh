@@ -55,7 +55,7 @@ status check_all_reduce(const matrix<Out>& out, const matrix<Scale>& scales, con
   // A given scale is only read, so it may lie among the other inputs.
   const bool scales_meet_inputs = !std::is_const_v<Scale> && overlaps(scales, in, weights);
   return first_error(
-      {validate(out), validate(residual), validate(in), validate(weights), check_same_shape(out, in),
+      {validate(out), validate(residual), validate(in), validate(weights), check_same_values(out, in),
        check_same_shape(residual, in), check_row_length(in),
        require_that(in.rows <= std::numeric_limits<int>::max(), "there are 2^31 rows or more"),
        require_that(!overlaps(out, residual), "the output overlaps the residual"),
@@ -149,10 +149,23 @@ status all_reduce_add_rms_norm_fp8(const matrix<Fp8>& out, const Scales& scales,
                                    const Weights& weights, float epsilon, const peer_workspaces& peers,
                                    cudaStream_t stream, const all_reduce_options& options = {}) {
   using namespace kernels::detail;
-  if (const status result = validate(scales, out); !result.ok()) return result;
-  return launch_all_reduce(fp8_rows<Fp8>(out, scales), memory_of(scales, out), residual, matrix<const T>(in),
+  const status checked =
+      first_error({validate(scales, out), require_that(!overlaps(global_scale_of(scales), residual),
+                                                       "the residual overlaps the global scale")});
+  if (!checked.ok()) return checked;
+  return launch_all_reduce(quantized_rows(out, scales), memory_of(scales, out), residual, matrix<const T>(in),
                            as_offset_weights(weights_for<std::remove_cv_t<T>>(weights)), epsilon, peers,
                            stream, options);
+}
+
+/// `all_reduce_add_rms_norm`, straight to fp4. The scales are any that `quantize_fp4` takes.
+template <class Fp4, class Scales, class Residual, class T = Residual, class Weights = const T*>
+status all_reduce_add_rms_norm_fp4(const matrix<Fp4>& out, const Scales& scales,
+                                   const matrix<Residual>& residual, const matrix<T>& in,
+                                   const Weights& weights, float epsilon, const peer_workspaces& peers,
+                                   cudaStream_t stream, const all_reduce_options& options = {}) {
+  kernels::detail::require_fp4<Fp4, Scales>();
+  return all_reduce_add_rms_norm_fp8(out, scales, residual, in, weights, epsilon, peers, stream, options);
 }
 
 }  // namespace warpwise

@@ -44,7 +44,7 @@ status gate(const Output& out, const matrix<const T>& in, cudaStream_t stream,
   require_float_elements<T>();
   const std::int64_t half = in.columns / 2;
   const status checked =
-      first_error({validate(in), require_that(in.columns % 2 == 0 && out.values.columns == half,
+      first_error({validate(in), require_that(in.columns % 2 == 0 && value_columns(out.values) == half,
                                               "the input's rows are not twice as long as the output's")});
   if (!checked.ok()) return checked;
   const gating_formula<Activation, Output, T> formula{out, in.slice(0, half), in.slice(half, half)};
@@ -91,6 +91,22 @@ status gelu_mul_fp8(const matrix<Fp8>& out, const Scales& scales, const matrix<T
                     cudaStream_t stream, const kernel_options& options = {}) {
   using namespace kernels::detail;
   return gate_by_gelu(form, quantized_output<Fp8, Scales>{out, scales}, matrix<const T>(in), stream, options);
+}
+
+/// `silu_mul`, straight to fp4. The scales are any that `quantize_fp4` takes.
+template <class Fp4, class Scales, class T>
+status silu_mul_fp4(const matrix<Fp4>& out, const Scales& scales, const matrix<T>& in, cudaStream_t stream,
+                    const kernel_options& options = {}) {
+  using namespace kernels::detail;
+  return gate<activation::silu>(fp4_output(out, scales), matrix<const T>(in), stream, options);
+}
+
+/// `gelu_mul`, straight to fp4.
+template <class Fp4, class Scales, class T>
+status gelu_mul_fp4(const matrix<Fp4>& out, const Scales& scales, const matrix<T>& in, gelu_form form,
+                    cudaStream_t stream, const kernel_options& options = {}) {
+  using namespace kernels::detail;
+  return gate_by_gelu(form, fp4_output(out, scales), matrix<const T>(in), stream, options);
 }
 
 }  // namespace warpwise

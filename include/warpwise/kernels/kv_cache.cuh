@@ -6,6 +6,7 @@
 
 #include <warpwise/kernels/cache_shape.cuh>
 #include <warpwise/kernels/detail/launching.cuh>
+#include <warpwise/kernels/workspace.cuh>
 
 namespace warpwise {
 
@@ -41,12 +42,6 @@ constexpr kv_cache<T> dense_cache(T* keys, T* values, const cache_shape& shape) 
           {keys, shape.page_size * token, token, shape.head_size},
           {values, shape.page_size * token, token, shape.head_size}};
 }
-
-/// Device memory that a launcher may use as it likes, aligned to 16 bytes. It needs no initialising.
-struct workspace {
-  void* data = nullptr;   ///< Its start.
-  std::size_t bytes = 0;  ///< Its size.
-};
 
 namespace kernels::detail {
 

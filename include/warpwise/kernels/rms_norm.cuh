@@ -121,4 +121,22 @@ status add_rms_norm_fp8(const matrix<Fp8>& out, const Scales& scales, const matr
                            epsilon, stream, options);
 }
 
+/// `rms_norm`, straight to fp4. The scales are any that `quantize_fp4` takes.
+template <class Fp4, class Scales, class T, class Weights>
+status rms_norm_fp4(const matrix<Fp4>& out, const Scales& scales, const matrix<T>& in, const Weights& weights,
+                    float epsilon, cudaStream_t stream, const kernel_options& options = {}) {
+  using namespace kernels::detail;
+  return normalise(fp4_output(out, scales), matrix<const T>(in), weights, epsilon, stream, options);
+}
+
+/// `add_rms_norm`, straight to fp4.
+template <class Fp4, class Scales, class Residual, class T = Residual, class Weights = const T*>
+status add_rms_norm_fp4(const matrix<Fp4>& out, const Scales& scales, const matrix<Residual>& residual,
+                        const matrix<T>& in, const Weights& weights, float epsilon, cudaStream_t stream,
+                        const kernel_options& options = {}) {
+  using namespace kernels::detail;
+  return add_and_normalise(fp4_output(out, scales), residual, matrix<const T>(in), weights, epsilon, stream,
+                           options);
+}
+
 }  // namespace warpwise

@@ -20,6 +20,8 @@ struct route_grouped_options : kernel_options {
   bool renormalize = false;
   /// Multiplies the weights, last.
   float scale = 1;
+  /// One for each row in device memory, or null. A row for which it is true gets experts of -1 and weights of 0, whatever its logits are.
+  const bool* is_padding = nullptr;
 };
 
 namespace kernels::detail {
@@ -102,9 +104,11 @@ __global__ void __launch_bounds__(most_routed_rows<PerLane>* warp_size, PerLane 
   dependency_trigger();
   if (row >= job.logits.rows) return;
 
+  const bool is_padding = job.is_padding(row);
   const T* logits = job.logits.row(row);
   auto scores = load_run<PerLane>(logits + first, count, job.is_in_vectors);
   const auto bias = load_run<PerLane>(job.bias + first, job.bias != nullptr ? count : 0, job.is_in_vectors);
+  if (is_padding) return job.write(row, 0, -1);
   WARPWISE_UNROLL
   for (int i = 0; i < PerLane; ++i) scores[i] = op::max(sigmoid(scores[i]) + bias[i], minus_infinity());
   if (job.groups.kept < job.groups.count && !is_in_kept_group(job, scores, count)) count = 0;
@@ -158,7 +162,7 @@ status route_grouped(const matrix<float>& weights, const matrix<Index>& experts,
   require_float_elements<T>();
   const bias_type<Bias>* const biases = bias;
   const status checked = first_error(
-      {check_routing(weights, experts, matrix<const T>(logits)), check_aligned(biases),
+      {check_routing(weights, experts, matrix<const T>(logits), options.is_padding), check_aligned(biases),
        require_that(!overlaps(matrix{biases, 1, logits.columns}, weights, experts),
                     "an output overlaps the bias"),
        require_that(groups.count >= 1 && groups.count <= warp_size && logits.columns % groups.count == 0,
@@ -175,7 +179,7 @@ status route_grouped(const matrix<float>& weights, const matrix<Index>& experts,
        require_that((warp_size >> lane_shift) * group_size <= max_experts,
                     "with the groups rounded up to a power of two, there are more than 1,024 experts")});
   if (!fits.ok() || logits.rows == 0) return fits;
-  const routing<element> matrices{weights, index_matrix::of(experts), logits};
+  const routing<element> matrices{weights, index_matrix::of(experts), logits, options.is_padding};
   return launch_grouped<element, bias_type<Bias>>(
       {matrices, biases, groups, group_size, lane_shift, false, options.renormalize, options.scale}, stream,
       options);

@@ -12,6 +12,8 @@ namespace warpwise {
 struct topk_softmax_options : kernel_options {
   /// Makes the k weights of a row add up to 1.
   bool renormalize = false;
+  /// One for each row in device memory, or null. A row for which it is true gets experts of -1 and weights of 0, whatever its logits are.
+  const bool* is_padding = nullptr;
 };
 
 namespace kernels::detail {
@@ -41,12 +43,15 @@ __global__ void __launch_bounds__(most_routed_rows<PerLane>* warp_size, PerLane 
   dependency_trigger();
   if (row >= job.logits.rows) return;
 
+  const bool is_padding = job.is_padding(row);
   vec<float, PerLane> logits;
   const T* from = job.logits.row(row) + threadIdx.x % warp_size;
   WARPWISE_UNROLL
   for (int i = 0; i < PerLane; ++i)
     logits[i] = convert<float>(
         load_or(lane < columns - i * warp_size, from + i * warp_size, identity<T>(op::max), space::global));
+  // Only now, so that the logits' loads do not wait for the mask's.
+  if (is_padding) return job.write(row, 0, -1);
 
   vec<float, PerLane> numbers;
   vec<int, PerLane> experts;
@@ -92,11 +97,12 @@ status topk_softmax(const matrix<float>& weights, const matrix<Index>& experts, 
   using namespace kernels::detail;
   using element = std::remove_cv_t<T>;
   require_float_elements<T>();
-  const status checked = check_routing(weights, experts, matrix<const T>(logits));
+  const status checked = check_routing(weights, experts, matrix<const T>(logits), options.is_padding);
   if (!checked.ok() || logits.rows == 0) return checked;
   return launch_routing(
-      softmax_routing<element>{{weights, index_matrix::of(experts), logits}, options.renormalize}, stream,
-      options);
+      softmax_routing<element>{{weights, index_matrix::of(experts), logits, options.is_padding},
+                               options.renormalize},
+      stream, options);
 }
 
 }  // namespace warpwise

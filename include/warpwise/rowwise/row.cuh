@@ -235,6 +235,26 @@ class formula_row {
     store(to, values * __frcp_rn(warpwise::load(scale.value, space::global)));
   }
 
+  /// The same with `mx_scales`, `nvfp4_scales` or `packed_group_scales`, whose padding it writes too. A matrix of fp4 has half the
+  /// shape's columns. Every row must make the call, or the padding may be incomplete.
+  template <class Value, class Scales, require<are_block_scales<Scales>> = 0>
+  WARPWISE_DEVICE void store_quantized(const matrix<Value>& to, const Scales& scales,
+                                       const floats& values) const {
+    constexpr int block_size = Scales::block_size;
+    worker_->require_suitable(scales);
+    const block_scaler<Value, Scales> scaler(scales, index(), worker_->plan().rows, size());
+    const floats largest = reduce(map([&](float x) { return scaler.magnitude(x); }, values), scaler.maximum(),
+                                  groups_of<block_size>);
+    store_narrow(to, values * map([&](float each) { return scaler.scale_of(each).inverse; }, largest));
+    for_own_groups<block_size>(group_count<block_size>(), [&](bool is_own, int block, int value) {
+      scaler.store_scale_if(is_own, block, scaler.scale_of(largest[value]).bits);
+    });
+    if (scaler.pads() && worker_->stores()) {
+      WARPWISE_NO_UNROLL
+      for (int i = 0; i < Layout::pieces; ++i) scaler.pad(share().column(i));
+    }
+  }
+
   /// A float, the same in all the row's threads, and the same bits whatever the other rows. The operation is an `op::`, or a function
   /// of yours that is associative and commutative. A tuple of values gives a tuple for the cost of one; it takes one `op::`, a tuple
   /// of operations, or your function of two tuples of floats.
@@ -396,20 +416,38 @@ class formula_row {
     if (worker_->stores()) worker_->template store<Alignment>(first, length, pieces_from<T>(piece));
   }
 
-  template <int Size, class T>
-  WARPWISE_DEVICE void store_groups(T* first, std::int64_t step, int groups, const floats& values) const {
+  template <class Value>
+  WARPWISE_DEVICE void store_narrow(const matrix<Value>& to, const floats& values) const {
+    if constexpr (is_packed<Value>) {
+      const int length = worker_->length_of(to, size() / 2);
+      worker_->note_store(to.row(index()), length);
+      if (worker_->stores()) share().store_fp4(to.row(index()), length, bit_cast<pieces_of<float>>(values));
+    } else {
+      store(to, values);
+    }
+  }
+
+  /// Calls `visit(whether the caller stores for the group, the group, the place of its first value)`.
+  template <int Size, class Visit>
+  WARPWISE_DEVICE void for_own_groups(int groups, Visit visit) const {
     require_groups<Layout>();
-    worker_->note_store(first, step == 1 ? groups : 0);
     const auto own = share();
     // With as many lanes as there can be, only these pieces can start a group; with fewer, only some of these.
     constexpr int apart = detail::max(Size / (warp_size * width), 1);
     WARPWISE_UNROLL
     for (int i = 0; i < Layout::pieces; i += apart) {
       const auto column = static_cast<unsigned>(own.column(i));
-      store_if(
-          column % Size == 0 && has_group(i, static_cast<int>(column / Size), groups) && worker_->stores(),
-          first + column / Size * step, convert<T>(values[i * width]), space::global);
+      visit(column % Size == 0 && has_group(i, static_cast<int>(column / Size), groups) && worker_->stores(),
+            column / Size, i * width);
     }
+  }
+
+  template <int Size, class T>
+  WARPWISE_DEVICE void store_groups(T* first, std::int64_t step, int groups, const floats& values) const {
+    worker_->note_store(first, step == 1 ? groups : 0);
+    for_own_groups<Size>(groups, [&](bool is_own, unsigned group, int value) {
+      store_if(is_own, first + group * step, convert<T>(values[value]), space::global);
+    });
   }
 
   WARPWISE_DEVICE void store_scales(const group_scales& scales, const floats& values) const {

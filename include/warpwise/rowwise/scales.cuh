@@ -79,6 +79,14 @@ WARPWISE_DEVICE float scale_for(float magnitude, scale_rounding rounding) {
 
 }  // namespace detail
 
+/// How many values a row of the matrix holds, which for fp4 is twice its columns.
+template <class Matrix>
+WARPWISE_HOST_DEVICE constexpr std::int64_t value_columns(const Matrix& values) {
+  // Unsigned, because the matrix may not have been validated yet.
+  constexpr unsigned in_element = detail::is_packed<detail::remove_cv<typename Matrix::element_type>> ? 2 : 1;
+  return static_cast<std::int64_t>(static_cast<std::uint64_t>(values.columns) * in_element);
+}
+
 /// `fabsf(x)`, but NaN for an infinity, so that a maximum of these is that of the finite values. It takes one instruction.
 WARPWISE_DEVICE float finite_magnitude(float x) { return fmaf(x, 0, fabsf(x)); }
 

@@ -7,6 +7,7 @@
 #include <warpwise/core/bits.cuh>
 #include <warpwise/host.cuh>
 #include <warpwise/rowwise/detail/arguments.cuh>
+#include <warpwise/rowwise/scales.cuh>
 
 namespace warpwise {
 
@@ -78,7 +79,7 @@ constexpr status check_alike(const Matrix& first, const Other& other) {
   if constexpr (std::is_pointer_v<Other>) {
     return {};
   } else {
-    return require_that(first.rows == other.rows && first.columns == other.columns,
+    return require_that(first.rows == other.rows && value_columns(first) == value_columns(other),
                         "the matrices differ in shape");
   }
 }
@@ -111,7 +112,9 @@ class row_shape {
   /// may be the same as another, in place, but must not overlap any in another way.
   template <class Matrix, detail::if_matrix<Matrix> = 0>
   [[nodiscard]] row_shape with(const Matrix& values) const {
-    return given(values, detail::argument_use::by_position, true);
+    // A byte of fp4 holds two columns, so it is never the same element as another matrix's.
+    constexpr bool is_fp4 = detail::is_packed<std::remove_cv_t<typename Matrix::element_type>>;
+    return given(values, is_fp4 ? detail::argument_use::otherwise : detail::argument_use::by_position, true);
   }
 
   /// Likewise for one value a column, which nothing that is written may overlap.
@@ -164,19 +167,20 @@ class row_shape {
 
   template <class Matrix, class Element = typename Matrix::element_type>
   void align_for(const Matrix& values) {
-    facts_.is_in_pieces = facts_.is_in_pieces && values.columns % width == 0 &&
-                          values.is_in_pieces(detail::min<int>(width * sizeof(Element), 16));
+    constexpr int elements = detail::is_packed<std::remove_cv_t<Element>> ? width / 2 : width;
+    facts_.is_in_pieces = facts_.is_in_pieces && values.columns % elements == 0 &&
+                          values.is_in_pieces(detail::min<int>(elements * sizeof(Element), 16));
     if (values.rows != facts_.rows || !std::is_const_v<Element>) return;
     if (facts_.input.element_bytes == 0) facts_.input = detail::untyped_matrix::of(values);
     if (values.stride != 0) ++facts_.input_count;
   }
 };
 
-/// The shape that all these matrices must have, `with` each of them and any pointers to one value a column.
+/// The shape that all these matrices must have, `with` each of them and any pointers to one value a column. A matrix of fp4 has half the columns.
 template <class Matrix, class... Others, detail::if_matrix<Matrix> = 0>
 auto shape_of(const Matrix& first, Others... others) {
   using element = std::remove_cv_t<typename detail::widest_element<char, Matrix, Others...>::type>;
-  auto shape = row_shape<element>(first.rows, first.columns).with(first);
+  auto shape = row_shape<element>(first.rows, value_columns(first)).with(first);
   if constexpr (sizeof...(Others) == 0) {
     return shape;
   } else {

@@ -18,7 +18,7 @@ from .. import _IS_INSTALLED, __version__
 from .._build import PREBUILT_PACKAGE, Library, build_in_cache, cache_folder, find_nvcc
 from ._binding import BINDING
 from ._formula.kernel import formulas
-from ._variants import FLOAT_TYPES, FP8_TYPES, ready_libraries
+from ._variants import BYTE_SCALE_TYPE, FLOAT_TYPES, FP4_TYPE, FP8_TYPES, ready_libraries
 
 SHORT_NAMES = {"bf16": "bfloat16", "f16": "float16", "fp16": "float16", "f32": "float32", "fp32": "float32"}
 
@@ -26,8 +26,9 @@ SHORT_NAMES = {"bf16": "bfloat16", "f16": "float16", "fp16": "float16", "f32": "
 def _type_named(text: str) -> str:
     name = text.lower().removeprefix("torch.")
     name = str(getattr(torch, SHORT_NAMES.get(name, name), "")).removeprefix("torch.")
-    if name not in FLOAT_TYPES | FP8_TYPES:
-        raise ValueError(f"there is no type {text!r}; there are: {', '.join(FLOAT_TYPES | FP8_TYPES)}")
+    known = [*FLOAT_TYPES, *FP8_TYPES, FP4_TYPE, BYTE_SCALE_TYPE]
+    if name not in known:
+        raise ValueError(f"there is no type {text!r}; there are: {', '.join(known)}")
     return name
 
 

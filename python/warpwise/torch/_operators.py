@@ -42,19 +42,41 @@ def halved(x: Tensor) -> tuple[int, ...]:
     return (*x.shape[:-1], x.shape[-1] // 2)
 
 
+def divide_up(count: int, by: int) -> int:
+    return (count + by - 1) // by
+
+
+def block_scales(x: Tensor, shape: Sequence[int], scales: str) -> Tensor:
+    *rows, columns = shape
+    block_size, element = (16, torch.float8_e4m3fn) if scales.startswith("nvfp4") else (32, torch.uint8)
+    if scales.endswith("row_major"):
+        return x.new_empty((*rows, columns // block_size), dtype=element)
+    return x.new_empty(
+        (divide_up(math.prod(rows), 128) * 128, divide_up(columns // block_size, 4) * 4), dtype=element
+    )
+
+
+def in_fp4(x: Tensor, shape: Sequence[int], scales: str) -> tuple[Tensor, Tensor]:
+    return x.new_empty((*shape[:-1], shape[-1] // 2), dtype=torch.uint8), block_scales(x, shape, scales)
+
+
 def quantized(x: Tensor, shape: Sequence[int], scales: str, fp8: dtype | None) -> tuple[Tensor, Tensor]:
     values = x.new_empty(shape, dtype=fp8 or torch.float8_e4m3fn)
+    if scales.startswith("mx"):
+        return values, block_scales(x, shape, scales)
     *rows, columns = shape
-    groups = (columns + GROUP_SIZE - 1) // GROUP_SIZE
-    if not scales.startswith("group_column_major"):
+    is_packed = scales.startswith("group_packed")
+    groups = divide_up(columns, GROUP_SIZE * (4 if is_packed else 1))
+    if not scales.startswith("group_"):
         size = (0,) if scales == "tensor" else (*rows, groups if scales == "group" else 1)
         return values, x.new_empty(size, dtype=torch.float32)
     batch = rows[:-1] if scales.endswith("batched") else []
     own = rows[len(batch) :]
-    aligned = (math.prod(own) + 3) // 4 * 4
+    aligned = divide_up(math.prod(own), 4) * 4
     strides = [math.prod(batch[i + 1 :]) * groups * aligned for i in range(len(batch))]
     strides += [math.prod(own[i + 1 :]) for i in range(len(own))]
-    return values, x.new_empty_strided((*rows, groups), (*strides, aligned), dtype=torch.float32)
+    element = torch.int32 if is_packed else torch.float32
+    return values, x.new_empty_strided((*rows, groups), (*strides, aligned), dtype=element)
 
 
 def chosen(logits: Tensor, k: int, weight_type: dtype, index_dtype: dtype | None) -> tuple[Tensor, Tensor]:
@@ -113,6 +135,13 @@ def quantize_fp8(
 
 
 @operator(QUANTIZED)
+def quantize_fp4(
+    x: Tensor, scales: str = "nvfp4", global_scale: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    return in_fp4(x, x.shape, scales)
+
+
+@operator(QUANTIZED)
 def rms_norm_fp8(
     x: Tensor,
     weight: Tensor | None,
@@ -124,6 +153,18 @@ def rms_norm_fp8(
     dtype: dtype | None = None,
 ) -> tuple[Tensor, Tensor]:
     return quantized(x, x.shape, scales, dtype)
+
+
+@operator(QUANTIZED)
+def rms_norm_fp4(
+    x: Tensor,
+    weight: Tensor | None,
+    epsilon: float,
+    one_plus: bool = False,
+    scales: str = "nvfp4",
+    global_scale: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    return in_fp4(x, x.shape, scales)
 
 
 @operator(QUANTIZED, writes=["residual"])
@@ -141,6 +182,19 @@ def add_rms_norm_fp8(
     return quantized(x, x.shape, scales, dtype)
 
 
+@operator(QUANTIZED, writes=["residual"])
+def add_rms_norm_fp4(
+    x: Tensor,
+    residual: Tensor,
+    weight: Tensor | None,
+    epsilon: float,
+    one_plus: bool = False,
+    scales: str = "nvfp4",
+    global_scale: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    return in_fp4(x, x.shape, scales)
+
+
 @operator(QUANTIZED)
 def silu_mul_fp8(
     x: Tensor,
@@ -153,6 +207,13 @@ def silu_mul_fp8(
 
 
 @operator(QUANTIZED)
+def silu_mul_fp4(
+    x: Tensor, scales: str = "nvfp4", global_scale: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    return in_fp4(x, halved(x), scales)
+
+
+@operator(QUANTIZED)
 def gelu_mul_fp8(
     x: Tensor,
     approximate: str = "none",
@@ -162,6 +223,13 @@ def gelu_mul_fp8(
     dtype: dtype | None = None,
 ) -> tuple[Tensor, Tensor]:
     return quantized(x, halved(x), scales, dtype)
+
+
+@operator(QUANTIZED)
+def gelu_mul_fp4(
+    x: Tensor, approximate: str = "none", scales: str = "nvfp4", global_scale: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    return in_fp4(x, halved(x), scales)
 
 
 @operator(writes=["residual", "workspace"])
@@ -198,6 +266,24 @@ def all_reduce_add_rms_norm_fp8(
     dtype: dtype | None = None,
 ) -> tuple[Tensor, Tensor]:
     return quantized(x, x.shape, scales, dtype)
+
+
+@operator(QUANTIZED, writes=["residual", "workspace"])
+def all_reduce_add_rms_norm_fp4(
+    x: Tensor,
+    residual: Tensor,
+    weight: Tensor | None,
+    epsilon: float,
+    workspace: Tensor,
+    peers: Sequence[int],
+    rank: int,
+    one_plus: bool = False,
+    timeout: float = 60.0,
+    most_blocks: int = 0,
+    scales: str = "nvfp4",
+    global_scale: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    return in_fp4(x, x.shape, scales)
 
 
 @operator(None, writes=["queries", "keys"])
@@ -326,7 +412,11 @@ def decode_layers(
 
 @operator("Tensor(y!) weights, Tensor(z!) experts")
 def topk_softmax(
-    logits: Tensor, k: int, renormalize: bool = False, index_dtype: dtype | None = None
+    logits: Tensor,
+    k: int,
+    renormalize: bool = False,
+    index_dtype: dtype | None = None,
+    is_padding: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     return chosen(logits, k, torch.float32, index_dtype)
 
@@ -341,8 +431,107 @@ def route_grouped(
     renormalize: bool = False,
     scale: float = 1.0,
     index_dtype: dtype | None = None,
+    is_padding: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     return chosen(logits, k, torch.float32, index_dtype)
+
+
+@operator("Tensor(w!) places, Tensor(x!) assignments, Tensor(y!) block_experts, Tensor(z!) starts")
+def moe_align(
+    experts: Tensor, expert_count: int, block_size: int, first_expert: int = 0
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    count = experts.numel()
+    blocks = (count + torch.sym_min(count, expert_count) * (block_size - 1)) // block_size
+    places, assignments, block_experts, starts = (
+        experts.new_empty(each, dtype=torch.int32)
+        for each in (experts.shape, blocks * block_size, blocks, expert_count + 1)
+    )
+    return places, assignments, block_experts, starts
+
+
+@operator()
+def moe_scatter(x: Tensor, places: Tensor, assignments: Tensor) -> Tensor:
+    return x.new_empty((assignments.shape[0], x.shape[-1]))
+
+
+@operator(QUANTIZED)
+def moe_scatter_fp8(
+    x: Tensor,
+    places: Tensor,
+    assignments: Tensor,
+    scales: str = "group",
+    power_of_two: bool = False,
+    scale: Tensor | None = None,
+    dtype: dtype | None = None,
+) -> tuple[Tensor, Tensor]:
+    return quantized(x, (assignments.shape[0], x.shape[-1]), scales, dtype)
+
+
+@operator(QUANTIZED)
+def moe_scatter_fp4(
+    x: Tensor, places: Tensor, assignments: Tensor, scales: str = "nvfp4", global_scale: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    return in_fp4(x, (assignments.shape[0], x.shape[-1]), scales)
+
+
+@operator()
+def moe_activation(
+    x: Tensor,
+    places: Tensor | None = None,
+    counts: Tensor | None = None,
+    gate: str = "silu",
+    limit: float | None = None,
+    alpha: float = 1.0,
+    up_bias: float = 0.0,
+    interleaved: bool = False,
+) -> Tensor:
+    return x.new_empty(halved(x))
+
+
+@operator(QUANTIZED)
+def moe_activation_fp8(
+    x: Tensor,
+    places: Tensor | None = None,
+    counts: Tensor | None = None,
+    gate: str = "silu",
+    limit: float | None = None,
+    alpha: float = 1.0,
+    up_bias: float = 0.0,
+    interleaved: bool = False,
+    scales: str = "group",
+    power_of_two: bool = False,
+    scale: Tensor | None = None,
+    dtype: dtype | None = None,
+) -> tuple[Tensor, Tensor]:
+    return quantized(x, halved(x), scales, dtype)
+
+
+@operator(QUANTIZED)
+def moe_activation_fp4(
+    x: Tensor,
+    places: Tensor | None = None,
+    counts: Tensor | None = None,
+    gate: str = "silu",
+    limit: float | None = None,
+    alpha: float = 1.0,
+    up_bias: float = 0.0,
+    interleaved: bool = False,
+    scales: str = "nvfp4",
+    global_scale: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    return in_fp4(x, halved(x), scales)
+
+
+@operator()
+def moe_combine(
+    x: Tensor,
+    places: Tensor | None,
+    weights: Tensor,
+    shared: Tensor | None = None,
+    shared_weights: Tensor | None = None,
+    scale: float = 1.0,
+) -> Tensor:
+    return x.new_empty((*weights.shape[:-1], x.shape[-1]))
 
 
 @operator("Tensor(y!) values, Tensor(z!) indices")

@@ -1,6 +1,7 @@
 """The libraries of the ready operators: one for each set of template arguments in kernels/launchers.cuh."""
 
 import itertools
+import re
 from collections.abc import Collection, Iterator, Sequence
 
 from .._build import Library
@@ -10,6 +11,8 @@ FP8_TYPES = {"float8_e4m3fn": "__nv_fp8_e4m3", "float8_e5m2": "__nv_fp8_e5m2"}
 INDICES = ("std::int32_t", "std::int64_t")
 MATRICES = ("matrix", "head_matrix")
 SCALES = ("matrix<float>", "group_scales", "row_scales", "tensor_scale")
+# A build ahead of time includes fp4, and fp8 with scales of one byte, only if it is asked for these types.
+FP4_TYPE, BYTE_SCALE_TYPE = "float4_e2m1fn_x2", "float8_e8m0fnu"
 
 
 def ready_library(launcher: str, parameters: Sequence[str], architecture: int) -> Library:
@@ -18,12 +21,39 @@ def ready_library(launcher: str, parameters: Sequence[str], architecture: int) -
     return Library(instance, source, architecture)
 
 
-def _choices(element: str, fp8: list[str]) -> dict[str, list[Sequence[str]]]:
-    """For each launcher, the choices for each of its template arguments, given the type of its input."""
+def _launcher_of(operator: str) -> str:
+    """One launcher serves an operator for fp8 and its twin for fp4."""
+    return re.sub("_fp[48]$", "" if operator.startswith("quantize") else "_quantized", operator)
+
+
+def _choices(element: str, types: Collection[str]) -> dict[str, list[Sequence[str]]]:
+    """For each operator, the choices for its launcher's template arguments, given its input's type."""
     own, wider = [element], list(dict.fromkeys([element, "float"]))
     weights = ["void", *wider]
     half = [] if element == "float" else own
+    fp8 = [FP8_TYPES[each] for each in types if each in FP8_TYPES]
+    fp4 = ["e2m1x2"] if FP4_TYPE in types else []
+    byte_scales = ["mx_scales", "packed_group_scales"] if BYTE_SCALE_TYPE in types else []
+    # For each that quantises: its kinds of scales of f32, and its choices after the scales.
+    quantizing: dict[str, tuple[Sequence[str], list[Sequence[str]]]] = {
+        "quantize": (SCALES, [own]),
+        "rms_norm": (SCALES, [own, weights]),
+        "add_rms_norm": (SCALES, [own, wider, weights]),
+        "silu_mul": (SCALES, [own]),
+        "gelu_mul": (SCALES, [own]),
+        "all_reduce_add_rms_norm": (["float_scales"], [own, wider, wider]),
+        "moe_scatter": (["float_scales"], [own]),
+        "moe_activation": (["float_scales"], [own]),
+    }
     return {
+        **{
+            f"{name}_fp8": [fp8, [*scales, *byte_scales], *rest]
+            for name, (scales, rest) in quantizing.items()
+        },
+        **{
+            f"{name}_fp4": [fp4, ["nvfp4_scales", "mx_scales"], *rest]
+            for name, (_, rest) in quantizing.items()
+        },
         "rms_norm": [MATRICES, own, weights],
         "add_rms_norm": [own, wider, weights],
         "layer_norm": [MATRICES, own, weights],
@@ -31,13 +61,7 @@ def _choices(element: str, fp8: list[str]) -> dict[str, list[Sequence[str]]]:
         "silu_mul": [own],
         "gelu_mul": [own],
         "find_tensor_scale": [own, fp8],
-        "quantize_fp8": [fp8, SCALES, own],
-        "rms_norm_fp8": [fp8, SCALES, own, weights],
-        "add_rms_norm_fp8": [fp8, SCALES, own, wider, weights],
         "all_reduce_add_rms_norm": [own, wider, wider],
-        "all_reduce_add_rms_norm_fp8": [fp8, own, wider, wider],
-        "silu_mul_fp8": [fp8, SCALES, own],
-        "gelu_mul_fp8": [fp8, SCALES, own],
         "rotary_embedding": [own, INDICES, wider, weights],
         "linear": [half, own + fp8],
         "rotate_and_append": [half, own + fp8, wider, wider],
@@ -46,6 +70,10 @@ def _choices(element: str, fp8: list[str]) -> dict[str, list[Sequence[str]]]:
         "decode_layers": [half, own + fp8],
         "topk_softmax": [own],
         "route_grouped": [own, list(FLOAT_TYPES.values())],
+        "moe_align": [INDICES],
+        "moe_scatter": [own],
+        "moe_activation": [own],
+        "moe_combine": [own],
         "top_k": [own],
         "sample": [own],
         "transpose": [["std::uint8_t", "std::int16_t", "std::int32_t"]],
@@ -62,10 +90,10 @@ def ready_libraries(
     known = _choices("", [])
     if unknown := (wanted or set()) - set(known):
         raise ValueError(f"there is no operator {', '.join(sorted(unknown))}; there are: {', '.join(known)}")
-    fp8 = [FP8_TYPES[each] for each in types if each in FP8_TYPES]
     for element in (FLOAT_TYPES[each] for each in types if each in FLOAT_TYPES):
-        for launcher, choices in _choices(element, fp8).items():
-            if wanted is None or launcher in wanted:
+        for operator, choices in _choices(element, types).items():
+            if wanted is None or operator in wanted:
                 yield from (
-                    ready_library(launcher, each, architecture) for each in itertools.product(*choices)
+                    ready_library(_launcher_of(operator), each, architecture)
+                    for each in itertools.product(*choices)
                 )

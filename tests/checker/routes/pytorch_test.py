@@ -156,6 +156,10 @@ class PyTorch(Route):
         racy = self.check(PYTHON, tests / "generate_test.py", "WithoutAWait")
         self.expect(racy, 66, r"(?s)data-race.*rotate_and_append_heads")
 
+    def test_a_mixture_of_experts_and_the_block_formats(self):
+        result = self.check(PYTHON, HERE.parents[1] / "pytorch/moe_test.py", "Layer", "Formats")
+        self.expect(result, 0, r"(?s)Ran \d+ tests.*OK.*no findings")
+
     def test_the_all_reduce_with_streams_as_ranks(self):
         result = self.check("--strict", PYTHON, HERE.parents[1] / "pytorch/all_reduce_test.py")
         self.expect(result, 0, r"(?s)Ran \d+ tests.*OK.*no findings")

@@ -5,7 +5,7 @@
 #pragma once
 
 #include <warpwise/kernels/detail/all_reduce_exchange.cuh>
-#include <warpwise/kernels/detail/all_reduce_output.cuh>
+#include <warpwise/kernels/detail/block_rows.cuh>
 #include <warpwise/kernels/norm_weights.cuh>
 
 namespace warpwise::kernels::detail {

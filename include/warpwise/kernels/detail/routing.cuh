@@ -3,12 +3,12 @@
 
 #include <warpwise/kernels/detail/launching.cuh>
 #include <warpwise/kernels/detail/logit_row.cuh>
+#include <warpwise/kernels/experts.cuh>
 #include <warpwise/kernels/integers.cuh>
 #include <warpwise/select.cuh>
 
 namespace warpwise::kernels::detail {
 
-inline constexpr int max_experts = 1024;
 inline constexpr int max_top_k = 16;
 
 inline constexpr int usual_routed_rows = 4;
@@ -29,6 +29,12 @@ struct routing {
   matrix<float> weights;
   index_matrix experts;
   matrix<const T> logits;
+  const bool* padding;
+
+  WARPWISE_DEVICE bool is_padding(std::int64_t row) const {
+    return load_or(padding != nullptr, reinterpret_cast<const std::uint8_t*>(padding) + row, 0,
+                   space::global) != 0;
+  }
 
   WARPWISE_DEVICE int k() const { return static_cast<int>(weights.columns); }
 
@@ -42,7 +48,7 @@ struct routing {
 
 template <class Index, class T>
 status check_routing(const matrix<float>& weights, const matrix<Index>& experts,
-                     const matrix<const T>& logits) {
+                     const matrix<const T>& logits, const bool* is_padding) {
   return first_error(
       {validate(weights), validate(experts), validate(logits), check_same_shape(weights, experts),
        require_that(weights.rows == logits.rows, "the logits and the outputs have different row counts"),
@@ -50,7 +56,9 @@ status check_routing(const matrix<float>& weights, const matrix<Index>& experts,
        require_that(weights.columns >= 1 && weights.columns <= max_top_k && weights.columns <= logits.columns,
                     "k is not from 1 to 16, or is more than the number of experts"),
        require_that(!overlaps(weights, experts), "the weights overlap the experts"),
-       require_that(!overlaps(logits, weights, experts), "an output overlaps the logits")});
+       require_that(!overlaps(logits, weights, experts), "an output overlaps the logits"),
+       require_that(!overlaps(matrix{is_padding, 1, logits.rows}, weights, experts),
+                    "an output overlaps the mask of padding")});
 }
 
 template <int PerLane>

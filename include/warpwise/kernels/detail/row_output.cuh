@@ -1,6 +1,7 @@
-// Where a formula's result goes: to a matrix as it is, or to fp8 and its scales.
+// Where a formula's result goes: to a matrix as it is, or to fp8 or fp4 and its scales.
 #pragma once
 
+#include <warpwise/kernels/detail/quantized_types.cuh>
 #include <warpwise/rowwise.cuh>
 
 namespace warpwise::kernels::detail {
@@ -20,14 +21,19 @@ struct plain_output {
   }
 };
 
-template <class Fp8, class Scales>
+template <class Value, class Scales>
 struct quantized_output {
-  matrix<Fp8> values;
+  matrix<Value> values;
   Scales scales;
 
   template <class Shape>
   Shape add_scales(const Shape& shape) const {
-    return shape.requiring(validate(scales, values)).beside(memory_of(scales, values));
+    const Shape result = shape.requiring(validate(scales, values)).beside(memory_of(scales, values));
+    if constexpr (std::is_same_v<Scales, nvfp4_scales>) {
+      return result.beside(global_scale_of(scales));
+    } else {
+      return result;
+    }
   }
 
   template <class Row, class Values>
@@ -35,5 +41,11 @@ struct quantized_output {
     row.store_quantized(values, scales, result);
   }
 };
+
+template <class Fp4, class Scales>
+quantized_output<Fp4, Scales> fp4_output(const matrix<Fp4>& values, const Scales& scales) {
+  require_fp4<Fp4, Scales>();
+  return {values, scales};
+}
 
 }  // namespace warpwise::kernels::detail

@@ -135,6 +135,23 @@ class row_share {
     }
   }
 
+  /// To a row of which `count` elements exist, each of which holds two values.
+  template <class Fp4>
+  WARPWISE_DEVICE void store_fp4(Fp4* row, int count, const held<float>& values) const {
+    WARPWISE_UNROLL
+    for (int i = 0; i < pieces; ++i) {
+      const int at = column(i) / 2;
+      if constexpr (width == 1) {
+        const vec<float, 2> both{values[i][0], __shfl_xor_sync(Layout::row_lanes(), values[i][0], 1)};
+        store_if(column(i) % 2 == 0 && at < count, row + at, convert<Fp4>(both), space::global);
+      } else if (Layout::is_complete || (reinterpret_cast<size_t>(row) | count) % (width / 2) == 0) {
+        store_if(at < count, row + at, convert<Fp4>(values[i]), space::global, aligned<width / 2>);
+      } else {
+        store_first(count - at, row + at, convert<Fp4>(values[i]), space::global, aligned<1>);
+      }
+    }
+  }
+
   /// Whether the caller's values must change places to be summed in the order of whole pieces. Rows of other lengths are never in those.
   WARPWISE_DEVICE bool stands_in_for_whole_pieces() const { return columns_ % Layout::whole_width == 0; }
 

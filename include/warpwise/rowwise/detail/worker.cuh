@@ -1,6 +1,7 @@
 // One thread's work on its row: all the state behind a formula's `row`.
 #pragma once
 
+#include <warpwise/rowwise/block_scales.cuh>
 #include <warpwise/rowwise/detail/kept_tiles.cuh>
 #include <warpwise/rowwise/detail/passes.cuh>
 #include <warpwise/rowwise/detail/prefetch.cuh>
@@ -75,6 +76,17 @@ class row_worker {
         WARPWISE_DETAIL_STOP(
             "a formula accesses a matrix whose rows or columns do not match its shape; if that is meant, "
             "declare the matrix with shape.with(matrix)");
+    }
+  }
+
+  /// Stops the kernel unless the scales suit the shape.
+  template <class Scales>
+  WARPWISE_DEVICE void require_suitable([[maybe_unused]] const Scales& scales) const {
+    if constexpr (!Layout::is_complete || has_assertions) {
+      if (follows_real_branches() &&
+          !(has_whole_blocks(scales, plan_.columns) && has_shape_for(scales, plan_.rows, plan_.columns)))
+        WARPWISE_DETAIL_STOP(
+            "a formula stores scales that do not suit its shape; validate(scales, values) says why");
     }
   }
 

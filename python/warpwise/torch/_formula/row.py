@@ -15,7 +15,11 @@ USES_IN_WORDS = {
     "indexed": "by rows that an index names",
     "numbers": "by [row.index()]",
     "table": "by [index]",
+    "quantized": "for the values of store_block_scaled",
+    "tiles": "for the scales of store_block_scaled",
 }
+# For each format: how many values an element holds, and how many share a scale.
+BLOCK_FORMATS = {"nvfp4": (2, 16), "mxfp4": (2, 32), "mxfp8": (1, 32)}
 GROUP_SIZES = (8, 16, 32, 64, 128)
 MOST_IN_TUPLE = 4
 
@@ -195,6 +199,27 @@ class Row:
             self.store(scales, scale, groups)
         else:
             _tensor(scales)[self.index()] = scale
+
+    def store_block_scaled(
+        self,
+        tensor: TensorParameter,
+        scales: TensorParameter,
+        values: Operand,
+        format: str,
+        global_scale: TensorParameter | None = None,
+    ) -> None:
+        """Stores "nvfp4", "mxfp4" or "mxfp8", with scales in CUTLASS's tiles, as `quantize_fp4` does."""
+        if not isinstance(format, str) or format not in BLOCK_FORMATS:
+            raise mistake(f"the format is one of {', '.join(map(repr, BLOCK_FORMATS))}")
+        if global_scale is not None and (format != "nvfp4" or not isinstance(global_scale, TensorParameter)):
+            raise mistake("global_scale is one of the formula's tensors, and only nvfp4 takes it")
+        in_element, block_size = BLOCK_FORMATS[format]
+        tensors = (
+            _tensor(tensor).note("quantized", writes=True, group_size=in_element),
+            _tensor(scales).note("tiles", writes=True, group_size=block_size),
+            None if global_scale is None else global_scale.note("table", writes=False),
+        )
+        Value("store_block_scaled", _in_columns(values), detail=(format, *tensors))
 
     def sum(self, values: Operand, groups: int | None = None) -> Value:
         """Of the row. With `groups`, each value gets that of its group, as with `max` and `min`."""

@@ -21,6 +21,7 @@ ELEMENT_BYTES = {
     "std::int32_t": 4,
     "std::int64_t": 8,
 }
+BYTE_TYPES = {"quantized": "e2m1x2", "tiles": "ue8m0"}
 LARGEST_FLOAT = 3.4028235677973362e38
 
 
@@ -67,9 +68,13 @@ class Writer:
         # The values that came from 16-bit floats, and the names of those.
         self.narrow: dict[Value, str] = {}
         self.name_count = 0
+        # What the launcher checks beside the shape.
+        self.requirements: list[str] = []
 
     def element(self, tensor: TensorParameter) -> str:
-        """A bool of PyTorch is a byte."""
+        """A bool of PyTorch is a byte, and so are its fp4 and ue8m0 here."""
+        if tensor.use in BYTE_TYPES and self.types[tensor] == "std::uint8_t":
+            return BYTE_TYPES[tensor.use]
         return "std::uint8_t" if self.types[tensor] == "bool" else self.types[tensor]
 
     def kind(self, tensor: TensorParameter) -> str:
@@ -241,6 +246,30 @@ class Writer:
             step, [magnitude], lambda most: Number(f"fp8_scale<{fp8}>({most[0].code})", "float")
         )
 
+    def require_type(self, step: Value, tensor: TensorParameter, allowed: Mapping[str, str]) -> None:
+        if self.types[tensor] not in allowed.values():
+            raise mistake(f"for {step.detail[0]}, {tensor.name} must be {' or '.join(allowed)}", step.line)
+
+    def write_store_block_scaled(self, step: Value, values: Number) -> None:
+        form, out, scales, global_scale = step.detail
+        as_bytes = {"uint8": "std::uint8_t"}
+        self.require_type(step, out, FP8_TYPES if form == "mxfp8" else as_bytes)
+        self.require_type(step, scales, {"float8_e4m3fn": "__nv_fp8_e4m3"} if form == "nvfp4" else as_bytes)
+        members = [f"p{scales.place}"]
+        if global_scale is not None:
+            self.require_type(step, global_scale, {"float32": "float"})
+            members.append(f"p{global_scale.place}.data")
+            self.requirements.append(
+                f'require_that(p{global_scale.place}.rows == 1, "the global scale is not one number")'
+            )
+        given = f"{'nvfp4' if form == 'nvfp4' else 'mx'}_scales{{{', '.join(members)}}}"
+        self.requirements.append(f"validate({given}, p{out.place})")
+        # With an odd length, the halved columns alone would pass.
+        self.requirements.append(
+            f'require_that(value_columns(p{out.place}) == columns, "a row of fp4 has an odd length")'
+        )
+        self.emit(step.line, f"row.store_quantized(p{out.place}, {given}, convert<float>({values.code}));")
+
     def write_reduction(self, step: Value, *operands: Number) -> Number:
         name, group_size, operation = step.detail
         values = ", ".join(f"convert<float>({each.code})" for each in operands)
@@ -274,13 +303,13 @@ class Writer:
             return f"{NUMBER_TYPES[parameter]} p{place}"
         if parameter.use == "none":
             return f"bool p{place}"
-        matrix = "matrix" if parameter.use in ("numbers", "table") else "head_matrix"
+        matrix = "head_matrix" if parameter.use in ("rows", "groups", "indexed") else "matrix"
         return f"{matrix}<{'' if parameter.is_written else 'const '}{self.element(parameter)}> p{place}"
 
     def declaring(self, tensor: TensorParameter) -> str:
         """A tensor may be another one in place only if it is not loaded after a store."""
         if tensor.use not in ("rows", "indexed"):
-            return "beside"
+            return "with_indexed" if tensor.use == "quantized" else "beside"
         steps = self.trace.block.steps
         stores = (i for i, each in enumerate(steps) if each.operation == "store")
         is_loaded_late = any(
@@ -296,6 +325,7 @@ class Writer:
         deciding = [each for each in in_rows if each.is_written or each in first]
         element_bytes = max((ELEMENT_BYTES.get(self.types[each], 1) for each in deciding), default=2)
         given = "".join(f".{self.declaring(each)}(formula.p{each.place})" for each in self.trace.tensors)
+        given += "".join(f".requiring({each})" for each in self.requirements)
         element = FLOAT_TYPES["float32" if element_bytes >= 4 else "float16"]
         return f"row_shape<{element}>(rows, columns){given}.and_no_other()"
 

@@ -51,17 +51,17 @@ inline void all_reduce_add_rms_norm(call& in, const tensor& x, const tensor& res
              exchange.memory, exchange.addresses, exchange.rank, exchange.timeout_ns, integer(most_blocks)});
 }
 
-inline void all_reduce_add_rms_norm_fp8(call& in, const tensor& x, const tensor& residual,
-                                        const tensor& weight, double epsilon, const tensor& workspace,
-                                        const std::vector<std::int64_t>& peers, std::int64_t rank,
-                                        bool one_plus, double timeout, std::int64_t most_blocks,
-                                        quantization how) {
+template <class How>
+void all_reduce_add_rms_norm_quantized(call& in, const tensor& x, const tensor& residual,
+                                       const tensor& weight, double epsilon, const tensor& workspace,
+                                       const std::vector<std::int64_t>& peers, std::int64_t rank,
+                                       bool one_plus, double timeout, std::int64_t most_blocks, How how) {
   const char* weights = check_all_reduce(x, residual, weight, one_plus);
   const quantized_results out(in, x.size, how);
   const exchange_arguments exchange(in, workspace, peers, rank, timeout);
-  in.launch({"all_reduce_add_rms_norm_fp8", out.type, in_cpp(x.type), in_cpp(residual.type), weights},
-            {out.values, out.scales, out.rounding, out.layout, integer(how.scales == "row"),
-             integer(how.scales == "tensor"), in.write(residual), in.read(x), in.read(weight),
+  in.launch({"all_reduce_add_rms_norm_quantized", out.type, out.family, in_cpp(x.type), in_cpp(residual.type),
+             weights},
+            {out.values, out.scales, out.how, out.form, in.write(residual), in.read(x), in.read(weight),
              integer(one_plus), number(epsilon), exchange.memory, exchange.addresses, exchange.rank,
              exchange.timeout_ns, integer(most_blocks)});
 }

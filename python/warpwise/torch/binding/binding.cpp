@@ -5,6 +5,7 @@
 #include "all_reduce.hpp"
 #include "formula.hpp"
 #include "layers.hpp"
+#include "moe.hpp"
 #include "movement.hpp"
 #include "rotary.hpp"
 #include "selection.hpp"
@@ -20,22 +21,35 @@ constexpr ready_function ready = [](call& in, const value* values) { call_with(F
 ready_function find_ready(const std::string& name) {
   static const std::map<std::string, ready_function> all{
       {"add_rms_norm", ready<add_rms_norm>},
-      {"add_rms_norm_fp8", ready<add_rms_norm_fp8>},
+      {"add_rms_norm_fp4", ready<add_rms_norm_quantized<to_fp4>>},
+      {"add_rms_norm_fp8", ready<add_rms_norm_quantized<to_fp8>>},
       {"all_reduce_add_rms_norm", ready<all_reduce_add_rms_norm>},
-      {"all_reduce_add_rms_norm_fp8", ready<all_reduce_add_rms_norm_fp8>},
+      {"all_reduce_add_rms_norm_fp4", ready<all_reduce_add_rms_norm_quantized<to_fp4>>},
+      {"all_reduce_add_rms_norm_fp8", ready<all_reduce_add_rms_norm_quantized<to_fp8>>},
       {"decode_layers", ready<decode_layers>},
       {"find_tensor_scale", ready<find_tensor_scale>},
       {"gather_rows", ready<gather_rows>},
       {"gelu_mul", ready<gelu_mul>},
-      {"gelu_mul_fp8", ready<gelu_mul_fp8>},
+      {"gelu_mul_fp4", ready<gelu_mul_quantized<to_fp4>>},
+      {"gelu_mul_fp8", ready<gelu_mul_quantized<to_fp8>>},
       {"layer_norm", ready<layer_norm>},
       {"linear", ready<linear>},
       {"merge_attention", ready<merge_attention>},
+      {"moe_activation", ready<moe_activation>},
+      {"moe_activation_fp4", ready<moe_activation_quantized<to_fp4>>},
+      {"moe_activation_fp8", ready<moe_activation_quantized<to_fp8>>},
+      {"moe_align", ready<moe_align>},
+      {"moe_combine", ready<moe_combine>},
+      {"moe_scatter", ready<moe_scatter>},
+      {"moe_scatter_fp4", ready<moe_scatter_quantized<to_fp4>>},
+      {"moe_scatter_fp8", ready<moe_scatter_quantized<to_fp8>>},
       {"paged_attention", ready<paged_attention<false>>},
       {"paged_attention_with_log_sum_exp", ready<paged_attention<true>>},
-      {"quantize_fp8", ready<quantize_fp8>},
+      {"quantize_fp4", ready<quantize<to_fp4>>},
+      {"quantize_fp8", ready<quantize<to_fp8>>},
       {"rms_norm", ready<rms_norm>},
-      {"rms_norm_fp8", ready<rms_norm_fp8>},
+      {"rms_norm_fp4", ready<rms_norm_quantized<to_fp4>>},
+      {"rms_norm_fp8", ready<rms_norm_quantized<to_fp8>>},
       {"rotary_embedding", ready<rotary_embedding>},
       {"rotate_and_append", ready<rotate_and_append>},
       {"route_grouped", ready<route_grouped>},
@@ -43,7 +57,8 @@ ready_function find_ready(const std::string& name) {
       {"sample_with_log_probability", ready<sample<true>>},
       {"scatter_rows", ready<scatter_rows>},
       {"silu_mul", ready<silu_mul>},
-      {"silu_mul_fp8", ready<silu_mul_fp8>},
+      {"silu_mul_fp4", ready<silu_mul_quantized<to_fp4>>},
+      {"silu_mul_fp8", ready<silu_mul_quantized<to_fp8>>},
       {"softmax", ready<softmax>},
       {"top_k", ready<top_k>},
       {"topk_softmax", ready<topk_softmax>},

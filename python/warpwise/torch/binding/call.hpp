@@ -119,7 +119,9 @@ class call {
       throw value_error(std::string(x.name) +
                         " is written in place, so it needs contiguous, evenly spaced rows. Its strides are " +
                         text_of(x.stride));
-    if (&x != results_ && &x != results_ + 1) written_[written_count_++] = &x;
+    const bool is_new =
+        std::any_of(results_, results_ + most_results, [&](const tensor& each) { return &each == &x; });
+    if (!is_new) written_[written_count_++] = &x;
     return *rows;
   }
 
@@ -160,15 +162,16 @@ class call {
 
   /// As many as a formula can have.
   static constexpr int most_written = 16;
+  static constexpr int most_results = 4;
 
   const char* name_;
   const char* first_ = nullptr;
   std::int32_t device_kind_ = 0;
   int device_ = 0;
   std::optional<stable::accelerator::DeviceGuard> guard_;
-  const tensor* given_[2] = {};
+  const tensor* given_[most_results] = {};
   int given_count_ = 0;
-  tensor results_[2];
+  tensor results_[most_results];
   int result_count_ = 0;
   std::forward_list<tensor> copies_;
   const tensor* written_[most_written] = {};

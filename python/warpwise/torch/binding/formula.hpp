@@ -67,8 +67,13 @@ class formula_call {
   argument rows_for(const parameter& declared, const tensor& x) {
     if (declared.use == "table") return in_.read_each(x);
     if (declared.use == "numbers") return numbers_for(declared, x);
+    // The launcher refuses a row whose values are no multiple of the block.
+    if (declared.use == "quantized")
+      return in_.write(x.of_shape(shape(rows_, columns_ / declared.group_size)));
+    if (declared.use == "tiles")
+      return in_.write(x.of_shape(tiled_shape(product_of(rows_), divide_up(columns_, declared.group_size))));
     const std::int64_t columns =
-        declared.use == "groups" ? (columns_ + declared.group_size - 1) / declared.group_size : columns_;
+        declared.use == "groups" ? divide_up(columns_, declared.group_size) : columns_;
     if (declared.use == "indexed") {
       if (x.with_rows().columns() != columns)
         throw x.wrong_shape("that of rows of " + std::to_string(columns));

@@ -19,22 +19,24 @@ inline const tensor& index_result(call& in, sizes size, std::optional<dtype> typ
 }
 
 inline void topk_softmax(call& in, const tensor& logits, std::int64_t k, bool renormalize,
-                         std::optional<dtype> index_type) {
+                         std::optional<dtype> index_type, const tensor& is_padding) {
   const shape size = with_k_columns(logits, k, 16, "16");
+  is_padding.of_type({dtype::Bool}).of_shape(logits.rows());
   in.launch({"topk_softmax", in_cpp(logits.type)},
             {in.write(in.result(size, {dtype::Float})), in.write(index_result(in, size, index_type)),
-             in.read(logits), integer(renormalize)});
+             in.read(logits), integer(renormalize), in.read_flat(is_padding)});
 }
 
 inline void route_grouped(call& in, const tensor& logits, const tensor& bias, std::int64_t k,
                           std::int64_t groups, std::int64_t kept_groups, bool renormalize, double scale,
-                          std::optional<dtype> index_type) {
+                          std::optional<dtype> index_type, const tensor& is_padding) {
   const shape size = with_k_columns(logits, k, 16, "16");
+  is_padding.of_type({dtype::Bool}).of_shape(logits.rows());
   bias.of_type(float_types).of_shape({logits.columns()});
   in.launch({"route_grouped", in_cpp(logits.type), in_cpp(bias ? bias.type : dtype::Float)},
             {in.write(in.result(size, {dtype::Float})), in.write(index_result(in, size, index_type)),
              in.read(logits), in.read(bias), integer(groups), integer(kept_groups), integer(renormalize),
-             number(scale)});
+             number(scale), in.read_flat(is_padding)});
 }
 
 inline void top_k(call& in, const tensor& logits, std::int64_t k, bool sorted, const tensor& lengths,

@@ -77,8 +77,10 @@ decltype(auto) as_parameter(const value* given) {
     return given->number;
   } else if constexpr (std::is_integral_v<Parameter>) {
     return static_cast<Parameter>(given->integer);
-  } else if constexpr (std::is_same_v<Parameter, quantization>) {
-    return quantization{given[0].text, given[1].integer != 0, given[2].held, given[3].type};
+  } else if constexpr (std::is_same_v<Parameter, to_fp8>) {
+    return to_fp8{given[0].text, given[1].integer != 0, given[2].held, given[3].type};
+  } else if constexpr (std::is_same_v<Parameter, to_fp4>) {
+    return to_fp4{given[0].text, given[1].held};
   } else {
     return given->type;
   }

@@ -18,6 +18,9 @@ struct argument {
   double number = 0;
 };
 
+/// How an output's scales lie. The first three are those of `scale_layout`.
+enum class scale_form { row_major, column_major, column_major_batched, tiled, one_for_row, given };
+
 /// Queues a kernel in the stream. It returns null, or why it failed.
 using launch_function = const char* (*)(void* stream, const argument* arguments);
 

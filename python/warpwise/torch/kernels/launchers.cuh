@@ -3,47 +3,17 @@
 // Each set of template arguments is a library of its own, and _variants.py lists them. What costs a kernel nothing is chosen at run time.
 #pragma once
 
-#include <cstring>
-
 #include <warpwise/kernels.cuh>
 
 #include "decode.cuh"
+#include "moe.cuh"
+#include "quantized.cuh"
 
 namespace warpwise::detail::operators {
-
-/// Plain weights of the input's type have Offset void. All others share one formula for each type.
-template <class T, class Offset, class Run>
-status with_weights(const argument& weights, bool adds_one, Run run) {
-  if constexpr (std::is_void_v<Offset>) {
-    return run(as<const T*>(weights));
-  } else if constexpr (std::is_same_v<Offset, T>) {
-    return weights.data != nullptr ? run(one_plus(as<const T*>(weights))) : run(no_weights);
-  } else {
-    return adds_one ? run(one_plus(as<const Offset*>(weights))) : run(as<const Offset*>(weights));
-  }
-}
 
 template <class Run>
 status with_indices(const argument& indices, Run run) {
   return indices.element_bytes == 8 ? run(as<matrix<std::int64_t>>(indices)) : run(as<matrix<int>>(indices));
-}
-
-constexpr scale_rounding rounding_of(bool power_of_two) {
-  return power_of_two ? scale_rounding::power_of_two : scale_rounding::none;
-}
-constexpr gelu_form form_of(bool by_tanh) { return by_tanh ? gelu_form::tanh : gelu_form::erf; }
-
-template <class Scales>
-Scales scales_of(const matrix<float>& values, bool power_of_two, scale_layout layout) {
-  if constexpr (std::is_same_v<Scales, group_scales>) {
-    return {values, rounding_of(power_of_two), layout};
-  } else if constexpr (std::is_same_v<Scales, matrix<float>>) {
-    return values;
-  } else if constexpr (std::is_same_v<Scales, row_scales>) {
-    return {values.data, rounding_of(power_of_two)};
-  } else {
-    return {values.data};
-  }
 }
 
 template <template <class> class Matrix, class T, class Offset>
@@ -89,61 +59,6 @@ status find_tensor_scale(cudaStream_t stream, float* scale, matrix<T> in, bool p
   return warpwise::find_tensor_scale<Fp8>(scale, in, rounding_of(power_of_two), stream);
 }
 
-template <class Fp8, class Scales, class T>
-status quantize_fp8(cudaStream_t stream, matrix<Fp8> out, matrix<float> scales, bool power_of_two,
-                    scale_layout layout, matrix<T> in) {
-  return warpwise::quantize_fp8(out, scales_of<Scales>(scales, power_of_two, layout), in, stream);
-}
-
-template <class Fp8, class Scales, class T, class Offset>
-status rms_norm_fp8(cudaStream_t stream, matrix<Fp8> out, matrix<float> scales, bool power_of_two,
-                    scale_layout layout, matrix<T> in, argument weights, bool adds_one, float epsilon) {
-  return with_weights<T, Offset>(weights, adds_one, [&](auto given) {
-    return warpwise::rms_norm_fp8(out, scales_of<Scales>(scales, power_of_two, layout), in, given, epsilon,
-                                  stream);
-  });
-}
-
-template <class Fp8, class Scales, class T, class Residual, class Offset>
-status add_rms_norm_fp8(cudaStream_t stream, matrix<Fp8> out, matrix<float> scales, bool power_of_two,
-                        scale_layout layout, matrix<Residual> residual, matrix<T> in, argument weights,
-                        bool adds_one, float epsilon) {
-  return with_weights<T, Offset>(weights, adds_one, [&](auto given) {
-    return warpwise::add_rms_norm_fp8(out, scales_of<Scales>(scales, power_of_two, layout), residual, in,
-                                      given, epsilon, stream);
-  });
-}
-
-template <class Fp8, class Scales, class T>
-status silu_mul_fp8(cudaStream_t stream, matrix<Fp8> out, matrix<float> scales, bool power_of_two,
-                    scale_layout layout, matrix<T> in) {
-  return warpwise::silu_mul_fp8(out, scales_of<Scales>(scales, power_of_two, layout), in, stream);
-}
-
-template <class Fp8, class Scales, class T>
-status gelu_mul_fp8(cudaStream_t stream, matrix<Fp8> out, matrix<float> scales, bool power_of_two,
-                    scale_layout layout, matrix<T> in, bool by_tanh) {
-  return warpwise::gelu_mul_fp8(out, scales_of<Scales>(scales, power_of_two, layout), in, form_of(by_tanh),
-                                stream);
-}
-
-/// `addresses` is one row in the host's memory, whose length the binding has checked.
-inline peer_workspaces peers_of(const argument& workspace, const argument& addresses, int rank) {
-  peer_workspaces peers{
-      {}, static_cast<std::size_t>(workspace.columns), static_cast<int>(addresses.columns), rank};
-  std::memcpy(static_cast<void*>(peers.of_rank), addresses.data, peers.ranks * sizeof(void*));
-  return peers;
-}
-
-/// An all-reduce has one kernel for all weights of one type.
-template <class T, class Weight, class Run>
-status with_any_weights(const argument& weights, bool adds_one, Run run) {
-  if constexpr (std::is_same_v<Weight, T>) {
-    if (weights.data == nullptr) return run(no_weights);
-  }
-  return adds_one ? run(one_plus(as<const Weight*>(weights))) : run(as<const Weight*>(weights));
-}
-
 template <class T, class Residual, class Weight>
 status all_reduce_add_rms_norm(cudaStream_t stream, matrix<T> out, matrix<Residual> residual, matrix<T> in,
                                argument weights, bool adds_one, float epsilon, argument workspace,
@@ -153,24 +68,6 @@ status all_reduce_add_rms_norm(cudaStream_t stream, matrix<T> out, matrix<Residu
                                              peers_of(workspace, addresses, rank), stream,
                                              {{}, timeout_ns, most_blocks});
   });
-}
-
-template <class Fp8, class T, class Residual, class Weight>
-status all_reduce_add_rms_norm_fp8(cudaStream_t stream, matrix<Fp8> out, matrix<float> scales,
-                                   bool power_of_two, scale_layout layout, bool is_by_rows,
-                                   bool is_scale_given, matrix<Residual> residual, matrix<T> in,
-                                   argument weights, bool adds_one, float epsilon, argument workspace,
-                                   argument addresses, int rank, std::int64_t timeout_ns, int most_blocks) {
-  const auto run = [&](auto chosen) {
-    return with_any_weights<T, Weight>(weights, adds_one, [&](auto given) {
-      return warpwise::all_reduce_add_rms_norm_fp8(out, chosen, residual, in, given, epsilon,
-                                                   peers_of(workspace, addresses, rank), stream,
-                                                   {{}, timeout_ns, most_blocks});
-    });
-  };
-  if (is_by_rows) return run(scales_of<row_scales>(scales, power_of_two, layout));
-  if (is_scale_given) return run(scales_of<tensor_scale>(scales, power_of_two, layout));
-  return run(scales_of<group_scales>(scales, power_of_two, layout));
 }
 
 /// Weight is void where there is no norm.
@@ -190,18 +87,19 @@ status rotary_embedding(cudaStream_t stream, head_matrix<T> queries, head_matrix
 
 template <class T>
 status topk_softmax(cudaStream_t stream, matrix<float> weights, argument experts, matrix<T> logits,
-                    bool renormalize) {
+                    bool renormalize, const bool* is_padding) {
   return with_indices(experts, [&](auto indices) {
-    return warpwise::topk_softmax(weights, indices, logits, stream, {{}, renormalize});
+    return warpwise::topk_softmax(weights, indices, logits, stream, {{}, renormalize, is_padding});
   });
 }
 
 template <class T, class Bias>
 status route_grouped(cudaStream_t stream, matrix<float> weights, argument experts, matrix<T> logits,
-                     Bias* bias, int groups, int kept_groups, bool renormalize, float scale) {
+                     Bias* bias, int groups, int kept_groups, bool renormalize, float scale,
+                     const bool* is_padding) {
   return with_indices(experts, [&](auto indices) {
     return warpwise::route_grouped(weights, indices, logits, bias, {groups, kept_groups}, stream,
-                                   {{}, renormalize, scale});
+                                   {{}, renormalize, scale, is_padding});
   });
 }
 

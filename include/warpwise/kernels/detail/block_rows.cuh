@@ -1,8 +1,9 @@
-// How the block of an all-reduce reads its row in pieces, and stores the result as it is or in fp8.
+// How a block that has a row to itself reads the row in pieces, and stores a result as it is or quantised. The kernels that choose
+// their rows at run time use this in the place of a formula.
 #pragma once
 
 #include <warpwise/kernels/detail/launching.cuh>
-#include <warpwise/rowwise/scales.cuh>
+#include <warpwise/kernels/detail/quantized_types.cuh>
 
 namespace warpwise::kernels::detail {
 
@@ -50,6 +51,13 @@ WARPWISE_DEVICE void for_own_pieces(int columns, Action action) {
     action(row_piece<N>{i, columns - i * N});
 }
 
+/// As `check_same_shape`, where `out` may be of fp4.
+template <class Value, class T>
+status check_same_values(const matrix<Value>& out, const matrix<T>& in) {
+  return require_that(out.rows == in.rows && value_columns(out) == in.columns,
+                      "the matrices differ in shape");
+}
+
 template <class T>
 struct plain_rows {
   matrix<T> values;
@@ -63,7 +71,7 @@ struct plain_rows {
   }
 };
 
-/// All kinds of scales share one kernel, since a branch costs little beside the exchange.
+/// All kinds of scales of f32 share one kernel, since a branch costs little beside a row's other work.
 template <class Fp8>
 class fp8_rows {
  public:
@@ -128,5 +136,41 @@ class fp8_rows {
   scale_layout layout_ = scale_layout::row_major;
   bool is_by_groups_ = true;
 };
+
+template <class Value, class Scales>
+struct block_scaled_rows {
+  matrix<Value> values;
+  Scales scales;
+
+  template <int N, class Block, class Result>
+  WARPWISE_DEVICE void store(Block&, std::int64_t row, Result result_of) const {
+    constexpr int block_lanes = Scales::block_size / N, elements = is_fp4<Value> ? N / 2 : N;
+    const auto columns = static_cast<int>(value_columns(values));
+    const block_scaler<Value, Scales> scaler(scales, row, values.rows, columns);
+    for_own_pieces<N>(columns, [&](row_piece<N> piece) {
+      vec<float, N> results = result_of(piece);
+      float largest = 0;
+      WARPWISE_UNROLL
+      for (const float each : results) largest = scaler.maximum()(largest, scaler.magnitude(each));
+      const lanes<block_lanes> group{whole_warp};
+      const block_scale scale = scaler.scale_of(reduce(group, largest, scaler.maximum()));
+      scaler.store_scale_if(group.rank() == 0 && piece.count > 0, piece.index / block_lanes, scale.bits);
+      WARPWISE_UNROLL
+      for (float& each : results) each *= scale.inverse;
+      row_piece<elements>{piece.index, piece.count / (N / elements)}.store(values.row(row),
+                                                                           convert<Value>(results));
+      if (scaler.pads()) scaler.pad(piece.index * N);
+    });
+  }
+};
+
+template <class Value, class Scales>
+auto quantized_rows(const matrix<Value>& out, const Scales& scales) {
+  if constexpr (are_block_scales<Scales>) {
+    return block_scaled_rows<Value, Scales>{out, scales};
+  } else {
+    return fp8_rows<Value>(out, scales);
+  }
+}
 
 }  // namespace warpwise::kernels::detail

@@ -1,0 +1,66 @@
+"""Times moe_align and moe_combine beside a device copy of as many bytes and any peers, in CUDA graphs.
+
+A peer is a Python file like those in bench/peers/. Each of its `ROUTES` is called as a `Job`'s own
+function is. The fastest that is right counts.
+"""
+
+import argparse
+import runpy
+from typing import Any
+
+import own_kernels  # noqa: F401 (it registers the operators)
+import torch
+from graph_timing import CallGraph, as_list, count_sets, record, time_copy
+from moe_cases import JOBS, TOKENS
+
+
+def measure(benchmark: str, tokens: int, peers: list[dict[str, Any]]) -> dict[str, float]:
+    job = JOBS[benchmark]
+    sets = [job.make_inputs(tokens, "cuda")]
+    input_bytes = sum(each.nbytes for each in sets[0])
+    sets += [job.make_inputs(tokens, "cuda") for _ in range(count_sets(input_bytes) - 1)]
+    routes = [("warpwise", job.ours)]
+    routes += [(peer["NAME"], route) for peer in peers for route in peer["ROUTES"].get(benchmark, [])]
+    times: dict[str, float] = {}
+    for name, route in routes:
+        graph = CallGraph(route, sets)
+        nanoseconds = graph.nanoseconds_per_call()
+        outputs = graph.fresh_outputs()
+        if all(job.is_right([each[i] for each in outputs], *inputs) for i, inputs in enumerate(sets)):
+            times[name] = min(nanoseconds, times.get(name, nanoseconds))
+        elif name == "warpwise":
+            raise RuntimeError(f"warpwise is wrong in {benchmark} of {tokens} tokens")
+        else:
+            print(f"A route of {name} is wrong in {benchmark} of {tokens} tokens, and is left out")
+    traffic = input_bytes + sum(each.nbytes for each in as_list(job.ours(*sets[0])))
+    return {"copy": time_copy(traffic, len(sets)), **times}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", help="where the results are kept")
+    parser.add_argument("benchmarks", nargs="*", help=f"any of: {' '.join(JOBS)}")
+    parser.add_argument("--peer", metavar="FILE", action="append", default=[])
+    arguments = parser.parse_args()
+    if unknown := set(arguments.benchmarks) - set(JOBS):
+        parser.error(f"no benchmark is called {', '.join(unknown)}; there are: {' '.join(JOBS)}")
+    peers = [runpy.run_path(file) for file in arguments.peer]
+    lines = []
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for name in arguments.benchmarks or JOBS:
+            for tokens in TOKENS:
+                times = measure(name, tokens, peers)
+                print(
+                    f"{name:12} {tokens:6}",
+                    *(f"{who} {ns / 1000:8.2f}" for who, ns in times.items()),
+                    flush=True,
+                )
+                lines += [f"{name},{tokens},{who},{ns:.1f}" for who, ns in times.items()]
+                torch.cuda.empty_cache()
+    record(arguments.folder, lines)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,140 @@
+// The results of the operators that give fp8 or fp4: the values and their scales.
+#pragma once
+
+#include "call.hpp"
+
+namespace warpwise::detail::operators {
+
+/// The last four arguments of each operator that returns fp8.
+struct to_fp8 {
+  const std::string& scales;
+  bool power_of_two;
+  const tensor& scale;
+  std::optional<dtype> type;
+};
+
+/// The last two of each that returns fp4.
+struct to_fp4 {
+  const std::string& scales;
+  const tensor& global_scale;
+};
+
+inline std::int64_t divide_up(std::int64_t count, std::int64_t by) { return (count + by - 1) / by; }
+
+/// The shape of the scales in CUTLASS's tiles.
+inline shape tiled_shape(std::int64_t rows, std::int64_t blocks) {
+  const std::int64_t padded_rows = divide_up(rows, 128) * 128;
+  return {sizes(&padded_rows, 1), divide_up(blocks, 4) * 4};
+}
+
+/// Quantised values and their scales, as a launcher takes them.
+class quantized_results {
+ public:
+  quantized_results(call& in, sizes size, const to_fp8& asked) : how(integer(asked.power_of_two)) {
+    if (asked.type) require_type("dtype", *asked.type, fp8_types);
+    const tensor& out = asked.type ? in.result(size, {*asked.type}) : in.result(size, fp8_types);
+    type = in_cpp(out.type);
+    values = in.write(out);
+    const std::string& name = asked.scales;
+    if (static_cast<bool>(asked.scale) != (name == "tensor"))
+      throw value_error("scale goes with scales='tensor', and only with it");
+    constexpr int group_size = 128;
+    const std::int64_t groups = divide_up(out.columns(), group_size);
+    if (name == "group") {
+      kind = asked.power_of_two ? "group_scales" : "matrix<float>";
+      scales = in.write(in.result(shape(out.rows(), groups), {dtype::Float}));
+    } else if (name == "group_column_major" || name == "group_column_major_batched") {
+      by_columns(in, shape(out.rows(), groups), name != "group_column_major", dtype::Float);
+    } else if (name == "group_packed" || name == "group_packed_batched") {
+      kind = family = "packed_group_scales";
+      by_columns(in, shape(out.rows(), divide_up(groups, 4)), name != "group_packed", dtype::Int);
+    } else if (name == "mx" || name == "mx_row_major") {
+      by_blocks(in, size, false, name == "mx");
+    } else if (name == "row") {
+      kind = "row_scales";
+      scales = in.write_flat(in.result(shape(out.rows(), 1), {dtype::Float}));
+      lie(scale_form::one_for_row);
+    } else if (name == "tensor") {
+      by_given_scale(in, asked);
+    } else {
+      throw value_error("scales is '" + name +
+                        "', not 'group', 'group_column_major', 'group_column_major_batched', 'group_packed', "
+                        "'group_packed_batched', 'mx', 'mx_row_major', 'row' or 'tensor'");
+    }
+  }
+
+  /// PyTorch 2.10's stable ABI has no types for fp4 and ue8m0, so both are bytes.
+  quantized_results(call& in, sizes size, const to_fp4& asked) : type("e2m1x2") {
+    const std::string& name = asked.scales;
+    const bool is_nvfp4 = name == "nvfp4" || name == "nvfp4_row_major";
+    if (!is_nvfp4 && name != "mx" && name != "mx_row_major")
+      throw value_error("scales is '" + name + "', not 'nvfp4', 'nvfp4_row_major', 'mx' or 'mx_row_major'");
+    if (asked.global_scale && (!is_nvfp4 || product_of(asked.global_scale.of_type({dtype::Float}).size) != 1))
+      throw value_error("global_scale is one number, and only NVFP4 takes it");
+    how = in.read_flat(asked.global_scale);
+    values = in.write(in.result(shape(size.slice(0, size.size() - 1), size.back() / 2), {dtype::Byte}));
+    by_blocks(in, size, is_nvfp4, name == "nvfp4" || name == "mx");
+  }
+
+  const char* type;
+  const char* kind = "group_scales";
+  /// In the place of `kind`, for a launcher that takes all scales of f32 with one kernel.
+  const char* family = "float_scales";
+  /// `scales_of` in kernels/choices.cuh reads the last three.
+  argument values, scales, how, form;
+
+ private:
+  void lie(scale_form chosen) { form = integer(static_cast<int>(chosen)); }
+
+  /// In a batch, all but the last two dimensions count matrices. Each matrix is a transpose, whose stride is a multiple of 4, as DeepGEMM needs.
+  void by_columns(call& in, const shape& size, bool is_batched, dtype scale_type) {
+    const std::size_t batch_dimensions = is_batched ? std::max<std::size_t>(size.size(), 2) - 2 : 0;
+    const std::size_t last = size.size() - 1;
+    shape stride(size.size());
+    std::int64_t step = 1;
+    const auto lay_out = [&](std::size_t first, std::size_t end) {
+      for (std::size_t i = end; i > first; step *= size[--i]) stride[i - 1] = step;
+    };
+    lay_out(batch_dimensions, last);
+    step = (step + 3) / 4 * 4;
+    lay_out(last, last + 1);
+    lay_out(0, batch_dimensions);
+
+    const tensor& out = in.result(size, {scale_type}, stride);
+    const std::optional<run> matrices = run_of(out, 0, batch_dimensions),
+                             rows = run_of(out, batch_dimensions, last);
+    const auto transposed = matrices && rows ? spaced_by(out, {matrices->count, size[last]},
+                                                         {matrices->stride, out.stride[last]}, *rows)
+                                             : std::nullopt;
+    if (!transposed || transposed->tokens != 1)
+      throw value_error(std::string(out.name) + " must be column-major, with strides like " +
+                        text_of(stride) + ", not " + text_of(out.stride));
+    scales = in.write_as(out, transposed, false);
+    lie(is_batched ? scale_form::column_major_batched : scale_form::column_major);
+  }
+
+  void by_blocks(call& in, sizes size, bool is_nvfp4, bool is_tiled) {
+    const int block_size = is_nvfp4 ? 16 : 32;
+    if (size.back() % block_size != 0)
+      throw value_error("these scales need rows of a multiple of " + std::to_string(block_size) +
+                        " values, not of " + std::to_string(size.back()));
+    const sizes rows = size.slice(0, size.size() - 1);
+    const std::int64_t blocks = size.back() / block_size;
+    kind = family = is_nvfp4 ? "nvfp4_scales" : "mx_scales";
+    scales = in.write(in.result(is_tiled ? tiled_shape(product_of(rows), blocks) : shape(rows, blocks),
+                                {is_nvfp4 ? dtype::Float8_e4m3fn : dtype::Byte}));
+    lie(is_tiled ? scale_form::tiled : scale_form::row_major);
+  }
+
+  void by_given_scale(call& in, const to_fp8& asked) {
+    if (product_of(asked.scale.of_type({dtype::Float}).size) != 1 || asked.power_of_two)
+      throw value_error("a given scale is one number, and is not rounded");
+    // An operator cannot return its argument.
+    if (!in.has_given_results()) in.result({0}, {dtype::Float});
+    kind = "tensor_scale";
+    scales = in.read_flat(asked.scale);
+    lie(scale_form::given);
+  }
+};
+
+}  // namespace warpwise::detail::operators
