@@ -14,6 +14,7 @@ LAYERS = [
     "warpwise",
     "arithmetic",
     "math",
+    "philox",
     "float_formats",
     "host",
     "tile",

@@ -255,7 +255,7 @@ TEST(sample, draws_anew_in_each_replay_of_a_graph) {
 TEST(sample, uses_philox4x32_10) {
   using words = std::vector<unsigned>;
   const auto of = [](ww::vec<unsigned, 4> counter, ww::vec<unsigned, 2> key) {
-    const auto result = ww::kernels::detail::philox(counter, key);
+    const auto result = ww::philox(counter, key);
     return words(result.begin(), result.end());
   };
   EXPECT_EQ(of({}, {}), (words{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8}));

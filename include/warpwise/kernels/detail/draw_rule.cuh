@@ -4,9 +4,9 @@
 // that has weight.
 #pragma once
 
-#include <warpwise/kernels/detail/philox.cuh>
 #include <warpwise/kernels/detail/segments.cuh>
 #include <warpwise/kernels/sample_settings.cuh>
+#include <warpwise/philox.cuh>
 
 namespace warpwise::kernels::detail {
 
