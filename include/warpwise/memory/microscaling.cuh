@@ -103,11 +103,16 @@ struct e2m1_packer {
     }
   }
 
+  /// A magnitude's code is the least of three straight lines, one for each step between the format's values. Adding 2^23 rounds each to a
+  /// whole number in the low bits, with ties to even. As unsigned bits, NaN is larger than all numbers.
   WARPWISE_DEVICE static uint32_t encode_one(float value) {
-    constexpr uint32_t largest = 7;
+    constexpr float whole = 0x1p23F;
     const auto bits = bit_cast<uint32_t>(value);
-    const uint32_t magnitude = bits & f32_magnitude;
-    return min(round_magnitude<2, 1>(magnitude), +largest) | (magnitude > f32_infinity ? 0 : bits >> 28 & 8);
+    const float x = bit_cast<float>(bits & f32_magnitude);
+    const auto bits_of = [](float line) { return bit_cast<uint32_t>(line); };
+    const uint32_t code = min(min(bits_of(x * 2 + whole), bits_of(x + (whole + 2))),
+                              min(bits_of(x * 0.5F + (whole + 4)), bits_of(whole + 7)));
+    return (code & 7) | ((bits & f32_magnitude) > f32_infinity ? 0 : bits >> 28 & 8);
   }
 
   template <int N>

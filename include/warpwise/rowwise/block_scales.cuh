@@ -173,8 +173,10 @@ class block_scaler {
       line_ = own;
       tile_rows_ = static_cast<int>(min<std::int64_t>(rows - (row - own), scale_tile_rows));
     }
-    if constexpr (is_nvfp4)
+    if constexpr (is_nvfp4) {
       global_ = load_or(scales.global_scale != nullptr, scales.global_scale, 1.0F, space::global);
+      inverse_global_ = __frcp_rn(global_);
+    }
   }
 
   /// What a value adds to its block's maximum.
@@ -194,8 +196,11 @@ class block_scaler {
     constexpr float most = is_fp4 ? 6 : detail::is_same<Value, __nv_fp8_e4m3> ? 448 : 57344;
     if constexpr (is_nvfp4) {
       const auto stored = convert<__nv_fp8_e4m3>(global_ * (largest * (1 / most)));
-      const float scale = convert<float>(stored) * __frcp_rn(global_);
-      return {stored.__x, scale != 0 ? fminf(__frcp_rn(scale), FLT_MAX) : 0};
+      const float scale = convert<float>(stored) * inverse_global_;
+      // One Newton step is what `__frcp_rn` takes for a normal number, and leaves out its branch for the others.
+      const float estimate = approximate_reciprocal(scale),
+                  inverse = fmaf(estimate, fmaf(-scale, estimate, 1), estimate);
+      return {stored.__x, scale != 0 ? fminf(inverse, FLT_MAX) : 0};
     } else {
       unsigned char bits = 0;
       if constexpr (is_deep_gemm) {
@@ -211,7 +216,7 @@ class block_scaler {
   /// Stores the scale of that block of the row, if `enabled`.
   WARPWISE_DEVICE void store_scale_if(bool enabled, int block, unsigned char bits) const {
     const auto place = static_cast<unsigned>(block);
-    store_if(enabled, first_ + place / 4 * step_ + place % 4, bits, space::global);
+    store_if(enabled, first_ + (std::uint64_t{place / 4} * step_ + place % 4), bits, space::global);
   }
 
   /// Whether the row has a share of the layout's padding to write.
@@ -229,7 +234,8 @@ class block_scaler {
     constexpr int tile_columns = scales_in_word * Scales::block_size;
     const int tile = column / tile_columns, caller = column % tile_columns / padding_step,
               callers = min(+tile_columns, columns_ - tile * tile_columns) / padding_step;
-    auto* words = reinterpret_cast<std::uint32_t*>(first_ + tile * step_ - line_ * scale_line_bytes);
+    auto* words = reinterpret_cast<std::uint32_t*>(first_ + std::int64_t{tile} * scale_tile_bytes -
+                                                   line_ * scale_line_bytes);
     WARPWISE_NO_UNROLL
     for (int line = line_ + caller * tile_rows_; line < scale_tile_lines; line += callers * tile_rows_) {
       if (line >= tile_rows_) {
@@ -256,12 +262,13 @@ class block_scaler {
   int columns_;
   unsigned char* first_;
   /// From one word of the row's scales to the next.
-  std::int64_t step_ = 0;
+  detail::conditional<is_deep_gemm, std::uint64_t, unsigned> step_ = 0;
   bool has_padding_ = true;
   /// The row's place in its tile, and how many of the tile's rows exist.
   int line_ = 0;
   int tile_rows_ = scale_tile_rows;
   float global_ = 1;
+  float inverse_global_ = 1;
 };
 
 }  // namespace warpwise

@@ -243,16 +243,24 @@ class formula_row {
     constexpr int block_size = Scales::block_size;
     worker_->require_suitable(scales);
     const block_scaler<Value, Scales> scaler(scales, index(), worker_->plan().rows, size());
-    const floats largest = reduce(map([&](float x) { return scaler.magnitude(x); }, values), scaler.maximum(),
-                                  groups_of<block_size>);
-    store_narrow(to, values * map([&](float each) { return scaler.scale_of(each).inverse; }, largest));
-    for_own_groups<block_size>(group_count<block_size>(), [&](bool is_own, int block, int value) {
-      scaler.store_scale_if(is_own, block, scaler.scale_of(largest[value]).bits);
-    });
+    // What needs the scales' addresses comes first, so that those leave their registers to the conversion.
     if (scaler.pads() && worker_->stores()) {
       WARPWISE_NO_UNROLL
       for (int i = 0; i < Layout::pieces; ++i) scaler.pad(share().column(i));
     }
+    const auto own = share();
+    const auto largest_of = group_results<block_size>(
+        own, map([&](float x) { return scaler.magnitude(x); }, values), scaler.maximum());
+    auto scaled = bit_cast<pieces_of<float>>(values);
+    WARPWISE_UNROLL
+    for (int i = 0; i < Layout::pieces; ++i) {
+      const block_scale scale = scaler.scale_of(largest_of(i));
+      if (i % pieces_between_groups<block_size> == 0)
+        scaler.store_scale_if(stores_for_group<block_size>(i, group_count<block_size>()),
+                              own.column(i) / unsigned{block_size}, scale.bits);
+      scaled[i] = scaled[i] * scale.inverse;
+    }
+    store_narrow(to, bit_cast<floats>(scaled));
   }
 
   /// A float, the same in all the row's threads, and the same bits whatever the other rows. The operation is an `op::`, or a function
@@ -427,27 +435,28 @@ class formula_row {
     }
   }
 
-  /// Calls `visit(whether the caller stores for the group, the group, the place of its first value)`.
-  template <int Size, class Visit>
-  WARPWISE_DEVICE void for_own_groups(int groups, Visit visit) const {
-    require_groups<Layout>();
-    const auto own = share();
-    // With as many lanes as there can be, only these pieces can start a group; with fewer, only some of these.
-    constexpr int apart = detail::max(Size / (warp_size * width), 1);
-    WARPWISE_UNROLL
-    for (int i = 0; i < Layout::pieces; i += apart) {
-      const auto column = static_cast<unsigned>(own.column(i));
-      visit(column % Size == 0 && has_group(i, static_cast<int>(column / Size), groups) && worker_->stores(),
-            column / Size, i * width);
-    }
+  /// With as many lanes as there can be, only every so many pieces can start a group; with fewer, only some of those.
+  template <int Size>
+  static constexpr int pieces_between_groups = detail::max(Size / (warp_size * width), 1);
+
+  /// Whether that piece starts one of the first `groups` groups, in the pass that stores.
+  template <int Size>
+  WARPWISE_DEVICE bool stores_for_group(int piece, int groups) const {
+    const auto column = static_cast<unsigned>(share().column(piece));
+    return column % Size == 0 && has_group(piece, static_cast<int>(column / Size), groups) &&
+           worker_->stores();
   }
 
   template <int Size, class T>
   WARPWISE_DEVICE void store_groups(T* first, std::int64_t step, int groups, const floats& values) const {
+    require_groups<Layout>();
     worker_->note_store(first, step == 1 ? groups : 0);
-    for_own_groups<Size>(groups, [&](bool is_own, unsigned group, int value) {
-      store_if(is_own, first + group * step, convert<T>(values[value]), space::global);
-    });
+    WARPWISE_UNROLL
+    for (int i = 0; i < Layout::pieces; i += pieces_between_groups<Size>) {
+      store_if(stores_for_group<Size>(i, groups),
+               first + static_cast<unsigned>(share().column(i)) / Size * step, convert<T>(values[i * width]),
+               space::global);
+    }
   }
 
   WARPWISE_DEVICE void store_scales(const group_scales& scales, const floats& values) const {

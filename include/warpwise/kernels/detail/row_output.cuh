@@ -28,7 +28,7 @@ struct quantized_output {
 
   template <class Shape>
   Shape add_scales(const Shape& shape) const {
-    const Shape result = shape.requiring(validate(scales, values)).beside(memory_of(scales, values));
+    Shape result = shape.requiring(validate(scales, values)).beside(memory_of(scales, values));
     if constexpr (std::is_same_v<Scales, nvfp4_scales>) {
       return result.beside(global_scale_of(scales));
     } else {

@@ -67,4 +67,20 @@ WARPWISE_DEVICE vec<float, Layout::pieces> reduce_groups(const row_share<Layout>
   return result;
 }
 
+/// A function from each of the caller's pieces to its result of `reduce_groups`, which the whole warp calls for the same pieces. Where
+/// a group lies in one round of pieces, it reduces only when it is called, so that the results need not all be in registers at once.
+template <int Size, class Layout, int N, class Op>
+WARPWISE_DEVICE auto group_results(const row_share<Layout>& share, const vec<float, N>& values, Op op) {
+  constexpr int width = Layout::width;
+  if constexpr (Layout::span != row_span::lanes && Size <= warp_size * width) {
+    return [=, pieces = bit_cast<typename row_share<Layout>::template held<float>>(values)](int piece) {
+      return fold_neighbours(
+          Size / width,
+          choose(share.has(piece), fold_tree<0, width>(pieces[piece], op), nothing_for<float>(op)), op);
+    };
+  } else {
+    return [results = reduce_groups<Size>(share, values, op)](int piece) { return results[piece]; };
+  }
+}
+
 }  // namespace warpwise::detail

@@ -138,16 +138,18 @@ class row_share {
   /// To a row of which `count` elements exist, each of which holds two values.
   template <class Fp4>
   WARPWISE_DEVICE void store_fp4(Fp4* row, int count, const held<float>& values) const {
+    Fp4* const start = row + (column(0) >> 1);
+    const int left = count - (column(0) >> 1);
     WARPWISE_UNROLL
     for (int i = 0; i < pieces; ++i) {
-      const int at = column(i) / 2;
+      const int at = i * (step() >> 1);
       if constexpr (width == 1) {
         const vec<float, 2> both{values[i][0], __shfl_xor_sync(Layout::row_lanes(), values[i][0], 1)};
-        store_if(column(i) % 2 == 0 && at < count, row + at, convert<Fp4>(both), space::global);
+        store_if((column(0) & 1) == 0 && at < left, start + at, convert<Fp4>(both), space::global);
       } else if (Layout::is_complete || (reinterpret_cast<size_t>(row) | count) % (width / 2) == 0) {
-        store_if(at < count, row + at, convert<Fp4>(values[i]), space::global, aligned<width / 2>);
+        store_if(at < left, start + at, convert<Fp4>(values[i]), space::global, aligned<width / 2>);
       } else {
-        store_first(count - at, row + at, convert<Fp4>(values[i]), space::global, aligned<1>);
+        store_first(left - at, start + at, convert<Fp4>(values[i]), space::global, aligned<1>);
       }
     }
   }
