@@ -32,6 +32,8 @@ struct formula {
     row.store_quantized(values, values, x);
     // ERROR: __nv_fp8_e4m3 or __nv_fp8_e5m2
     row.store_quantized(values, ww::tensor_scale{}, x);
+    // ERROR: nvfp4_scales go with e2m1x2
+    row.store_quantized(ww::matrix<__nv_fp8_e4m3>{}, ww::nvfp4_scales{}, x);
   }
 };
 

@@ -38,7 +38,11 @@ struct host_context {
   char *cache, *gathered, *latent, *rope;
   __nv_bfloat16 *x, *y, *r, *gamma, *key_memory, *value_memory;
   __nv_fp8_e4m3* quantized;
-  int *indices, *tokens, *lengths, *positions;
+  ww::e2m1x2* packed;
+  __nv_fp8_e4m3* block_scale_memory;
+  __nv_bfloat16 *hidden, *sorted, *middle, *results, *shared_rows;
+  float* global_scale;
+  int *place_memory, *indices, *tokens, *lengths, *positions;
   float *temperatures, *weights, *bias, *scale_memory, *cos_and_sin;
   std::uint64_t *seeds, *step;
   int slots, n;

@@ -71,6 +71,16 @@ TYPED_TEST(moe_rows_of, go_to_their_places) {
   }
 }
 
+TEST(moe_scatter, takes_rows_that_end_within_a_tile) {
+  const doubles x = test::random_values<bf16>(2 * 48, 1);
+  const device_matrix<bf16> in(2, 48, {}, x);
+  const std::vector<int> places{3, 0, 1, 2};
+  const device_buffer<int> given(places);
+  const test::block_scaled<ww::e2m1x2, ww::nvfp4_scales> out({4, 48});
+  check(ww::moe_scatter_fp4(out.values(), out.scales(), in.view(), {given.data(), 2, 2}, nullptr));
+  out.expect(scattered(doubles(4 * 48), x, places, 2, 48));
+}
+
 TEST(moe_scatter, quantises_with_every_kind_of_scales) {
   const int tokens = 32, k = 4, columns = 160, rows = tokens * k;
   const test::shape s{rows, columns};
@@ -200,6 +210,13 @@ TYPED_TEST(moe_rows_of, are_summed_back_into_tokens) {
   }
 }
 
+TEST(moe_combine, does_not_read_a_row_whose_weight_is_zero) {
+  const device_matrix<float> in(4, 1, {}, {3, test::nan, test::nan, test::infinity}),
+      weights(2, 2, {}, {2, 0, 0, 0}), out(2, 1);
+  check(ww::moe_combine(out.view(), in.view(), {}, weights.view(), {}, nullptr));
+  EXPECT_EQ(out.read(), (doubles{6, 0}));
+}
+
 TEST(moe_combine, gives_a_token_the_same_bits_alone_and_at_any_alignment) {
   const int tokens = 5, k = 9, columns = 64;
   const doubles x = test::random_values<float>(tokens * k * columns, 1),
@@ -224,9 +241,6 @@ TEST(moe_rows, refuse_bad_arguments_and_write_nothing) {
   EXPECT_TRUE(refused(ww::moe_scatter(wide.view(), tokens.view(), places, nullptr), "differ in length"));
   EXPECT_TRUE(refused(ww::moe_scatter(rows.view(), tokens.view(), {integers.data(), 4, 1}, nullptr),
                       "a row for each token"));
-  const test::block_scaled<ww::e2m1x2, ww::nvfp4_scales> narrow({4, 32});
-  EXPECT_TRUE(refused(ww::moe_scatter_fp4(narrow.values(), narrow.scales(), tokens.view(), places, nullptr),
-                      "a multiple of 128"));
 
   const auto activate = [&](const ww::valid_rows& valid, const ww::expert_activation& how) {
     return ww::moe_activation(rows.view(), wide.view(), valid, how, nullptr);
@@ -234,6 +248,11 @@ TEST(moe_rows, refuse_bad_arguments_and_write_nothing) {
   EXPECT_TRUE(refused(ww::moe_activation(rows.view(), rows.view(), places, {}, nullptr), "twice as long"));
   EXPECT_TRUE(refused(ww::moe_activation(tokens.view(), wide.view(), places, {}, nullptr), "row counts"));
   EXPECT_TRUE(refused(activate({integers.data(), 3}, {}), "does not divide"));
+  const test::block_scaled<fp8, ww::mx_scales> tiled({128, 32});
+  const device_matrix<bf16> tall(128, 64);
+  EXPECT_TRUE(refused(
+      ww::moe_activation_fp8(tiled.values(), tiled.scales(), tall.view(), {integers.data(), 4}, {}, nullptr),
+      "a multiple of 128"));
   EXPECT_TRUE(refused(activate({nullptr, 2}, {}), "null"));
   EXPECT_TRUE(refused(activate(places, {ww::gating::none}), "not silu"));
   EXPECT_TRUE(refused(activate(places, {ww::gating::silu, NAN}), "not positive"));

@@ -283,6 +283,26 @@ TEST(for_each_row, stops_a_load_of_what_it_stored_at_every_length) {
   }
 }
 
+struct in_mxfp8 {
+  ww::matrix<__nv_fp8_e4m3> out;
+  ww::mx_scales scales;
+  ww::matrix<const float> in;
+
+  template <class Row>
+  __device__ void operator()(Row row) const {
+    row.store_quantized(out, scales, row.load(in));
+  }
+};
+
+TEST(for_each_row, stops_at_tiled_scales_that_lack_their_padding) {
+  const device_matrix<float> in(2, 32);
+  const device_matrix<__nv_fp8_e4m3> out(2, 32);
+  const test::device_buffer<ww::ue8m0> scales(2 * 4);
+  const in_mxfp8 formula{out.view(), {{scales.data(), 2, 4}}, in.view()};
+  EXPECT_EXIT(exit_after([&] { return ww::for_each_row(ww::row_shape<float, 32>(2, 32), nullptr, formula); }),
+              testing::ExitedWithCode(1), "scales that do not suit its shape");
+}
+
 TEST(for_each_row, stops_at_a_matrix_of_another_shape) {
   const char* message = "do not match its shape";
   const device_matrix<float> in(2, 200), fewer(1, 200), narrower(2, 100), wider(2, 300), few_groups(2, 24),

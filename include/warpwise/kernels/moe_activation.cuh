@@ -85,7 +85,7 @@ status moe_activation(const matrix<T>& out, const kernels::detail::input<T>& in,
                                            options);
 }
 
-/// `moe_activation`, which quantises as `quantize_fp8` does. With tiled scales, `out` has a multiple of 128 rows.
+/// `moe_activation`, which quantises as `quantize_fp8` does. With tiled scales and counts, each expert has a multiple of 128 rows.
 template <class Fp8, class Scales, class T>
 status moe_activation_fp8(const matrix<Fp8>& out, const Scales& scales, const matrix<T>& in,
                           const valid_rows& valid, const expert_activation& how, cudaStream_t stream,

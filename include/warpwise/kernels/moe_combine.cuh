@@ -66,7 +66,7 @@ __global__ void __launch_bounds__(combine_threads)
       weights[i] = load_or(choice < k, plan.weights.row(token) + choice, 0.0F, space::global);
     }
     const auto exists = [&](int i) {
-      return static_cast<unsigned>(rows[i]) < static_cast<unsigned>(plan.in.rows);
+      return static_cast<unsigned>(rows[i]) < static_cast<unsigned>(plan.in.rows) && weights[i] != 0;
     };
     vec<vec<T, Width>, at_once> pieces;
     WARPWISE_UNROLL
@@ -127,7 +127,7 @@ status launch_combine(combine_plan<T> plan, cudaStream_t stream, const kernel_op
 }  // namespace kernels::detail
 
 /// `out[t] = scale * (sum over j of weights[t][j] * in[places[t][j]]) + shared[t]`. The terms are added in f32 in the order of j, so a token has
-/// the same bits in every launch and in any batch. A place outside `in`, such as -1, adds nothing, whatever its weight. If `places` is `{}`,
+/// the same bits in every launch and in any batch. A place outside `in`, such as -1, adds nothing, whatever its weight, and a row whose weight is 0 is not read. If `places` is `{}`,
 /// choice j of token t is row `t * k + j`. `out` may be the shared expert's rows.
 template <class T>
 status moe_combine(const matrix<T>& out, const kernels::detail::input<T>& in, const matrix<const int>& places,

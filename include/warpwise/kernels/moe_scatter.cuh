@@ -38,7 +38,7 @@ status moe_scatter(const matrix<T>& out, const kernels::detail::input<T>& in, co
   return kernels::detail::scatter_tokens(out, kernels::detail::no_scales{}, in, places, stream, options);
 }
 
-/// `moe_scatter`, which quantises as `quantize_fp8` does. With tiled scales, `out` has a multiple of 128 rows.
+/// `moe_scatter`, which quantises as `quantize_fp8` does.
 template <class Fp8, class Scales, class T>
 status moe_scatter_fp8(const matrix<Fp8>& out, const Scales& scales, const matrix<T>& in,
                        const matrix<const int>& places, cudaStream_t stream,

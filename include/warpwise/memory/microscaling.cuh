@@ -108,7 +108,7 @@ struct e2m1_packer {
   WARPWISE_DEVICE static uint32_t encode_one(float value) {
     constexpr float whole = 0x1p23F;
     const auto bits = bit_cast<uint32_t>(value);
-    const float x = bit_cast<float>(bits & f32_magnitude);
+    const auto x = bit_cast<float>(bits & f32_magnitude);
     const auto bits_of = [](float line) { return bit_cast<uint32_t>(line); };
     const uint32_t code = min(min(bits_of(x * 2 + whole), bits_of(x + (whole + 2))),
                               min(bits_of(x * 0.5F + (whole + 4)), bits_of(whole + 7)));

@@ -58,12 +58,14 @@ status check_valid_rows(const matrix<Value>& out, const Scales& scales, const ma
     return first_error({result, validate(scales, out)});
   } else {
     bool has_whole_tiles = true;
-    // The rows that would write a tile's padding may hold no token.
+    // A product that takes counts looks for each expert's scales at the start of a tile.
     if constexpr (std::is_same_v<Scales, mx_scales> || std::is_same_v<Scales, nvfp4_scales>)
-      has_whole_tiles = scales.layout != block_layout::tiled || out.rows % scale_tile_rows == 0;
+      has_whole_tiles = scales.layout != block_layout::tiled || valid.experts <= 1 ||
+                        out.rows / valid.experts % scale_tile_rows == 0;
     return first_error(
         {result, validate(scales, out), check_inputs(memory_of(scales, out)),
-         require_that(has_whole_tiles, "with tiled scales, the experts' rows must be a multiple of 128")});
+         require_that(has_whole_tiles,
+                      "with tiled scales and counts, each expert's rows must be a multiple of 128")});
   }
 }
 
