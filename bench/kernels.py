@@ -7,7 +7,6 @@ NotImplementedError. The fastest that is right counts.
 Compiling takes far longer than timing, so several processes compile at once, and take turns on the GPU.
 """
 
-import argparse
 import itertools
 import multiprocessing
 import os
@@ -17,6 +16,7 @@ from multiprocessing.synchronize import Lock
 from typing import Any
 
 import torch
+from command_line import parse_command_line
 from graph_timing import CallGraph, as_list, count_sets, record, time_copy
 from kernel_cases import CASES, KERNELS, Case, make_input
 
@@ -96,15 +96,7 @@ def start_worker(lock: Lock, peer_files: list[str]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("folder", help="where the results are kept")
-    parser.add_argument("benchmarks", nargs="*", help=f"any of: {' '.join(KERNELS)}")
-    parser.add_argument("--peer", metavar="FILE", action="append", default=[])
-    arguments = parser.parse_args()
-    if unknown := set(arguments.benchmarks) - set(KERNELS):
-        parser.error(f"no benchmark is called {', '.join(unknown)}; there are: {' '.join(KERNELS)}")
+    arguments = parse_command_line(__doc__, KERNELS)
     cases = [case for case in CASES if case.kernel in (arguments.benchmarks or KERNELS)]
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     context = multiprocessing.get_context("spawn")

@@ -4,12 +4,12 @@ A peer is a Python file like those in bench/peers/. Each of its `ROUTES` is call
 function is. The fastest that is right counts.
 """
 
-import argparse
 import runpy
 from typing import Any
 
 import own_kernels  # noqa: F401 (it registers the operators)
 import torch
+from command_line import parse_command_line
 from graph_timing import CallGraph, as_list, count_sets, record, time_copy
 from moe_cases import JOBS, TOKENS
 
@@ -37,15 +37,7 @@ def measure(benchmark: str, tokens: int, peers: list[dict[str, Any]]) -> dict[st
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("folder", help="where the results are kept")
-    parser.add_argument("benchmarks", nargs="*", help=f"any of: {' '.join(JOBS)}")
-    parser.add_argument("--peer", metavar="FILE", action="append", default=[])
-    arguments = parser.parse_args()
-    if unknown := set(arguments.benchmarks) - set(JOBS):
-        parser.error(f"no benchmark is called {', '.join(unknown)}; there are: {' '.join(JOBS)}")
+    arguments = parse_command_line(__doc__, JOBS)
     peers = [runpy.run_path(file) for file in arguments.peer]
     lines = []
     with torch.cuda.stream(torch.cuda.Stream()):

@@ -6,13 +6,13 @@ NotImplementedError. The fastest that is right counts. A peer may also have `ROU
 are given the softmax of the logits for free, and are recorded apart.
 """
 
-import argparse
 import ctypes
 import runpy
 from collections.abc import Iterator
 from typing import Any
 
 import torch
+from command_line import parse_command_line
 from graph_timing import CallGraph, count_sets, record
 from own_kernels import call
 from sampling_cases import JOBS, ROUTER_LOGITS, Logits, Route
@@ -79,15 +79,7 @@ def measure(benchmark: str, shape: Logits, sets: Sets, peers: list[dict[str, Any
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("folder", help="where the results are kept")
-    parser.add_argument("benchmarks", nargs="*", help=f"any of: {' '.join(JOBS)}")
-    parser.add_argument("--peer", metavar="FILE", action="append", default=[])
-    arguments = parser.parse_args()
-    if unknown := set(arguments.benchmarks) - set(JOBS):
-        parser.error(f"no benchmark is called {', '.join(unknown)}; there are: {' '.join(JOBS)}")
+    arguments = parse_command_line(__doc__, JOBS)
     peers = [runpy.run_path(file) for file in arguments.peer]
     lines: dict[str, list[str]] = {name: [] for name in arguments.benchmarks or JOBS}
     with torch.cuda.stream(torch.cuda.Stream()):
