@@ -3,7 +3,6 @@
 The rules for their arguments are in binding/, where a real call checks them.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -11,9 +10,9 @@ import torch
 from torch import Tensor, dtype
 
 from ._binding import define
+from ._quantized import in_fp4, in_fp8, twin_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-GROUP_SIZE = 128
 QUANTIZED = "Tensor(y!) out, Tensor(z!)? out_scales=None"
 ATTENDED = "Tensor(y!) out, Tensor(z!) log_sum_exp"
 
@@ -38,45 +37,19 @@ def operator(
     return register
 
 
+def quantized_twins(writes: Sequence[str] = ()) -> Callable[[Function], Function]:
+    """Defines the operators of that name with `_fp8` and `_fp4` after it."""
+
+    def register(plain: Function) -> Function:
+        for suffix, quantize in (("fp8", in_fp8), ("fp4", in_fp4)):
+            operator(QUANTIZED, writes)(twin_of(f"{plain.__name__}_{suffix}", plain, quantize))
+        return plain
+
+    return register
+
+
 def halved(x: Tensor) -> tuple[int, ...]:
     return (*x.shape[:-1], x.shape[-1] // 2)
-
-
-def divide_up(count: int, by: int) -> int:
-    return (count + by - 1) // by
-
-
-def block_scales(x: Tensor, shape: Sequence[int], scales: str) -> Tensor:
-    *rows, columns = shape
-    block_size, element = (16, torch.float8_e4m3fn) if scales.startswith("nvfp4") else (32, torch.uint8)
-    if scales.endswith("row_major"):
-        return x.new_empty((*rows, columns // block_size), dtype=element)
-    return x.new_empty(
-        (divide_up(math.prod(rows), 128) * 128, divide_up(columns // block_size, 4) * 4), dtype=element
-    )
-
-
-def in_fp4(x: Tensor, shape: Sequence[int], scales: str) -> tuple[Tensor, Tensor]:
-    return x.new_empty((*shape[:-1], shape[-1] // 2), dtype=torch.uint8), block_scales(x, shape, scales)
-
-
-def quantized(x: Tensor, shape: Sequence[int], scales: str, fp8: dtype | None) -> tuple[Tensor, Tensor]:
-    values = x.new_empty(shape, dtype=fp8 or torch.float8_e4m3fn)
-    if scales.startswith("mx"):
-        return values, block_scales(x, shape, scales)
-    *rows, columns = shape
-    is_packed = scales.startswith("group_packed")
-    groups = divide_up(columns, GROUP_SIZE * (4 if is_packed else 1))
-    if not scales.startswith("group_"):
-        size = (0,) if scales == "tensor" else (*rows, groups if scales == "group" else 1)
-        return values, x.new_empty(size, dtype=torch.float32)
-    batch = rows[:-1] if scales.endswith("batched") else []
-    own = rows[len(batch) :]
-    aligned = divide_up(math.prod(own), 4) * 4
-    strides = [math.prod(batch[i + 1 :]) * groups * aligned for i in range(len(batch))]
-    strides += [math.prod(own[i + 1 :]) for i in range(len(own))]
-    element = torch.int32 if is_packed else torch.float32
-    return values, x.new_empty_strided((*rows, groups), (*strides, aligned), dtype=element)
 
 
 def chosen(logits: Tensor, k: int, weight_type: dtype, index_dtype: dtype | None) -> tuple[Tensor, Tensor]:
@@ -86,11 +59,13 @@ def chosen(logits: Tensor, k: int, weight_type: dtype, index_dtype: dtype | None
     )
 
 
+@quantized_twins()
 @operator()
 def rms_norm(x: Tensor, weight: Tensor | None, epsilon: float, one_plus: bool = False) -> Tensor:
     return x.new_empty(x.shape)
 
 
+@quantized_twins(writes=["residual"])
 @operator(writes=["residual"])
 def add_rms_norm(
     x: Tensor, residual: Tensor, weight: Tensor | None, epsilon: float, one_plus: bool = False
@@ -108,14 +83,21 @@ def softmax(x: Tensor, temperature: float = 1.0) -> Tensor:
     return x.new_empty(x.shape)
 
 
+@quantized_twins()
 @operator()
 def silu_mul(x: Tensor) -> Tensor:
     return x.new_empty(halved(x))
 
 
+@quantized_twins()
 @operator()
 def gelu_mul(x: Tensor, approximate: str = "none") -> Tensor:
     return x.new_empty(halved(x))
+
+
+@quantized_twins()
+def quantize(x: Tensor) -> Tensor:
+    return x
 
 
 @operator()
@@ -123,115 +105,7 @@ def find_tensor_scale(x: Tensor, power_of_two: bool = False, dtype: dtype | None
     return x.new_empty(1, dtype=torch.float32)
 
 
-@operator(QUANTIZED)
-def quantize_fp8(
-    x: Tensor,
-    scales: str = "group",
-    power_of_two: bool = False,
-    scale: Tensor | None = None,
-    dtype: dtype | None = None,
-) -> tuple[Tensor, Tensor]:
-    return quantized(x, x.shape, scales, dtype)
-
-
-@operator(QUANTIZED)
-def quantize_fp4(
-    x: Tensor, scales: str = "nvfp4", global_scale: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    return in_fp4(x, x.shape, scales)
-
-
-@operator(QUANTIZED)
-def rms_norm_fp8(
-    x: Tensor,
-    weight: Tensor | None,
-    epsilon: float,
-    one_plus: bool = False,
-    scales: str = "group",
-    power_of_two: bool = False,
-    scale: Tensor | None = None,
-    dtype: dtype | None = None,
-) -> tuple[Tensor, Tensor]:
-    return quantized(x, x.shape, scales, dtype)
-
-
-@operator(QUANTIZED)
-def rms_norm_fp4(
-    x: Tensor,
-    weight: Tensor | None,
-    epsilon: float,
-    one_plus: bool = False,
-    scales: str = "nvfp4",
-    global_scale: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
-    return in_fp4(x, x.shape, scales)
-
-
-@operator(QUANTIZED, writes=["residual"])
-def add_rms_norm_fp8(
-    x: Tensor,
-    residual: Tensor,
-    weight: Tensor | None,
-    epsilon: float,
-    one_plus: bool = False,
-    scales: str = "group",
-    power_of_two: bool = False,
-    scale: Tensor | None = None,
-    dtype: dtype | None = None,
-) -> tuple[Tensor, Tensor]:
-    return quantized(x, x.shape, scales, dtype)
-
-
-@operator(QUANTIZED, writes=["residual"])
-def add_rms_norm_fp4(
-    x: Tensor,
-    residual: Tensor,
-    weight: Tensor | None,
-    epsilon: float,
-    one_plus: bool = False,
-    scales: str = "nvfp4",
-    global_scale: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
-    return in_fp4(x, x.shape, scales)
-
-
-@operator(QUANTIZED)
-def silu_mul_fp8(
-    x: Tensor,
-    scales: str = "group",
-    power_of_two: bool = False,
-    scale: Tensor | None = None,
-    dtype: dtype | None = None,
-) -> tuple[Tensor, Tensor]:
-    return quantized(x, halved(x), scales, dtype)
-
-
-@operator(QUANTIZED)
-def silu_mul_fp4(
-    x: Tensor, scales: str = "nvfp4", global_scale: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    return in_fp4(x, halved(x), scales)
-
-
-@operator(QUANTIZED)
-def gelu_mul_fp8(
-    x: Tensor,
-    approximate: str = "none",
-    scales: str = "group",
-    power_of_two: bool = False,
-    scale: Tensor | None = None,
-    dtype: dtype | None = None,
-) -> tuple[Tensor, Tensor]:
-    return quantized(x, halved(x), scales, dtype)
-
-
-@operator(QUANTIZED)
-def gelu_mul_fp4(
-    x: Tensor, approximate: str = "none", scales: str = "nvfp4", global_scale: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    return in_fp4(x, halved(x), scales)
-
-
+@quantized_twins(writes=["residual", "workspace"])
 @operator(writes=["residual", "workspace"])
 def all_reduce_add_rms_norm(
     x: Tensor,
@@ -246,44 +120,6 @@ def all_reduce_add_rms_norm(
     most_blocks: int = 0,
 ) -> Tensor:
     return x.new_empty(x.shape)
-
-
-@operator(QUANTIZED, writes=["residual", "workspace"])
-def all_reduce_add_rms_norm_fp8(
-    x: Tensor,
-    residual: Tensor,
-    weight: Tensor | None,
-    epsilon: float,
-    workspace: Tensor,
-    peers: Sequence[int],
-    rank: int,
-    one_plus: bool = False,
-    timeout: float = 60.0,
-    most_blocks: int = 0,
-    scales: str = "group",
-    power_of_two: bool = False,
-    scale: Tensor | None = None,
-    dtype: dtype | None = None,
-) -> tuple[Tensor, Tensor]:
-    return quantized(x, x.shape, scales, dtype)
-
-
-@operator(QUANTIZED, writes=["residual", "workspace"])
-def all_reduce_add_rms_norm_fp4(
-    x: Tensor,
-    residual: Tensor,
-    weight: Tensor | None,
-    epsilon: float,
-    workspace: Tensor,
-    peers: Sequence[int],
-    rank: int,
-    one_plus: bool = False,
-    timeout: float = 60.0,
-    most_blocks: int = 0,
-    scales: str = "nvfp4",
-    global_scale: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
-    return in_fp4(x, x.shape, scales)
 
 
 @operator(None, writes=["queries", "keys"])
@@ -449,31 +285,13 @@ def moe_align(
     return places, assignments, block_experts, starts
 
 
+@quantized_twins()
 @operator()
 def moe_scatter(x: Tensor, places: Tensor, assignments: Tensor) -> Tensor:
     return x.new_empty((assignments.shape[0], x.shape[-1]))
 
 
-@operator(QUANTIZED)
-def moe_scatter_fp8(
-    x: Tensor,
-    places: Tensor,
-    assignments: Tensor,
-    scales: str = "group",
-    power_of_two: bool = False,
-    scale: Tensor | None = None,
-    dtype: dtype | None = None,
-) -> tuple[Tensor, Tensor]:
-    return quantized(x, (assignments.shape[0], x.shape[-1]), scales, dtype)
-
-
-@operator(QUANTIZED)
-def moe_scatter_fp4(
-    x: Tensor, places: Tensor, assignments: Tensor, scales: str = "nvfp4", global_scale: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    return in_fp4(x, (assignments.shape[0], x.shape[-1]), scales)
-
-
+@quantized_twins()
 @operator()
 def moe_activation(
     x: Tensor,
@@ -486,40 +304,6 @@ def moe_activation(
     interleaved: bool = False,
 ) -> Tensor:
     return x.new_empty(halved(x))
-
-
-@operator(QUANTIZED)
-def moe_activation_fp8(
-    x: Tensor,
-    places: Tensor | None = None,
-    counts: Tensor | None = None,
-    gate: str = "silu",
-    limit: float | None = None,
-    alpha: float = 1.0,
-    up_bias: float = 0.0,
-    interleaved: bool = False,
-    scales: str = "group",
-    power_of_two: bool = False,
-    scale: Tensor | None = None,
-    dtype: dtype | None = None,
-) -> tuple[Tensor, Tensor]:
-    return quantized(x, halved(x), scales, dtype)
-
-
-@operator(QUANTIZED)
-def moe_activation_fp4(
-    x: Tensor,
-    places: Tensor | None = None,
-    counts: Tensor | None = None,
-    gate: str = "silu",
-    limit: float | None = None,
-    alpha: float = 1.0,
-    up_bias: float = 0.0,
-    interleaved: bool = False,
-    scales: str = "nvfp4",
-    global_scale: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
-    return in_fp4(x, halved(x), scales)
 
 
 @operator()
