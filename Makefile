@@ -91,7 +91,7 @@ bench-calls:
 	python3 bench/eager_calls.py bench/results
 
 bench-decode:
-	python3 bench/decode.py bench/results $(ONLY)
+	python3 bench/decode.py bench/results $(ONLY) $(addprefix --peer=,$(PEER))
 
 bench-moe:
 	python3 bench/moe.py bench/results $(ONLY) $(addprefix --peer=,$(PEER))

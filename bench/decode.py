@@ -1,18 +1,22 @@
 """Times a decode step, and its products and attention alone, beside PyTorch and a kernel that only reads.
 
 usage: decode.py RESULTS_FOLDER [decode_step] [linear] [paged_attention] [--model NAME]... [--no-compile]
+                 [--peer FILE]...
 
 The step is that of examples/generate.py, with random weights and a full cache. Before anything is timed, its
 output is compared with PyTorch's. "warpwise chain" is the same step with a kernel for each part of a layer.
+A peer is a Python file like those in bench/peers/, whose routes for "paged_attention" take our arguments.
 """
 
 import argparse
 import ctypes
+import runpy
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import own_kernels
 import torch
@@ -149,14 +153,18 @@ def attention_by(backend: attention.SDPBackend, queries: Tensor, keys: Tensor, v
         )
 
 
-def paged(table: Tensor, lengths: Tensor, queries: Tensor, *cache: Tensor) -> Tensor:
-    return ops.paged_attention(
+def paged(
+    route: Callable[..., Tensor], table: Tensor, lengths: Tensor, queries: Tensor, *cache: Tensor
+) -> Tensor:
+    return route(
         queries, *(each.view(-1, generate.PAGE_SIZE, *each.shape[2:]) for each in cache), table, lengths
     )
 
 
-def attentions(names: Sequence[str]) -> Results:
-    """Both read the same dense cache, which ours takes as pages."""
+def attentions(names: Sequence[str], peers: list[dict[str, Any]]) -> Results:
+    """All read the same dense cache, which all but PyTorch take as pages."""
+    on_pages = {"warpwise": [ops.paged_attention]}
+    on_pages |= {each["NAME"]: ways for each in peers if (ways := each["ROUTES"].get("paged_attention"))}
     backends = (attention.SDPBackend.FLASH_ATTENTION, attention.SDPBackend.CUDNN_ATTENTION)
     for name in names:
         heads, cache_heads, size = (
@@ -170,10 +178,12 @@ def attentions(names: Sequence[str]) -> Results:
                 table = torch.arange(
                     requests * context // generate.PAGE_SIZE, dtype=torch.int32, device="cuda"
                 ).view(requests, -1)
+                lengths = table.new_full((requests,), context)
                 routes: dict[str, list[Callable[..., Tensor]]] = {
-                    "warpwise": [partial(paged, table, table.new_full((requests,), context))],
-                    "pytorch": [partial(attention_by, each) for each in backends],
+                    who: [partial(paged, way, table, lengths) for way in ways]
+                    for who, ways in on_pages.items()
                 }
+                routes["pytorch"] = [partial(attention_by, each) for each in backends]
                 yield from compare("paged_attention", f"{name} {requests}x{context}", routes, sets)
 
 
@@ -183,6 +193,7 @@ def main() -> None:
     parser.add_argument("benchmarks", nargs="*", default=["decode_step", "linear", "paged_attention"])
     parser.add_argument("--model", action="append", choices=list(MODELS))
     parser.add_argument("--no-compile", action="store_true")
+    parser.add_argument("--peer", metavar="FILE", action="append", default=[])
     given = parser.parse_args()
     names = given.model or list(MODELS)
     torch._inductor.config.coordinate_descent_tuning = True
@@ -190,7 +201,7 @@ def main() -> None:
     jobs: dict[str, Results] = {
         "decode_step": (each for form in forms for each in steps(*form, not given.no_compile)),
         "linear": products(names),
-        "paged_attention": attentions(names),
+        "paged_attention": attentions(names, [runpy.run_path(file) for file in given.peer]),
     }
     if unknown := set(given.benchmarks) - set(jobs):
         parser.error(f"there is no benchmark {', '.join(unknown)}")

@@ -1,4 +1,4 @@
-"""FlashInfer as a peer of kernels.py and sampling.py. It needs `pip install flashinfer-python==0.7.8`."""
+"""FlashInfer as a peer of decode.py, kernels.py and sampling.py. It needs `flashinfer-python==0.7.8`."""
 # mypy: disable-error-code="import-not-found"
 
 import functools
@@ -97,6 +97,33 @@ def norm_with_group_scales(x: Tensor, residual: Tensor, weight: Tensor) -> tuple
     return values, scales.T[:rows]
 
 
+@functools.lru_cache(maxsize=1)
+def planned_attention(uses_tensor_cores: bool, table: Tensor, heads: int, cache_shape: torch.Size) -> Any:
+    """An engine plans once for all its layers, so the plan is made before the timing. Every page is full."""
+    (requests, pages), (_, page_size, cache_heads, head_size) = table.shape, cache_shape
+    workspace = torch.zeros(256 << 20, dtype=torch.uint8, device="cuda")
+    wrapper = flashinfer.BatchDecodeWithPagedKVCacheWrapper(workspace, use_tensor_cores=uses_tensor_cores)
+    starts = torch.arange(requests + 1, dtype=torch.int32, device="cuda") * pages
+    wrapper.plan(
+        starts,
+        table.flatten(),
+        table.new_full((requests,), page_size),
+        heads,
+        cache_heads,
+        head_size,
+        page_size,
+        q_data_type=torch.bfloat16,
+    )
+    return wrapper
+
+
+def paged_attention(
+    uses_tensor_cores: bool, queries: Tensor, keys: Tensor, values: Tensor, table: Tensor, _: Tensor
+) -> Any:
+    wrapper = planned_attention(uses_tensor_cores, table, queries.shape[1], keys.shape)
+    return wrapper.run(queries, (keys, values))
+
+
 ROUTES_FROM_PROBABILITIES = {
     "sample_top_k_top_p": [draw_by_cake],
     "sample_top_p": [drawing(sampling.top_p_sampling_from_probs, TOP_P)],
@@ -114,5 +141,6 @@ ROUTES = {
     "sample": [drawing(sampling.sampling_from_logits), *after_softmax(drawing(sampling.sampling_from_probs))],
     "route_grouped": [route_grouped],
     "add_rms_norm_fp8": [norm_with_static_scale, norm_with_group_scales],
+    "paged_attention": [functools.partial(paged_attention, each) for each in (False, True)],
     "silu_mul": [flashinfer.silu_and_mul],
 }
