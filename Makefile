@@ -21,7 +21,7 @@ EVERY_MODEL ?= OFF
 python_environment := PYTHONPATH=tests/support PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache
 python_test := $(python_environment) python3
 
-.PHONY: setup docs checker demo test test-routes test-pytorch test-ranks test-languages test-model test-adoption bench-program bench bench-kernels bench-calls bench-decode bench-moe bench-sampling bench-checker plot mutation-test lint lint-binding format clean
+.PHONY: setup docs checker demo test test-routes test-pytorch test-ranks test-languages test-model test-adoption bench-program bench bench-kernels bench-calls bench-decode bench-rest bench-sampling bench-checker plot mutation-test lint lint-binding format clean
 .NOTPARALLEL:
 
 checker:
@@ -93,8 +93,8 @@ bench-calls:
 bench-decode:
 	python3 bench/decode.py bench/results $(ONLY) $(addprefix --peer=,$(PEER))
 
-bench-moe:
-	python3 bench/moe.py bench/results $(ONLY) $(addprefix --peer=,$(PEER))
+bench-rest:
+	python3 bench/rest_of_step.py bench/results $(ONLY) $(addprefix --peer=,$(PEER))
 
 bench-sampling:
 	python3 bench/sampling.py bench/results $(ONLY) $(addprefix --peer=,$(PEER))

@@ -163,7 +163,10 @@ def paged(
 
 def attentions(names: Sequence[str], peers: list[dict[str, Any]]) -> Results:
     """All read the same dense cache, which all but PyTorch take as pages."""
-    on_pages = {"warpwise": [ops.paged_attention]}
+    on_pages = {
+        "warpwise": [partial(ops.paged_attention, constant=True)],
+        "warpwise with no promise": [ops.paged_attention],
+    }
     on_pages |= {each["NAME"]: ways for each in peers if (ways := each["ROUTES"].get("paged_attention"))}
     backends = (attention.SDPBackend.FLASH_ATTENTION, attention.SDPBackend.CUDNN_ATTENTION)
     for name in names:
@@ -171,7 +174,7 @@ def attentions(names: Sequence[str], peers: list[dict[str, Any]]) -> Results:
             MODELS[name][each] for each in ("num_attention_heads", "num_key_value_heads", "head_dim")
         )
         for requests in BATCHES:
-            for context in (128, 1024, 8192, 32768):
+            for context in (128, 1024, 2048, 4096, 8192, 32768):
                 shape = (requests, context, cache_heads, size)
                 count = count_sets(4 * requests * context * cache_heads * size)
                 sets = [[random(requests, heads, size), random(*shape), random(*shape)] for _ in range(count)]

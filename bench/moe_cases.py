@@ -1,11 +1,8 @@
-"""What moe.py times: sorting DeepSeek-V3's assignments by expert, and summing the experts' rows."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+"""What rest_of_step.py times of a mixture of experts: DeepSeek-V3's sorting and summing."""
 
 import torch
 from output_checks import agree
+from step_job import Job
 from torch import Tensor
 
 ops = torch.ops.warpwise
@@ -50,19 +47,13 @@ def combine(rows: Tensor, places: Tensor, weights: Tensor, shared: Tensor) -> Te
     return total
 
 
-@dataclass(frozen=True)
-class Job:
-    make_inputs: Callable[[int, str], list[Tensor]]
-    ours: Callable[..., Any]
-    # Takes one call's outputs, and then its inputs.
-    is_right: Callable[..., bool]
-
-
 JOBS = {
-    "moe_align": Job(choices, lambda experts: ops.moe_align(experts, EXPERTS, BLOCK)[1:3], is_aligned),
+    "moe_align": Job(choices, lambda experts: ops.moe_align(experts, EXPERTS, BLOCK)[1:3], is_aligned, TOKENS),
     "moe_combine": Job(
         expert_rows,
-        lambda *inputs: ops.moe_combine(*inputs),
+        lambda *inputs: ops.moe_combine(*inputs, constant=True),
         lambda outputs, *inputs: agree(outputs[0], combine(*inputs), absolute=1e-5),
+        TOKENS,
+        is_like_a_copy=True,
     ),
 }

@@ -78,8 +78,9 @@ class Job:
 
 
 def top_k_job(k: int, is_sorted: bool, shapes: list[Logits]) -> Job:
+    """Sparse attention needs neither an order nor the values."""
     return Job(
-        lambda x, _: ops.top_k(x, k, is_sorted),
+        lambda x, _: ops.top_k(x, k) if is_sorted else ops.top_k_indices(x, k, sorted=False),
         lambda x, _: x.topk(k, sorted=is_sorted),
         lambda x, _: TopKCheck(x, k, is_sorted),
         shapes,

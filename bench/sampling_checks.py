@@ -25,7 +25,7 @@ GROUPS, KEPT_GROUPS, KEPT_EXPERTS, ROUTER_SCALE = 8, 4, 8, 2.5
 
 
 class TopKCheck:
-    """A peer may return the indices alone, in any order, and break ties as it likes."""
+    """Our sorted results have their values. A peer may give any order, and break ties as it likes."""
 
     def __init__(self, logits: Tensor, k: int, is_sorted: bool) -> None:
         self.logits, self.is_sorted = logits, is_sorted
@@ -37,7 +37,7 @@ class TopKCheck:
         if not are_distinct_columns(indices, self.logits.shape[-1]):
             return False
         values = self.logits.gather(-1, indices)
-        if (is_ours or len(outputs) > 1) and not torch.equal(outputs[0], values):
+        if ((is_ours and self.is_sorted) or len(outputs) > 1) and not torch.equal(outputs[0], values):
             return False
         if not is_ours:
             return bool(torch.equal(values.sort(descending=True).values, self.values))

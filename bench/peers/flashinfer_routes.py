@@ -1,4 +1,4 @@
-"""FlashInfer as a peer of decode.py, kernels.py and sampling.py. It needs `flashinfer-python==0.7.8`."""
+"""FlashInfer as a peer of the benchmarks in Python. It needs `pip install flashinfer-python==0.7.8`."""
 # mypy: disable-error-code="import-not-found"
 
 import functools
@@ -124,6 +124,16 @@ def paged_attention(
     return wrapper.run(queries, (keys, values))
 
 
+def verify_draft(
+    softmax: Callable[[Tensor], Tensor], logits: Tensor, drafts: Tensor, _: Tensor, *of_drafter: Tensor
+) -> Any:
+    odds = softmax(logits.flatten(0, 1)).view_as(logits)
+    seed = random.getrandbits(62)
+    return sampling.chain_speculative_sampling(
+        of_drafter[0], drafts, odds, deterministic=False, seed=seed, offset=0
+    )[0]
+
+
 ROUTES_FROM_PROBABILITIES = {
     "sample_top_k_top_p": [draw_by_cake],
     "sample_top_p": [drawing(sampling.top_p_sampling_from_probs, TOP_P)],
@@ -142,5 +152,8 @@ ROUTES = {
     "route_grouped": [route_grouped],
     "add_rms_norm_fp8": [norm_with_static_scale, norm_with_group_scales],
     "paged_attention": [functools.partial(paged_attention, each) for each in (False, True)],
+    "verify_draft": [
+        functools.partial(verify_draft, each) for each in (sampling.softmax, torch.ops.warpwise.softmax)
+    ],
     "silu_mul": [flashinfer.silu_and_mul],
 }

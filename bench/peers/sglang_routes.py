@@ -1,4 +1,4 @@
-"""SGLang as a peer of kernels.py, moe.py and sampling.py. It needs `pip install sglang==1.0.1`."""
+"""SGLang as a peer of kernels.py, rest_of_step.py and sampling.py. It needs `sglang==1.0.1`."""
 # mypy: disable-error-code="import-not-found"
 
 import functools

@@ -25,3 +25,4 @@
 #include <warpwise/kernels/top_k.cuh>
 #include <warpwise/kernels/topk_softmax.cuh>
 #include <warpwise/kernels/transpose.cuh>
+#include <warpwise/kernels/verify_draft.cuh>

@@ -13,6 +13,7 @@ import block_scaled  # noqa: E402
 import kernel_cases as cases  # noqa: E402
 import moe_cases  # noqa: E402
 import python_formulas as formulas  # noqa: E402
+import request_cases  # noqa: E402
 from graph_timing import MOST_SETS, as_list  # noqa: E402
 from sampling_cases import JOBS, PATTERNS, Logits, route_in_pytorch, sample_job  # noqa: E402
 
@@ -220,6 +221,42 @@ class Experts(Seeded):
         self.assertTrue(job.is_right([right], *inputs))
         self.assertFalse(job.is_right([right - shared], *inputs))
         self.assertFalse(job.is_right([right], rows, places.flip(1), weights, shared))
+
+
+class Requests(Seeded):
+    def test_only_a_sampler_that_applies_everything_passes(self):
+        inputs = request_cases.make_requests(64, "cpu", 2048)
+        given = request_cases.Requests(*inputs)
+
+        def passes(drawn_from, reported=given.logits, rank_error=0):
+            tokens = draw(drawn_from, request_cases.TOP_K, request_cases.TOP_P)[:, None]
+            logarithms = reported.log_softmax(-1)
+            ranks = (reported >= reported.gather(-1, tokens)).sum(-1) + rank_error
+            best = logarithms.topk(request_cases.BEST)
+            outputs = [tokens[:, 0], logarithms.gather(-1, tokens)[:, 0], ranks, best.indices, best.values]
+            return request_cases.is_sampled(outputs, *inputs)
+
+        adjusted = request_cases.adjusted(given)
+        self.assertTrue(passes(adjusted))
+        self.assertFalse(passes(adjusted, rank_error=1))
+        self.assertFalse(passes(adjusted, reported=adjusted))
+        self.assertFalse(passes(request_cases.adjusted(given._replace(counts=0 * given.counts))))
+        self.assertFalse(passes(request_cases.adjusted(given._replace(allowed=0 * given.allowed - 1))))
+
+    def test_only_a_verifier_with_the_right_odds_passes(self):
+        logits, drafts, _, probabilities, _ = inputs = request_cases.make_chains(400, "cpu", 256)
+        of_drafts = (logits[:, :-1].softmax(-1) / probabilities).gather(-1, drafts.long()[..., None])[..., 0]
+
+        def passes(odds, shift=1):
+            accepted = (torch.rand_like(odds) < odds).cumprod(-1).sum(-1, keepdim=True)
+            tokens = torch.nn.functional.pad(drafts, (0, 1))
+            tokens = tokens.scatter(-1, accepted, (tokens.gather(-1, accepted) + shift) % 256)
+            return request_cases.is_verified([tokens.where(torch.arange(5) <= accepted, -1)], *inputs)
+
+        self.assertTrue(passes(of_drafts))
+        self.assertFalse(passes(of_drafts, shift=0))
+        self.assertFalse(passes(of_drafts / 2))
+        self.assertFalse(passes(of_drafts * 100))
 
 
 def draw(logits, k=0, p=1.0):

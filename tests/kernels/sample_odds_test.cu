@@ -1,49 +1,11 @@
 // Pearson's chi-squared test of what `sample` draws, with fixed seeds.
-#include "kernels/sampling.cuh"
+#include "kernels/chi_squared.cuh"
 
 using test::doubles;
 using test::filters;
+using test::follows;
 
 namespace {
-
-/// Takes the tokens in `order`, and pools neighbours until each pool expects enough draws.
-double deviations_from(const doubles& odds, const std::vector<int>& tokens, const std::vector<int>& order) {
-  const auto draws = static_cast<double>(tokens.size());
-  doubles drawn(odds.size()), expected{0}, seen{0};
-  for (const int token : tokens) {
-    if (odds.at(token) == 0) return test::infinity;
-    ++drawn[token];
-  }
-  double left = draws;
-  for (const int token : order) {
-    if (std::min(expected.back(), left) >= 2 * std::sqrt(draws)) {
-      expected.push_back(0);
-      seen.push_back(0);
-    }
-    expected.back() += odds[token] * draws;
-    left -= odds[token] * draws;
-    seen.back() += drawn[token];
-  }
-  if (expected.size() < 3) throw std::logic_error("too few pools to tell anything");
-  double statistic = 0;
-  for (std::size_t i = 0; i < seen.size(); ++i) statistic += std::pow(seen[i] - expected[i], 2) / expected[i];
-  // Wilson and Hilferty: the cube root of the statistic is close to normal.
-  const auto freedom = static_cast<double>(seen.size() - 1);
-  return (std::cbrt(statistic / freedom) - 1 + 2 / (9 * freedom)) / std::sqrt(2 / (9 * freedom));
-}
-
-/// Pools of like logits show a wrong filter, and pools of like columns a wrong walk through the row. A right sampler is 4
-/// deviations out once in 30,000 seeds.
-testing::AssertionResult follows(const doubles& row, const filters& f, const std::vector<int>& tokens) {
-  const doubles odds = test::odds_of(row, f);
-  std::vector<int> columns(row.size());
-  std::iota(columns.begin(), columns.end(), 0);
-  const double worst =
-      std::max(deviations_from(odds, tokens, test::ranking(row.data(), static_cast<int>(row.size()))),
-               deviations_from(odds, tokens, columns));
-  return (worst < 4 ? testing::AssertionSuccess() : testing::AssertionFailure())
-         << f << ": " << worst << " deviations";
-}
 
 template <class T = float>
 doubles row_for(test::pattern kind, int columns) {
@@ -66,9 +28,23 @@ constexpr int few_draws = 300;
 const filters each_filter[] = {{0.8F},       {1.3F, 20},      {1, 600, 0.6F},       {1, 50, 1, 0.15F},
                                {1, 0, 0.5F}, {1, 0, 1, 0.1F}, {9, 2100, 0.8F, 0.3F}};
 
+const filters each_order[] = {{1, 200, 0.8F, 0.03F, warpwise::filter_order::vllm},
+                              {1, 0, 0.7F, 0.03F, warpwise::filter_order::vllm},
+                              {1, 200, 0.4F, 0, warpwise::filter_order::sglang},
+                              {9, 2100, 0.5F, 0, warpwise::filter_order::sglang}};
+
 TEST(sample_odds, of_each_filter) {
   const doubles row = row_for(test::pattern::random, few_columns);
   for (const filters& f : each_filter) EXPECT_TRUE(follows(row, f, draw(row, f, few_draws)));
+}
+
+TEST(sample_odds, of_the_engines_orders) {
+  const doubles row = row_for(test::pattern::random, few_columns);
+  for (const filters& f : each_order) {
+    EXPECT_TRUE(follows(row, f, draw(row, f, few_draws)));
+    const filters usual{f.temperature, f.top_k, f.top_p, f.min_p};
+    EXPECT_NE(test::odds_of(row, f), test::odds_of(row, usual)) << f;
+  }
 }
 
 TEST(sample_odds, of_rows_that_share_a_seed_and_an_offset) {
@@ -103,6 +79,11 @@ TEST(sample_odds_soak, of_each_filter_in_real_vocabularies) {
       }
     }
   }
+}
+
+TEST(sample_odds_soak, of_the_engines_orders) {
+  const doubles row = row_for(test::pattern::random, 32000);
+  for (const filters& f : each_order) EXPECT_TRUE(follows(row, f, draw(row, f, 200000)));
 }
 
 TEST(sample_odds_soak, are_refused_from_a_slightly_biased_sampler) {

@@ -13,6 +13,7 @@ struct filters {
   int top_k = 0;
   float top_p = 1;
   float min_p = 0;
+  warpwise::filter_order order = warpwise::filter_order::transformers;
 
   warpwise::sample_settings settings() const {
     warpwise::sample_settings result;
@@ -20,6 +21,7 @@ struct filters {
     result.top_k = top_k;
     result.top_p = top_p;
     result.min_p = min_p;
+    result.order = order;
     result.seed = 0;
     return result;
   }
@@ -27,7 +29,7 @@ struct filters {
 
 inline std::ostream& operator<<(std::ostream& to, const filters& f) {
   return to << "temperature " << f.temperature << ", top_k " << f.top_k << ", top_p " << f.top_p << ", min_p "
-            << f.min_p;
+            << f.min_p << ", order " << static_cast<int>(f.order);
 }
 
 /// For a row whose best logit is finite.
@@ -40,9 +42,12 @@ inline doubles odds_of(const doubles& row, const filters& f) {
   const auto total = [&] {
     return std::accumulate(kept.begin(), kept.end(), 0.0, [&](double sum, int i) { return sum + term(i); });
   };
+  const double of_row = total();
   if (f.temperature == 0) kept.resize(1);
   if (f.top_k > 0) kept.resize(std::min<std::size_t>(f.top_k, kept.size()));
-  const double wanted = f.top_p < 1 ? f.top_p * total() : infinity;
+  while (f.order == warpwise::filter_order::vllm && term(kept.back()) < f.min_p) kept.pop_back();
+  const double wanted =
+      f.top_p < 1 ? f.top_p * (f.order == warpwise::filter_order::sglang ? of_row : total()) : infinity;
   std::size_t count = 1;
   for (double sum = 1; count < kept.size() && sum < wanted; ++count) sum += term(kept[count]);
   kept.resize(count);

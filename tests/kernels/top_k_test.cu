@@ -101,7 +101,7 @@ TEST(top_k, many_of_many) {
   expect_every_pattern<__nv_bfloat16>(12000, 600, true);
 }
 
-// With so few rows, the whole cluster lists the candidates: in the shorter by an estimate, and in the longer from the segments.
+// With so few rows, each has a cluster. Unsorted, the blocks keep their candidates to themselves.
 TEST(top_k, many_of_one_long_row) {
   for (const int columns : {16384, 70001, 180000}) {
     const test::shape s{1, columns};
@@ -112,20 +112,98 @@ TEST(top_k, many_of_one_long_row) {
 }
 
 /// Marks the pieces that `top_k` samples, so that a row can be made to mislead it.
+template <int Pieces>
 __global__ void mark_sample(float* row, int length, float value) {
-  for (const int first : ww::kernels::detail::sampled_pieces<float>(length))
+  using namespace ww::kernels::detail;
+  for (const int first : sampled_pieces<Pieces, logit_row<float>>(length))
     for (int i = 0; i < 4; ++i) atomicExch(row + first + i, value + static_cast<float>(first + i));
 }
 
+// A floor that is too high leaves too few candidates, and one that is too low more than fit.
 TEST(top_k, is_exact_when_its_sample_misleads) {
-  for (const int columns : {16384, 40000}) {
+  for (const int columns : {16384, 40000, 170000}) {
     for (const float value : {100.0F, -1e6F}) {
       const test::shape s{1, columns};
       const device_matrix<float> row(1, columns, {}, rows_of<float>(s, 0, 6));
-      mark_sample<<<1, ww::kernels::detail::selecting_threads>>>(row.view().data, columns, value);
-      expect_top_k<float>(s, 2000, false, row.read());
+      const auto mark = columns < 100000 ? mark_sample<1> : mark_sample<4>;
+      mark<<<1, ww::kernels::detail::selecting_threads>>>(row.view().data, columns, value);
+      for (const bool sorted : {false, true}) expect_top_k<float>(s, 2000, sorted, row.read());
     }
   }
+}
+
+TEST(top_k, rows_that_make_a_floor_hard_to_guess) {
+  const test::shape s{1, 33000};
+  const doubles noise = rows_of<float>(s, 0, 8);
+  const std::function<double(int)> rows[] = {
+      [&](int i) { return noise[i] / 2 - 1.1 * std::log1p(i); },
+      [&](int i) { return std::exp(noise[i] - 20); }, [&](int i) { return 1e6 + noise[i]; },
+      [&](int i) { return noise[i] * 1e-41; }, [&](int i) { return noise[i] * 2e37; },
+      [&](int i) { return i % 997 == 0 ? test::infinity : noise[i]; },
+      [&](int i) { return i % 41 == 0 ? noise[i] : -1e30; },
+      [&](int i) { return i % 400 == 0 ? noise[i]
+                          : i % 2 == 0 ? -test::infinity
+                                       : test::nan; },
+      [&](int i) { return noise[i] > 7 ? noise[i]
+                          : i % 2 == 0 ? 0.0
+                                       : -0.0; },
+      // All of the best are in one block's part of the row.
+      [&](int i) { return noise[i] + (i / 32 % 8 == 3 ? 50 : 0); }};
+  for (const auto& value_at : rows) {
+    doubles x(s.columns);
+    for (int i = 0; i < s.columns; ++i) x[i] = static_cast<float>(value_at(i));
+    expect_top_k<float>(s, 40, true, x);
+    expect_top_k<float>(s, 600, false, x);
+  }
+}
+
+TEST(top_k, gives_the_slots_of_a_paged_cache) {
+  const test::shape s{3, 9000};
+  constexpr int k = 300, page_size = 48, pages = 180;
+  const doubles x = rows_of<float>(s, 0, 9);
+  std::vector<std::int64_t> table(std::size_t{3} * pages);
+  for (std::size_t i = 0; i < table.size(); ++i) table[i] = static_cast<std::int64_t>(i * 37 % 1009);
+  // Pages that are missing, or whose slots no int can hold. The last 360 columns have no page either.
+  for (int i = 0; i < pages; i += 9) table[i] = i % 2 == 0 ? -1 : std::int64_t{1} << (26 + i % 4 * 4);
+  const std::vector<int> lengths{9000, 200, 8000};
+  const device_matrix<float> logits(s.rows, s.columns, {}, x);
+  const device_matrix<int> slots(s.rows, k);
+  const test::device_buffer<std::int64_t> device_table(table);
+  const test::device_buffer<int> device_lengths(lengths);
+  ww::top_k_options options;
+  options.lengths = device_lengths.data();
+  options.page_table = ww::matrix{device_table.data(), s.rows, pages};
+  options.page_size = page_size;
+  doubles expected;
+  for (std::size_t row = 0; row < lengths.size(); ++row) {
+    std::vector<int> columns = test::ranking(&x[row * s.columns], lengths[row]);
+    columns.resize(k, -1);
+    for (const int column : columns) {
+      const std::int64_t page =
+          column >= 0 && column < pages * page_size ? table[row * pages + column / page_size] : -1;
+      expected.push_back(
+          page < 0 || page > 1009 ? -1 : static_cast<double>(page * page_size + column % page_size));
+    }
+  }
+  test::check(ww::top_k({}, slots.view(), logits.view(), nullptr, options));
+  EXPECT_EQ(slots.read(), expected);
+
+  options.sorted = false;
+  test::check(ww::top_k({}, slots.view(), logits.view(), nullptr, options));
+  const doubles unsorted = slots.read();
+  for (std::ptrdiff_t first = 0; first < std::ptrdiff_t{3} * k; first += k)
+    EXPECT_TRUE(std::is_permutation(unsorted.begin() + first, unsorted.begin() + first + k,
+                                    expected.begin() + first));
+
+  options.page_size = 0;
+  EXPECT_STREQ(ww::top_k({}, slots.view(), logits.view(), nullptr, options).message(),
+               "the page size is less than 1");
+  options.page_size = 2;
+  options.page_table.rows = 2;
+  EXPECT_FALSE(ww::top_k({}, slots.view(), logits.view(), nullptr, options).ok());
+  options.page_table = ww::matrix<int>{};
+  EXPECT_STREQ(ww::top_k({}, slots.view(), logits.view(), nullptr, options).message(),
+               "there is a page size, but no page table");
 }
 
 TEST(top_k, rows_whose_best_segments_are_only_partly_full) {

@@ -28,6 +28,12 @@ def right_arguments():
         "allowed": indices.int()[:, None],
     }
     drawing |= dict.fromkeys(("temperatures", "top_ps", "min_ps"), floats)
+    drawing |= {f"{each}_penalties": floats for each in ("repetition", "frequency", "presence")}
+    drawing |= {"requests": indices, "counts": x.int(), "in_prompt": indices.int()[:, None]}
+    drawing |= {"bias_tokens": x.long(), "bias_values": x.float(), "bias_lengths": indices}
+    verifying = {**drawing, "logits": new(4, 3, 8), "allowed": new(4, 3, 1, dtype=torch.int32)}
+    verifying |= {"drafts": new(4, 2, dtype=torch.int32), "draft_probabilities": new(4, 2, 8).float()}
+    reporting = {"n": 2, "stage": "raw"}
     turning = {"queries": x, "keys": new(4, 8), "positions": indices, "table": new(3, 8), "head_size": 8}
     heads, of_heads = new(2, 4, 64), new(2, 4, dtype=torch.float32)
     cache = {name: new(5, 3, 2, 64, dtype=torch.float8_e4m3fn) for name in ("key_cache", "value_cache")}
@@ -104,6 +110,10 @@ def right_arguments():
         },
         "top_k": {"logits": x, "k": 2, "lengths": indices},
         **dict.fromkeys(("sample", "sample_with_log_probability"), drawing),
+        "sample_with_best": {**drawing, **reporting},
+        "verify_draft": verifying,
+        "verify_draft_with_best": {**verifying, **reporting},
+        "top_k_indices": {"logits": x, "k": 2, "lengths": indices, "page_table": places, "page_size": 4},
         "gather_rows": {"pool": x, "indices": indices},
         "scatter_rows": {"pool": x, "indices": indices, "rows": new(4, 8)},
     }
@@ -213,6 +223,12 @@ class WrongArguments(unittest.TestCase):
             (ValueError, "pairing is 'odd'", "rotary_embedding", {"pairing": "odd"}),
             (TypeError, "seeds must be int64", "sample", {"seeds": indices.int()}),
             (ValueError, "seeds and offsets go together", "sample", {"offsets": None}),
+            (ValueError, "order is 'tgi', not 'transformers', 'vllm' or", "sample", {"order": "tgi"}),
+            (ValueError, "bias_tokens and bias_values go together", "sample", {"bias_values": None}),
+            (ValueError, "stage is 'final'", "sample_with_best", {"stage": "final"}),
+            (ValueError, "n is 9", "sample_with_best", {"n": 9}),
+            (ValueError, "drafts' shape", "verify_draft", {"drafts": new(4, 3, dtype=torch.int32)}),
+            (ValueError, "page_size is 0", "top_k_indices", {"page_size": 0}),
             (ValueError, "gate is 'relu'", "linear", {"gate": "relu"}),
             (ValueError, "scales go with a weight of fp8", "linear", {"scales": None}),
             (ValueError, "two halves of rows", "linear", {"weight": x[:3], "gate": "silu"}),

@@ -79,6 +79,7 @@ WITH_RESULT = {
     "rms_norm_fp4": lambda x: ops.rms_norm_fp4(x.repeat(1, 2), None, 1e-6)[1],
     "rms_norm_fp8": lambda x: ops.rms_norm_fp8(x, None, 1e-6)[1],
     "route_grouped": lambda x: ops.route_grouped(x, None, 2, 2, 1)[0],
+    "sample_with_best": lambda x: ops.sample_with_best(x, 2, "raw")[1],
     "sample_with_log_probability": lambda x: ops.sample_with_log_probability(x, positions(), positions())[1],
     "silu_mul": ops.silu_mul,
     "silu_mul_fp4": lambda x: ops.silu_mul_fp4(x.repeat(1, 4))[1],
@@ -87,6 +88,7 @@ WITH_RESULT = {
     "top_k": lambda x: ops.top_k(x, 2)[0],
     "topk_softmax": lambda x: ops.topk_softmax(x, 2)[0],
     "transpose": ops.transpose,
+    "verify_draft_with_best": lambda x: ops.verify_draft_with_best(x[:, None], x[:, :0].int(), None, 2, "raw")[2],
 }
 
 
@@ -126,6 +128,8 @@ class Autograd(unittest.TestCase):
                 "rotate_and_append",
                 "sample",
                 "scatter_rows",
+                "top_k_indices",
+                "verify_draft",
             },
         )
         for name, call in WITH_RESULT.items():

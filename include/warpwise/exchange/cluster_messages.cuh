@@ -59,6 +59,36 @@ WARPWISE_DEVICE void send_to_block(warp all, int rank, T* place, const detail::n
   if (lane_id() == 0) isa::arrive_after_shared<true>(far_barrier, warp_size * sizeof(T));
 }
 
+/// One thread's message without a fence, which is faster. Whoever waits sees the value, and nothing else.
+template <class T>
+WARPWISE_DEVICE void send_to_block(int rank, T* place, const detail::non_deduced<T>& value,
+                                   barrier<scope::cluster>& bar, decltype(relaxed<scope::cluster>)) {
+  isa::announce_bytes<T>(detail::send_value(rank, place, value, bar), sizeof(T));
+}
+
+/// The same for a whole warp.
+template <class T>
+WARPWISE_DEVICE void send_to_block(warp, int rank, T* place, const detail::non_deduced<T>& value,
+                                   barrier<scope::cluster>& bar, decltype(relaxed<scope::cluster>)) {
+  const detail::uint32_t far_barrier = detail::send_value(rank, place, value, bar);
+  if (lane_id() == 0) isa::announce_bytes<T>(far_barrier, warp_size * sizeof(T));
+}
+
+/// A whole block copies `count` values of its own shared memory to `places` in block `rank`, and counts one arrival there, even for no
+/// values. It has synced since it wrote them. Whoever waits for that phase sees those values, and nothing else.
+template <int BlockSize, class T>
+WARPWISE_DEVICE void send_to_block(const block<BlockSize>& own, int rank, T* places,
+                                   const detail::non_deduced<T>* values, int count,
+                                   barrier<scope::cluster>& bar) {
+  WARPWISE_DETAIL_ASSERT(count >= 0 && count <= (1 << 18) / static_cast<int>(sizeof(T)),
+                         "a message of %d values", count);
+  if (own.rank() == own.size() - 1)
+    isa::announce_bytes<T>(isa::address_in_block(&bar, rank), count * sizeof(T));
+  WARPWISE_NO_UNROLL
+  for (int i = own.rank(); i < count; i += own.size())
+    detail::send_value(rank, places + i, load(values + i, space::shared), bar);
+}
+
 /// What a cluster needs to reduce values of T by messages. Declare it `__shared__`, and pass it to `with_scratch`.
 template <class T>
 class cluster_scratch {

@@ -13,9 +13,10 @@ template <class T>
 inline constexpr bool is_wide_index = std::is_integral_v<T> && std::is_signed_v<T> && sizeof(T) == 8;
 
 /// An int64 that no int can hold counts as the nearest that can.
-WARPWISE_DEVICE int load_integer_or(bool enabled, const int* words, bool is_wide, int fill) {
-  const int low = load_or(enabled, words, fill, space::global);
-  const int high = load_or(enabled && is_wide, words + 1, 0, space::global);
+template <class... Hints>
+WARPWISE_DEVICE int load_integer_or(bool enabled, const int* words, bool is_wide, int fill, Hints... hints) {
+  const int low = load_or(enabled, words, fill, space::global, hints...);
+  const int high = load_or(enabled && is_wide, words + 1, 0, space::global, hints...);
   return !is_wide || !enabled || high == low >> 31 ? low : high < 0 ? INT_MIN : INT_MAX;
 }
 
@@ -65,9 +66,10 @@ struct const_integers {
   template <class Wide, std::enable_if_t<kernels::detail::is_wide_index<Wide>, int> = 0>
   const_integers(const Wide* first) : words(reinterpret_cast<const int*>(first)), is_wide(true) {}
 
-  /// Integer i, or `fill` unless `enabled`. An int64 that no int can hold counts as the nearest that can.
-  WARPWISE_DEVICE int load_or(bool enabled, std::int64_t i, int fill) const {
-    return kernels::detail::load_integer_or(enabled, words + (is_wide ? 2 * i : i), is_wide, fill);
+  /// Integer i, or `fill` unless `enabled`. An int64 that no int can hold counts as the nearest that can. It takes cache hints.
+  template <class... Hints>
+  WARPWISE_DEVICE int load_or(bool enabled, std::int64_t i, int fill, Hints... hints) const {
+    return kernels::detail::load_integer_or(enabled, words + (is_wide ? 2 * i : i), is_wide, fill, hints...);
   }
 };
 

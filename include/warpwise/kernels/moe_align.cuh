@@ -64,6 +64,19 @@ inline status check_alignment(const expert_order& order, const const_integer_mat
                     "an output or the workspace overlaps another")});
 }
 
+/// Most rows may be padding, and further blocks share the writing of it.
+inline int padding_blocks(const align_plan& plan, int rows_for_block) {
+  return static_cast<int>(
+      std::clamp<std::int64_t>(divide_up(plan.rows, rows_for_block), 1, most_align_blocks));
+}
+
+inline status launch_for_few(void (*kernel)(align_plan), int threads, align_plan plan, cudaStream_t stream,
+                             const kernel_options& options) {
+  const int blocks = padding_blocks(plan, 2 * threads);
+  plan.run_length = static_cast<int>(divide_up(plan.rows, std::int64_t{blocks} * warp_size) * warp_size);
+  return launch_blocks(blocks, config_for(threads, stream, options), kernel, plan);
+}
+
 /// It is a template so that only a program that calls it compiles the kernels.
 template <int Threads>
 status launch_alignment(const expert_order& order, const const_integer_matrix& experts, int expert_count,
@@ -86,19 +99,16 @@ status launch_alignment(const expert_order& order, const const_integer_matrix& e
                         divisor(block_size),
                         run_length,
                         runs};
+  if (count <= warp_size) return launch_for_few(sort_fewest<Threads / 2>, Threads / 2, plan, stream, options);
+  if (max(count, expert_count) <= Threads / 2)
+    return launch_for_few(sort_few<Threads / 2>, Threads / 2, plan, stream, options);
+  if (count <= Threads) return launch_for_few(sort_few<Threads>, Threads, plan, stream, options);
+  const launch_config config = config_for(Threads, stream, options);
   if (plan.run_counts != nullptr) {
-    const status counted =
-        launch_blocks(runs, config_for(Threads, stream, options), count_runs<Threads>, plan);
-    if (!counted.ok()) return counted;
+    if (const status counted = launch_blocks(runs, config, count_runs<Threads>, plan); !counted.ok())
+      return counted;
   }
-  const auto threads =
-      static_cast<int>(divide_up(max(expert_count, min(count, Threads)), warp_size) * warp_size);
-  // With few tokens nearly all rows are padding, and further blocks share the writing of it.
-  constexpr int padding_for_thread = 4;
-  const auto padding_blocks =
-      min<std::int64_t>(divide_up(order.rows, padding_for_thread * threads), most_align_blocks);
-  return launch_blocks(std::max<std::int64_t>({runs, padding_blocks, 1}),
-                       config_for(threads, stream, options), sort_runs<Threads>, plan);
+  return launch_blocks(max(runs, padding_blocks(plan, 4 * Threads)), config, sort_runs<Threads>, plan);
 }
 
 }  // namespace kernels::detail

@@ -18,6 +18,8 @@ struct shared_expert {
 struct moe_combine_options : kernel_options {
   /// Multiplies the sum of the routed experts, before the shared expert is added.
   float scale = 1;
+  /// The promise of `constant`, for the places and the weights. The experts' rows are then prefetched while the previous kernel ends.
+  bool has_constant_routing = false;
 };
 
 namespace kernels::detail {
@@ -32,57 +34,87 @@ struct combine_plan {
   matrix<const float> weights;
   shared_expert<T> shared;
   float scale;
+  bool has_constant_routing;
   divisor blocks_in_row;
+};
+
+/// Eight of a token's choices. A row that adds nothing has the weight 0.
+struct routed_rows {
+  static constexpr int count = 8;
+  vec<int, count> rows;
+  vec<float, count> weights;
+
+  template <class T>
+  WARPWISE_DEVICE routed_rows(const combine_plan<T>& plan, std::int64_t token, int first) {
+    const auto k = static_cast<int>(plan.weights.columns);
+    WARPWISE_UNROLL
+    for (int i = 0; i < count; ++i) {
+      const int choice = first + i;
+      rows[i] = load_or(plan.places.data != nullptr && choice < k, plan.places.row(token) + choice,
+                        choice < k ? static_cast<int>(token * k + choice) : -1, space::global);
+      weights[i] = load_or(choice < k, plan.weights.row(token) + choice, 0.0F, space::global);
+    }
+    WARPWISE_UNROLL
+    for (int i = 0; i < count; ++i)
+      weights[i] = static_cast<unsigned>(rows[i]) < static_cast<unsigned>(plan.in.rows) ? weights[i] : 0;
+  }
 };
 
 /// A thread sums Width columns of one token.
 template <class T, int Width>
 __global__ void __launch_bounds__(combine_threads)
     combine_rows(const __grid_constant__ combine_plan<T> plan) {
-  constexpr int at_once = 8;
+  dependency_trigger();
   const std::int64_t token = plan.blocks_in_row.divide(blockIdx.x),
                      column =
                          ((blockIdx.x - token * plan.blocks_in_row.value()) * combine_threads + threadIdx.x) *
                          Width;
   const auto k = static_cast<int>(plan.weights.columns);
-  const bool has_places = plan.places.data != nullptr, has_shared = plan.shared.values.data != nullptr;
-  dependency_wait();
-  dependency_trigger();
-  if (column >= plan.out.columns) return;
+  const bool has_shared = plan.shared.values.data != nullptr;
+  if (column >= plan.out.columns) return dependency_wait();
+  if (!plan.has_constant_routing) dependency_wait();
+  routed_rows routed(plan, token, 0);
+  const T* const shared_piece = plan.shared.values.row(token) + column;
+  T* const to = plan.out.row(token) + column;
+  vec<const T*, routed_rows::count> from;
+  const auto locate = [&] {
+    WARPWISE_UNROLL
+    for (int i = 0; i < routed.count; ++i) from[i] = plan.in.row(routed.rows[i]) + column;
+  };
+  locate();
+  // Only the first blocks start early.
+  constexpr int line_threads = 128 / (Width * sizeof(T)), early_blocks = 512;
+  if (plan.has_constant_routing && threadIdx.x % line_threads == 0 && blockIdx.x < early_blocks) {
+    if (has_shared) prefetch(shared_piece);
+    WARPWISE_UNROLL
+    for (int i = 0; i < routed.count; ++i)
+      if (routed.weights[i] != 0) prefetch(from[i]);
+  }
+  dependency_wait(shared_piece, to);
 
-  const auto shared =
-      load_vec_or<Width>(has_shared, plan.shared.values.row(token) + column, T{}, space::global);
+  const auto shared = load_vec_or<Width>(has_shared, shared_piece, T{}, space::global);
   const float shared_weight =
       load_or(plan.shared.weights != nullptr, plan.shared.weights + token, 1.0F, space::global);
   auto sums = repeat<Width>(0.0F);
-  for (int first = 0; first < k; first += at_once) {
-    vec<int, at_once> rows;
-    vec<float, at_once> weights;
+  for (int first = routed.count;; first += routed.count) {
+    vec<vec<T, Width>, routed_rows::count> pieces;
     WARPWISE_UNROLL
-    for (int i = 0; i < at_once; ++i) {
-      const int choice = first + i;
-      rows[i] = load_or(has_places && choice < k, plan.places.row(token) + choice,
-                        choice < k ? static_cast<int>(token * k + choice) : -1, space::global);
-      weights[i] = load_or(choice < k, plan.weights.row(token) + choice, 0.0F, space::global);
-    }
-    const auto exists = [&](int i) {
-      return static_cast<unsigned>(rows[i]) < static_cast<unsigned>(plan.in.rows) && weights[i] != 0;
-    };
-    vec<vec<T, Width>, at_once> pieces;
+    for (int i = 0; i < routed.count; ++i)
+      pieces[i] = load_vec_or<Width>(routed.weights[i] != 0, from[i], T{}, space::global, l1::no_allocate);
     WARPWISE_UNROLL
-    for (int i = 0; i < at_once; ++i)
-      pieces[i] = load_vec_or<Width>(exists(i), plan.in.row(rows[i]) + column, T{}, space::global);
-    WARPWISE_UNROLL
-    for (int i = 0; i < at_once; ++i) {
+    for (int i = 0; i < routed.count; ++i) {
       const auto values = convert<float>(pieces[i]);
       WARPWISE_UNROLL
-      for (int j = 0; j < Width; ++j) sums[j] = fmaf(exists(i) ? weights[i] : 0, values[j], sums[j]);
+      for (int j = 0; j < Width; ++j) sums[j] = fmaf(routed.weights[i], values[j], sums[j]);
     }
+    if (first >= k) break;
+    routed = {plan, token, first};
+    locate();
   }
   const auto added = convert<float>(shared);
   WARPWISE_UNROLL
   for (int j = 0; j < Width; ++j) sums[j] = fmaf(shared_weight, added[j], __fmul_rn(sums[j], plan.scale));
-  store(plan.out.row(token) + column, convert<T>(sums), space::global);
+  store(to, convert<T>(sums), space::global);
 }
 
 template <class T>
@@ -136,10 +168,15 @@ status moe_combine(const matrix<T>& out, const kernels::detail::input<T>& in, co
                    const moe_combine_options& options = {}) {
   using namespace kernels::detail;
   require_float_elements<T>();
-  const combine_plan<T> plan{out, in, places, weights, shared, options.scale, {}};
+  const combine_plan<T> plan{out, in, places, weights, shared, options.scale, options.has_constant_routing,
+                             {}};
   const status checked = check_combine(plan);
   if (!checked.ok() || out.empty()) return checked;
   const bool is_aligned = out.is_in_pieces(16) && in.is_in_pieces(16) && shared.values.is_in_pieces(16);
+  // With few tokens the time is that of one thread's sums, so more threads share them.
+  constexpr std::int64_t few_elements = 65536;
+  if (is_aligned && out.rows * out.columns <= few_elements)
+    return launch_combine<4 / sizeof(T)>(plan, stream, options);
   return is_aligned ? launch_combine<16 / sizeof(T)>(plan, stream, options)
                     : launch_combine<1>(plan, stream, options);
 }

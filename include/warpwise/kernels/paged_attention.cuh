@@ -30,7 +30,11 @@ status launch_attention(const attention_plan<T>& plan, const streaming_device& d
   // A small launch takes half of every SM, as `linear` does, so that the next product can start beside it. A larger one spreads evenly.
   const bool fills_sms = teams <= device.sms;
   constexpr int team_bytes = sizeof(typename Form::room);
-  const int block_teams = !fills_sms && plan.part_teams.value() % Form::teams == 0 &&
+  // Where runs are short, two blocks of one team hide each other's start.
+  const bool has_short_runs =
+      plan.may_take_runs && results.capacity <= static_cast<int>(results.section_limit.value())
+                                                    << results.section_shift;
+  const int block_teams = !fills_sms && !has_short_runs && plan.part_teams.value() % Form::teams == 0 &&
                                   Form::teams * team_bytes <= device.most_bytes
                               ? Form::teams
                               : 1;

@@ -1,7 +1,9 @@
 // The k largest values of each row of a matrix, with their columns.
 #pragma once
 
-#include <warpwise/kernels/detail/estimate.cuh>
+#include <warpwise/kernels/detail/candidates.cuh>
+#include <warpwise/kernels/detail/shortlist.cuh>
+#include <warpwise/kernels/detail/unsorted_best.cuh>
 #include <warpwise/kernels/integers.cuh>
 
 namespace warpwise {
@@ -13,6 +15,11 @@ struct top_k_options : kernel_options {
   /// In device memory, for each row how many of its first columns count; null for all. One outside the row counts as the
   /// nearest end. A row shorter than k is followed by the index -1 and the value -inf.
   const_integers lengths{};
+  /// Unless it is empty, it has a row of pages for each row of logits, and the index of column c is its slot in a paged cache:
+  /// `page_table(row, c / page_size) * page_size + c % page_size`. The index is -1 if the table has no such column, if the page is negative, or if the slot is 2^31 or more.
+  const_integer_matrix page_table = matrix<const int>{};
+  /// The columns in a page.
+  int page_size = 1;
 };
 
 namespace kernels::detail {
@@ -23,85 +30,79 @@ struct top_k_job {
   index_matrix indices;
   matrix<const T> logits;
   const_integers lengths;
+  const_integer_matrix page_table;
+  divisor page_size;
   bool sorted;
-};
 
-template <class T>
-struct top_k_output {
-  const T* logits;
-  T* values;
-  int* indices;
-  int index_shift;
+  WARPWISE_DEVICE int slot_of(int column) const {
+    const std::int64_t number = page_size.divide(max(column, 0)), size = page_size.value();
+    const int page = page_table.first.load_or(column >= 0 && number < page_table.columns,
+                                              blockIdx.x * page_table.stride + number, -1);
+    const std::int64_t slot = (page - number) * size + column;
+    // A page of int64 that no int holds has become the largest int.
+    return page >= 0 && page < INT_MAX && slot <= INT_MAX ? static_cast<int>(slot) : -1;
+  }
 
-  WARPWISE_DEVICE void put(int place, float value, int column) const {
-    index_matrix::put(indices, index_shift, place, column);
-    if (values == nullptr) return;
+  WARPWISE_DEVICE void put_value(int place, const candidate& each) const {
     // These two may stand for -0 and NaN.
-    const bool stands_in = column >= 0 && (value == 0 || !(value > minus_infinity()));
-    store(values + place, load_or(stands_in, logits + column, convert<T>(value), space::global),
+    const bool stands_in = each.column >= 0 && (each.value == 0 || !(each.value > minus_infinity()));
+    store(values.row(blockIdx.x) + place,
+          load_or(stands_in, logits.row(blockIdx.x) + each.column, convert<T>(each.value), space::global),
           space::global);
   }
+
+  /// A function that writes one place of the block's row.
+  WARPWISE_DEVICE auto writer() const {
+    return [this, own = indices.words.row(blockIdx.x)](int place, const candidate& each) {
+      index_matrix::put(own, indices.shift, place,
+                        page_table.columns != 0 ? slot_of(each.column) : each.column);
+      if (values.data != nullptr) put_value(place, each);
+    };
+  }
 };
 
-template <int K, class T>
-WARPWISE_DEVICE void write_sorted(const top_k_output<T>& out, int k, int count, selection_storage& storage) {
-  const auto best = top_k<K>(selecting_block{}, candidate_items(storage, count), k, storage.sorting<K>());
-  WARPWISE_UNROLL
-  for (int i = 0; i < best.size(); ++i)
-    if (const int place = selecting_block::rank() * best.size() + i; place < k)
-      out.put(place, best[i].value, best[i].index);
-}
-
-template <class T>
-WARPWISE_DEVICE void write_unsorted(const top_k_output<T>& out, int k, int count,
-                                    selection_storage& storage) {
-  const auto candidates = candidate_items(storage, count);
-  const cutoff<float> found = top_cutoff(selecting_block{}, candidates, k, k, storage.choosing.scratch);
-  candidates.each([&](float value, int column) {
-    if (found.admits(value, column))
-      out.put(fetch_add(&storage.lengths.written, 1, relaxed<scope::block>, space::shared), value, column);
-  });
-}
-
-/// The estimate slows the rows that do not use it by a twentieth, so it has a kernel of its own.
-template <class T, bool MayEstimate>
+template <class T, class Chooser = unsorted_chooser<>>
 __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
-    select_rows(const top_k_job<T> job) {
+    select_rows(const __grid_constant__ top_k_job<T> job) {
   auto& storage = shared_at<selection_storage>();
-  storage.prepare();
-  row_blocks::start<MayEstimate>(job.logits);
-  const std::int64_t at = blockIdx.x;
   const int columns = static_cast<int>(job.logits.columns), width = job.indices.columns();
-  const auto [lengths, is_wide] = job.lengths;
-  const int length = max(
-      0,
-      min(load_integer_or(lengths != nullptr, lengths + (is_wide ? 2 * at : at), is_wide, columns), columns));
-  const logit_row<T> row{job.logits.row(at), length, nullptr};
-  const top_k_output<T> out{row.data, job.values.data == nullptr ? nullptr : job.values.row(at),
-                            job.indices.words.row(at), job.indices.shift};
-  const int k = min(width, length);
-  if (row_blocks::is_leader()) for_own_share(width - k, [&](int i) { out.put(k + i, minus_infinity(), -1); });
-  if (k == 0) return;
+  logit_row<T> row{job.logits.row(blockIdx.x), columns};
+  storage.prepare();
+  row_blocks::start(row.data, columns);
+  if (job.lengths.words != nullptr) {
+    dependency_wait();
+    row.length = max(0, min(job.lengths.load_or(true, blockIdx.x, 0), columns));
+  }
+  const int k = min(width, row.length);
+  const floor_plan plan = floor_plan::of_row<logit_row<T>>(row.length, k);
+  dependency_wait(row.data, plan.sample_size, plan.samples_above, plan.is_promising ? 1 : 0);
+  dependency_trigger();
 
-  const int estimated =
-      MayEstimate && suits_estimate(length, k, row_blocks::count()) ? list_by_estimate(row, k, storage) : 0;
-  int count = estimated;
-  if (estimated == 0) {
-    const auto parts =
-        segments::of_row(length, max(balanced_shift(length, k), row.width_shift), segment_summaries::most);
-    summarise(row, parts, 0, storage.summaries);
-    count = list_candidates(row, parts, k, storage);
-  }
-  if (row_blocks::is_leader()) {
-    if (!job.sorted) {
-      write_unsorted(out, k, count, storage);
-    } else if (k <= selecting_threads) {
-      write_sorted<selecting_threads>(out, k, count, storage);
-    } else {
-      write_sorted<most_selected>(out, k, count, storage);
+  candidate_lists lists;
+  bool is_listed = false;
+  if (plan.is_promising) {
+    const bool stays_apart = !job.sorted && Chooser::suits(k);
+    const row_floor floor = list_own_part(row, plan, storage, [&]([[maybe_unused]] const row_floor& own) {
+      if constexpr (target::has_cluster) {
+        if (stays_apart) Chooser(storage).share_floor(own);
+      }
+    });
+    if constexpr (target::has_cluster) {
+      if (stays_apart && Chooser(storage).visit_best(k, job.writer())) return;
     }
+    is_listed = gather_lists(floor, k, job.sorted, lists, storage);
   }
-  if (estimated != 0) row_blocks::finish_leaving();
+  if (!is_listed) {
+    if (row_blocks::is_leader())
+      for_own_share(width - k, [&](int i) { job.writer()(k + i, {minus_infinity(), -1}); });
+    if (k == 0) return;
+    plan.is_promising ? row_blocks::sync() : selecting_block::sync();
+    const auto parts = segments::of_row(row.length, max(balanced_shift(row.length, k), row.width_shift),
+                                        segment_summaries::most);
+    summarise(row, parts, 0, storage.summaries, [](const auto&...) {});
+    lists = {0, list_candidates(row, parts, k, storage)};
+  }
+  if (row_blocks::is_leader()) visit_best(lists, k, job.sorted, storage, job.writer());
 }
 
 }  // namespace kernels::detail
@@ -116,6 +117,8 @@ status top_k(const matrix<std::remove_cv_t<T>>& values, const matrix<Index>& ind
   using element = std::remove_cv_t<T>;
   require_float_elements<T>();
   const auto [lengths, is_wide] = options.lengths;
+  const const_integer_matrix& table = options.page_table;
+  const bool has_table = table.first.words != nullptr || table.rows != 0 || table.columns != 0;
   const bool wants_values = values.data != nullptr || values.rows != 0 || values.columns != 0;
   const status checked = first_error(
       {validate(values), validate(indices), validate(matrix<const T>(logits)), check_row_length(logits),
@@ -124,18 +127,26 @@ status top_k(const matrix<std::remove_cv_t<T>>& values, const matrix<Index>& ind
        require_that(indices.columns >= 1 && indices.columns <= most_selected, "k is not from 1 to 2,048"),
        require_that(indices.columns <= logits.columns || lengths != nullptr,
                     "k is more than the number of columns"),
+       check_integers(table.first, table.rows, table.columns, table.stride, values, indices),
+       require_that(!has_table || (table.rows == logits.rows && table.columns >= 1),
+                    "the page table does not have a row of pages for each row of logits"),
+       require_that(options.page_size >= 1, "the page size is less than 1"),
+       require_that(has_table || options.page_size == 1, "there is a page size, but no page table"),
        require_that(!overlaps(values, indices), "the values overlap the indices"),
        require_that(!overlaps(logits, values, indices), "an output overlaps the logits"),
        require_that(!overlaps(matrix{lengths, logits.rows, is_wide ? 2 : 1}, values, indices),
                     "an output overlaps the lengths")});
   if (!checked.ok() || logits.rows == 0) return checked;
-  const top_k_job<element> job{values, index_matrix::of(indices), logits, options.lengths, options.sorted};
-  const auto longest = static_cast<int>(logits.columns);
-  const bool may_estimate =
-      suits_estimate(lengths == nullptr ? longest : min(longest, least_estimated_length),
-                     static_cast<int>(indices.columns), max_cluster_blocks);
-  return launch_on_rows(may_estimate ? select_rows<element, true> : select_rows<element, false>, job,
-                        sizeof(selection_storage), false, stream, options);
+  // So few are sorted in less time than it takes to leave them unsorted.
+  constexpr int few = 128;
+  const top_k_job<element> job{values,
+                               index_matrix::of(indices),
+                               logits,
+                               options.lengths,
+                               table,
+                               divisor(static_cast<std::uint32_t>(options.page_size)),
+                               options.sorted || indices.columns <= few};
+  return launch_on_rows<selection_storage>(select_rows<element>, job, logits.rows, false, stream, options);
 }
 
 }  // namespace warpwise

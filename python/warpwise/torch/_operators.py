@@ -11,6 +11,7 @@ from torch import Tensor, dtype
 
 from ._binding import define
 from ._quantized import in_fp4, in_fp8, twin_of
+from ._sampling import REPORTED, for_each_row, reported, with_sampling_settings
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 QUANTIZED = "Tensor(y!) out, Tensor(z!)? out_scales=None"
@@ -314,6 +315,7 @@ def moe_combine(
     shared: Tensor | None = None,
     shared_weights: Tensor | None = None,
     scale: float = 1.0,
+    constant: bool = False,
 ) -> Tensor:
     return x.new_empty((*weights.shape[:-1], x.shape[-1]))
 
@@ -329,42 +331,53 @@ def top_k(
     return chosen(logits, k, logits.dtype, index_dtype)
 
 
-@operator(is_random=True)
-def sample(
+@operator("Tensor(z!) indices")
+def top_k_indices(
     logits: Tensor,
-    seeds: Tensor | None = None,
-    offsets: Tensor | None = None,
-    temperature: float = 1.0,
-    top_k: int = 0,
-    top_p: float = 1.0,
-    min_p: float = 0.0,
-    temperatures: Tensor | None = None,
-    top_ks: Tensor | None = None,
-    top_ps: Tensor | None = None,
-    min_ps: Tensor | None = None,
-    allowed: Tensor | None = None,
+    k: int,
+    sorted: bool = True,
+    lengths: Tensor | None = None,
+    page_table: Tensor | None = None,
+    page_size: int = 1,
     index_dtype: dtype | None = None,
 ) -> Tensor:
-    return logits.new_empty(logits.shape[:-1], dtype=index_dtype or torch.int32)
+    return chosen(logits, k, logits.dtype, index_dtype)[1]
+
+
+@operator(is_random=True)
+@with_sampling_settings
+def sample(logits: Tensor, index_dtype: dtype) -> Tensor:
+    return for_each_row(logits, index_dtype)
 
 
 @operator("Tensor(y!) out, Tensor(z!) log_probabilities", is_random=True)
-def sample_with_log_probability(
-    logits: Tensor,
-    seeds: Tensor | None = None,
-    offsets: Tensor | None = None,
-    temperature: float = 1.0,
-    top_k: int = 0,
-    top_p: float = 1.0,
-    min_p: float = 0.0,
-    temperatures: Tensor | None = None,
-    top_ks: Tensor | None = None,
-    top_ps: Tensor | None = None,
-    min_ps: Tensor | None = None,
-    allowed: Tensor | None = None,
-    index_dtype: dtype | None = None,
+@with_sampling_settings
+def sample_with_log_probability(logits: Tensor, index_dtype: dtype) -> tuple[Tensor, Tensor]:
+    return for_each_row(logits, index_dtype), for_each_row(logits, torch.float32)
+
+
+@operator(f"Tensor(u!) out, {REPORTED}", is_random=True)
+@with_sampling_settings
+def sample_with_best(
+    logits: Tensor, n: int, stage: str, index_dtype: dtype
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    return for_each_row(logits, index_dtype), *reported(logits, n)
+
+
+@operator("Tensor(u!) out, Tensor(v!) token_counts", is_random=True)
+@with_sampling_settings
+def verify_draft(
+    logits: Tensor, drafts: Tensor, draft_probabilities: Tensor | None, index_dtype: dtype
 ) -> tuple[Tensor, Tensor]:
-    return sample(logits, index_dtype=index_dtype), logits.new_empty(logits.shape[:-1], dtype=torch.float32)
+    return for_each_row(logits, index_dtype), for_each_row(drafts, torch.int32)
+
+
+@operator(f"Tensor(u!) out, Tensor(v!) token_counts, {REPORTED}", is_random=True)
+@with_sampling_settings
+def verify_draft_with_best(
+    logits: Tensor, drafts: Tensor, draft_probabilities: Tensor | None, n: int, stage: str, index_dtype: dtype
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
+    return for_each_row(logits, index_dtype), for_each_row(drafts, torch.int32), *reported(logits, n)
 
 
 @operator()

@@ -22,7 +22,8 @@ def ready_library(launcher: str, parameters: Sequence[str], architecture: int) -
 
 
 def _launcher_of(operator: str) -> str:
-    """One launcher serves an operator for fp8 and its twin for fp4."""
+    """One launcher serves an operator for fp8 and its twin for fp4, and some other pairs."""
+    operator = {"top_k_indices": "top_k", "verify_draft": "sample"}.get(operator, operator)
     return re.sub("_fp[48]$", "" if operator.startswith("quantize") else "_quantized", operator)
 
 
@@ -75,7 +76,9 @@ def _choices(element: str, types: Collection[str]) -> dict[str, list[Sequence[st
         "moe_activation": [own],
         "moe_combine": [own],
         "top_k": [own],
-        "sample": [own],
+        "top_k_indices": [own],
+        "sample": [own, ["sampling_kernels::plain", "sampling_kernels::general"]],
+        "verify_draft": [own, ["sampling_kernels::general"]],
         "transpose": [["std::uint8_t", "std::int16_t", "std::int32_t"]],
         "gather_rows": [INDICES],
         "scatter_rows": [INDICES],
@@ -86,7 +89,7 @@ def ready_libraries(
     types: Collection[str], operators: Collection[str] | None, architecture: int
 ) -> Iterator[Library]:
     """All that the operators can ask for with inputs of those types. Some may come twice."""
-    wanted = None if operators is None else {each.partition("_with_log_")[0] for each in operators}
+    wanted = None if operators is None else {each.partition("_with_")[0] for each in operators}
     known = _choices("", [])
     if unknown := (wanted or set()) - set(known):
         raise ValueError(f"there is no operator {', '.join(sorted(unknown))}; there are: {', '.join(known)}")

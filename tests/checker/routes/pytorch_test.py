@@ -160,6 +160,10 @@ class PyTorch(Route):
         result = self.check(PYTHON, HERE.parents[1] / "pytorch/moe_test.py", "Layer", "Formats")
         self.expect(result, 0, r"(?s)Ran \d+ tests.*OK.*no findings")
 
+    def test_the_whole_sampler(self):
+        result = self.check("--strict", PYTHON, HERE.parents[1] / "pytorch/sampling_test.py")
+        self.expect(result, 0, r"(?s)Ran \d+ tests.*OK.*no findings")
+
     def test_the_all_reduce_with_streams_as_ranks(self):
         result = self.check("--strict", PYTHON, HERE.parents[1] / "pytorch/all_reduce_test.py")
         self.expect(result, 0, r"(?s)Ran \d+ tests.*OK.*no findings")

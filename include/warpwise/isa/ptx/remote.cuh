@@ -30,6 +30,19 @@ WARPWISE_DEVICE void arrive_after_shared(detail::uint32_t barrier, [[maybe_unuse
   // clang-format on
 }
 
+/// An arrival at another block's barrier that announces `bytes`, and releases nothing, where the toolkit has that form.
+template <class Caller = void>
+WARPWISE_DEVICE void announce_bytes(detail::uint32_t barrier, int bytes) {
+  if constexpr (target::has_one_way_fence) {
+    asm volatile("mbarrier.arrive.expect_tx.relaxed.cluster.shared::cluster.b64 _, [%0], %1;"
+                 :
+                 : "r"(barrier), "r"(bytes)
+                 : "memory");
+  } else {
+    arrive_after_shared<true>(barrier, bytes);
+  }
+}
+
 /// st.async
 template <int Count>
 WARPWISE_DEVICE void store_async(detail::uint32_t to, const vec<detail::uint32_t, Count>& r,

@@ -21,12 +21,12 @@ class chunk_loader {
         end_(end) {}
 
   /// Starts loading the pages' numbers for the chunk from that token on. Loads return in order, so this comes before the copies
-  /// of the chunk before, and nothing looks at the numbers until `locate`.
+  /// of the chunk before, and nothing looks at the numbers until `locate`. Every layer reads the same table, so it stays in L2.
   WARPWISE_DEVICE void look_up(int first) {
     token_ = first + Form::own_warp() * Form::warp_tokens + lane_id() % Form::warp_tokens;
     const int* const entry = table_ + (plan_.page_size.divide(token_) << shift());
-    looked_up_ = {load_or(token_ < end_, entry, -1, space::global),
-                  load_or(token_ < end_ && shift() != 0, entry + 1, 0, space::global)};
+    looked_up_ = {load_or(token_ < end_, entry, -1, space::global, l2::evict_last),
+                  load_or(token_ < end_ && shift() != 0, entry + 1, 0, space::global, l2::evict_last)};
   }
 
   /// Makes that chunk the one to be copied.
@@ -47,12 +47,8 @@ class chunk_loader {
   /// Whether one of the lane's tokens so far is in no page of the cache.
   WARPWISE_DEVICE bool lacks_page() const { return lacks_page_; }
 
-  WARPWISE_DEVICE void prefetch_chunk() const {
-    const int own = lane_id() / Form::warp_tokens * line_pieces * Form::piece;
-    if (key_ == nullptr || own >= Form::head_size) return;
-    prefetch(key_ + own);
-    prefetch(value_ + own);
-  }
+  WARPWISE_DEVICE void prefetch_keys() const { prefetch_head(key_); }
+  WARPWISE_DEVICE void prefetch_values() const { prefetch_head(value_); }
 
   /// Each starts a batch of copies.
   WARPWISE_DEVICE void load_keys() const {
@@ -73,6 +69,11 @@ class chunk_loader {
                        token_lanes = min(head_pieces, line_pieces);
 
   WARPWISE_DEVICE int shift() const { return plan_.page_table.value.first.is_wide ? 1 : 0; }
+
+  WARPWISE_DEVICE static void prefetch_head(const cached* head) {
+    const int own = lane_id() / Form::warp_tokens * line_pieces * Form::piece;
+    if (head != nullptr && own < Form::head_size) prefetch(head + own);
+  }
 
   /// More than a head would be another team's, and might leave L2 before that team comes to it.
   WARPWISE_DEVICE static auto prefetch_of_head() {

@@ -30,6 +30,10 @@ __global__ void __launch_bounds__(Form::teams* attention_threads, Form::head_siz
   const int cache_head = static_cast<int>(plan.group_teams.divide(of_part));
   const int in_group = (of_part - cache_head * plan.group_teams.value()) * team_heads + lane_id() / 4;
   const int head = cache_head * plan.group + in_group;
+  // The lanes that have no head repeat the last, and write nothing.
+  const T* const own_query =
+      plan.queries.head(request, cache_head * plan.group + min(in_group, plan.group - 1));
+  if (Form::own_warp() == 0) prefetch(own_query + lane_id() % 4 * (Form::head_size / 4));
   const int length = results.load_length(request);
   const request_cut cut = results.cut(length);
   if (part >= cut.parts) return dependency_wait();
@@ -39,11 +43,17 @@ __global__ void __launch_bounds__(Form::teams* attention_threads, Form::head_siz
   loader.look_up(first);
   loader.locate();
   // The previous kernel writes the newest token, so the cache can only be prefetched.
-  if (is_constant) loader.prefetch_chunk();
+  if (is_constant) {
+    loader.prefetch_keys();
+    loader.prefetch_values();
+  }
   if (first + Form::chunk_tokens < end) loader.look_up(first + Form::chunk_tokens);
-  // The lanes that have no head repeat the last, and write nothing.
-  const T* const own_query =
-      plan.queries.head(request, cache_head * plan.group + min(in_group, plan.group - 1));
+  // The first blocks start early, and memory is idle until their wait ends. More than this would hold up the previous kernel.
+  if (is_constant && part == 0 && first + Form::chunk_tokens < end) {
+    chunk_loader<Form> ahead = loader;
+    ahead.locate();
+    ahead.prefetch_keys();
+  }
   const std::int64_t own_part = results.first_part(request, head) + part;
   float* const own_values = results.part_values + own_part * Form::head_size;
   dependency_wait(own_query, own_values);
@@ -64,6 +74,8 @@ __global__ void __launch_bounds__(Form::teams* attention_threads, Form::head_siz
       loader.look_up(start + 2 * Form::chunk_tokens);
       sync(warp{});
       loader.load_keys();
+      // Their room is not free yet, and memory would have too little to do until it is.
+      loader.prefetch_values();
     } else {
       commit_async();
     }
@@ -93,10 +105,11 @@ __global__ void __launch_bounds__(Form::teams* attention_threads, Form::head_siz
             aligned<(Form::is_aligned ? 2 : 1) * sizeof(T)>);
     results.store_log(writes_log, request, head, log2_weight);
   } else {
+    // The stream of keys and values would push these out of L2, and writing them to memory would hold that stream up.
     WARPWISE_UNROLL
     for (int i = 0; i < pairs.size(); ++i)
-      store(own_values + sums.column_of_pair(i), pairs[i], space::global);
-    store_if(writes_log, results.part_logs + own_part, log2_weight, space::global);
+      store(own_values + sums.column_of_pair(i), pairs[i], space::global, l2::evict_last);
+    store_if(writes_log, results.part_logs + own_part, log2_weight, space::global, l2::evict_last);
   }
 }
 
@@ -121,14 +134,18 @@ __global__ void __launch_bounds__(merging_threads, 8)
   dependency_wait(left, logs, values, to);
   if (parts == 1 || head >= results.out.heads) return;
 
+  // These loads release the parts' hold on L2.
   attended_part<2> own[run_sections];
   WARPWISE_UNROLL
   for (int i = 0; i < run_sections; ++i)
-    own[i] = {load_vec_or<2>(i < left, values + i * HeadSize, 0.0F, space::global),
-              load_or(i < left, logs + i, -INFINITY, space::global)};
+    own[i] = {load_vec_or<2>(i < left, values + i * HeadSize, 0.0F, space::global, l2::evict_first),
+              load_or(i < left, logs + i, -INFINITY, space::global, l2::evict_first)};
   joined_parts<2> of_lane, all;
   WARPWISE_UNROLL
-  for (const attended_part<2>& each : own) of_lane.add(each);
+  for (int i = 0; i < run_sections; ++i) {
+    if (i == run_sections / 2 && parts <= i) break;
+    of_lane.add(own[i]);
+  }
   attended_part<2> merged = of_lane.result();
   if (parts > run_sections) {
     WARPWISE_NO_UNROLL

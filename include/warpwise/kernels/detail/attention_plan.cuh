@@ -63,7 +63,7 @@ struct attention_results {
   }
 
   WARPWISE_DEVICE int load_length(int request) const {
-    return max(lengths.value.load_or(true, request, 0), 0);
+    return max(lengths.value.load_or(true, request, 0, l2::evict_last), 0);
   }
 
   WARPWISE_DEVICE std::int64_t first_part(int request, int head) const {

@@ -1,4 +1,4 @@
-// From the maxima of a row's segments to a short list that holds its best k logits.
+// From the maxima of a row's segments to a short list that holds its best k logits. It is slower than a shortlist, but serves any row.
 //
 // Each of the k segments with the best maxima has a logit that reaches the k-th of those, so the row's best k are all in them.
 // Only they are read again, and of most rows little more than k logits reach that floor. If too many do, the best may lie side by
@@ -9,51 +9,6 @@
 #include <warpwise/kernels/detail/chosen_segments.cuh>
 
 namespace warpwise::kernels::detail {
-
-inline constexpr int most_selected = 2048;
-static_assert(most_candidates >= 2 * most_selected, "a row of random logits should not overflow the list");
-
-/// A few more than needed spare a selection its later rounds.
-WARPWISE_HOST_DEVICE constexpr int with_slack(int count) { return count + count / 8 + 12; }
-
-struct selection_storage {
-  union {
-    segment_summaries summaries;
-    struct {
-      candidate candidates[most_candidates];
-      std::uint16_t fewer_numbers[with_slack(most_selected)];
-    } listing;
-  };
-  union {
-    struct {
-      select_scratch scratch;
-      cutoff<int> found;
-      /// Those of the chosen segments.
-      int maxima[with_slack(most_selected)];
-      std::uint16_t numbers[with_slack(most_selected) + 1];
-    } choosing;
-    top_k_scratch<selecting_block, selecting_threads> sorting_few;
-    top_k_scratch<selecting_block, most_selected> sorting_many;
-  };
-  /// Each list has a length of its own, so that none has to be cleared between barriers.
-  struct list_lengths {
-    int estimated, segments, above_floor, fewer_segments, guessed, admitted, written;
-  } lengths;
-
-  /// Before `row_blocks::start`.
-  WARPWISE_DEVICE void prepare() {
-    if (threadIdx.x == 0) lengths = {};
-  }
-
-  template <int K>
-  WARPWISE_DEVICE auto& sorting() {
-    if constexpr (K == most_selected) {
-      return sorting_many;
-    } else {
-      return sorting_few;
-    }
-  }
-};
 
 /// Longer segments leave fewer maxima to select from, and more to read again. The two balance at the root of length / k.
 WARPWISE_DEVICE int balanced_shift(int length, int k) { return (__clz(k) - __clz(length) + 1) / 2; }
@@ -96,14 +51,14 @@ WARPWISE_DEVICE void choose_segments(int count, int k, selection_storage& storag
 
 /// After `choose_segments` in the leader, lists the logits that reach its floor, unless that is -inf: the fill past the row's end
 /// would reach it, and NaN would not. With InCluster, all the row's blocks call.
-template <bool InCluster, class T>
-WARPWISE_DEVICE void list_above_floor(const logit_row<T>& row, int shift, selection_storage& own) {
+template <bool InCluster, class Row>
+WARPWISE_DEVICE void list_above_floor(const Row& row, int shift, selection_storage& own) {
   const auto sync_callers = [] { InCluster ? row_blocks::sync() : selecting_block::sync(); };
   selection_storage& storage = InCluster ? *row_blocks::in_block(&own, row_blocks::leader()) : own;
   sync_callers();
   const cutoff<int> found = storage.choosing.found;
   if (const auto floor = from_ordered_key<float>(found.last.value); floor > minus_infinity()) {
-    const chosen_segments<T> chosen{row, {shift, found.count}, storage.choosing.numbers};
+    const chosen_segments<Row> chosen{row, {shift, found.count}, storage.choosing.numbers};
     chosen.template list<test_of::floor, InCluster>(storage.listing.candidates, &storage.lengths.above_floor,
                                                     [&](float x, int) { return x >= floor; });
   }
@@ -112,8 +67,8 @@ WARPWISE_DEVICE void list_above_floor(const logit_row<T>& row, int shift, select
 
 /// Narrows the chosen segments to the best `least`, or a few more, but not all. No logit of another segment passes the cutoff
 /// that it returns.
-template <class T>
-WARPWISE_DEVICE cutoff<float> choose_fewer_segments(chosen_segments<T>& part, int least,
+template <class Row>
+WARPWISE_DEVICE cutoff<float> choose_fewer_segments(chosen_segments<Row>& part, int least,
                                                     selection_storage& storage) {
   auto& chosen = storage.choosing;
   int& length = storage.lengths.fewer_segments;
@@ -139,8 +94,8 @@ WARPWISE_DEVICE cutoff<float> choose_fewer_segments(chosen_segments<T>& part, in
 }
 
 /// The leader lists what a cutoff admits, and gets the count.
-template <class T>
-WARPWISE_DEVICE int list_admitted(const chosen_segments<T>& chosen, const cutoff<float>& found, int& length,
+template <class Row>
+WARPWISE_DEVICE int list_admitted(const chosen_segments<Row>& chosen, const cutoff<float>& found, int& length,
                                   selection_storage& storage) {
   chosen.template list<test_of::cutoff>(storage.listing.candidates, &length, [&](float x, int column) {
     return column < chosen.row.length && found.admits(as_number(x), column);
@@ -151,10 +106,9 @@ WARPWISE_DEVICE int list_admitted(const chosen_segments<T>& chosen, const cutoff
 
 /// All the row's blocks call it after `summarise`. The leader gets the number of candidates, which take the place of the
 /// summaries, and the others 0.
-template <class T>
-WARPWISE_DEVICE int list_candidates(const logit_row<T>& row, segments parts, int k,
-                                    selection_storage& storage) {
-  chosen_segments<T> chosen{row, parts};
+template <class Row>
+WARPWISE_DEVICE int list_candidates(const Row& row, segments parts, int k, selection_storage& storage) {
+  chosen_segments<Row> chosen{row, parts};
   if (parts.count > with_slack(k)) {
     if (row_blocks::is_leader()) choose_segments(parts.count, k, storage);
     // The cluster's two barriers take about as long as the leader alone does for this many logits.
@@ -172,7 +126,7 @@ WARPWISE_DEVICE int list_candidates(const logit_row<T>& row, segments parts, int
     chosen.numbers = storage.choosing.numbers;
     // Perhaps they are full, but for the row's last and the one at the floor.
     if (const int wanted = (k >> parts.shift) + 3; count != 0 && wanted < chosen.parts.count) {
-      chosen_segments<T> fewer = chosen;
+      chosen_segments<Row> fewer = chosen;
       const cutoff<float> found = choose_fewer_segments(fewer, wanted, storage);
       count = list_admitted(fewer, found, storage.lengths.guessed, storage);
       if (count >= k && count <= most_candidates) return count;
@@ -181,13 +135,6 @@ WARPWISE_DEVICE int list_candidates(const logit_row<T>& row, segments parts, int
   if (!row_blocks::is_leader()) return 0;
   return list_admitted(chosen, chosen.find_cutoff(k, most_candidates, storage.choosing.scratch),
                        storage.lengths.admitted, storage);
-}
-
-WARPWISE_DEVICE auto candidate_items(const selection_storage& storage, int count) {
-  return items(selecting_block{}, count, [&storage](int i) {
-    const candidate each = storage.listing.candidates[i];
-    return indexed<float>{each.value, each.column};
-  });
 }
 
 }  // namespace warpwise::kernels::detail

@@ -1,17 +1,9 @@
 // Reading some segments of a row again.
 #pragma once
 
-#include <warpwise/kernels/detail/segments.cuh>
-#include <warpwise/select.cuh>
+#include <warpwise/kernels/detail/selection_storage.cuh>
 
 namespace warpwise::kernels::detail {
-
-/// Calls `visit(i)` for the caller's share of the numbers below `count`.
-template <class Visit>
-WARPWISE_DEVICE void for_own_share(int count, Visit visit) {
-  WARPWISE_NO_UNROLL
-  for (int i = selecting_block::rank(); i < count; i += selecting_threads) visit(i);
-}
 
 /// A warp reserves `own` places in a list for each of its lanes, with one atomic. Returns the caller's first, or -1 if the list
 /// would overflow. With InCluster, the list may be in another block.
@@ -31,22 +23,14 @@ WARPWISE_DEVICE int reserve(int* length, int capacity, int own) {
   return start < 0 ? -1 : start + through - own;
 }
 
-struct alignas(8) candidate {
-  /// As a number.
-  float value;
-  int column;
-};
-
-inline constexpr int most_candidates = 4096;
-
 /// What decides whether a logit is listed. Only a cutoff can pass NaN.
-enum class test_of { floor, estimate, cutoff };
+enum class test_of { floor, cutoff };
 
-template <class T>
+template <class Row>
 struct chosen_segments {
-  static constexpr int width = logit_row<T>::width;
+  static constexpr int width = Row::width;
 
-  const logit_row<T>& row;
+  const Row& row;
   /// Its count is that of `numbers`.
   segments parts;
   /// In shared memory, and followed by that of a segment past the row's end. Null chooses all.

@@ -4,8 +4,8 @@
 // that has weight.
 #pragma once
 
+#include <warpwise/kernels/detail/sample_job.cuh>
 #include <warpwise/kernels/detail/segments.cuh>
-#include <warpwise/kernels/sample_settings.cuh>
 #include <warpwise/philox.cuh>
 
 namespace warpwise::kernels::detail {
@@ -13,16 +13,6 @@ namespace warpwise::kernels::detail {
 using weight = unsigned long long;
 
 WARPWISE_DEVICE weight to_weight(float term) { return __float2ull_rz(term * 0x1p32F); }
-
-template <class T>
-WARPWISE_DEVICE T setting_for(const row_setting<T>& setting, std::int64_t row) {
-  return load_or(setting.is_on_device, setting.values + row * setting.stride, setting.value, space::global);
-}
-
-WARPWISE_DEVICE int setting_for(const row_setting<int>& setting, std::int64_t row) {
-  return load_integer_or(setting.is_on_device, setting.values + row * setting.stride, setting.is_wide,
-                         setting.value);
-}
 
 struct draw_rule {
   /// Of a difference of logits, to a power of two.
@@ -33,11 +23,11 @@ struct draw_rule {
   float top_p;
   float min_p;
 
-  WARPWISE_DEVICE draw_rule(const sample_settings& settings, std::int64_t row, int length)
-      : top_k(setting_for(settings.top_k, row)),
-        top_p(setting_for(settings.top_p, row)),
-        min_p(setting_for(settings.min_p, row)) {
-    const float temperature = setting_for(settings.temperature, row);
+  WARPWISE_DEVICE draw_rule(const sample_settings& settings, int request, int length)
+      : top_k(setting_for(settings.top_k, request)),
+        top_p(setting_for(settings.top_p, request)),
+        min_p(setting_for(settings.min_p, request)) {
+    const float temperature = setting_for(settings.temperature, request);
     // Neither 0 nor infinity, whose product with the other is NaN.
     scale = temperature > 0 ? fminf(fmaxf(__fdividef(log2_e, temperature), FLT_MIN), FLT_MAX) : log2_e;
     top_k = !(temperature > 0) || top_p <= 0 ? 1 : top_k > 0 ? min(top_k, length) : length;
@@ -66,16 +56,18 @@ struct random_stream {
   std::uint64_t offset;
   /// Keeps apart the rows that have one seed between them. It is 0 where each row has its own.
   std::uint32_t row;
+  /// Its top bits keep apart the rows of a chain, and the others count a row's draws.
+  std::uint32_t draw;
 
-  WARPWISE_DEVICE static random_stream of_row(const sample_settings& settings, std::uint32_t row) {
-    return {setting_for(settings.seed, row), setting_for(settings.offset, row),
-            settings.seed.stride == 0 ? row : 0};
+  WARPWISE_DEVICE static random_stream of_row(const sample_settings& settings, int request, int position) {
+    return {setting_for(settings.seed, request), setting_for(settings.offset, request),
+            settings.seed.stride == 0 ? blockIdx.x : 0, static_cast<std::uint32_t>(position) << 26};
   }
 
-  /// Two fractions of 2^64 for the draw that follows a pass over the row.
-  WARPWISE_DEVICE vec<std::uint64_t, 2> fractions(std::uint32_t pass) const {
+  /// Two fractions of 2^64 for the draw that follows the next pass over the row.
+  WARPWISE_DEVICE vec<std::uint64_t, 2> next_fractions() {
     const auto bits =
-        philox({static_cast<std::uint32_t>(offset), static_cast<std::uint32_t>(offset >> 32), pass, row},
+        philox({static_cast<std::uint32_t>(offset), static_cast<std::uint32_t>(offset >> 32), draw++, row},
                {static_cast<std::uint32_t>(seed), static_cast<std::uint32_t>(seed >> 32)});
     return {std::uint64_t{bits[1]} << 32 | bits[0], std::uint64_t{bits[3]} << 32 | bits[2]};
   }
@@ -84,6 +76,19 @@ struct random_stream {
 /// The weight below `total` that a fraction of 2^64 picks.
 WARPWISE_DEVICE weight pick_below(weight total, std::uint64_t fraction) {
   return __umul64hi(total, fraction);
+}
+
+/// Of a draft's probabilities, NaN and the negative count as 0.
+WARPWISE_DEVICE float as_probability(float given) { return given > 0 ? fminf(given, FLT_MAX) : 0; }
+
+/// What is left of a token's term once the draft's probability of it is taken away. `sum` is that of all the kept terms.
+WARPWISE_DEVICE float leftover_of(float term, float draft_probability, float sum) {
+  return fmaxf(fmaf(-as_probability(draft_probability), sum, term), 0);
+}
+
+/// A draft is accepted with the ratio of its two probabilities.
+WARPWISE_DEVICE bool accepts(float term, float draft_probability, float sum, std::uint64_t fraction) {
+  return __ull2float_rz(fraction) * 0x1p-64F * as_probability(draft_probability) * sum < term;
 }
 
 }  // namespace warpwise::kernels::detail

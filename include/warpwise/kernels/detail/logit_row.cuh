@@ -21,12 +21,16 @@ struct logit_row {
 
   const T* data;
   int length;
-  /// One bit for each column, or null to allow all.
-  const std::uint32_t* allowed;
 
-  /// The pieces that start at `columns`, one after another. What is past the end, or not allowed, is -inf.
+  /// The pieces that start at `columns`, one after another. What is past the end is -inf.
   template <int Pieces>
   WARPWISE_DEVICE vec<float, Pieces * width> read(const vec<int, Pieces>& columns) const {
+    return read(columns, [](auto&) {});
+  }
+
+  /// The same, where `change(pieces)` gets them before they become floats, which take more registers.
+  template <int Pieces, class Change>
+  WARPWISE_DEVICE vec<float, Pieces * width> read(const vec<int, Pieces>& columns, Change change) const {
     const bool is_aligned = reinterpret_cast<std::uintptr_t>(data) % sizeof(vec<T, width>) == 0;
     const int last_whole = is_aligned ? (length & -width) - width : -1;
     vec<T, width> pieces[Pieces];
@@ -47,7 +51,7 @@ struct logit_row {
       WARPWISE_UNROLL
       for (int i = 0; i < Pieces; ++i)
         pieces[i] = choose(columns[i] < length, pieces[i], repeat<width>(identity<T>(op::max)));
-    } else if (has_parts) {
+    } else if (__builtin_expect(has_parts, false)) {
       WARPWISE_UNROLL
       for (int i = 0; i < Pieces; ++i) {
         const T* from = data + columns[i];
@@ -58,7 +62,7 @@ struct logit_row {
       }
     }
 
-    if (allowed != nullptr) hide_forbidden(pieces, columns);
+    change(pieces);
 
     vec<float, Pieces * width> values;
     WARPWISE_UNROLL
@@ -70,26 +74,17 @@ struct logit_row {
 
     return values;
   }
-
-  WARPWISE_DEVICE bool allows(int column) const {
-    return (load_or(allowed != nullptr, allowed + (column >> 5), ~0U, space::global) >> (column & 31) & 1) !=
-           0;
-  }
-
- private:
-  template <int Pieces>
-  WARPWISE_DEVICE void hide_forbidden(vec<T, width> (&pieces)[Pieces],
-                                      const vec<int, Pieces>& columns) const {
-    vec<std::uint32_t, Pieces> words;
-    WARPWISE_UNROLL
-    for (int i = 0; i < Pieces; ++i)
-      words[i] = load_or(columns[i] < length, allowed + (columns[i] >> 5), 0, space::global);
-    WARPWISE_UNROLL
-    for (int i = 0; i < Pieces * width; ++i) {
-      const std::uint32_t bits = words[i / width] >> (columns[i / width] & 31);
-      if ((bits >> i % width & 1) == 0) pieces[i / width][i % width] = identity<T>(op::max);
-    }
-  }
 };
+
+/// Four elements of an array of `length`, from a multiple of 4 on. What is past the end is 0.
+template <class T>
+WARPWISE_DEVICE vec<T, 4> load_quad(const T* array, int first, int length) {
+  if (first + 4 <= length && reinterpret_cast<std::uintptr_t>(array) % sizeof(vec<T, 4>) == 0)
+    return load_vec<4>(array + first, space::global);
+  vec<T, 4> quad;
+  WARPWISE_UNROLL
+  for (int i = 0; i < 4; ++i) quad[i] = load_or(first + i < length, array + first + i, T{}, space::global);
+  return quad;
+}
 
 }  // namespace warpwise::kernels::detail

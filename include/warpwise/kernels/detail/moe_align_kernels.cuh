@@ -3,6 +3,8 @@
 // Each block takes a run of the assignments. It first learns, for each expert, how many assignments there are before its run and how
 // many in all. It counts those itself, or adds up what a first kernel has counted for each run. Then it goes through its run in rounds of one
 // assignment for each thread. No atomic decides a place, so the order is the same in every launch.
+//
+// With few assignments nearly all rows are padding. Each block then sorts all of the assignments, and writes its own share of the rows.
 #pragma once
 
 #include <warpwise/kernels/experts.cuh>
@@ -32,8 +34,11 @@ struct align_plan {
   /// -1 for an assignment from `end` on, or of an expert that is not among ours.
   WARPWISE_DEVICE int expert_of(int assignment, int end) const {
     const std::int64_t token = k.divide(assignment);
-    const int given = experts.first.load_or(assignment < end,
-                                            token * experts.stride + (assignment - token * k.value()), -1);
+    return own_expert(experts.first.load_or(assignment < end,
+                                            token * experts.stride + (assignment - token * k.value()), -1));
+  }
+
+  WARPWISE_DEVICE int own_expert(int given) const {
     const unsigned own = static_cast<unsigned>(given) - static_cast<unsigned>(first_expert);
     return own < static_cast<unsigned>(expert_count) ? static_cast<int>(own) : -1;
   }
@@ -69,15 +74,16 @@ __global__ void __launch_bounds__(Threads) count_runs(const __grid_constant__ al
   __shared__ int counts[max_experts];
   const auto expert = static_cast<int>(threadIdx.x), run = static_cast<int>(blockIdx.x);
   counts[expert] = 0;
-  sync(block<>{});
+  sync(block<Threads>{});
   dependency_wait();
   dependency_trigger();
   count_assignments(plan, plan.run_start(run), plan.run_start(run + 1), [&](int) { return counts; });
-  sync(block<>{});
+  sync(block<Threads>{});
   if (expert < plan.expert_count) plan.run_counts[run * plan.expert_count + expert] = counts[expert];
 }
 
 /// A block's shared memory, and its steps. Thread e looks after expert e.
+template <int Threads>
 class run_sorter {
  public:
   WARPWISE_DEVICE void clear(const align_plan& plan) {
@@ -94,7 +100,7 @@ class run_sorter {
       return count_assignments(plan, 0, plan.count,
                                [&](int assignment) { return assignment < first ? next_ : end_; });
     }
-    const int teams = static_cast<int>(blockDim.x) / plan.expert_count, team = own() / plan.expert_count,
+    const int teams = Threads / plan.expert_count, team = own() / plan.expert_count,
               expert = own() - team * plan.expert_count;
     if (team >= teams) return;
     constexpr int at_once = 8;
@@ -116,44 +122,31 @@ class run_sorter {
   /// Turns the counts into rows, and returns how many rows all the experts take.
   WARPWISE_DEVICE int find_starts(const align_plan& plan) {
     const bool has_expert = own() < plan.expert_count;
-    const int before = has_expert ? next_[own()] : 0, assigned = has_expert ? before + end_[own()] : 0;
-    auto team = with_scratch(block<>{}, scratch_);
-    const auto rows = exclusive_scan(
-        team, plan.blocks_for(assigned) * static_cast<int>(plan.block_size.value()), op::sum, with_total);
-    if (has_expert) {
-      start_[own()] = rows.value;
-      next_[own()] = rows.value + before;
-      end_[own()] = rows.value + assigned;
-    }
-    store_if(blockIdx.x == 0 && has_expert, plan.starts + own(), rows.value, space::global);
-    store_if(blockIdx.x == 0 && own() == 0, plan.starts + plan.expert_count, rows.total, space::global);
-    return rows.total;
+    const int before = has_expert ? next_[own()] : 0;
+    return find_starts(plan, before, has_expert ? before + end_[own()] : 0);
+  }
+
+  /// All that the block does, where one round has all the assignments. It returns what `place` does.
+  WARPWISE_DEVICE int place_all(const align_plan& plan, int expert) {
+    const int before = count_round(expert);
+    find_starts(plan, 0, own() < plan.expert_count ? in_first_warps(own(), Threads / warp_size) : 0);
+    sync(block<Threads>{});
+    return expert >= 0 ? next_[expert] + before : -1;
   }
 
   /// One round, for all the block's threads. It returns the row of the caller's assignment, or -1 if that has no expert.
   WARPWISE_DEVICE int place(int expert) {
-    // A vote for each bit is several times as fast as `match` where the lanes' values differ.
-    lane_mask alike = ballot(warp{}, expert >= 0);
-    WARPWISE_UNROLL
-    for (int bit = 1; bit < max_experts; bit *= 2) {
-      const bool is_set = (expert & bit) != 0;
-      alike &= ballot(warp{}, is_set) ^ (is_set ? 0 : ~0U);
-    }
-    const int lanes_before = __popc(alike & ((1U << lane_id()) - 1));
-    if (expert >= 0 && lanes_before == 0)
-      reinterpret_cast<std::uint8_t*>(&in_warps_[expert])[warp_id()] =
-          static_cast<std::uint8_t>(__popc(alike));
-    sync(block<>{});
-    return expert >= 0 ? next_[expert] + in_first_warps(expert, warp_id()) + lanes_before : -1;
+    const int before = count_round(expert);
+    return expert >= 0 ? next_[expert] + before : -1;
   }
 
   WARPWISE_DEVICE void prepare_next_round(const align_plan& plan) {
-    sync(block<>{});
+    sync(block<Threads>{});
     if (own() < plan.expert_count) {
-      next_[own()] += in_first_warps(own(), most_align_threads / warp_size);
+      next_[own()] += in_first_warps(own(), Threads / warp_size);
       in_warps_[own()] = {};
     }
-    sync(block<>{});
+    sync(block<Threads>{});
   }
 
   /// The grid's warps take turns at the experts, and its threads at the rows that no expert needs.
@@ -175,9 +168,43 @@ class run_sorter {
 
  private:
   /// A byte for each warp of the block.
-  using warp_counts = vec<std::uint32_t, most_align_threads / warp_size / 4>;
+  using warp_counts = vec<std::uint32_t, Threads / warp_size / 4>;
 
   WARPWISE_DEVICE static int own() { return static_cast<int>(threadIdx.x); }
+
+  /// Of the caller's expert, `before` assignments come before the block's run, and `assigned` in all.
+  WARPWISE_DEVICE int find_starts(const align_plan& plan, int before, int assigned) {
+    const bool has_expert = own() < plan.expert_count;
+    auto team = with_scratch(block<Threads>{}, scratch_);
+    const auto rows = exclusive_scan(
+        team, plan.blocks_for(assigned) * static_cast<int>(plan.block_size.value()), op::sum, with_total);
+    if (has_expert) {
+      start_[own()] = rows.value;
+      next_[own()] = rows.value + before;
+      end_[own()] = rows.value + assigned;
+    }
+    store_if(blockIdx.x == 0 && has_expert, plan.starts + own(), rows.value, space::global);
+    store_if(blockIdx.x == 0 && own() == 0, plan.starts + plan.expert_count, rows.total, space::global);
+    return rows.total;
+  }
+
+  /// Returns how many assignments of the caller's expert come before its own in this round.
+  WARPWISE_DEVICE int count_round(int expert) {
+    // A vote for each bit is several times as fast as `match` where the lanes' values differ.
+    lane_mask alike = ballot(warp{}, expert >= 0);
+    WARPWISE_UNROLL
+    for (int bit = 1; bit < Threads; bit *= 2) {
+      const bool is_set = (expert & bit) != 0;
+      const lane_mask set = ballot(warp{}, is_set);
+      alike &= is_set ? set : ~set;
+    }
+    const int lanes_before = __popc(alike & ((1U << lane_id()) - 1));
+    if (expert >= 0 && lanes_before == 0)
+      reinterpret_cast<std::uint8_t*>(&in_warps_[expert])[own() / warp_size] =
+          static_cast<std::uint8_t>(__popc(alike));
+    sync(block<Threads>{});
+    return expert >= 0 ? in_first_warps(expert, own() / warp_size) + lanes_before : 0;
+  }
 
   WARPWISE_DEVICE int in_first_warps(int expert, int warps) const {
     const warp_counts counts = in_warps_[expert];
@@ -189,33 +216,33 @@ class run_sorter {
   }
 
   /// How many assignments of each expert each warp has in this round.
-  warp_counts in_warps_[max_experts];
+  warp_counts in_warps_[Threads];
   /// For each expert: its first row, the row of its first assignment in this round, and the end of its assignments.
-  int start_[max_experts];
-  int next_[max_experts];
-  int end_[max_experts];
-  scratch<int> scratch_;
+  int start_[Threads];
+  int next_[Threads];
+  int end_[Threads];
+  scratch<int, Threads / warp_size> scratch_;
 };
 
 template <int Threads>
 __global__ void __launch_bounds__(Threads) sort_runs(const __grid_constant__ align_plan plan) {
-  __shared__ run_sorter sorter;
+  __shared__ run_sorter<Threads> sorter;
   const auto run = static_cast<int>(blockIdx.x);
   const int end = plan.run_start(run + 1);
   int first = plan.run_start(run);
   sorter.clear(plan);
-  sync(block<>{});
+  sync(block<Threads>{});
   dependency_wait();
   dependency_trigger();
   int expert = plan.expert_of(first + static_cast<int>(threadIdx.x), end);
   sorter.count(plan);
-  sync(block<>{});
+  sync(block<Threads>{});
   const int used_rows = sorter.find_starts(plan);
 
   // A block with no assignments makes one round too, whose barrier lets `pad` read what `find_starts` wrote.
   for (;;) {
     const int assignment = first + static_cast<int>(threadIdx.x);
-    first += static_cast<int>(blockDim.x);
+    first += Threads;
     const int later = plan.expert_of(first + static_cast<int>(threadIdx.x), end), row = sorter.place(expert);
     const std::int64_t token = plan.k.divide(assignment);
     store_if(assignment < end, plan.places.row(token) + (assignment - token * plan.k.value()), row,
@@ -226,6 +253,102 @@ __global__ void __launch_bounds__(Threads) sort_runs(const __grid_constant__ ali
     expert = later;
   }
   sorter.pad(plan, used_rows);
+}
+
+/// A block's share of the rows, where every block sorts all of the assignments.
+template <int Threads>
+class own_rows {
+ public:
+  WARPWISE_DEVICE explicit own_rows(const align_plan& plan)
+      : plan_(plan),
+        first_(min(static_cast<int>(blockIdx.x) * plan.run_length, plan.rows)),
+        end_(min(first_ + plan.run_length, plan.rows)) {
+    const std::int64_t token = plan.k.divide(threadIdx.x), choice = threadIdx.x - token * plan.k.value();
+    const const_integers experts = plan.experts.first;
+    choice_ = experts.words + (token * plan.experts.stride + choice) * (experts.is_wide ? 2 : 1);
+    place_ = plan.places.row(token) + choice;
+    first_block_ = plan.blocks_for(first_);
+    end_block_ = plan.blocks_for(end_);
+  }
+
+  /// Waits for the previous kernel, and makes all of the rows padding. Returns the expert of assignment `threadIdx.x`, or -1.
+  WARPWISE_DEVICE int start() const {
+    const auto own = static_cast<int>(threadIdx.x);
+    dependency_wait(choice_, place_, first_block_, end_block_);
+    const int given = load_integer_or(own < plan_.count, choice_, plan_.experts.first.is_wide, -1);
+    WARPWISE_NO_UNROLL
+    for (int row = first_ + own; row < end_; row += Threads) plan_.assignments[row] = plan_.count;
+    WARPWISE_NO_UNROLL
+    for (int i = first_block_ + own; i < end_block_; i += Threads) plan_.block_experts[i] = -1;
+    return plan_.own_expert(given);
+  }
+
+  /// It follows `start` and a barrier.
+  WARPWISE_DEVICE void put(int expert, int row) const {
+    const auto own = static_cast<int>(threadIdx.x);
+    store_if(blockIdx.x == 0 && own < plan_.count, place_, row, space::global);
+    if (row < first_ || row >= end_) return;
+    plan_.assignments[row] = own;
+    const unsigned number = plan_.block_size.divide(row);
+    store_if(static_cast<int>(number * plan_.block_size.value()) == row, plan_.block_experts + number, expert,
+             space::global);
+  }
+
+ private:
+  const align_plan& plan_;
+  int first_, end_, first_block_ = 0, end_block_ = 0;
+  const int* choice_ = nullptr;
+  int* place_ = nullptr;
+};
+
+/// For at most Threads assignments and experts. Each block writes `run_length` of the rows.
+template <int Threads>
+__global__ void __launch_bounds__(Threads) sort_few(const __grid_constant__ align_plan plan) {
+  __shared__ run_sorter<Threads> sorter;
+  dependency_trigger();
+  const own_rows<Threads> rows(plan);
+  sorter.clear(plan);
+  sync(block<Threads>{});
+  const int expert = rows.start();
+  rows.put(expert, sorter.place_all(plan, expert));
+}
+
+/// The same for at most 32 assignments, which is a step of decoding for a few requests. It compares them all with each other.
+template <int Threads>
+__global__ void __launch_bounds__(Threads) sort_fewest(const __grid_constant__ align_plan plan) {
+  /// For each assignment, its expert, and if it is the expert's first, the expert's rows.
+  __shared__ vec<vec<int, 2>, 2> padded[warp_size / 2];
+  dependency_trigger();
+  const own_rows<Threads> rows(plan);
+  const auto own = static_cast<int>(threadIdx.x);
+  const int expert = rows.start();
+  int before = 0;
+  if (own < warp_size) {
+    const lane_mask alike = match(warp{}, expert);
+    before = __popc(alike & ((1U << own) - 1));
+    padded[own / 2][own % 2] = {
+        expert, expert >= 0 && before == 0
+                    ? plan.blocks_for(__popc(alike)) * static_cast<int>(plan.block_size.value())
+                    : 0};
+  }
+  sync(block<Threads>{});
+  const auto start_of = [&](int later) {
+    constexpr int at_once = 8;
+    int start = 0;
+    WARPWISE_NO_UNROLL
+    for (int first = 0; first < plan.count; first += at_once) {
+      WARPWISE_UNROLL
+      for (int i = 0; i < at_once / 2; ++i) {
+        for (const vec<int, 2>& each : load(padded + first / 2 + i, space::shared))
+          start += each[0] < later ? each[1] : 0;
+      }
+    }
+    return start;
+  };
+  if (own < warp_size) return rows.put(expert, expert >= 0 ? start_of(expert) + before : -1);
+  WARPWISE_NO_UNROLL
+  for (int each = own - warp_size; blockIdx.x == 0 && each <= plan.expert_count; each += Threads - warp_size)
+    plan.starts[each] = start_of(each);
 }
 
 }  // namespace warpwise::kernels::detail

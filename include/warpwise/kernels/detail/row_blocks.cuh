@@ -13,33 +13,39 @@ using selecting_block = block<selecting_threads>;
 
 WARPWISE_DEVICE int own_warp() { return static_cast<int>(threadIdx.x / warp_size); }
 
+/// Calls `visit(i)` for the caller's share of the numbers below `count`.
+template <class Visit>
+WARPWISE_DEVICE void for_own_share(int count, Visit visit) {
+  WARPWISE_NO_UNROLL
+  for (int i = selecting_block::rank(); i < count; i += selecting_threads) visit(i);
+}
+
 /// The row is `blockIdx.x`, and its blocks are a cluster along y.
 struct row_blocks {
   WARPWISE_DEVICE static int count() { return target::has_cluster ? static_cast<int>(gridDim.y) : 1; }
+  /// The count is 2 to this power.
+  WARPWISE_DEVICE static int count_shift() { return target::has_cluster ? last_lane(count()) : 0; }
   WARPWISE_DEVICE static int rank() { return target::has_cluster ? static_cast<int>(blockIdx.y) : 0; }
   /// Clusters that share SMs share them rank by rank, so the rows take turns, lest two leaders slow each other.
   WARPWISE_DEVICE static int leader() { return static_cast<int>(blockIdx.x) & (count() - 1); }
   WARPWISE_DEVICE static bool is_leader() { return rank() == leader(); }
 
-  /// Waits for the previous kernel, and until the others have started, so that their shared memory exists. With Publishes, which
-  /// costs a fence, what they have written to it is visible too.
-  template <bool Publishes = false, class T, class Cluster = cluster>
-  WARPWISE_DEVICE static void start(const matrix<const T>& logits) {
+  /// Waits until the others have started, so that their shared memory and its barriers exist. It prefetches the first row that the blocks
+  /// will read. The dependency wait comes later.
+  template <class T, class Cluster = cluster>
+  WARPWISE_DEVICE static void start(const T* row, std::int64_t length) {
     // Ranks are worked out again and again, and this makes each a single instruction.
     const unsigned x = threadIdx.x, y = threadIdx.y, z = threadIdx.z;
     __builtin_assume(x < selecting_threads);
     __builtin_assume(y == 0);
     __builtin_assume(z == 0);
     if constexpr (target::has_cluster) {
+      prefetch_share(row, length);
       if (count() > 1) {
-        prefetch_share(logits);
-        Publishes ? Cluster::template arrive<Cluster>()
-                  : Cluster::template arrive<Cluster>(relaxed<scope::cluster>);
+        Cluster::template arrive<Cluster>(relaxed<scope::cluster>);
         Cluster::template wait<Cluster>();
       }
     }
-    dependency_wait();
-    dependency_trigger();
   }
 
   template <class Cluster = cluster>
@@ -48,23 +54,6 @@ struct row_blocks {
       if (count() > 1) return Cluster::template sync<Cluster>();
     }
     selecting_block::sync();
-  }
-
-  /// Between these two the leader can work on, while the others finish reading its shared memory.
-  template <class Cluster = cluster>
-  WARPWISE_DEVICE static void begin_leaving() {
-    if constexpr (target::has_cluster) {
-      if (count() == 1) return;
-      is_leader() ? Cluster::template arrive<Cluster>(relaxed<scope::cluster>)
-                  : Cluster::template arrive<Cluster>();
-    }
-  }
-
-  template <class Cluster = cluster>
-  WARPWISE_DEVICE static void finish_leaving() {
-    if constexpr (target::has_cluster) {
-      if (count() > 1) Cluster::template wait<Cluster>();
-    }
   }
 
   template <class T>
@@ -77,35 +66,35 @@ struct row_blocks {
   }
 
  private:
-  /// A warp reads its tiles one after another, and with few rows it would wait for memory each time. L2 is coherent, so this may
-  /// come before the previous kernel has finished.
+  /// L2 is coherent, so this may come before the previous kernel has finished. Beyond a few megabytes it helps only blocks with little each to read.
   template <class T>
-  WARPWISE_DEVICE static void prefetch_share(const matrix<const T>& logits) {
-    constexpr unsigned warps = selecting_threads / warp_size, unit = 16, most_units = 512;
-    const auto* row = reinterpret_cast<const char*>(logits.row(blockIdx.x));
+  WARPWISE_DEVICE static void prefetch_share(const T* logits, std::int64_t length) {
+    constexpr unsigned warps = selecting_threads / warp_size, unit = 16, most_units = (6 << 20) / unit,
+                       little = 512;
+    const auto* row = reinterpret_cast<const char*>(logits);
     const char* first = row + -reinterpret_cast<std::uintptr_t>(row) % unit;
-    const auto units =
-        static_cast<unsigned>(logits.columns * sizeof(T) / unit - 1) / warps >> last_lane(count());
-    if (lane_id() == 0 && units <= most_units)
+    const std::int64_t of_row = length * static_cast<std::int64_t>(sizeof(T)) / unit - 1;
+    const unsigned units = static_cast<unsigned>(of_row) / warps >> count_shift();
+    const bool helps = of_row * gridDim.x <= most_units || (count() > 2 && units <= little);
+    if (lane_id() == 0 && helps && of_row > 0 && units != 0)
       prefetch_bulk(first + (rank() * warps + own_warp()) * units * unit, units * unit);
   }
 };
 
-/// Gives each row as many blocks as keep all rows resident at once, and as have enough to read. Where some rows may take several
-/// passes, the slowest decides, so each gets more.
-template <class Job>
-status launch_on_rows(void (*kernel)(Job), const Job& job, std::size_t shared_bytes, bool may_repeat,
+/// Gives each of `rows` as many blocks as keep all rows resident at once, and as have enough to read. Where some rows may take several
+/// passes, the slowest decides, so each gets more. The kernel's shared memory is a Storage, of which code for sm_75 leaves `spare_bytes` unused.
+template <class Storage, class Job>
+status launch_on_rows(void (*kernel)(Job), const Job& job, std::int64_t rows, bool may_repeat,
                       cudaStream_t stream, const kernel_options& options) {
   constexpr std::int64_t least_columns_per_block = 4096;
-  const std::int64_t rows = job.logits.rows;
   launch_config config = config_for(selecting_threads, stream, options);
-  config.shared_bytes = shared_bytes;
   cudaFuncAttributes compiled{};
   int device = 0, sms = 0;
   const status found = first_error({cudaFuncGetAttributes(&compiled, kernel), cudaGetDevice(&device),
                                     cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, device)});
   if (!found.ok()) return found;
 
+  config.shared_bytes = sizeof(Storage) - (compiled.ptxVersion < 80 ? Storage::spare_bytes : 0);
   int blocks = compiled.ptxVersion >= 90 ? max_cluster_blocks : 1;
   for (; blocks > 1; blocks /= 2) {
     // Larger clusters would put several blocks on some SMs and none on others.

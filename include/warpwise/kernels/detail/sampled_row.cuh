@@ -1,16 +1,30 @@
-// What both ways of drawing a token know of their row, and how they give the result.
+// What the steps of sampling know of their row, and leave for each other.
 #pragma once
 
+#include <warpwise/kernels/detail/adjusted_row.cuh>
 #include <warpwise/kernels/detail/candidates.cuh>
 #include <warpwise/kernels/detail/draw_rule.cuh>
+#include <warpwise/kernels/detail/row_floor.cuh>
 
 namespace warpwise::kernels::detail {
 
-template <class T>
-struct sample_job {
-  index_matrix tokens;
-  matrix<const T> logits;
-  sample_settings settings;
+/// A place in a row's ranking.
+struct ranking_bound {
+  float value;
+  int column;
+
+  /// All of the row ranks before it.
+  WARPWISE_DEVICE static ranking_bound below_all() { return {minus_infinity(), INT_MAX}; }
+  WARPWISE_DEVICE static ranking_bound after(float value, int column) {
+    return {as_number(value), min(column, INT_MAX - 1) + 1};
+  }
+
+  /// Whether a logit ranks before it.
+  WARPWISE_DEVICE bool counts(float x, int at) const { return (x > value) | ((x == value) & (at < column)); }
+
+  WARPWISE_DEVICE ranking_bound tighter(const ranking_bound& other) const {
+    return counts(other.value, other.column) ? other : *this;
+  }
 };
 
 /// The softmax of a row before its filters.
@@ -19,92 +33,143 @@ struct row_softmax {
   float sum;
 };
 
+/// The tokens that the filters keep, and the sum of their terms.
+struct kept_tokens {
+  ranking_bound bound;
+  float sum;
+};
+
 /// What the leader tells the others after a pass.
 struct verdict {
-  enum class next_step { none, narrow, test } next;
-  /// The next pass counts only what ranks before this. In a test it is the token that was drawn.
-  indexed<float> bound;
+  enum class next_step {
+    none,
+    /// Sum the terms of what ranks before the bound.
+    narrow,
+    /// The same, where the bound is a token that was drawn.
+    test,
+    /// The same, where the bound is that of all the filters.
+    keep,
+    /// Find where top-k ends, and then `narrow`.
+    count,
+    /// Find where top-p ends, and then `keep`.
+    search,
+    /// Sum what the draft's probabilities leave of the kept terms.
+    subtract
+  } next;
+  ranking_bound bound;
   float maximum;
+  /// For `subtract`, the sum of the kept terms. For `count` and `search`, a logit below which nothing is looked at.
+  float number;
+  /// That of top-p, or 0 until it is known.
+  weight limit;
 
-  WARPWISE_DEVICE bool counts(float x, int column) const {
-    return (x > bound.value) | ((x == bound.value) & (column < bound.index));
+  template <class Form>
+  WARPWISE_DEVICE bool subtracts() const {
+    return !Form::is_plain && next == next_step::subtract;
   }
+};
+
+/// Each step reads a row at least once. Most rows need only the draw. Measuring finds the tokens that the filters keep, if the draw did
+/// not, and the report gives ranks and the best tokens.
+enum class step_kind { none, draw, measure, report };
+
+struct sampling_step {
+  step_kind kind;
+  /// The row of the chain.
+  int position;
+  /// It is known after the draw.
+  int token;
 };
 
 using sampling_scratch = scratch<weight, selecting_threads / warp_size>;
 using sampling_team = group_with_scratch<selecting_block, sampling_scratch>;
 
-template <class T>
+template <class Form>
 struct sampling_plan {
-  logit_row<T> logits;
+  sampling_step step;
+  adjusted_row<Form> logits;
   draw_rule rule;
-  segments parts;
+  /// The draft that this step verifies, or -1, and the probabilities that it was drawn with, or null.
+  int draft;
+  const float* draft_probabilities;
+  /// Whether it needs the sum of the whole row's terms.
+  bool sums;
+  segments parts{};
+  floor_plan floor{};
+
+  WARPWISE_DEVICE bool is(step_kind kind) const {
+    return Form::is_plain ? kind == step_kind::draw : kind == step.kind;
+  }
+  WARPWISE_DEVICE bool weighs_draft() const { return !Form::is_plain && draft_probabilities != nullptr; }
+  /// Otherwise it works by passes over the row.
+  WARPWISE_DEVICE bool sorts() const { return rule.top_k <= most_selected; }
 };
 
 /// What has to outlast a pass is here, because a pass needs all the registers.
-template <class T>
-struct sample_storage : selection_storage {
-  sampling_plan<T> plan;
+template <class Form>
+struct sample_storage {
+  /// `adjusted_row` needs it to come first.
+  logit_adjustments adjustments;
+  sampling_plan<Form> plan;
   sampling_scratch sums;
   random_stream random;
   vec<std::uint64_t, 2> fractions;
   row_softmax softmax;
-  /// That of top-p, or 0 until the first draw.
-  weight limit;
-  indexed<float> drawn;
+  kept_tokens kept;
+  /// In a report, the token's logit at the stage that is reported.
+  candidate drawn;
   verdict told;
+  /// The steps take turns, since the leader may be a step ahead of a block that has not read its copy yet.
+  sampling_step next[2];
+  selection_storage selection;
+
+  static constexpr std::size_t spare_bytes = selection_storage::spare_bytes;
 };
 
-/// A block's view after the first pass.
-template <class T>
+/// A block's view once the plan is in its shared memory.
+template <class Form>
 struct sampled_row {
-  const sample_job<T>& job;
-  sample_storage<T>& storage;
-  const logit_row<T>& logits = storage.plan.logits;
-  const draw_rule& rule = storage.plan.rule;
-  const segments& parts = storage.plan.parts;
+  const job_of<Form>& job;
+  sample_storage<Form>& storage;
+  const sampling_plan<Form>& plan = storage.plan;
+  const adjusted_row<Form>& logits = plan.logits;
+  const draw_rule& rule = plan.rule;
+  const segments& parts = plan.parts;
+  segment_summaries& summaries = storage.selection.summaries;
 
-  WARPWISE_DEVICE bool wants_logarithm() const { return job.settings.log_probabilities != nullptr; }
+  WARPWISE_DEVICE bool reports() const { return !Form::is_plain && job.reports; }
+  WARPWISE_DEVICE sampling_team team() const { return {{}, storage.sums}; }
 
-  /// The leader calls it after the first pass. It reaches `storage` with the next barrier.
-  WARPWISE_DEVICE float find_softmax(const sampling_team& team) const {
-    const auto maximum_of = [&](int i) { return storage.summaries.maxima[i]; };
+  /// The leader calls it after a first pass. It leaves the result in `storage`.
+  WARPWISE_DEVICE void find_softmax() const {
+    const sampling_team all = team();
     int best = identity<int>(op::max);
-    for_own_share(parts.count, [&](int i) { best = max(best, maximum_of(i)); });
-    row_softmax softmax{from_ordered_key<float>(reduce(team, best, op::max)), 0};
-    if (wants_logarithm()) {
+    for_own_share(parts.count, [&](int i) { best = max(best, summaries.maxima[i]); });
+    row_softmax softmax{from_ordered_key<float>(reduce(all, best, op::max)), 0};
+    if (plan.sums) {
       for_own_share(parts.count, [&](int i) {
-        softmax.sum += storage.summaries.sums()[i] *
-                       term_of(from_ordered_key<float>(maximum_of(i)), softmax.maximum, rule.scale);
+        softmax.sum += summaries.sums()[i] *
+                       term_of(from_ordered_key<float>(summaries.maxima[i]), softmax.maximum, rule.scale);
       });
-      softmax.sum = reduce(team, softmax.sum, op::sum);
+      softmax.sum = reduce(all, softmax.sum, op::sum);
     }
-    if (team.rank() == 0) storage.softmax = softmax;
-    return softmax.maximum;
+    if (all.rank() == 0) storage.softmax = softmax;
+    sync(selecting_block{});
   }
 
-  /// One thread calls it.
-  WARPWISE_DEVICE void emit(indexed<float> token) const {
-    index_matrix::put(job.tokens.words.data, job.tokens.shift, static_cast<int>(blockIdx.x), token.index);
-    if (!wants_logarithm()) return;
-    const auto [maximum, sum] = storage.softmax;
-    store(job.settings.log_probabilities + blockIdx.x,
-          ((token.value - maximum) * rule.scale - log2f(sum)) * (1 / log2_e), space::global);
-  }
-
-  /// A row whose maximum is infinite has no odds. If so, this emits the first allowed token that has it, or else 0.
-  WARPWISE_DEVICE bool emit_if_infinite(const sampling_team& team, float maximum) const {
-    if (fabsf(maximum) <= FLT_MAX) return false;
+  /// A row whose maximum is infinite has no odds. Its token is the first allowed one that has the maximum, or else 0.
+  WARPWISE_DEVICE void draw_infinite(float maximum) const {
     int first = logits.length;
     WARPWISE_NO_UNROLL
-    for (int column = team.rank(); column < first; column += selecting_threads)
-      if (logits.allows(column) &&
-          as_number(convert<float>(load(logits.data + column, space::global))) == maximum)
-        first = column;
-    first = reduce(team, first, op::min);
-    if (team.rank() == 0) emit({maximum, first < logits.length ? first : 0});
-    return true;
+    for (int column = selecting_block::rank(); column < first; column += selecting_threads)
+      if (logits.allows(column) && logits.at(column) == maximum) first = column;
+    first = reduce(team(), first, op::min);
+    if (selecting_block::rank() != 0) return;
+    storage.drawn = {maximum, first < logits.length ? first : 0};
+    storage.kept = {ranking_bound::below_all(), NAN};
   }
 };
+
+WARPWISE_DEVICE bool is_finite(float x) { return fabsf(x) <= FLT_MAX; }
 
 }  // namespace warpwise::kernels::detail

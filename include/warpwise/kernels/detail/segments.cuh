@@ -23,7 +23,7 @@ struct segments {
 };
 
 struct segment_summaries {
-  static constexpr int most = 10240;
+  static constexpr int most = 9216;
   /// Sums take the second half of the room.
   static constexpr int most_with_sums = most / 2;
 
@@ -59,10 +59,10 @@ WARPWISE_DEVICE void for_own_tiles(int length, int tile, Visit visit) {
 }
 
 /// For segments of up to `pieces_at_once` pieces, which adjacent lanes read. It takes no sums.
-template <class T>
-WARPWISE_DEVICE void summarise_short(const logit_row<T>& row, segments parts, segment_summaries& summaries) {
+template <class Row>
+WARPWISE_DEVICE void summarise_short(const Row& row, segments parts, segment_summaries& summaries) {
   segment_summaries* out = row_blocks::in_block(&summaries, row_blocks::leader());
-  constexpr int width = logit_row<T>::width;
+  constexpr int width = Row::width;
   const int lanes = 1 << (parts.shift - row.width_shift), lane = lane_id();
   for_own_tiles(row.length, pieces_at_once * warp_size * width, [&](int first) {
     vec<int, pieces_at_once> columns;
@@ -86,9 +86,9 @@ WARPWISE_DEVICE void summarise_short(const logit_row<T>& row, segments parts, se
 /// For longer segments: all the pieces that a lane reads at once are of the same one, which saves most shuffles. For each of the
 /// caller's segments, a copy of `fresh` is told to `add(values, columns, lanes)` batch by batch, and to `finish(lanes, writes,
 /// segment)`, where `lanes` adjacent lanes share the segment and one of them writes.
-template <int Pieces, class T, class Summary>
-WARPWISE_DEVICE void for_own_segments(const logit_row<T>& row, segments parts, const Summary& fresh) {
-  constexpr int width = logit_row<T>::width, batch = Pieces * warp_size * width;
+template <int Pieces, class Row, class Summary>
+WARPWISE_DEVICE void for_own_segments(const Row& row, segments parts, const Summary& fresh) {
+  constexpr int width = Row::width, batch = Pieces * warp_size * width;
   const int lanes = min((1 << parts.shift) / (Pieces * width), warp_size),
             tile = max(1 << parts.shift, batch);
   const int place = lane_id() & (lanes - 1);
@@ -109,20 +109,24 @@ WARPWISE_DEVICE void for_own_segments(const logit_row<T>& row, segments parts, c
   row_blocks::sync();
 }
 
+/// It also shows each batch to `look(values, columns, bound)`, where none of the values is above the bound.
+template <class Look>
 struct maximum_and_sum {
   segment_summaries* out;
   /// Of the exponents, or 0 for no sum.
   float scale;
+  Look look;
   float maximum = minus_infinity();
   float sum = 0;
 
   template <int N, class Columns>
-  WARPWISE_DEVICE void add(const vec<float, N>& values, const Columns&, int lanes) {
+  WARPWISE_DEVICE void add(const vec<float, N>& values, const Columns& columns, int lanes) {
     const float earlier = maximum;
     WARPWISE_UNROLL
     for (const float x : values) maximum = op::max(maximum, x);
     maximum = reduce_runs(maximum, lanes, op::max);
     if (scale == 0) return;
+    look(values, columns, maximum);
     sum *= term_of(earlier, maximum, scale);
     WARPWISE_UNROLL
     for (const float x : values) sum += term_of(x, maximum, scale);
@@ -135,18 +139,19 @@ struct maximum_and_sum {
 };
 
 /// A pass that sums needs segments of at least this.
-template <class T>
-inline constexpr int least_long_shift = logit_row<T>::width_shift + 3;
+template <class Row>
+inline constexpr int least_long_shift = Row::width_shift + 3;
 
-/// All the row's blocks call, and are in step afterwards. It sums unless `scale` is 0.
-template <class T>
-WARPWISE_DEVICE void summarise(const logit_row<T>& row, segments parts, float scale,
-                               segment_summaries& summaries) {
-  if (parts.shift < least_long_shift<T>) {
+/// All the row's blocks call, and are in step afterwards. Unless `scale` is 0, it sums, and calls `look` as `maximum_and_sum` says.
+template <class Row, class Look>
+WARPWISE_DEVICE void summarise(const Row& row, segments parts, float scale, segment_summaries& summaries,
+                               Look look) {
+  if (parts.shift < least_long_shift<Row>) {
     summarise_short(row, parts, summaries);
   } else {
     for_own_segments<pieces_at_once>(
-        row, parts, maximum_and_sum{row_blocks::in_block(&summaries, row_blocks::leader()), scale});
+        row, parts,
+        maximum_and_sum<Look>{row_blocks::in_block(&summaries, row_blocks::leader()), scale, look});
   }
 }
 

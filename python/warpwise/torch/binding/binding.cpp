@@ -8,7 +8,7 @@
 #include "moe.hpp"
 #include "movement.hpp"
 #include "rotary.hpp"
-#include "selection.hpp"
+#include "sampling.hpp"
 
 namespace warpwise::detail::operators {
 namespace {
@@ -54,6 +54,7 @@ ready_function find_ready(const std::string& name) {
       {"rotate_and_append", ready<rotate_and_append>},
       {"route_grouped", ready<route_grouped>},
       {"sample", ready<sample<false>>},
+      {"sample_with_best", ready<sample_with_best>},
       {"sample_with_log_probability", ready<sample<true>>},
       {"scatter_rows", ready<scatter_rows>},
       {"silu_mul", ready<silu_mul>},
@@ -61,8 +62,11 @@ ready_function find_ready(const std::string& name) {
       {"silu_mul_fp8", ready<silu_mul_quantized<to_fp8>>},
       {"softmax", ready<softmax>},
       {"top_k", ready<top_k>},
+      {"top_k_indices", ready<top_k_indices>},
       {"topk_softmax", ready<topk_softmax>},
-      {"transpose", ready<transpose>}};
+      {"transpose", ready<transpose>},
+      {"verify_draft", ready<verify_draft>},
+      {"verify_draft_with_best", ready<verify_draft_with_best>}};
   const auto found = all.find(name);
   return found != all.end() ? found->second : nullptr;
 }

@@ -162,7 +162,7 @@ class call {
 
   /// As many as a formula can have.
   static constexpr int most_written = 16;
-  static constexpr int most_results = 4;
+  static constexpr int most_results = 6;
 
   const char* name_;
   const char* first_ = nullptr;

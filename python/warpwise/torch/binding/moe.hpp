@@ -83,16 +83,17 @@ void moe_activation_quantized(call& in, const tensor& x, const tensor& places, c
 }
 
 inline void moe_combine(call& in, const tensor& x, const tensor& places, const tensor& weights,
-                        const tensor& shared, const tensor& shared_weights, double scale) {
+                        const tensor& shared, const tensor& shared_weights, double scale, bool is_constant) {
   const shape size(weights.of_type({dtype::Float}).of_dimensions(2, by_choices).rows(),
                    x.of_type(float_types).with_rows().columns());
   places.of_type({dtype::Int}).of_shape(weights.size);
   if (!places) x.of_shape(shape(weights.size, x.columns()));
   shared.of_type({x.type}).of_shape(size);
   shared_weights.of_type({dtype::Float}).of_shape(weights.rows());
-  in.launch({"moe_combine", in_cpp(x.type)},
-            {in.write(in.result(size, {x.type})), in.read(x), in.read(places), in.read(weights),
-             in.read(shared), in.read_flat(shared_weights), number(scale)});
+  in.launch(
+      {"moe_combine", in_cpp(x.type)},
+      {in.write(in.result(size, {x.type})), in.read(x), in.read(places), in.read(weights), in.read(shared),
+       in.read_flat(shared_weights), number(scale), integer(is_constant && !in.has_copied())});
 }
 
 }  // namespace warpwise::detail::operators

@@ -1,5 +1,7 @@
-// Top-k, sampling and routing, over the last dimension.
+// Top-k and routing, over the last dimension.
 #pragma once
+
+#include <climits>
 
 #include "call.hpp"
 
@@ -43,62 +45,30 @@ inline void top_k(call& in, const tensor& logits, std::int64_t k, bool sorted, c
                   std::optional<dtype> index_type) {
   const shape size = with_k_columns(logits, k, 2048, "2,048");
   lengths.of_type(index_types).of_shape(logits.rows());
-  in.launch({"top_k", in_cpp(logits.type)},
-            {in.write(in.result(size, {logits.type})), in.write(index_result(in, size, index_type)),
-             in.read(logits), integer(sorted), in.read_flat(lengths)});
+  in.launch({"top_k", in_cpp(logits.type)}, {in.write(in.result(size, {logits.type})),
+                                             in.write(index_result(in, size, index_type)),
+                                             in.read(logits),
+                                             integer(sorted),
+                                             in.read_flat(lengths),
+                                             {},
+                                             integer(1)});
 }
 
-/// A seed and an offset from PyTorch's generator. They are drawn on the device, so a graph draws anew at each replay.
-inline tensor drawn_seed_and_offset(const call& in) {
-  tensor both = in.allocate({2}, dtype::Long);
-  AtenTensorHandle lent = nullptr;
-  TORCH_ERROR_CODE_CHECK(aoti_torch_new_tensor_handle(both.owner.get(), &lent));
-  StableIValue stack[] = {stable::detail::from(lent), stable::detail::from(std::nullopt)};
-  TORCH_ERROR_CODE_CHECK(torch_call_dispatcher("aten::random_", "", stack, TORCH_ABI_VERSION));
-  aoti_torch_delete_tensor_object(stable::detail::to<AtenTensorHandle>(stack[0]));
-  return both;
-}
-
-template <bool WithLogProbability>
-void sample(call& in, const tensor& logits, const tensor& seeds, const tensor& offsets, double temperature,
-            std::int64_t top_k, double top_p, double min_p, const tensor& temperatures, const tensor& top_ks,
-            const tensor& top_ps, const tensor& min_ps, const tensor& allowed,
-            std::optional<dtype> index_type) {
-  const sizes rows = logits.of_type(float_types).with_rows().rows();
-  if (static_cast<bool>(seeds) != static_cast<bool>(offsets))
-    throw value_error("seeds and offsets go together. Give neither to draw from PyTorch's generator");
-  // A scalar is one number for all rows.
-  for (const tensor* each : {&seeds, &offsets})
-    if (!each->of_type({dtype::Long}).size.empty()) each->of_shape(rows);
-  for (const tensor* each : {&temperatures, &top_ps, &min_ps}) each->of_type({dtype::Float}).of_shape(rows);
-  top_ks.of_type(index_types).of_shape(rows);
-  const std::int64_t words = (logits.columns() + 31) / 32;
-  const bool has_one_mask = allowed.of_type({dtype::Int}).with_rows() && product_of(allowed.rows()) == 1;
-  if (allowed) allowed.of_shape(shape(has_one_mask ? allowed.rows() : rows, words));
-
-  const argument tokens = in.write_flat(index_result(in, rows, index_type));
-  const argument logarithms =
-      WithLogProbability ? in.write_flat(in.result(rows, {dtype::Float})) : argument{};
-  // Seeds that are expanded from one number are still each row's own, which only a dense tensor tells the kernel.
-  const auto dense = [&](const tensor& x) {
-    argument flat = in.read_flat(x);
-    flat.heads = flat.columns;
-    flat.stride = 1;
-    return flat;
-  };
-  const tensor drawn = seeds ? tensor() : drawn_seed_and_offset(in);
-  argument seed = dense(seeds ? seeds : drawn), offset = dense(seeds ? offsets : drawn);
-  if (drawn) {
-    seed.heads = offset.heads = 1;
-    offset.data = static_cast<std::int64_t*>(offset.data) + 1;
-  }
-  const auto setting = [&](const tensor& each, const argument& for_all) {
-    return each ? in.read_each(each) : for_all;
-  };
-  in.launch({"sample", in_cpp(logits.type)},
-            {tokens, logarithms, in.read(logits), in.read(allowed),
-             setting(temperatures, number(temperature)), setting(top_ks, integer(top_k)),
-             setting(top_ps, number(top_p)), setting(min_ps, number(min_p)), seed, offset});
+inline void top_k_indices(call& in, const tensor& logits, std::int64_t k, bool sorted, const tensor& lengths,
+                          const tensor& page_table, std::int64_t page_size, std::optional<dtype> index_type) {
+  const shape size = with_k_columns(logits, k, 2048, "2,048");
+  lengths.of_type(index_types).of_shape(logits.rows());
+  if (page_table.of_type(index_types).with_rows())
+    page_table.of_shape(shape(logits.rows(), page_table.columns()));
+  if (page_size < 1 || page_size > INT_MAX)
+    throw value_error("page_size is " + std::to_string(page_size) + ", not from 1 to 2^31 - 1");
+  in.launch({"top_k", in_cpp(logits.type)}, {{},
+                                             in.write(index_result(in, size, index_type)),
+                                             in.read(logits),
+                                             integer(sorted),
+                                             in.read_flat(lengths),
+                                             in.read(page_table),
+                                             integer(page_size)});
 }
 
 }  // namespace warpwise::detail::operators

@@ -81,8 +81,10 @@ decltype(auto) as_parameter(const value* given) {
     return to_fp8{given[0].text, given[1].integer != 0, given[2].held, given[3].type};
   } else if constexpr (std::is_same_v<Parameter, to_fp4>) {
     return to_fp4{given[0].text, given[1].held};
-  } else {
+  } else if constexpr (std::is_same_v<Parameter, std::optional<dtype>>) {
     return given->type;
+  } else {
+    return Parameter::of(given);
   }
 }
 

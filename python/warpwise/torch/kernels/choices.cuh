@@ -9,6 +9,11 @@
 
 namespace warpwise::detail::operators {
 
+template <class Run>
+status with_indices(const argument& indices, Run run) {
+  return indices.element_bytes == 8 ? run(as<matrix<std::int64_t>>(indices)) : run(as<matrix<int>>(indices));
+}
+
 /// Plain weights of the input's type have Offset void. All others share one formula for each type.
 template <class T, class Offset, class Run>
 status with_weights(const argument& weights, bool adds_one, Run run) {

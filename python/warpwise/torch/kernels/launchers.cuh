@@ -8,13 +8,9 @@
 #include "decode.cuh"
 #include "moe.cuh"
 #include "quantized.cuh"
+#include "sampling.cuh"
 
 namespace warpwise::detail::operators {
-
-template <class Run>
-status with_indices(const argument& indices, Run run) {
-  return indices.element_bytes == 8 ? run(as<matrix<std::int64_t>>(indices)) : run(as<matrix<int>>(indices));
-}
 
 template <template <class> class Matrix, class T, class Offset>
 status rms_norm(cudaStream_t stream, Matrix<T> out, Matrix<T> in, argument weights, bool adds_one,
@@ -101,38 +97,6 @@ status route_grouped(cudaStream_t stream, matrix<float> weights, argument expert
     return warpwise::route_grouped(weights, indices, logits, bias, {groups, kept_groups}, stream,
                                    {{}, renormalize, scale, is_padding});
   });
-}
-
-template <class T>
-status top_k(cudaStream_t stream, matrix<T> values, argument columns, matrix<T> logits, bool sorted,
-             argument lengths) {
-  return with_indices(columns, [&](auto indices) {
-    return warpwise::top_k(values, indices, logits, stream, {{}, sorted, integers_of(lengths)});
-  });
-}
-
-/// A tensor with one number, or with a stride of 0, has that number for all rows.
-template <class T>
-row_setting<T> setting_of(const argument& given) {
-  if (given.element_bytes == 0) return as<T>(given);
-  return {as<const T*>(given), given.heads == 1 ? 0 : given.stride};
-}
-
-template <class T>
-status sample(cudaStream_t stream, argument tokens, float* log_probabilities, matrix<T> logits,
-              matrix<const std::uint32_t> allowed, argument temperature, argument top_k, argument top_p,
-              argument min_p, argument seeds, argument offsets) {
-  const sample_settings settings{
-      allowed,
-      setting_of<float>(temperature),
-      top_k.element_bytes == 8 ? row_setting<int>(setting_of<std::int64_t>(top_k)) : setting_of<int>(top_k),
-      setting_of<float>(top_p),
-      setting_of<float>(min_p),
-      setting_of<std::uint64_t>(seeds),
-      setting_of<std::uint64_t>(offsets),
-      log_probabilities};
-  return with_indices(tokens,
-                      [&](auto indices) { return warpwise::sample(indices.data, logits, settings, stream); });
 }
 
 template <class Word>

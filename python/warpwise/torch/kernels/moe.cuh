@@ -61,8 +61,10 @@ status moe_activation_quantized(cudaStream_t stream, matrix<Value> out, argument
 
 template <class T>
 status moe_combine(cudaStream_t stream, matrix<T> out, matrix<T> in, matrix<int> places,
-                   matrix<float> weights, matrix<T> shared, const float* shared_weights, float scale) {
-  return warpwise::moe_combine(out, in, places, weights, {shared, shared_weights}, stream, {{}, scale});
+                   matrix<float> weights, matrix<T> shared, const float* shared_weights, float scale,
+                   bool is_constant) {
+  return warpwise::moe_combine(out, in, places, weights, {shared, shared_weights}, stream,
+                               {{}, scale, is_constant});
 }
 
 }  // namespace warpwise::detail::operators

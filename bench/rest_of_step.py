@@ -1,4 +1,4 @@
-"""Times moe_align and moe_combine beside a device copy of as many bytes and any peers, in CUDA graphs.
+"""Times the whole sampler, verify_draft, moe_align and moe_combine beside any peers, in CUDA graphs.
 
 A peer is a Python file like those in bench/peers/. Each of its `ROUTES` is called as a `Job`'s own
 function is. The fastest that is right counts.
@@ -7,11 +7,14 @@ function is. The fastest that is right counts.
 import runpy
 from typing import Any
 
+import moe_cases
 import own_kernels  # noqa: F401 (it registers the operators)
+import request_cases
 import torch
 from command_line import parse_command_line
 from graph_timing import CallGraph, as_list, count_sets, record, time_copy
-from moe_cases import JOBS, TOKENS
+
+JOBS = request_cases.JOBS | moe_cases.JOBS
 
 
 def measure(benchmark: str, tokens: int, peers: list[dict[str, Any]]) -> dict[str, float]:
@@ -23,6 +26,9 @@ def measure(benchmark: str, tokens: int, peers: list[dict[str, Any]]) -> dict[st
     routes += [(peer["NAME"], route) for peer in peers for route in peer["ROUTES"].get(benchmark, [])]
     times: dict[str, float] = {}
     for name, route in routes:
+        # A peer may prepare something once for each set of inputs.
+        for inputs in sets:
+            route(*inputs)
         graph = CallGraph(route, sets)
         nanoseconds = graph.nanoseconds_per_call()
         outputs = graph.fresh_outputs()
@@ -32,6 +38,8 @@ def measure(benchmark: str, tokens: int, peers: list[dict[str, Any]]) -> dict[st
             raise RuntimeError(f"warpwise is wrong in {benchmark} of {tokens} tokens")
         else:
             print(f"A route of {name} is wrong in {benchmark} of {tokens} tokens, and is left out")
+    if not job.is_like_a_copy:
+        return times
     traffic = input_bytes + sum(each.nbytes for each in as_list(job.ours(*sets[0])))
     return {"copy": time_copy(traffic, len(sets)), **times}
 
@@ -42,10 +50,10 @@ def main() -> None:
     lines = []
     with torch.cuda.stream(torch.cuda.Stream()):
         for name in arguments.benchmarks or JOBS:
-            for tokens in TOKENS:
+            for tokens in JOBS[name].sizes:
                 times = measure(name, tokens, peers)
                 print(
-                    f"{name:12} {tokens:6}",
+                    f"{name:26} {tokens:6}",
                     *(f"{who} {ns / 1000:8.2f}" for who, ns in times.items()),
                     flush=True,
                 )

@@ -1,0 +1,129 @@
+// The passes over a row that follow the first, where top-k leaves too many tokens to sort. All the row's blocks make them.
+#pragma once
+
+#include <warpwise/kernels/detail/sampled_row.cuh>
+
+namespace warpwise::kernels::detail {
+
+/// A segment's maximum either counts or leaves it empty, so the maxima stay, and the sums are relative to the row's.
+struct segment_sum {
+  segment_summaries* out;
+  ranking_bound bound;
+  float maximum;
+  float scale;
+  float sum = 0;
+
+  WARPWISE_DEVICE void finish(int lanes, bool writes, int segment) const {
+    store_if(writes, out->sums() + segment, reduce_runs(sum, lanes, op::sum));
+  }
+};
+
+struct sum_of_better : segment_sum {
+  template <int N, int Pieces>
+  WARPWISE_DEVICE void add(const vec<float, N>& values, const vec<int, Pieces>& columns, int) {
+    constexpr int width = N / Pieces;
+    const auto add_where = [&](auto counts) {
+      WARPWISE_UNROLL
+      for (int i = 0; i < N; ++i) {
+        const float term = softmax_term(values[i], maximum, scale);
+        if (counts(values[i], columns[i / width] + i % width)) sum += term;
+      }
+    };
+    // Only one batch of a row has columns on both sides of the bound.
+    if (columns[0] >= bound.column) {
+      add_where([&](float x, int) { return x > bound.value; });
+    } else if (columns[Pieces - 1] + width <= bound.column) {
+      add_where([&](float x, int) { return x >= bound.value; });
+    } else {
+      add_where([&](float x, int column) { return bound.counts(x, column); });
+    }
+  }
+};
+
+struct sum_of_leftovers : segment_sum {
+  const float* draft_probabilities;
+  int length;
+  float kept_sum;
+
+  /// Those of a batch from `read`.
+  template <int N, int Pieces>
+  WARPWISE_DEVICE vec<float, N> leftovers(const vec<float, N>& values,
+                                          const vec<int, Pieces>& columns) const {
+    constexpr int width = N / Pieces;
+    vec<vec<float, 4>, N / 4> probabilities;
+    WARPWISE_UNROLL
+    for (int i = 0; i < N; i += 4)
+      probabilities[i / 4] = load_quad(draft_probabilities, columns[i / width] + i % width, length);
+    vec<float, N> left;
+    WARPWISE_UNROLL
+    for (int i = 0; i < N; ++i) {
+      const float term =
+          leftover_of(softmax_term(values[i], maximum, scale), probabilities[i / 4][i % 4], kept_sum);
+      left[i] = bound.counts(values[i], columns[i / width] + i % width) ? term : 0;
+    }
+    return left;
+  }
+
+  template <int N, int Pieces>
+  WARPWISE_DEVICE void add(const vec<float, N>& values, const vec<int, Pieces>& columns, int) {
+    WARPWISE_UNROLL
+    for (const float each : leftovers(values, columns)) sum += each;
+  }
+};
+
+template <class Form>
+WARPWISE_DEVICE segment_sum sum_for(const sampled_row<Form>& row, const verdict& told) {
+  return {row_blocks::in_block(&row.summaries, row_blocks::leader()), told.bound, told.maximum,
+          row.rule.scale};
+}
+
+template <class Form>
+WARPWISE_DEVICE sum_of_leftovers leftovers_for(const sampled_row<Form>& row, const verdict& told) {
+  return {sum_for(row, told), row.plan.draft_probabilities, row.logits.length, told.number};
+}
+
+/// The bound after the last token that top-k or top-p keeps. It takes about five passes.
+template <class Form, class Group = std::conditional_t<target::has_cluster, cluster, selecting_block>>
+WARPWISE_DEVICE ranking_bound find_end_of_filter(const sampled_row<Form>& row, const verdict& told) {
+  const bool counts = told.next == verdict::next_step::count;
+  constexpr int width = adjusted_row<Form>::width;
+  const auto logits = items<float>([&](auto visit) {
+    chosen_segments<adjusted_row<Form>>{row.logits, row.parts}
+        .template for_batches<width, target::has_cluster>([&](const auto& values, const auto& columns) {
+          WARPWISE_UNROLL
+          for (int i = 0; i < width; ++i)
+            if (values[i] >= told.number)
+              visit(as_number(values[i]), columns[0] + i,
+                    counts ? 1 : row.rule.weight_of(values[i], told.maximum));
+          return true;
+        });
+  });
+  const indexed<float> last = kth_largest_by_weight(Group{}, logits, counts ? row.rule.top_k : told.limit,
+                                                    row.storage.selection.weighing);
+  return ranking_bound::after(last.value, last.index);
+}
+
+/// Makes the pass that the leader has asked for. The blocks are in step afterwards.
+template <class Form>
+WARPWISE_DEVICE void make_later_pass(const sampled_row<Form>& row) {
+  using next_step = verdict::next_step;
+  verdict& told = row.storage.told;
+  if (told.next == next_step::count || told.next == next_step::search) {
+    const ranking_bound bound = told.bound.tighter(find_end_of_filter(row, told));
+    sync(selecting_block{});
+    if (selecting_block::rank() == 0) {
+      told.next = told.next == next_step::count ? next_step::narrow : next_step::keep;
+      told.bound = bound;
+    }
+    sync(selecting_block{});
+  }
+  // Of 16-bit logits they take fewer bytes at once, for want of registers.
+  constexpr int width = adjusted_row<Form>::width;
+  if (told.subtracts<Form>()) {
+    for_own_segments<8 / width>(row.logits, row.parts, leftovers_for(row, told));
+  } else {
+    for_own_segments<16 / width>(row.logits, row.parts, sum_of_better{sum_for(row, told)});
+  }
+}
+
+}  // namespace warpwise::kernels::detail

@@ -1,0 +1,77 @@
+// What the leader writes for a chain: its tokens, and what is asked about them.
+#pragma once
+
+#include <warpwise/kernels/detail/sampled_row.cuh>
+
+namespace warpwise::kernels::detail {
+
+template <class Form>
+WARPWISE_DEVICE float log_probability_of(const sampled_row<Form>& row, const candidate& token) {
+  auto [maximum, sum] = row.storage.softmax;
+  if (row.job.settings.stage == sampling_stage::after_filters) {
+    if (!row.storage.kept.bound.counts(token.value, token.column)) return minus_infinity();
+    sum = row.storage.kept.sum;
+  }
+  return ((token.value - maximum) * row.rule.scale - log2f(sum)) * (1 / log2_e);
+}
+
+/// In a report's pass, it counts the logits that rank before the token.
+template <class Form, int N, int Pieces>
+WARPWISE_DEVICE void count_better(sample_storage<Form>& storage, const vec<float, N>& values,
+                                  const vec<int, Pieces>& columns) {
+  constexpr int width = N / Pieces;
+  const ranking_bound token{storage.drawn.value, storage.drawn.column};
+  int count = 0;
+  WARPWISE_UNROLL
+  for (int i = 0; i < N; ++i)
+    count += token.counts(op::max(values[i], minus_infinity()), columns[i / width] + i % width) ? 1 : 0;
+  using everywhere = std::integral_constant<scope, target::has_cluster ? scope::cluster : scope::block>;
+  if (count != 0)
+    update(row_blocks::in_block(&storage.selection.lengths.better, row_blocks::leader()), count, op::sum,
+           relaxed<everywhere::value>);
+}
+
+template <class Form>
+WARPWISE_DEVICE void write_best(const sampled_row<Form>& row, int place, const candidate& token) {
+  const sample_settings& settings = row.job.settings;
+  const std::int64_t at = row.job.row_at(row.plan.step.position);
+  store(settings.best_tokens.row(at) + place, token.column, space::global);
+  store(settings.best_log_probabilities.row(at) + place, log_probability_of(row, token), space::global);
+}
+
+/// One thread calls it at the end of a step. It writes what that step has found.
+template <class Form>
+WARPWISE_DEVICE void write_results(const sampled_row<Form>& row) {
+  const job_of<Form>& job = row.job;
+  const sampling_step step = row.plan.step;
+  const std::int64_t at = job.row_at(step.position);
+  if (step.kind == step_kind::draw) job.tokens.put(blockIdx.x, step.position, row.storage.drawn.column);
+  if (step.kind != (job.reports ? step_kind::report : step_kind::draw)) return;
+  if (job.settings.log_probabilities != nullptr)
+    store(job.settings.log_probabilities + at, log_probability_of(row, row.storage.drawn), space::global);
+  store_if(job.settings.ranks != nullptr, job.settings.ranks + at, row.storage.selection.lengths.better + 1,
+           space::global);
+}
+
+/// The whole leader calls it when the chain has ended after `count` tokens. It fills the results of the rows that are left.
+template <class T>
+WARPWISE_DEVICE void write_end(const sample_job<T>& job, int count) {
+  const sample_settings& settings = job.settings;
+  const bool is_first = selecting_block::rank() == 0;
+  store_if(is_first && job.token_counts != nullptr, job.token_counts + blockIdx.x, count, space::global);
+  WARPWISE_NO_UNROLL
+  for (int position = count; position <= job.draft_count(); ++position) {
+    const std::int64_t at = job.row_at(position);
+    // A row that pads the batch gets a token that the next step can look up.
+    if (is_first) job.tokens.put(blockIdx.x, position, position == 0 ? 0 : -1);
+    store_if(is_first && settings.log_probabilities != nullptr, settings.log_probabilities + at, NAN,
+             space::global);
+    store_if(is_first && settings.ranks != nullptr, settings.ranks + at, 0, space::global);
+    for_own_share(static_cast<int>(settings.best_tokens.columns), [&](int place) {
+      store(settings.best_tokens.row(at) + place, -1, space::global);
+      store(settings.best_log_probabilities.row(at) + place, NAN, space::global);
+    });
+  }
+}
+
+}  // namespace warpwise::kernels::detail
