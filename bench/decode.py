@@ -54,6 +54,11 @@ def time_replays(graph: torch.cuda.CUDAGraph) -> float:
     # For a moment after a large model's work, a small model's step takes up to a tenth longer.
     torch.cuda.synchronize()
     time.sleep(1)
+    # Generation goes on for seconds, so what counts is the pace that a step settles at.
+    start = time.monotonic()
+    while time.monotonic() - start < 0.3:
+        graph.replay()
+        torch.cuda.synchronize()
     events = [torch.cuda.Event(enable_timing=True) for _ in range(24)]
     for event in events:
         graph.replay()

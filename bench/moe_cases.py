@@ -48,7 +48,9 @@ def combine(rows: Tensor, places: Tensor, weights: Tensor, shared: Tensor) -> Te
 
 
 JOBS = {
-    "moe_align": Job(choices, lambda experts: ops.moe_align(experts, EXPERTS, BLOCK)[1:3], is_aligned, TOKENS),
+    "moe_align": Job(
+        choices, lambda experts: ops.moe_align(experts, EXPERTS, BLOCK)[1:3], is_aligned, TOKENS
+    ),
     "moe_combine": Job(
         expert_rows,
         lambda *inputs: ops.moe_combine(*inputs, constant=True),

@@ -117,7 +117,9 @@ def verify_draft(logits: Tensor, drafts: Tensor, seeds: Tensor, *of_drafter: Ten
     return ops.verify_draft(logits, drafts, of_drafter[0] if of_drafter else None, seeds, seeds)
 
 
-def is_verified(outputs: list[Tensor], logits: Tensor, drafts: Tensor, _: Tensor, *of_drafter: Tensor) -> bool:
+def is_verified(
+    outputs: list[Tensor], logits: Tensor, drafts: Tensor, _: Tensor, *of_drafter: Tensor
+) -> bool:
     """The outputs are the tokens, and their counts unless -1 follows each chain's end."""
     tokens = outputs[0]
     accepted = (outputs[1] if len(outputs) > 1 else (tokens >= 0).sum(-1)).long()[:, None] - 1
@@ -129,7 +131,10 @@ def is_verified(outputs: list[Tensor], logits: Tensor, drafts: Tensor, _: Tensor
         odds = (odds / of_drafter[0].gather(-1, drafts.long()[..., None])).clamp(max=1)
     tried = odds[..., 0][places <= accepted]
     return bool(
-        torch.equal(tokens[:, :DRAFTS][places <= accepted] == drafts[places <= accepted], (places < accepted)[places <= accepted])
+        torch.equal(
+            tokens[:, :DRAFTS][places <= accepted] == drafts[places <= accepted],
+            (places < accepted)[places <= accepted],
+        )
         and ((last >= 0) & (last < logits.shape[-1])).all()
         and (accepted.sum() - tried.sum()).abs() <= 6 * (tried * (1 - tried)).sum().sqrt() + 2
     )

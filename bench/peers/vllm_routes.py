@@ -54,7 +54,13 @@ def sample_full(*inputs: Tensor) -> Any:
     apply_temperature(x, requests, given.temperatures)
     x = apply_top_k_top_p_triton(x, given.top_ks, given.top_ps)
     tokens = gumbel_sample(
-        x, requests, given.temperatures, given.seeds, batch.positions, apply_temperature=False, is_drafting=False
+        x,
+        requests,
+        given.temperatures,
+        given.seeds,
+        batch.positions,
+        apply_temperature=False,
+        is_drafting=False,
     )
     scores = compute_topk_scores(given.logits, BEST, tokens)
     logarithms, best = scores.logprobs, scores.logprob_token_ids[:, 1:]

@@ -28,7 +28,7 @@ constexpr int few_draws = 300;
 const filters each_filter[] = {{0.8F},       {1.3F, 20},      {1, 600, 0.6F},       {1, 50, 1, 0.15F},
                                {1, 0, 0.5F}, {1, 0, 1, 0.1F}, {9, 2100, 0.8F, 0.3F}};
 
-const filters each_order[] = {{1, 200, 0.8F, 0.03F, warpwise::filter_order::vllm},
+const filters each_order[] = {{1, 200, 0.7F, 0.2F, warpwise::filter_order::vllm},
                               {1, 0, 0.7F, 0.03F, warpwise::filter_order::vllm},
                               {1, 200, 0.4F, 0, warpwise::filter_order::sglang},
                               {9, 2100, 0.5F, 0, warpwise::filter_order::sglang}};

@@ -88,7 +88,9 @@ WITH_RESULT = {
     "top_k": lambda x: ops.top_k(x, 2)[0],
     "topk_softmax": lambda x: ops.topk_softmax(x, 2)[0],
     "transpose": ops.transpose,
-    "verify_draft_with_best": lambda x: ops.verify_draft_with_best(x[:, None], x[:, :0].int(), None, 2, "raw")[2],
+    "verify_draft_with_best": lambda x: ops.verify_draft_with_best(
+        x[:, None], x[:, :0].int(), None, 2, "raw"
+    )[2],
 }
 
 

@@ -159,10 +159,11 @@ class linear_results {
     scratch& pair = scratch::own();
     const int partner = 1 - Form::rank_in_pair();
     if (!is_first) pair.wait_for_receipt(trades_);
-    send_to_block(warp{}, partner, &pair.partners_sums[threadIdx.x], of_other_rows.sums, pair.has_arrived);
+    send_to_block(warp{}, partner, &pair.partners_sums[threadIdx.x], of_other_rows.sums, pair.has_arrived,
+                  relaxed<scope::cluster>);
     if constexpr (messages > 1)
       send_to_block(warp{}, partner, &pair.partners_squares[threadIdx.x], of_other_rows.squares,
-                    pair.has_arrived);
+                    pair.has_arrived, relaxed<scope::cluster>);
     pair.has_arrived.wait(trades_);
     return {pair.partners_sums[threadIdx.x], Form::divides_last ? pair.partners_squares[threadIdx.x] : 0};
   }
