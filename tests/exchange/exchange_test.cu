@@ -112,6 +112,39 @@ TEST(send_to_block, counts_one_arrival_for_a_warp) {
   expect_caught<8, true>();
 }
 
+/// Block 0 sends one number, a number from each lane, and `count` squares.
+__global__ void send_without_fences(int* out, int count) {
+  if constexpr (ww::target::has_cluster) {
+    __shared__ int one, of_lanes[32], squares[100], received[100];
+    __shared__ ww::barrier<ww::scope::cluster> bar;
+    const auto own = static_cast<int>(threadIdx.x);
+    for (int i = own; i < count; i += 32) squares[i] = i * i;
+    ww::init(ww::cluster{}, bar, 3);
+    if (blockIdx.x == 0) {
+      if (own == 5) ww::send_to_block(1, &one, 1000, bar, ww::relaxed<ww::scope::cluster>);
+      ww::send_to_block(ww::warp{}, 1, of_lanes + 31 - own, own, bar, ww::relaxed<ww::scope::cluster>);
+      ww::send_to_block(ww::block<32>{}, 1, received, squares, count, bar);
+      return;
+    }
+    ww::phase first;
+    bar.wait(first);
+    int sum = one + of_lanes[own];
+    for (int i = 0; i < count; ++i) sum += received[i];
+    out[own] = sum;
+  }
+}
+
+TEST(send_to_block, carries_values_and_arrays_without_a_fence) {
+  if (!has_clusters()) GTEST_SKIP();
+  for (const int count : {0, 7, 100}) {
+    const device_buffer<int> out(32);
+    check(ww::launch({2, 32, 0, nullptr, false, 2}, send_without_fences, out.data(), count));
+    std::vector<int> expected(32);
+    for (int i = 0; i < 32; ++i) expected[i] = 1031 - i + (count - 1) * count * (2 * count - 1) / 6;
+    EXPECT_TRUE(test::same(out.read(), expected));
+  }
+}
+
 /// Two blocks swap their values and add to them, several times in a launch.
 template <class T>
 __global__ void swap_often(ww::packet_buffer<T> inboxes, ww::packet_round* counts, T* values) {

@@ -204,10 +204,26 @@ TYPED_TEST(moe_rows_of, are_summed_back_into_tokens) {
           out.view(), in.view(), has_places ? ww::matrix{given.data(), s.rows, k} : ww::matrix<int>{},
           given_weights.view(),
           {has_shared ? out.view() : ww::matrix<T>{}, has_shared_weights ? gates.view().data : nullptr},
-          nullptr, {{}, 2.5F}));
+          nullptr, {{}, 2.5F, /*has_constant_routing=*/k % 2 == 0}));
       EXPECT_TRUE(test::close<T>(out.read(), exact, 2e-5));
     }
   }
+}
+
+// More than a few tokens take another kernel.
+TEST(moe_combine, gives_the_same_bits_in_a_large_batch) {
+  const int tokens = 66, k = 2, columns = 1024;
+  const device_matrix<bf16> in(tokens * k, columns, {}, test::random_values<bf16>(tokens * k * columns, 1));
+  const device_matrix<float> weights(tokens, k, {}, test::random_values<float>(tokens * k, 2));
+  const auto first_token = [&](int among) {
+    const device_matrix<bf16> out(among, columns);
+    check(ww::moe_combine(out.view(), ww::matrix{in.view().data, std::int64_t{among} * k, columns}, {},
+                          ww::matrix{weights.view().data, among, k}, {}, nullptr, {{}, 1, true}));
+    doubles all = out.read();
+    all.resize(columns);
+    return all;
+  };
+  EXPECT_TRUE(test::same(first_token(1), first_token(tokens)));
 }
 
 TEST(moe_combine, does_not_read_a_row_whose_weight_is_zero) {

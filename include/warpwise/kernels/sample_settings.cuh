@@ -80,7 +80,7 @@ struct token_bias {
   /// A row of at most 1,024 tokens for each request. One that is outside the vocabulary, such as -1, is skipped. Of a token that comes twice, the later counts.
   const_integer_matrix tokens = matrix<const int>{};
   /// What is added, in the same shape. -inf forbids the token.
-  matrix<const float> values;
+  matrix<const float> values{};
   /// For each request, how many of its first tokens count; null for all.
   const_integers lengths{};
 };
@@ -88,9 +88,9 @@ struct token_bias {
 /// Penalties for the tokens that a request has had already. They apply in the order of the last three members.
 struct token_penalties {
   /// For each request and token, how often the request has generated the token. Empty stands for zeros.
-  matrix<const int> counts;
+  matrix<const int> counts{};
   /// For each request, a bit for each token that is in its prompt, laid out as `sample_settings::allowed` is. It may be empty.
-  matrix<const std::uint32_t> in_prompt;
+  matrix<const std::uint32_t> in_prompt{};
   /// Above 0. If the token has been generated or is in the prompt, it divides a positive logit, and multiplies a negative one.
   row_setting<float> repetition = 1.0F;
   /// It is subtracted for each time that the token has been generated.

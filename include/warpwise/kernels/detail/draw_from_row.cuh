@@ -161,8 +161,7 @@ WARPWISE_DEVICE verdict judge_pass(const sampled_row<Form>& row, verdict told) {
   const weight total = segments.total();
   if (told.next == next_step::test && total < told.limit) return {};
   if (told.limit == 0) told.limit = rule.nucleus_limit(total);
-  const bool is_filtered =
-      told.next == next_step::keep || told.subtracts<Form>() || !(rule.top_p < 1 || rule.min_p > 0);
+  const bool is_filtered = told.next == next_step::keep || told.subtracts<Form>() || !rule.filters_by_odds();
 
   if (told.subtracts<Form>()) {
     // Rounding can reject a draft that leaves nothing. The draw is then from the kept tokens, for which the sum of 0 stands.

@@ -33,7 +33,8 @@ struct draw_rule {
     top_k = !(temperature > 0) || top_p <= 0 ? 1 : top_k > 0 ? min(top_k, length) : length;
   }
 
-  WARPWISE_DEVICE bool has_filter(int length) const { return top_k < length || top_p < 1 || min_p > 0; }
+  WARPWISE_DEVICE bool filters_by_odds() const { return top_p < 1 || min_p > 0; }
+  WARPWISE_DEVICE bool has_filter(int length) const { return top_k < length || filters_by_odds(); }
 
   WARPWISE_DEVICE weight weight_of(float logit, float maximum) const {
     return to_weight(term_of(logit, maximum, scale));
