@@ -140,14 +140,24 @@ struct adjusted_row : logit_row<typename Form::element> {
     return values;
   }
 
-  WARPWISE_DEVICE float at(int column) const {
-    const auto piece = read(vec<int, 1>{column & -width});
-    // A comparison with i would become an index, and put the piece on the stack.
-    const unsigned own = __funnelshift_l(0, 1, column & (width - 1));
-    float x = 0;
+  /// Four columns from a multiple of 4 on. It takes fewer registers than `read`.
+  WARPWISE_DEVICE vec<float, 4> read_quad(int first) const {
+    const std::uint32_t bits =
+        load_or(allowed != nullptr && first < length, allowed + (first >> 5), ~0U, space::global) >>
+        (first & 31);
+    auto quad = convert<float>(load_quad(this->data, first, length));
     WARPWISE_UNROLL
-    for (int i = 0; i < width; ++i) x = (own >> i & 1) != 0 ? piece[i] : x;
-    return as_number(x);
+    for (int i = 0; i < 4; ++i)
+      quad[i] = first + i < length && (bits >> i & 1) != 0 ? quad[i] : minus_infinity();
+    if (!Form::is_plain && drafted != unadjusted)
+      shared_at<logit_adjustments>().apply(quad, first, length, drafted);
+    return quad;
+  }
+
+  WARPWISE_DEVICE float at(int column) const {
+    const vec<float, 4> quad = read_quad(column & -4);
+    const bool is_odd = (column & 1) != 0;
+    return as_number((column & 2) != 0 ? (is_odd ? quad[3] : quad[2]) : (is_odd ? quad[1] : quad[0]));
   }
 
   WARPWISE_DEVICE bool allows(int column) const {

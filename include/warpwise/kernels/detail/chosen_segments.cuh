@@ -75,8 +75,8 @@ struct chosen_segments {
   /// Lists the logits that pass. After a barrier `length` says how many do, or else is more than fit.
   template <test_of Test, bool InCluster = false, class Passes>
   WARPWISE_DEVICE void list(candidate* candidates, int* length, Passes passes) const {
-    // A cutoff needs the registers.
-    constexpr int at_once = Test == test_of::cutoff ? 8 : 16;
+    // A cutoff needs the registers, and so does widening 16-bit logits.
+    constexpr int at_once = Test == test_of::cutoff || width > 4 ? 8 : 16;
     for_batches<at_once, InCluster>([&](const auto& values, const auto& columns) {
       const auto column = [&](int i) { return columns[i / width] + i % width; };
       unsigned passed = 0;

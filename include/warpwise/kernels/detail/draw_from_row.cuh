@@ -18,7 +18,7 @@ inline constexpr int least_drawn_shift = 7;
 /// A warp calls it, and one of its lanes sets `drawn`.
 template <class Form>
 WARPWISE_DEVICE void draw_in_segment(const sampled_row<Form>& row, int segment, const verdict& told) {
-  constexpr int width = adjusted_row<Form>::width;
+  constexpr int width = 4;
   const segments parts = row.parts;
   const int each = max((1 << parts.shift) / warp_size, width), start = lane_id() * each;
   const int first = start < 1 << parts.shift ? (segment << parts.shift) + start : parts.count << parts.shift;
@@ -41,7 +41,7 @@ WARPWISE_DEVICE void draw_in_segment(const sampled_row<Form>& row, int segment, 
     weight own = 0;
     WARPWISE_NO_UNROLL
     for (int column = first; column < first + each; column += width) {
-      const auto values = row.logits.read(vec<int, 1>{column});
+      const auto values = row.logits.read_quad(column);
       const auto terms = terms_of(values, column);
       candidate token{0, -1};
       WARPWISE_UNROLL
@@ -66,16 +66,9 @@ template <class Form>
 class weighed_segments {
  public:
   WARPWISE_DEVICE weighed_segments(const sampled_row<Form>& row, const verdict& told)
-      : row_(row), team_(row.team()) {
-    keys_ = load_vec<drawn_segments_per_thread>(row.summaries.maxima + first());
-    const auto terms = load_vec<drawn_segments_per_thread>(row.summaries.sums() + first());
+      : row_(row), team_(row.team()), weights_(weigh(told)) {
     WARPWISE_UNROLL
-    for (int i = 0; i < weights_.size(); ++i) {
-      float term = terms[i];
-      if (told.next == verdict::next_step::none)
-        term *= softmax_term(from_ordered_key<float>(keys_[i]), told.maximum, row.rule.scale);
-      own_ += weights_[i] = to_weight(i < row.parts.count - first() ? term : 0);
-    }
+    for (const weight each : weights_) own_ += each;
     sums_ = exclusive_scan(team_, own_, op::sum, with_total);
   }
 
@@ -93,23 +86,42 @@ class weighed_segments {
     draw_in_segment(row_, shuffle(warp{}, segment, last_lane(owner)), told);
   }
 
-  /// Of the segments that have the token, or a better one.
-  WARPWISE_DEVICE weight of_rivals(const candidate& token) const {
+  /// Of the segments that have the token, or a better one. It weighs them again, since the draw needs their registers.
+  WARPWISE_DEVICE weight of_rivals(const candidate& token, const verdict& told) const {
     const int key = ordered_key(as_number(token.value)), segment = token.column >> row_.parts.shift;
+    const auto keys = load_keys();
+    const auto weights = weigh(told);
     weight rivals = 0;
     WARPWISE_UNROLL
-    for (int i = 0; i < weights_.size(); ++i)
-      if (weights_[i] != 0 && (keys_[i] > key || (keys_[i] == key && i <= segment - first())))
-        rivals += weights_[i];
+    for (int i = 0; i < weights.size(); ++i)
+      if (weights[i] != 0 && (keys[i] > key || (keys[i] == key && i <= segment - first())))
+        rivals += weights[i];
     return reduce(team_, rivals, op::sum);
   }
 
  private:
   WARPWISE_DEVICE static int first() { return selecting_block::rank() * drawn_segments_per_thread; }
 
+  WARPWISE_DEVICE auto load_keys() const {
+    return load_vec<drawn_segments_per_thread>(row_.summaries.maxima + first());
+  }
+
+  WARPWISE_DEVICE vec<weight, drawn_segments_per_thread> weigh(const verdict& told) const {
+    const auto keys = load_keys();
+    const auto terms = load_vec<drawn_segments_per_thread>(row_.summaries.sums() + first());
+    vec<weight, drawn_segments_per_thread> weights;
+    WARPWISE_UNROLL
+    for (int i = 0; i < weights.size(); ++i) {
+      float term = terms[i];
+      if (told.next == verdict::next_step::none)
+        term *= softmax_term(from_ordered_key<float>(keys[i]), told.maximum, row_.rule.scale);
+      weights[i] = to_weight(i < row_.parts.count - first() ? term : 0);
+    }
+    return weights;
+  }
+
   const sampled_row<Form>& row_;
   sampling_team team_;
-  vec<int, drawn_segments_per_thread> keys_;
   vec<weight, drawn_segments_per_thread> weights_;
   weight own_ = 0;
   scanned<weight> sums_;
@@ -131,7 +143,7 @@ WARPWISE_DEVICE verdict apply_first_filters(const sampled_row<Form>& row) {
   if (order == filter_order::vllm && rule.top_p < 1 && rule.min_p > 0)
     told = with_next(told, verdict::next_step::narrow, {rule.least_logit(told.maximum), INT_MAX});
   if (rule.top_k < row.logits.length) {
-    told.next = verdict::next_step::count;
+    told = with_next(told, verdict::next_step::narrow, told.bound.tighter(row.storage.after_top_k));
     if (order == filter_order::sglang) told.limit = rule.nucleus_limit(to_weight(softmax.sum));
   }
   return told;
@@ -189,7 +201,8 @@ WARPWISE_DEVICE verdict judge_pass(const sampled_row<Form>& row, verdict told) {
   const candidate token = storage.drawn;
   if (const float least = rule.least_logit(told.maximum); token.value < least)
     return with_next(told, next_step::narrow, {least, INT_MAX});
-  if (rule.top_p < 1 && segments.of_rivals(token) >= told.limit + rule.weight_of(token.value, told.maximum))
+  if (rule.top_p < 1 &&
+      segments.of_rivals(token, told) >= told.limit + rule.weight_of(token.value, told.maximum))
     return with_next(told, next_step::test, {token.value, token.column});
   return {};
 }

@@ -82,24 +82,22 @@ WARPWISE_DEVICE sum_of_leftovers leftovers_for(const sampled_row<Form>& row, con
   return {sum_for(row, told), row.plan.draft_probabilities, row.logits.length, told.number};
 }
 
-/// The bound after the last token that top-k or top-p keeps. It takes about five passes.
-template <class Form, class Group = std::conditional_t<target::has_cluster, cluster, selecting_block>>
-WARPWISE_DEVICE ranking_bound find_end_of_filter(const sampled_row<Form>& row, const verdict& told) {
-  const bool counts = told.next == verdict::next_step::count;
+/// The bound after the token at which the weights reach `limit`. Logits below `least` are not looked at. It takes about five passes.
+template <class Form, class Weigh,
+          class Group = std::conditional_t<target::has_cluster, cluster, selecting_block>>
+WARPWISE_DEVICE ranking_bound find_bound(const sampled_row<Form>& row, float least, weight limit,
+                                         Weigh weigh) {
   constexpr int width = adjusted_row<Form>::width;
   const auto logits = items<float>([&](auto visit) {
     chosen_segments<adjusted_row<Form>>{row.logits, row.parts}
         .template for_batches<width, target::has_cluster>([&](const auto& values, const auto& columns) {
           WARPWISE_UNROLL
           for (int i = 0; i < width; ++i)
-            if (values[i] >= told.number)
-              visit(as_number(values[i]), columns[0] + i,
-                    counts ? 1 : row.rule.weight_of(values[i], told.maximum));
+            if (values[i] >= least) visit(as_number(values[i]), columns[0] + i, weigh(values[i]));
           return true;
         });
   });
-  const indexed<float> last = kth_largest_by_weight(Group{}, logits, counts ? row.rule.top_k : told.limit,
-                                                    row.storage.selection.weighing);
+  const indexed<float> last = kth_largest_by_weight(Group{}, logits, limit, row.storage.selection.weighing);
   return ranking_bound::after(last.value, last.index);
 }
 
@@ -108,11 +106,12 @@ template <class Form>
 WARPWISE_DEVICE void make_later_pass(const sampled_row<Form>& row) {
   using next_step = verdict::next_step;
   verdict& told = row.storage.told;
-  if (told.next == next_step::count || told.next == next_step::search) {
-    const ranking_bound bound = told.bound.tighter(find_end_of_filter(row, told));
+  if (!Form::is_plain && told.next == next_step::search) {
+    const ranking_bound bound = told.bound.tighter(find_bound(
+        row, told.number, told.limit, [&](float x) { return row.rule.weight_of(x, told.maximum); }));
     sync(selecting_block{});
     if (selecting_block::rank() == 0) {
-      told.next = told.next == next_step::count ? next_step::narrow : next_step::keep;
+      told.next = next_step::keep;
       told.bound = bound;
     }
     sync(selecting_block{});

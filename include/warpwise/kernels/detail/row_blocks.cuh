@@ -86,6 +86,8 @@ struct row_blocks {
 template <class Storage, class Job>
 status launch_on_rows(void (*kernel)(Job), const Job& job, std::int64_t rows, bool may_repeat,
                       cudaStream_t stream, const kernel_options& options) {
+  static_assert(sizeof(Storage) - Storage::spare_bytes <= 64 << 10,
+                "that is all that a block of an sm_75 can have");
   constexpr std::int64_t least_columns_per_block = 4096;
   launch_config config = config_for(selecting_threads, stream, options);
   cudaFuncAttributes compiled{};

@@ -66,7 +66,7 @@ WARPWISE_DEVICE sampling_plan<Form> plan_step(const job_of<Form>& job, int reque
 template <class Form>
 WARPWISE_DEVICE void make_first_pass(const sampled_row<Form>& row) {
   sample_storage<Form>& storage = row.storage;
-  const sampling_plan<Form> plan = row.plan;
+  const sampling_plan<Form>& plan = row.plan;
   float rival = NAN;
   if (plan.is(step_kind::report)) {
     const candidate token{plan.logits.at(plan.step.token), plan.step.token};
@@ -84,6 +84,12 @@ WARPWISE_DEVICE void make_first_pass(const sampled_row<Form>& row) {
 template <class Form>
 WARPWISE_DEVICE void sample_by_passes(const sampled_row<Form>& row) {
   sample_storage<Form>& storage = row.storage;
+  if (row.rule.top_k < row.logits.length) {
+    const ranking_bound bound =
+        find_bound(row, least_maximum, row.rule.top_k, [](float) { return weight{1}; });
+    if (selecting_block::rank() == 0) storage.after_top_k = bound;
+    sync(selecting_block{});
+  }
   WARPWISE_NO_UNROLL
   for (bool is_first = true;; is_first = false) {
     const bool may_repeat = row.rule.has_filter(row.logits.length) || row.plan.weighs_draft();
@@ -111,8 +117,7 @@ WARPWISE_DEVICE float take_step(const sampled_row<Form>& row) {
   candidate_lists lists;
   bool is_listed = false;
   if (const floor_plan plan = row.plan.floor; plan.is_promising) {
-    const row_floor floor =
-        list_own_part(adjusted_row<Form>{row.logits}, plan, selection, [](const row_floor&) {});
+    const row_floor floor = list_own_part(row.logits, plan, selection, [](const row_floor&) {});
     is_listed = gather_lists(floor, row.rule.top_k, true, lists, selection);
   }
   if (!is_listed) {

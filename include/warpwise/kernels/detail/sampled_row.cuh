@@ -49,8 +49,6 @@ struct verdict {
     test,
     /// The same, where the bound is that of all the filters.
     keep,
-    /// Find where top-k ends, and then `narrow`.
-    count,
     /// Find where top-p ends, and then `keep`.
     search,
     /// Sum what the draft's probabilities leave of the kept terms.
@@ -58,7 +56,7 @@ struct verdict {
   } next;
   ranking_bound bound;
   float maximum;
-  /// For `subtract`, the sum of the kept terms. For `count` and `search`, a logit below which nothing is looked at.
+  /// For `subtract`, the sum of the kept terms. For `search`, a logit below which nothing is looked at.
   float number;
   /// That of top-p, or 0 until it is known.
   weight limit;
@@ -115,6 +113,8 @@ struct sample_storage {
   random_stream random;
   vec<std::uint64_t, 2> fractions;
   row_softmax softmax;
+  /// That of a top-k which keeps too many to sort.
+  ranking_bound after_top_k;
   kept_tokens kept;
   /// In a report, the token's logit at the stage that is reported.
   candidate drawn;

@@ -95,6 +95,12 @@ WARPWISE_DEVICE void for_own_segments(const Row& row, segments parts, const Summ
   const int own_column = ((lane_id() - place) * Pieces + place) * width;
   for_own_tiles(row.length, tile, [&](int first) {
     first += own_column;
+    // So few bytes at once would leave memory idle.
+    if constexpr (Pieces < pieces_at_once) {
+      const int next = first - own_column + selecting_threads / warp_size * row_blocks::count() * tile +
+                       lane_id() * Pieces * width;
+      if (next < row.length) prefetch(row.data + next);
+    }
     Summary summary = fresh;
     int done = 0;
     WARPWISE_NO_UNROLL
@@ -149,7 +155,8 @@ WARPWISE_DEVICE void summarise(const Row& row, segments parts, float scale, segm
   if (parts.shift < least_long_shift<Row>) {
     summarise_short(row, parts, summaries);
   } else {
-    for_own_segments<pieces_at_once>(
+    // Of 16-bit logits it takes fewer bytes at once, for want of registers.
+    for_own_segments<16 / Row::width>(
         row, parts,
         maximum_and_sum<Look>{row_blocks::in_block(&summaries, row_blocks::leader()), scale, look});
   }

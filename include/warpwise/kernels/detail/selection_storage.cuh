@@ -103,7 +103,8 @@ struct selection_storage {
     segment_summaries summaries;
     struct {
       candidate candidates[most_candidates];
-      std::uint16_t fewer_numbers[with_slack(most_selected)];
+      /// They are the segments that k logits would fill, and a segment has at least four.
+      std::uint16_t fewer_numbers[with_slack(most_selected / 4 + 3)];
     } listing;
     alignas(16) candidate shortlist[most_shortlisted];
   };

@@ -59,6 +59,8 @@ class part_lister {
       } else if (plan.sample_size != 0) {
         sampled = row_.read(sampled_pieces<1, Row>(row_.length));
       }
+      // A batch of 16-bit logits leaves registers for only one more value.
+      if constexpr (width > 4) sampled = repeat<width>(maximum_of(sampled, plan.sample_size));
       values = row_.read(batch_columns<Pieces>());
     }
     const float sample = plan.sample_size == 0 ? maximum_of(values) : maximum_of(sampled, plan.sample_size);
@@ -109,7 +111,8 @@ class part_lister {
     const int place = fetch_add(&storage_.lengths.shortlisted, count, relaxed<scope::block>, space::shared);
     if (place + count > room) return false;
     candidate* to = storage_.shortlist + row_blocks::rank() * room + place;
-    if (is_dense || Pieces < held_pieces<Row>) {
+    // A batch of 16-bit logits leaves no registers for the columns of all its values.
+    if ((is_dense && width == 4) || Pieces < held_pieces<Row>) {
       const auto columns = batch_columns<Pieces>();
       WARPWISE_UNROLL
       for (int i = 0; i < held; ++i) {
