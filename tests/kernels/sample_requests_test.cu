@@ -112,6 +112,55 @@ TEST(sample_requests, take_a_penalty_out_of_range_from_device_memory_as_none) {
   EXPECT_EQ(tokens.read(), (std::vector<int>{0, 0, 1}));
 }
 
+// Top-p ends within a few roundings of the second token, so the third is kept in some rows and dropped in others.
+TEST(sample_requests, report_finite_odds_for_a_token_at_the_edge_of_top_p) {
+  constexpr int columns = 2100, rows = 150;
+  doubles all;
+  std::vector<float> edges;
+  for (int row = 0; row < rows; ++row) {
+    const double second = static_cast<float>(-0.001 * (row + 1)), better = 1 + std::exp(second);
+    all.insert(all.end(), {0, second, -0.25});
+    all.insert(all.end(), columns - 3, -test::infinity);
+    edges.push_back(static_cast<float>(better / (better + std::exp(-0.25))));
+  }
+  const device_matrix<float> logits(rows, columns, {}, all);
+  const device_buffer<float> top_ps(edges), logarithms(rows);
+  const device_buffer<int> tokens(rows);
+  ww::sample_settings settings = test::filters{}.settings();
+  settings.top_p = ww::per_row(top_ps.data());
+  settings.log_probabilities = logarithms.data();
+  settings.stage = ww::sampling_stage::after_filters;
+  test::check(ww::sample(tokens.data(), logits.view(), settings, nullptr));
+  const std::vector<int> drawn = tokens.read();
+  EXPECT_GT(std::count(drawn.begin(), drawn.end(), 2), 0);
+  for (const float each : logarithms.read()) EXPECT_GT(each, -2);
+}
+
+// The third token is too light to change a sum in f32, but it decides whether top-p keeps the second.
+TEST(sample_requests, draw_the_same_tokens_with_and_without_log_probabilities) {
+  constexpr int rows = 24;
+  const doubles row{0, 0, -17.5};
+  const device_buffer<float> logarithms(rows);
+  ww::sample_settings settings = test::filters{1, 0, 0.5F, 0, ww::filter_order::sglang}.settings();
+  const std::vector<int> without = test::draw(row, settings, rows);
+  settings.log_probabilities = logarithms.data();
+  EXPECT_EQ(test::draw(row, settings, rows), without);
+}
+
+TEST(sample_requests, drop_the_neighbour_of_a_huge_logit_below_min_p) {
+  EXPECT_EQ(test::draw({16777216, 16777215}, test::filters{1, 0, 1, 0.55F}.settings(), 24),
+            std::vector<int>(24, 0));
+}
+
+TEST(sample_requests, may_have_no_row_in_a_batch) {
+  const device_matrix<int> counts(5, 40);
+  ww::sample_settings settings = test::filters{}.settings();
+  settings.requests.count = 5;
+  settings.penalties = {counts.view(), {}, 1, 0.5F};
+  int* const no_tokens = nullptr;
+  EXPECT_TRUE(ww::sample(no_tokens, ww::matrix<float>{nullptr, 0, 40}, settings, nullptr).ok());
+}
+
 TEST(sample_requests, are_refused_with_the_reason) {
   const device_matrix<float> logits(2, 40), values(2, 40);
   const device_matrix<int> numbers(2, 40), tokens(1, 2);

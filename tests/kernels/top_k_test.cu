@@ -259,7 +259,8 @@ TEST(top_k, refuses_bad_arguments_and_writes_nothing) {
   EXPECT_TRUE(test::refused(run(1, 64, 8, 8), "row counts"));
   EXPECT_TRUE(test::refused(run(2, (1 << 30) + 1, 8, 8), "2^30"));
   EXPECT_TRUE(test::refused(ww::top_k({nullptr, 2, 2049}, indices.view(), logits.view(), nullptr), "null"));
-  EXPECT_TRUE(ww::top_k({}, {nullptr, 0, 4}, ww::matrix<float>{nullptr, 0, 9}, nullptr).ok());
+  for (const int k : {4, 16})
+    EXPECT_TRUE(ww::top_k({}, {nullptr, 0, k}, ww::matrix<float>{nullptr, 0, 9}, nullptr).ok());
   EXPECT_TRUE(values.is_untouched() && indices.is_untouched());
 }
 

@@ -110,6 +110,21 @@ TEST(verify_draft_soak, fails_that_test_when_it_is_slightly_misled) {
       row, {1}, verify_many(row, {1}, test::odds_of(row, {0.97F}), test::odds_of(row, {1}), 500000).at[0]));
 }
 
+// With the drafter's random numbers, a drafter that has the target's odds would be right every time.
+TEST(verify_draft, does_not_repeat_the_random_numbers_of_sample) {
+  constexpr int chains = 40, columns = 64;
+  const device_matrix<float> logits(1, columns, {}, doubles(columns, 0));
+  const device_buffer<int> drafts(chains), tokens(std::size_t{2} * chains), counts(chains);
+  test::check(ww::sample(drafts.data(), ww::matrix{logits.view().data, chains, columns, 0},
+                         filters{}.settings(), nullptr));
+  test::check(ww::verify_draft(ww::matrix{tokens.data(), chains, 2},
+                               ww::matrix{logits.view().data, std::int64_t{2} * chains, columns, 0},
+                               {ww::matrix{drafts.data(), chains, 1}}, filters{}.settings(), nullptr,
+                               {{}, counts.data()}));
+  const std::vector<int> lengths = counts.read();
+  EXPECT_LT(std::count(lengths.begin(), lengths.end(), 2), 6);
+}
+
 // Rounding may reject a draft that is as likely as the target says, and then leave nothing to draw from.
 TEST(verify_draft, draws_from_the_target_if_the_drafts_probabilities_leave_nothing) {
   const doubles row = target_row(2300), drafter = odds_of_drafter(row), huge(row.size(), 1e30);

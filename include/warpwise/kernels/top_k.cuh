@@ -125,7 +125,7 @@ status top_k(const matrix<std::remove_cv_t<T>>& values, const matrix<Index>& ind
        wants_values ? check_same_shape(values, indices) : status(), check_aligned(lengths),
        require_that(indices.rows == logits.rows, "the logits and the outputs have different row counts"),
        require_that(indices.columns >= 1 && indices.columns <= most_selected, "k is not from 1 to 2,048"),
-       require_that(indices.columns <= logits.columns || lengths != nullptr,
+       require_that(indices.columns <= logits.columns || lengths != nullptr || logits.rows == 0,
                     "k is more than the number of columns"),
        check_integers(table.first, table.rows, table.columns, table.stride, values, indices),
        require_that(!has_table || (table.rows == logits.rows && table.columns >= 1),

@@ -30,7 +30,7 @@ class weighed_list {
     sums_ = exclusive_scan(team, own_weight(), op::sum, with_total);
 
     // Both filters keep a beginning of the list, so the sums before each kept token stay as they are.
-    const bool is_of_row = order == filter_order::sglang && row.plan.sums;
+    const bool is_of_row = order == filter_order::sglang && row.plan.sums && rule.top_k < row.logits.length;
     const weight limit = rule.nucleus_limit(is_of_row ? to_weight(row.storage.softmax.sum) : sums_.total);
     weight before = sums_.value;
     WARPWISE_UNROLL

@@ -46,9 +46,9 @@ struct draw_rule {
                      : ~weight{0};
   }
 
-  /// The least logit that min-p keeps.
+  /// The least logit that min-p keeps. Rounded down, it could reach a neighbour that is far less likely.
   WARPWISE_DEVICE float least_logit(float maximum) const {
-    return min_p > 0 ? maximum + fminf(__fdividef(log2f(min_p), scale), 0) : minus_infinity();
+    return min_p > 0 ? __fadd_ru(maximum, fminf(__fdividef(log2f(min_p), scale), 0)) : minus_infinity();
   }
 };
 
@@ -60,9 +60,12 @@ struct random_stream {
   /// Its top bits keep apart the rows of a chain, and the others count a row's draws.
   std::uint32_t draw;
 
-  WARPWISE_DEVICE static random_stream of_row(const sample_settings& settings, int request, int position) {
+  /// The drafts may have been drawn with the same seeds, and a verdict must not depend on the numbers that chose its draft.
+  WARPWISE_DEVICE static random_stream of_row(const sample_settings& settings, int request, int position,
+                                              bool verifies) {
     return {setting_for(settings.seed, request), setting_for(settings.offset, request),
-            settings.seed.stride == 0 ? blockIdx.x : 0, static_cast<std::uint32_t>(position) << 26};
+            settings.seed.stride == 0 ? blockIdx.x : 0,
+            static_cast<std::uint32_t>(2 * position + (verifies ? 1 : 0)) << 25};
   }
 
   /// Two fractions of 2^64 for the draw that follows the next pass over the row.

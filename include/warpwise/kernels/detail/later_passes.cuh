@@ -107,8 +107,13 @@ WARPWISE_DEVICE void make_later_pass(const sampled_row<Form>& row) {
   using next_step = verdict::next_step;
   verdict& told = row.storage.told;
   if (!Form::is_plain && told.next == next_step::search) {
-    const ranking_bound bound = told.bound.tighter(find_bound(
+    ranking_bound bound = told.bound.tighter(find_bound(
         row, told.number, told.limit, [&](float x) { return row.rule.weight_of(x, told.maximum); }));
+    // The draw added in f32, so it may have kept a token at the very edge that these exact sums drop.
+    if (const int token = row.plan.step.token; row.plan.is(step_kind::measure)) {
+      const float logit = row.logits.at(token);
+      if (!bound.counts(logit, token)) bound = ranking_bound::after(logit, token);
+    }
     sync(selecting_block{});
     if (selecting_block::rank() == 0) {
       told.next = next_step::keep;

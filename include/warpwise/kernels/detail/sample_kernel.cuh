@@ -178,7 +178,8 @@ __global__ void __launch_bounds__(selecting_threads, Form::is_plain ? selecting_
   for (int turn = 0; step.kind != step_kind::none; turn ^= 1) {
     if (selecting_block::rank() == 0) storage.plan = plan_step<Form>(job, request, step, storage.adjustments);
     if (makes_random_numbers()) {
-      storage.random = random_stream::of_row(job.settings, request, step.position);
+      storage.random = random_stream::of_row(job.settings, request, step.position,
+                                             !Form::is_plain && job.draft_count() > 0);
       storage.fractions = storage.random.next_fractions();
     }
     sync(selecting_block{});

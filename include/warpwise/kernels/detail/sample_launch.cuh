@@ -35,7 +35,8 @@ inline bool has_penalties(const token_penalties& penalties) {
 
 template <class T>
 std::int64_t request_count(const sample_job<T>& job) {
-  return job.settings.requests.of_rows.words != nullptr ? job.settings.requests.count : job.tokens.words.rows;
+  // The list of an empty batch may be a null pointer, so the count tells whether there is one.
+  return job.settings.requests.count > 0 ? job.settings.requests.count : job.tokens.words.rows;
 }
 
 /// The numbers that are given on the host.
@@ -69,8 +70,9 @@ status check_shapes(const sample_job<T>& job) {
       {require_that(
            !is_given(allowed) || ((allowed.rows == rows || allowed.rows == 1) && allowed.columns >= words),
            "the mask needs one row, or a row for each row of logits, with a bit for each column"),
-       require_that(settings.requests.of_rows.words != nullptr ? requests >= 1 && requests < INT_MAX
-                                                               : settings.requests.count == 0 || rows == 0,
+       require_that(settings.requests.of_rows.words != nullptr
+                        ? settings.requests.count >= 1 && requests < INT_MAX
+                        : settings.requests.count == 0 || rows == 0,
                     "the requests need both a number for each row, and a count from 1 to 2^31 - 2"),
        require_that(!is_given(counts) || (counts.rows == requests && counts.columns >= columns),
                     "the penalties' counts need a row for each request, with a column for each token"),
