@@ -54,8 +54,8 @@ __global__ void __launch_bounds__(Form::teams* attention_threads, Form::head_siz
     ahead.locate();
     ahead.prefetch_keys();
   }
-  const std::int64_t own_part = results.first_part(request, head) + part;
-  float* const own_values = results.part_values + own_part * Form::head_size;
+  float* const own_values =
+      results.part_values + (results.first_part(request, head) + part) * Form::head_size;
   dependency_wait(own_query, own_values);
 
   loader.load_keys();
@@ -109,6 +109,8 @@ __global__ void __launch_bounds__(Form::teams* attention_threads, Form::head_siz
     WARPWISE_UNROLL
     for (int i = 0; i < pairs.size(); ++i)
       store(own_values + sums.column_of_pair(i), pairs[i], space::global, l2::evict_last);
+    // No register is free to hold this number during the loop.
+    const std::size_t own_part = static_cast<std::size_t>(own_values - results.part_values) / Form::head_size;
     store_if(writes_log, results.part_logs + own_part, log2_weight, space::global, l2::evict_last);
   }
 }
