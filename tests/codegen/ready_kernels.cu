@@ -43,6 +43,7 @@ void instantiate_all(const argument* arguments) {
   instantiate(arguments, all_reduce_add_rms_norm_quantized<fp8, float_scales, bf16, bf16, bf16>);
   instantiate(arguments, quantize<fp8, mx_scales, bf16>, moe_scatter<bf16>, moe_activation<float>,
               moe_combine<float>, sample<float, sampling_kernels::general>);
+  instantiate(arguments, layer_norm_quantized<fp8, mx_scales, bf16, float>);
   instantiate_in<float>(arguments);
   instantiate_in<__half>(arguments);
   instantiate_in<bf16>(arguments);

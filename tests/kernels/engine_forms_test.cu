@@ -1,6 +1,7 @@
 // The forms in which inference engines keep their tensors: heads with strides of their own, mixed types and int64.
 #include <warpwise/kernels.cuh>
 
+#include "kernels/block_scaled.hpp"
 #include "kernels/quantized.hpp"
 
 namespace ww = warpwise;
@@ -89,6 +90,58 @@ TEST(rms_norm_fp8, gives_each_expert_its_own_column_major_scales) {
     for (int group = 0; group < groups; ++group)
       EXPECT_EQ(transposed[(row / height * groups + group) * height + row % height],
                 plain[row * groups + group]);
+}
+
+/// Rows in lanes, in warps and in a cluster, aligned or not.
+std::vector<test::shape> quantized_shapes() {
+  return {{9, 96}, {5, 160, {1, 0}}, {2, 7168}, {1, 40000}, {1, 20032, {1, 0}, {1, 0}}};
+}
+
+TEST(layer_norm_fp8, quantises_the_norm_with_or_without_biases) {
+  for (const test::shape& s : quantized_shapes()) {
+    SCOPED_TRACE(s);
+    const bool has_biases = s.rows != 2;
+    const doubles x = test::random_values<bf16>(s.size(), 1), w = test::random_values<bf16>(s.columns, 2),
+                  b = test::random_values<bf16>(s.columns, 3);
+    const device_matrix<bf16> in(s.rows, s.columns, s.in, x), weights(1, s.columns, {}, w),
+        biases(1, s.columns, {}, b);
+    const test::quantized<__nv_fp8_e4m3, ww::group_scales> out(s);
+    test::check(ww::layer_norm_fp8(out.values(), out.scales(), in.view(), weights.view().data,
+                                   has_biases ? biases.view().data : nullptr, epsilon, nullptr));
+    out.expect(test::layer_norm_of(x, w, has_biases ? b : doubles{}, epsilon), 2e-6);
+  }
+}
+
+TEST(softmax_fp4, quantises_the_probabilities) {
+  for (const test::shape& s : quantized_shapes()) {
+    SCOPED_TRACE(s);
+    const doubles x = test::random_values<bf16>(s.size(), 1, 2);
+    const device_matrix<bf16> in(s.rows, s.columns, s.in, x);
+    const test::block_scaled<ww::e2m1x2, ww::mx_scales> out(s);
+    test::check(ww::softmax_fp4(out.values(), out.scales(), in.view(), 0.75F, nullptr));
+    out.expect(test::softmax_of(x, s.columns, 0.75));
+  }
+}
+
+TEST(layer_norm_and_softmax, refuse_bad_scales_and_write_nothing) {
+  const device_matrix<bf16> in(4, 256);
+  const device_matrix<__nv_fp8_e4m3> out(4, 256);
+  const device_matrix<float> scales(4, 2);
+  const auto norm = [&](const ww::matrix<float>& given, const bf16* biases) {
+    return ww::layer_norm_fp8(out.view(), ww::group_scales{given}, in.view(), in.view().data, biases, epsilon,
+                              nullptr);
+  };
+  const auto softmax = [&](ww::block_layout layout, float temperature) {
+    const ww::matrix values{reinterpret_cast<ww::e2m1x2*>(out.view().data), 4, 128};
+    const ww::mx_scales given{{reinterpret_cast<ww::ue8m0*>(scales.view().data), 4, 8}, layout};
+    return ww::softmax_fp4(values, given, in.view(), temperature, nullptr);
+  };
+  EXPECT_TRUE(test::refused(norm(scales.view().slice(0, 1), nullptr), "one scale for every 128 values"));
+  EXPECT_TRUE(
+      test::refused(norm(scales.view(), reinterpret_cast<const bf16*>(scales.view().data)), "overlap"));
+  EXPECT_TRUE(test::refused(softmax(ww::block_layout::tiled, 1), "tiled_scales"));
+  EXPECT_TRUE(test::refused(softmax(ww::block_layout::row_major, 0), "temperature"));
+  EXPECT_TRUE(out.is_untouched() && scales.is_untouched());
 }
 
 using wide = std::vector<std::int64_t>;

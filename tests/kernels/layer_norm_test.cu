@@ -1,5 +1,3 @@
-#include <numeric>
-
 #include <warpwise/kernels/layer_norm.cuh>
 
 #include "kernels/overlap.hpp"
@@ -23,12 +21,7 @@ void expect_layer_norm(const test::shape& s, bool has_biases, double mean = 0) {
       biases(1, s.columns, s.out, b);
   test::check(ww::layer_norm(values.view(), values.view(), weights.view().data,
                              has_biases ? biases.view().data : nullptr, epsilon, nullptr));
-  for (auto row = x.begin(); row != x.end(); row += s.columns) {
-    const double its_mean = std::accumulate(row, row + s.columns, 0.0) / s.columns;
-    std::for_each(row, row + s.columns, [&](double& each) { each -= its_mean; });
-  }
-  x = test::rms_norm_of(x, w, epsilon);
-  for (std::size_t i = 0; i < x.size() && has_biases; ++i) x[i] += b[i % s.columns];
+  x = test::layer_norm_of(x, w, has_biases ? b : doubles{}, epsilon);
   // The mean and the bias cancel, so the error of f32 is relative to them.
   EXPECT_TRUE(test::close<T>(values.read(), x, 2e-6 * (1 + mean)));
 }

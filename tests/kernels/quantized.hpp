@@ -8,6 +8,9 @@
 namespace test {
 
 doubles rms_norm_of(doubles values, const doubles& weights, double epsilon);
+/// The biases may be empty.
+doubles layer_norm_of(doubles values, const doubles& weights, const doubles& biases, double epsilon);
+doubles softmax_of(doubles values, int columns, double temperature);
 
 template <class Fp8, class Scales>
 class quantized {

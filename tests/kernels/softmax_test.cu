@@ -2,8 +2,8 @@
 
 #include <warpwise/kernels/softmax.cuh>
 
-#include "kernels/device_matrix.hpp"
 #include "kernels/overlap.hpp"
+#include "kernels/quantized.hpp"
 #include "support/runtime.hpp"
 
 namespace ww = warpwise;
@@ -12,23 +12,13 @@ using test::doubles;
 
 namespace {
 
-doubles softmax_of(doubles values, int columns, double temperature) {
-  for (auto row = values.begin(); row != values.end(); row += columns) {
-    const double maximum = *std::max_element(row, row + columns);
-    double sum = 0;
-    std::for_each(row, row + columns, [&](double& x) { sum += x = std::exp((x - maximum) / temperature); });
-    std::for_each(row, row + columns, [&](double& x) { x /= sum; });
-  }
-  return values;
-}
-
 template <class T>
 void expect_softmax(const test::shape& s) {
   SCOPED_TRACE(s);
   const doubles x = test::random_values<T>(s.size(), 1, 2);
   const device_matrix<T> in(s.rows, s.columns, s.in, x), out(s.rows, s.columns, s.out);
   test::check(ww::softmax(out.view(), in.view(), 0.75F, nullptr));
-  EXPECT_TRUE(test::close<T>(out.read(), softmax_of(x, s.columns, 0.75)));
+  EXPECT_TRUE(test::close<T>(out.read(), test::softmax_of(x, s.columns, 0.75)));
 }
 
 template <class T>

@@ -61,10 +61,11 @@ def right_arguments():
     scattering = {"x": wide, "places": places, "assignments": new(128, dtype=torch.int32)}
     listed = {"x": new(128, 64), "places": places, "counts": None}
     return {
-        **dict.fromkeys(("quantize_fp4", "silu_mul_fp4", "gelu_mul_fp4"), in_fp4),
+        **dict.fromkeys(("quantize_fp4", "softmax_fp4", "silu_mul_fp4", "gelu_mul_fp4"), in_fp4),
         "rms_norm_fp4": norm_in_fp4,
         "add_rms_norm_fp4": {**norm_in_fp4, "residual": new(4, 64)},
         "all_reduce_add_rms_norm_fp4": {**reducing, **norm_in_fp4, "residual": new(4, 64)},
+        "layer_norm_fp4": {**norm_in_fp4, "bias": new(64)},
         "moe_align": {"experts": places, "expert_count": 3, "block_size": 4},
         "moe_scatter": scattering,
         "moe_scatter_fp8": {**scattering, **scaled},
@@ -94,8 +95,9 @@ def right_arguments():
         "all_reduce_add_rms_norm": reducing,
         "all_reduce_add_rms_norm_fp8": {**reducing, **scaled},
         "layer_norm": {**norm, "bias": vector},
+        "layer_norm_fp8": {**norm, "bias": vector, **scaled},
         **dict.fromkeys(("softmax", "silu_mul", "gelu_mul", "find_tensor_scale", "transpose"), {"x": x}),
-        **dict.fromkeys(("quantize_fp8", "silu_mul_fp8", "gelu_mul_fp8"), {"x": x, **scaled}),
+        **dict.fromkeys(("quantize_fp8", "softmax_fp8", "silu_mul_fp8", "gelu_mul_fp8"), {"x": x, **scaled}),
         "rms_norm_fp8": {**norm, **scaled},
         "add_rms_norm_fp8": {**summing, **scaled},
         "rotary_embedding": {**turning, "query_weight": vector, "key_weight": vector},

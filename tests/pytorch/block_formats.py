@@ -1,6 +1,8 @@
-"""NVFP4, MXFP4 and MXFP8 in PyTorch, for tests to compare with."""
+"""NVFP4, MXFP4, MXFP8 and DeepGEMM's packed scales in PyTorch, for tests to compare with."""
 
 import torch
+from references import assert_stands_for
+from torch.nn import functional
 
 FP4_MAGNITUDES = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
 
@@ -19,6 +21,16 @@ def decode_values(values):
         return values.double()
     table = torch.tensor([*FP4_MAGNITUDES, *(-each for each in FP4_MAGNITUDES)], dtype=torch.float64)
     return table[torch.stack([values & 15, values >> 4], -1).flatten(-2).long()]
+
+
+def assert_packed(outputs, exact):
+    """Each group of 128 has the least power of two that suits e4m3. The padding must be zero."""
+    values, scales, exact = (each.cpu() for each in (*outputs, exact))
+    exponents = torch.stack([scales >> 8 * i & 255 for i in range(4)], -1).flatten(-2).double()
+    largest = functional.pad(exact, (0, -exact.shape[-1] % 128)).unflatten(-1, (-1, 128)).abs().amax(-1)
+    wanted = (largest / 448).log2().ceil()
+    assert torch.equal(exponents, functional.pad(wanted + 127, (0, -wanted.shape[-1] % 4)))
+    assert_stands_for(values, wanted.exp2().repeat_interleave(128, -1)[..., : exact.shape[-1]], exact)
 
 
 def assert_block_scaled(outputs, exact, global_scale=1.0, is_tiled=True):

@@ -34,6 +34,8 @@ class Mistakes(unittest.TestCase):
             ("use the values that store returns", lambda row, x: row.store(x, 1) + row.load(x)),
             ("already used by rows", lambda row, x: row.load(x) + x[row.index()]),
             ("power of two from 8 to 128", lambda row, x: row.sum(row.load(x), groups=48)),
+            ("for groups of 128", lambda row, x: row.store_quantized(x, x, 1, groups=64, packed=True)),
+            ("True or False", lambda row, x: row.store_quantized(x, x, 1, packed=row.index())),
             ("cannot be in it", lambda row, x: row.reduce(row.load(x), lambda a, b: row.sum(a))),
             ("one number", lambda row, x: row.load_at(x, row.columns())),
         ]:

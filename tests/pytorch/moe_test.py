@@ -7,8 +7,16 @@ part of the binding once, and EveryOperator tries the remaining operators.
 import unittest
 
 import torch
-from block_formats import assert_block_scaled
-from references import assert_rounded, assert_stands_for, exact_gated, exact_norm, ops, random
+from block_formats import assert_block_scaled, assert_packed
+from references import (
+    assert_quantized,
+    assert_rounded,
+    assert_stands_for,
+    exact_gated,
+    exact_norm,
+    ops,
+    random,
+)
 from torch.nn import functional
 from warpwise.torch import row_kernel
 
@@ -25,6 +33,10 @@ def assert_like_fake(operator, *arguments, **named):
     for real, fake in pairs:
         assert (real.shape, real.dtype, real.stride()) == (fake.shape, fake.dtype, fake.stride())
     return results
+
+
+def exact_layer_norm(x):
+    return functional.layer_norm(x.double(), x.shape[-1:], eps=1e-6)
 
 
 def gpt_oss(x):
@@ -72,18 +84,18 @@ class Layer(Seeded):
         )
         self.assertEqual(scales.stride(), (16, 1, 8))
         for expert, count in enumerate(counts.tolist()):
-            exponents = torch.stack([scales[expert, :count] >> 8 * i & 255 for i in range(4)], -1).flatten(1)
-            self.assertFalse(exponents[:, 5:].any())
             exact = exact_gated(functional.silu, x[expert, :count])
-            largest = exact.unflatten(-1, (5, 128)).abs().amax(-1)
-            self.assertTrue(torch.equal(exponents[:, :5].double() - 127, (largest / 448).log2().ceil()))
-            each = torch.exp2(exponents[:, :5].double() - 127).repeat_interleave(128, -1)
-            assert_stands_for(values[expert, :count], each, exact)
+            assert_packed((values[expert, :count], scales[expert, :count]), exact)
 
 
 @row_kernel
 def doubled_in_nvfp4(row, out, scales, x, global_scale):
     row.store_block_scaled(out, scales, 2 * row.load(x), "nvfp4", global_scale)
+
+
+@row_kernel
+def embed_with_packed_scales(row, out, scales, table, tokens, weight):
+    row.store_quantized(out, scales, row.load_at(table, tokens[row.index()]) * row.load(weight), packed=True)
 
 
 class Formats(Seeded):
@@ -102,6 +114,28 @@ class Formats(Seeded):
             doubled_in_nvfp4(out, in_rows[1].view(6, 5), x, global_scale)
         with self.assertRaisesRegex(RuntimeError, "the global scale is not one number"):
             doubled_in_nvfp4(out, scales, x, global_scale[:0])
+
+    def test_a_formula_gives_packed_scales_in_the_operators_layouts(self):
+        for rows, columns, form in (
+            ((5,), 131, "group_packed"),
+            ((2, 3), 640, "group_packed"),
+            ((2, 3), 640, "group_packed_batched"),
+        ):
+            table, weight, tokens = random(7, columns), random(columns), torch.randint(7, rows, device="cuda")
+            exact = table.double()[tokens] * weight.double()
+            out, scales = (
+                torch.empty_strided(each.shape, each.stride(), dtype=each.dtype, device="cuda")
+                for each in ops.quantize_fp8(exact.float().to("meta"), form)
+            )
+            embed_with_packed_scales(out, scales, table, tokens, weight)
+            assert_packed((out, scales), exact)
+        for error, message, outputs in (
+            (ValueError, "scales must be column-major", (out, scales.contiguous())),
+            (ValueError, r"scales' shape is \(2, 3, 1\), not \(2, 3, 2\)", (out, scales[..., :1])),
+            (TypeError, "scales must be int32", (out, scales.view(torch.float32))),
+            (TypeError, "out must be float8_e4m3fn or", (out.view(torch.int8), scales)),
+        ):
+            self.assertRaisesRegex(error, message, embed_with_packed_scales, *outputs, table, tokens, weight)
 
     def test_rows_that_are_not_whole_blocks_are_refused(self):
         for operator, scales in (
@@ -136,6 +170,22 @@ class EveryOperator(Seeded):
         out, scales = (torch.empty_like(each) for each in outputs)
         in_mxfp8(out, scales, x)
         assert_block_scaled((out, scales), x.double())
+
+    def test_a_layer_norm_gives_nvfp4(self):
+        x, (weight, bias) = random(5, 80, dtype=torch.float32), random(2, 80, dtype=torch.float32)
+        large = torch.tensor([64.0], device="cuda")
+        outputs = assert_like_fake(ops.layer_norm_fp4, x, weight, bias, 1e-6, global_scale=large)
+        assert_block_scaled(outputs, exact_layer_norm(x) * weight + bias, 64)
+
+    def test_layer_norm_and_softmax(self):
+        x, (weight, bias) = random(2, 5, 640), random(2, 640, dtype=torch.float32)
+        outputs = assert_like_fake(ops.layer_norm_fp8, x, weight, bias, 1e-6, "group_packed")
+        assert_packed(outputs, exact_layer_norm(x) * weight + bias)
+        outputs = assert_like_fake(ops.layer_norm_fp8, x, None, None, 1e-6, "row")
+        assert_quantized(outputs, exact_layer_norm(x), 640, of_cancelling=2e-6)
+        exact, large = (x.double() / 2).softmax(-1), torch.tensor([448.0 * 6], device="cuda")
+        assert_quantized(assert_like_fake(ops.softmax_fp8, x, 2.0), exact)
+        assert_block_scaled(assert_like_fake(ops.softmax_fp4, x, 2.0, global_scale=large), exact, 448 * 6)
 
     def test_the_experts_rows(self):
         x, chosen = random(64, 64), torch.arange(128, device="cuda").view(64, 2) % 2

@@ -1,16 +1,20 @@
+// Layer normalisation, with a result of the input's type or in fp8 or fp4.
 #pragma once
 
 #include <warpwise/kernels/detail/launching.cuh>
+#include <warpwise/kernels/detail/row_output.cuh>
 #include <warpwise/kernels/norm_weights.cuh>
-#include <warpwise/rowwise.cuh>
 
 namespace warpwise {
 namespace kernels::detail {
 
-template <template <class> class Matrix, class T, class Weights, class Bias>
+template <class Output, class In, class Weights, class Bias>
 struct layer_norm_formula {
-  Matrix<T> out;
-  Matrix<const T> in;
+  /// The values, weights and biases of a long row of 16-bit floats leave no register for the scales.
+  static constexpr bool needs_more_registers = Output::is_quantized && sizeof(typename In::element_type) == 2;
+
+  Output out;
+  In in;
   Weights weights;
   const Bias* biases;
   float epsilon;
@@ -27,20 +31,21 @@ struct layer_norm_formula {
     const float scale = rsqrtf(fmaxf(fmaf(-left, left, square), 0) + epsilon);
     const auto weighted = (x - left) * w();
     // Left to itself, the compiler fuses the last product in some layouts and not in others.
-    row.store(out, fma(weighted, scale, b()));
+    out.store(row, fma(weighted, scale, b()));
   }
 };
 
-template <template <class> class Matrix, class T, class Given, class Bias>
-status standardise(const Matrix<T>& out, const Matrix<const T>& in, const Given& given, const Bias* biases,
-                   float epsilon, cudaStream_t stream, const kernel_options& options) {
-  require_float_elements<T>();
-  auto weights = weights_for<T>(given);
-  auto shape = with_weights(shape_of(in, out), weights).requiring(check_epsilon(epsilon));
+template <class Output, class In, class Given, class Bias>
+status standardise(const Output& out, const In& in, const Given& given, const Bias* biases, float epsilon,
+                   cudaStream_t stream, const kernel_options& options) {
+  using element = std::remove_cv_t<typename In::element_type>;
+  require_float_elements<element>();
+  auto weights = weights_for<element>(given);
+  auto shape = with_weights(shape_of(in, out.values), weights).requiring(check_epsilon(epsilon));
   if (biases != nullptr) shape = shape.with(biases);
   return for_each_row(
-      shape.and_no_other(), stream,
-      layer_norm_formula<Matrix, T, decltype(weights), Bias>{out, in, weights, biases, epsilon}, options);
+      out.add_scales(shape).and_no_other(), stream,
+      layer_norm_formula<Output, In, decltype(weights), Bias>{out, in, weights, biases, epsilon}, options);
 }
 
 }  // namespace kernels::detail
@@ -51,7 +56,8 @@ template <class T, class Weights = const T*>
 status layer_norm(const matrix<T>& out, const kernels::detail::input<T>& in, const Weights& weights,
                   const typename kernels::detail::weight_type<T, Weights>::type* biases, float epsilon,
                   cudaStream_t stream, const kernel_options& options = {}) {
-  return kernels::detail::standardise<matrix, T>(out, in, weights, biases, epsilon, stream, options);
+  using namespace kernels::detail;
+  return standardise(plain_output<matrix<T>>{out}, in, weights, biases, epsilon, stream, options);
 }
 
 /// The same for each head.
@@ -60,7 +66,29 @@ status layer_norm(const head_matrix<T>& out, const kernels::detail::input_heads<
                   const Weights& weights,
                   const typename kernels::detail::weight_type<T, Weights>::type* biases, float epsilon,
                   cudaStream_t stream, const kernel_options& options = {}) {
-  return kernels::detail::standardise<head_matrix, T>(out, in, weights, biases, epsilon, stream, options);
+  using namespace kernels::detail;
+  return standardise(plain_output<head_matrix<T>>{out}, in, weights, biases, epsilon, stream, options);
+}
+
+/// `layer_norm`, whose result goes from f32 straight to fp8. The scales are any that `quantize_fp8` takes.
+template <class Fp8, class Scales, class T, class Weights>
+status layer_norm_fp8(const matrix<Fp8>& out, const Scales& scales, const matrix<T>& in,
+                      const Weights& weights,
+                      const typename kernels::detail::weight_type<T, Weights>::type* biases, float epsilon,
+                      cudaStream_t stream, const kernel_options& options = {}) {
+  using namespace kernels::detail;
+  return standardise(quantized_output<Fp8, Scales>{out, scales}, matrix<const T>(in), weights, biases,
+                     epsilon, stream, options);
+}
+
+/// `layer_norm`, straight to fp4. The scales are any that `quantize_fp4` takes.
+template <class Fp4, class Scales, class T, class Weights>
+status layer_norm_fp4(const matrix<Fp4>& out, const Scales& scales, const matrix<T>& in,
+                      const Weights& weights,
+                      const typename kernels::detail::weight_type<T, Weights>::type* biases, float epsilon,
+                      cudaStream_t stream, const kernel_options& options = {}) {
+  using namespace kernels::detail;
+  return standardise(fp4_output(out, scales), matrix<const T>(in), weights, biases, epsilon, stream, options);
 }
 
 }  // namespace warpwise

@@ -10,6 +10,9 @@ namespace warpwise {
 ///
 /// Many threads make each call, and on a long row they make it several times, so write only through `row` or under `row.elect()`.
 /// A row may return early, but those that go on make the same reductions.
+///
+/// If a functor's kernels for long rows spill, give it `static constexpr bool needs_more_registers = true`. Those rows then get smaller
+/// blocks, whose threads have more registers. The results stay the same.
 template <class T, int MostColumns, bool IsComplete, class Formula>
 status for_each_row(const row_shape<T, MostColumns, IsComplete>& shape, cudaStream_t stream,
                     const Formula& formula, const kernel_options& options = {}) {

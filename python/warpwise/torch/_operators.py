@@ -74,11 +74,13 @@ def add_rms_norm(
     return x.new_empty(x.shape)
 
 
+@quantized_twins()
 @operator()
 def layer_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, epsilon: float) -> Tensor:
     return x.new_empty(x.shape)
 
 
+@quantized_twins()
 @operator()
 def softmax(x: Tensor, temperature: float = 1.0) -> Tensor:
     return x.new_empty(x.shape)

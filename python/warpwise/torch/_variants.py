@@ -40,6 +40,8 @@ def _choices(element: str, types: Collection[str]) -> dict[str, list[Sequence[st
         "quantize": (SCALES, [own]),
         "rms_norm": (SCALES, [own, weights]),
         "add_rms_norm": (SCALES, [own, wider, weights]),
+        "layer_norm": (SCALES, [own, weights]),
+        "softmax": (SCALES, [own]),
         "silu_mul": (SCALES, [own]),
         "gelu_mul": (SCALES, [own]),
         "all_reduce_add_rms_norm": (["float_scales"], [own, wider, wider]),

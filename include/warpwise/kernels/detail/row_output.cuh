@@ -8,6 +8,8 @@ namespace warpwise::kernels::detail {
 
 template <class Matrix>
 struct plain_output {
+  static constexpr bool is_quantized = false, has_fp4 = false;
+
   Matrix values;
 
   template <class Shape>
@@ -23,6 +25,8 @@ struct plain_output {
 
 template <class Value, class Scales>
 struct quantized_output {
+  static constexpr bool is_quantized = true, has_fp4 = is_fp4<Value>;
+
   matrix<Value> values;
   Scales scales;
 

@@ -7,11 +7,19 @@
 
 namespace warpwise::detail {
 
+template <class Formula, class = void>
+inline constexpr bool needs_more_registers = false;
+template <class Formula>
+inline constexpr bool needs_more_registers<Formula, void_t<decltype(Formula::needs_more_registers)>> =
+    Formula::needs_more_registers;
+
 /// The bound decides the registers. A long row that is not in whole pieces needs up to 96, which two blocks of 320 threads leave. But a
 /// formula that holds only one input and one output fits into 72, and is then a fifth faster, since an SM takes a third block.
+/// A formula that asks for more registers gets 80 in the place of 64 for whole pieces, and otherwise 128.
 template <class Layout, class Formula>
-inline constexpr int bound_on_threads = Layout::span != row_span::batches || Layout::width > 1
-                                            ? Layout::most_threads_alone
+inline constexpr int bound_on_threads = Layout::span != row_span::batches ? Layout::most_threads_alone
+                                        : needs_more_registers<Formula>   ? (Layout::width > 1 ? 768 : 256)
+                                        : Layout::width > 1               ? Layout::most_threads_alone
                                         : sizeof(Formula) <= 2 * sizeof(matrix<float>) + 8 ? 448
                                                                                            : 320;
 

@@ -201,7 +201,9 @@ class row_launcher {
     if (plan_.rows <= sms / 4 / blocks) return Layout::most_threads_alone;
     const bool leaves_room = Layout::cut == row_cut::whole && blocks > 1 && !is_short_launch() &&
                              row_bytes() <= blocks * tuning::third_of_sm_bytes;
-    return leaves_room ? tuning::usual_threads : Layout::most_threads;
+    if (leaves_room) return tuning::usual_threads;
+    // Two blocks must fit on an SM. For whole pieces, the bound is that of a block which has the SM to itself.
+    return Layout::cut == row_cut::whole ? bound_on_threads<Layout, Formula> / 2 : Layout::most_threads;
   }
 
   int64_t row_bytes() const { return int64_t{plan_.columns} * ElementBytes; }

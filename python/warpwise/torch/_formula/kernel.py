@@ -97,7 +97,7 @@ def _check(trace: Trace) -> None:
     for holds, otherwise in (
         (any(each.is_written for each in trace.tensors), "stores nothing. Write row.store(out, x)"),
         (
-            "rows" in uses or {"indexed", "numbers"} <= uses,
+            "rows" in uses or "quantized" in uses or {"indexed", "numbers"} <= uses,
             "has no tensor that gives its shape. Load or store one by rows",
         ),
         (len(trace.tensors) <= MOST_TENSORS, f"uses more than {MOST_TENSORS} tensors"),

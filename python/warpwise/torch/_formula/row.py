@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from .._quantized import GROUP_SIZE
 from .values import Block, Operand, Value, apply, as_value, current_block, mistake
 
 USES_IN_WORDS = {
@@ -15,12 +16,15 @@ USES_IN_WORDS = {
     "indexed": "by rows that an index names",
     "numbers": "by [row.index()]",
     "table": "by [index]",
-    "quantized": "for the values of store_block_scaled",
+    "quantized": "for quantised values",
     "tiles": "for the scales of store_block_scaled",
+    "packed": "for packed scales",
 }
 # For each format: how many values an element holds, and how many share a scale.
 BLOCK_FORMATS = {"nvfp4": (2, 16), "mxfp4": (2, 32), "mxfp8": (1, 32)}
 GROUP_SIZES = (8, 16, 32, 64, 128)
+# So many of DeepGEMM's packed scales share an int32.
+SCALES_IN_WORD = 4
 MOST_IN_TUPLE = 4
 
 
@@ -185,9 +189,23 @@ class Row:
         return Value("store", _in_columns(values), _row_number(index), detail=tensor, has_columns=True)
 
     def store_quantized(
-        self, tensor: TensorParameter, scales: TensorParameter, values: Operand, groups: int | None = 128
+        self,
+        tensor: TensorParameter,
+        scales: TensorParameter,
+        values: Operand,
+        groups: int | None = GROUP_SIZE,
+        *,
+        packed: bool = False,
     ) -> None:
-        """Stores fp8 as `quantize_fp8` does, with a scale for each group, or with None for the row."""
+        """Stores fp8 as `quantize_fp8` does, with a scale for each group, or with None for the row.
+
+        With `packed`, the scales are DeepGEMM's: those of "group_packed" or of "group_packed_batched".
+        """
+        if not isinstance(packed, bool):
+            raise mistake("packed is a constant: True or False")
+        if packed:
+            self._store_packed(tensor, scales, values, groups)
+            return
         scale = Value(
             "fp8_scale",
             self.max(apply("finite_magnitude", values), groups),
@@ -263,6 +281,17 @@ class Row:
         traced = _trace_operation(operation, len(values), True)
         whole = Value("reduction", *map(_in_columns, values), detail=("reduce", 0, traced))
         return tuple(Value("member", whole, detail=i) for i in range(len(values)))
+
+    def _store_packed(
+        self, tensor: TensorParameter, scales: TensorParameter, values: Operand, groups: int | None
+    ) -> None:
+        if _group_size(groups) != GROUP_SIZE:
+            raise mistake(f"packed scales are for groups of {GROUP_SIZE}")
+        tensors = (
+            _tensor(tensor).note("quantized", writes=True, group_size=1),
+            _tensor(scales).note("packed", writes=True, group_size=SCALES_IN_WORD * GROUP_SIZE),
+        )
+        Value("store_packed", _in_columns(values), detail=("packed scales", *tensors))
 
     def _reduce(
         self, name: str, values: Operand, groups: int | None = None, traced: Operation | None = None

@@ -263,12 +263,21 @@ class Writer:
                 f'require_that(p{global_scale.place}.rows == 1, "the global scale is not one number")'
             )
         given = f"{'nvfp4' if form == 'nvfp4' else 'mx'}_scales{{{', '.join(members)}}}"
-        self.requirements.append(f"validate({given}, p{out.place})")
+        self.store_with_scales(step, out, given, values)
         # With an odd length, the halved columns alone would pass.
         self.requirements.append(
             f'require_that(value_columns(p{out.place}) == columns, "a row of fp4 has an odd length")'
         )
-        self.emit(step.line, f"row.store_quantized(p{out.place}, {given}, convert<float>({values.code}));")
+
+    def write_store_packed(self, step: Value, values: Number) -> None:
+        _, out, scales = step.detail
+        self.require_type(step, out, FP8_TYPES)
+        self.require_type(step, scales, {"int32": "std::int32_t"})
+        self.store_with_scales(step, out, f"packed_group_scales{{p{scales.place}}}", values)
+
+    def store_with_scales(self, step: Value, out: TensorParameter, scales: str, values: Number) -> None:
+        self.requirements.append(f"validate({scales}, p{out.place})")
+        self.emit(step.line, f"row.store_quantized(p{out.place}, {scales}, convert<float>({values.code}));")
 
     def write_reduction(self, step: Value, *operands: Number) -> Number:
         name, group_size, operation = step.detail

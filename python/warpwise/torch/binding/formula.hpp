@@ -49,9 +49,20 @@ class formula_call {
     return {product_of(x.size), x.size.size()};
   }
 
-  /// The trace has made sure that these tensors exist.
+  /// A stored tensor gives the shape before a loaded one, and a plain one before a quantised one. The trace has made sure that some tensor gives it.
   void find_shape() {
     const tensor* whole = leading("rows");
+    const auto is_stored_by_rows = [](const parameter& each) {
+      return each.use == "rows" && each.is_written;
+    };
+    if (std::none_of(parameters_.begin(), parameters_.end(), is_stored_by_rows)) {
+      for (std::size_t i = 0; i < parameters_.size(); ++i) {
+        if (parameters_[i].use != "quantized") continue;
+        columns_ = values_[i].held.with_rows().columns() * parameters_[i].group_size;
+        rows_ = values_[i].held.rows();
+        return;
+      }
+    }
     columns_ = (whole != nullptr ? whole : leading("indexed"))->with_rows().columns();
     rows_ = whole != nullptr ? whole->rows() : leading("numbers")->size;
   }
@@ -72,6 +83,7 @@ class formula_call {
       return in_.write(x.of_shape(shape(rows_, columns_ / declared.group_size)));
     if (declared.use == "tiles")
       return in_.write(x.of_shape(tiled_shape(product_of(rows_), divide_up(columns_, declared.group_size))));
+    if (declared.use == "packed") return packed_scales_for(declared, x);
     const std::int64_t columns =
         declared.use == "groups" ? divide_up(columns_, declared.group_size) : columns_;
     if (declared.use == "indexed") {
@@ -82,6 +94,15 @@ class formula_call {
     if (declared.is_written) return in_.write(x.of_shape(shape(rows_, columns)), true);
     const std::optional<argument> broadcast = broadcast_rows(x, columns);
     return broadcast ? *broadcast : in_.rows_of_copy(x, shape(rows_, columns), rows_.size());
+  }
+
+  /// The strides say whether each matrix of a batch has its own scales. Where they fit both forms, both write the same places.
+  argument packed_scales_for(const parameter& declared, const tensor& x) {
+    x.of_shape(shape(rows_, divide_up(columns_, declared.group_size)));
+    for (const bool is_batched : {false, true})
+      if (const std::optional<argument> transposed = transpose_of(x, is_batched))
+        return in_.write_as(x, transposed, false);
+    throw not_column_major(x, column_major_strides(x.size, false));
   }
 
   argument numbers_for(const parameter& declared, const tensor& x) {

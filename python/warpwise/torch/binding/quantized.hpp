@@ -27,6 +27,43 @@ inline shape tiled_shape(std::int64_t rows, std::int64_t blocks) {
   return {sizes(&padded_rows, 1), divide_up(blocks, 4) * 4};
 }
 
+/// In a batch of column-major scales, all but the last two dimensions count matrices.
+inline std::size_t batch_dimensions_of(sizes size, bool is_batched) {
+  return is_batched ? std::max<std::size_t>(size.size(), 2) - 2 : 0;
+}
+
+/// Each matrix is a transpose, whose stride is a multiple of 4, as DeepGEMM needs.
+inline shape column_major_strides(sizes size, bool is_batched) {
+  const std::size_t batch_dimensions = batch_dimensions_of(size, is_batched), last = size.size() - 1;
+  shape stride(size.size());
+  std::int64_t step = 1;
+  const auto lay_out = [&](std::size_t first, std::size_t end) {
+    for (std::size_t i = end; i > first; step *= size[--i]) stride[i - 1] = step;
+  };
+  lay_out(batch_dimensions, last);
+  step = (step + 3) / 4 * 4;
+  lay_out(last, last + 1);
+  lay_out(0, batch_dimensions);
+  return stride;
+}
+
+/// The matrix that a launcher takes for column-major scales, or nothing if the tensor does not lie that way.
+inline std::optional<argument> transpose_of(const tensor& scales, bool is_batched) {
+  const std::size_t batch_dimensions = batch_dimensions_of(scales.size, is_batched),
+                    last = scales.size.size() - 1;
+  const std::optional<run> matrices = run_of(scales, 0, batch_dimensions),
+                           rows = run_of(scales, batch_dimensions, last);
+  if (!matrices || !rows) return std::nullopt;
+  const std::optional<argument> transposed =
+      spaced_by(scales, {matrices->count, scales.size[last]}, {matrices->stride, scales.stride[last]}, *rows);
+  return transposed && transposed->tokens == 1 ? transposed : std::nullopt;
+}
+
+inline python_error not_column_major(const tensor& scales, sizes right_stride) {
+  return value_error(std::string(scales.name) + " must be column-major, with strides like " +
+                     text_of(right_stride) + ", not " + text_of(scales.stride));
+}
+
 /// Quantised values and their scales, as a launcher takes them.
 class quantized_results {
  public:
@@ -86,29 +123,11 @@ class quantized_results {
  private:
   void lie(scale_form chosen) { form = integer(static_cast<int>(chosen)); }
 
-  /// In a batch, all but the last two dimensions count matrices. Each matrix is a transpose, whose stride is a multiple of 4, as DeepGEMM needs.
   void by_columns(call& in, const shape& size, bool is_batched, dtype scale_type) {
-    const std::size_t batch_dimensions = is_batched ? std::max<std::size_t>(size.size(), 2) - 2 : 0;
-    const std::size_t last = size.size() - 1;
-    shape stride(size.size());
-    std::int64_t step = 1;
-    const auto lay_out = [&](std::size_t first, std::size_t end) {
-      for (std::size_t i = end; i > first; step *= size[--i]) stride[i - 1] = step;
-    };
-    lay_out(batch_dimensions, last);
-    step = (step + 3) / 4 * 4;
-    lay_out(last, last + 1);
-    lay_out(0, batch_dimensions);
-
+    const shape stride = column_major_strides(size, is_batched);
     const tensor& out = in.result(size, {scale_type}, stride);
-    const std::optional<run> matrices = run_of(out, 0, batch_dimensions),
-                             rows = run_of(out, batch_dimensions, last);
-    const auto transposed = matrices && rows ? spaced_by(out, {matrices->count, size[last]},
-                                                         {matrices->stride, out.stride[last]}, *rows)
-                                             : std::nullopt;
-    if (!transposed || transposed->tokens != 1)
-      throw value_error(std::string(out.name) + " must be column-major, with strides like " +
-                        text_of(stride) + ", not " + text_of(out.stride));
+    const std::optional<argument> transposed = transpose_of(out, is_batched);
+    if (!transposed) throw not_column_major(out, stride);
     scales = in.write_as(out, transposed, false);
     lie(is_batched ? scale_form::column_major_batched : scale_form::column_major);
   }

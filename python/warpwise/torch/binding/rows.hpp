@@ -14,6 +14,13 @@ inline const char* check_norm(const tensor& x, const tensor& residual, const ten
   return !weight ? in_cpp(x.type) : one_plus || weight.type != x.type ? in_cpp(weight.type) : "void";
 }
 
+/// The same for a layer norm.
+inline const char* check_layer_norm(const tensor& x, const tensor& weight, const tensor& bias) {
+  const char* weights = check_norm(x, tensor(), weight, false);
+  bias.of_type({weight ? weight.type : x.type}).of_shape({x.columns()});
+  return weights;
+}
+
 inline const char* matrix_for(const argument& out, const argument& in) {
   return out.tokens == 1 && in.tokens == 1 ? "matrix" : "head_matrix";
 }
@@ -46,8 +53,7 @@ inline void add_rms_norm(call& in, const tensor& x, const tensor& residual, cons
 }
 
 inline void layer_norm(call& in, const tensor& x, const tensor& weight, const tensor& bias, double epsilon) {
-  const char* weights = check_norm(x, tensor(), weight, false);
-  bias.of_type({weight ? weight.type : x.type}).of_shape({x.columns()});
+  const char* weights = check_layer_norm(x, weight, bias);
   const argument out = in.write(in.result(x.size, {x.type}), true), values = in.read(x, true);
   in.launch({"layer_norm", matrix_for(out, values), in_cpp(x.type), weights},
             {out, values, in.read(weight), in.read(bias), number(epsilon)});
@@ -102,6 +108,23 @@ void add_rms_norm_quantized(call& in, const tensor& x, const tensor& residual, c
   in.launch({"add_rms_norm_quantized", out.type, out.kind, in_cpp(x.type), in_cpp(residual.type), weights},
             {out.values, out.scales, out.how, out.form, in.write(residual), in.read(x), in.read(weight),
              integer(one_plus), number(epsilon)});
+}
+
+template <class How>
+void layer_norm_quantized(call& in, const tensor& x, const tensor& weight, const tensor& bias, double epsilon,
+                          How how) {
+  const char* weights = check_layer_norm(x, weight, bias);
+  const quantized_results out(in, x.size, how);
+  in.launch({"layer_norm_quantized", out.type, out.kind, in_cpp(x.type), weights},
+            {out.values, out.scales, out.how, out.form, in.read(x), in.read(weight), in.read(bias),
+             number(epsilon)});
+}
+
+template <class How>
+void softmax_quantized(call& in, const tensor& x, double temperature, How how) {
+  const quantized_results out(in, x.of_type(float_types).with_rows().size, how);
+  in.launch({"softmax_quantized", out.type, out.kind, in_cpp(x.type)},
+            {out.values, out.scales, out.how, out.form, in.read(x), number(temperature)});
 }
 
 template <class How>

@@ -43,6 +43,31 @@ status add_rms_norm_quantized(cudaStream_t stream, matrix<Value> out, argument s
   });
 }
 
+template <class Value, class Scales, class T, class Offset>
+status layer_norm_quantized(cudaStream_t stream, matrix<Value> out, argument scales, argument how,
+                            scale_form form, matrix<T> in, argument weights,
+                            std::conditional_t<std::is_void_v<Offset>, T, Offset>* biases, float epsilon) {
+  const auto chosen = scales_of<Scales>(scales, how, form);
+  return with_weights<T, Offset>(weights, false, [&](auto given) {
+    if constexpr (is_packed<Value>) {
+      return warpwise::layer_norm_fp4(out, chosen, in, given, biases, epsilon, stream);
+    } else {
+      return warpwise::layer_norm_fp8(out, chosen, in, given, biases, epsilon, stream);
+    }
+  });
+}
+
+template <class Value, class Scales, class T>
+status softmax_quantized(cudaStream_t stream, matrix<Value> out, argument scales, argument how,
+                         scale_form form, matrix<T> in, float temperature) {
+  const auto chosen = scales_of<Scales>(scales, how, form);
+  if constexpr (is_packed<Value>) {
+    return warpwise::softmax_fp4(out, chosen, in, temperature, stream);
+  } else {
+    return warpwise::softmax_fp8(out, chosen, in, temperature, stream);
+  }
+}
+
 template <class Value, class Scales, class T>
 status silu_mul_quantized(cudaStream_t stream, matrix<Value> out, argument scales, argument how,
                           scale_form form, matrix<T> in) {
