@@ -81,7 +81,7 @@ __global__ void play_catch(int* out) {
           ww::send_to_block(other, &places[31 - threadIdx.x], ball, bar);
         }
       } else {
-        bar.wait(next);
+        i % 4 < 2 ? bar.wait(next) : ww::wait_for_messages(bar, next);
         ball = places[threadIdx.x];
       }
     }

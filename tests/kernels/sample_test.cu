@@ -32,7 +32,7 @@ auto column_of(const std::vector<request>& rows, Member member) {
   return values;
 }
 
-/// Gives every setting row by row.
+/// Gives every setting row by row. But one row alone has its top-k on the host, and no mask unless it needs one, which lets the lean kernel take it.
 template <class T>
 std::vector<drawn> run(const std::vector<request>& rows, test::placement where = {},
                        bool wants_logarithms = true) {
@@ -54,14 +54,16 @@ std::vector<drawn> run(const std::vector<request>& rows, test::placement where =
   const device_buffer<int> top_ks(column_of(rows, [](const request& r) { return r.filter.top_k; })),
       tokens(count);
   const device_buffer<std::uint64_t> seeds(column_of(rows, [](const request& r) { return r.seed; }));
-  const ww::sample_settings settings{{mask.data(), count, words},
-                                     ww::per_row(temperatures.data()),
-                                     ww::per_row(top_ks.data()),
-                                     ww::per_row(top_ps.data()),
-                                     ww::per_row(min_ps.data()),
-                                     ww::per_row(seeds.data()),
-                                     5,
-                                     wants_logarithms ? logarithms.data() : nullptr};
+  ww::sample_settings settings{{mask.data(), count, words},
+                               ww::per_row(temperatures.data()),
+                               ww::per_row(top_ks.data()),
+                               ww::per_row(top_ps.data()),
+                               ww::per_row(min_ps.data()),
+                               ww::per_row(seeds.data()),
+                               5,
+                               wants_logarithms ? logarithms.data() : nullptr};
+  if (count == 1) settings.top_k = rows[0].filter.top_k;
+  if (count == 1 && rows[0].allowed.empty()) settings.allowed = {};
   test::check(ww::sample(tokens.data(), logits.view(), settings, nullptr));
   std::vector<drawn> results;
   const std::vector<float> found = logarithms.read();
@@ -121,14 +123,17 @@ void expect_possible_tokens(int rows, int columns, test::placement where = {}) {
   for (int row = 0; row < rows; ++row) expect_possible(requests[row], results[row]);
 }
 
-/// Alone, a row has more blocks; it also gets another alignment, and no sums unless it needs them.
+/// Alone, a row has more blocks, and often another kernel. It may also get another alignment, and no sums unless it needs them.
 template <class T>
 void expect_same_tokens_alone(int rows, int columns) {
   const auto requests = random_requests<T>(rows, columns, 3);
   const auto together = run<T>(requests);
-  for (int row = 0; row < std::min(rows, 40); ++row)
-    EXPECT_EQ(run<T>({requests[row]}, {row % 5, 0}, false)[0].token, together[row].token)
-        << requests[row].filter;
+  for (int row = 0; row < std::min(rows, 40); ++row) {
+    const bool wants_logarithm = row % 3 == 0;
+    const drawn alone = run<T>({requests[row]}, {row % 2 == 0 ? 0 : row % 5, 0}, wants_logarithm)[0];
+    EXPECT_EQ(alone.token, together[row].token) << requests[row].filter;
+    if (wants_logarithm) expect_possible(requests[row], alone);
+  }
 }
 
 template <class T>
@@ -201,18 +206,22 @@ TEST(sample, takes_extreme_temperatures) {
 
 // flashinfer#2455, TensorRT-LLM#1590
 TEST(sample, gives_the_first_allowed_token_of_a_row_with_no_odds) {
-  for (const int columns : {100, 2100}) {
+  for (const int columns : {300, 2100}) {
     std::vector<bool> late(columns, true);
-    std::fill_n(late.begin(), 70, false);
+    std::fill_n(late.begin(), 270, false);
     doubles with_infinities(columns, 1);
-    with_infinities[3] = with_infinities[80] = with_infinities[90] = infinity;
-    const auto results = run<float>({{doubles(columns, test::nan), {}, {}, 0},
-                                     {doubles(columns, test::nan), {1, 5}, late, 0},
-                                     {doubles(columns, -infinity), {1, 0, 0.5F}, late, 0},
-                                     {with_infinities, {}, late, 0},
-                                     {doubles(columns, 1), {}, std::vector<bool>(columns, false), 0}});
-    const int expected[] = {0, 70, 70, 80, 0};
-    for (std::size_t i = 0; i < results.size(); ++i) EXPECT_EQ(results[i].token, expected[i]) << i;
+    with_infinities[3] = with_infinities[280] = with_infinities[290] = infinity;
+    const std::vector<request> rows{{doubles(columns, test::nan), {}, {}, 0},
+                                    {doubles(columns, test::nan), {1, 5}, late, 0},
+                                    {doubles(columns, -infinity), {1, 0, 0.5F}, late, 0},
+                                    {with_infinities, {}, late, 0},
+                                    {doubles(columns, 1), {}, std::vector<bool>(columns, false), 0}};
+    const auto results = run<float>(rows);
+    const int expected[] = {0, 270, 270, 280, 0};
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      EXPECT_EQ(results[i].token, expected[i]) << i;
+      expect_possible(rows[i], run<float>({rows[i]})[0]);
+    }
   }
 }
 

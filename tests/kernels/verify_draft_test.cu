@@ -212,6 +212,75 @@ TEST(verify_draft_soak, follows_chains_in_real_vocabularies) {
   }
 }
 
+/// A top-k of 0 in device memory takes another kernel than one on the host, and the size of the batch decides whether a chain's rows are read at once, ahead or in turn.
+template <class T>
+void expect_same_tokens_in_every_launch(int columns, int drafted, const filters& f, bool has_probabilities,
+                                        bool has_mask) {
+  SCOPED_TRACE(testing::Message() << columns << " columns, " << drafted << " drafts, " << f);
+  constexpr int chains = 4, padded = 33;
+  const int rows = chains * (drafted + 1), words = (columns + 31) / 32;
+  doubles logits, probabilities;
+  std::vector<int> drafts(std::size_t{1} * padded * drafted), requests(padded, -1);
+  std::iota(requests.begin(), requests.begin() + chains, 0);
+  for (int i = 0; i < rows; ++i) {
+    // The draft has about two thirds of the probability. The last chain's first row has no odds.
+    doubles row = test::row_of(test::pattern::random, columns, columns + i);
+    for (double& x : row) x /= 16;
+    const int favoured = (i * 2999 + 2) % columns | 2;
+    row.at(favoured) = std::log(2.0 * columns);
+    if (i == rows - drafted - 1) row[columns / 2 | 2] = test::infinity;
+    logits.insert(logits.end(), row.begin(), row.end());
+    if (i % (drafted + 1) == drafted) continue;
+    drafts[i - i / (drafted + 1)] = i == 1 ? -1 : favoured;
+    probabilities.insert(probabilities.end(), columns, 0.1 / columns);
+    probabilities.end()[favoured - columns] = 0.9;
+  }
+  logits.resize(logits.size() / chains * padded);
+  probabilities.resize(probabilities.size() / chains * padded);
+  const device_matrix<T> device_logits(padded * (drafted + 1), columns, {}, logits);
+  const device_matrix<float> device_probabilities(padded * drafted, columns, {}, probabilities);
+  const device_buffer<int> device_drafts(drafts), device_requests(requests), zero(std::vector<int>{0});
+  const device_buffer<std::uint32_t> mask(std::vector<std::uint32_t>(words, 0xeeee'eeeeU));
+  const device_buffer<float> temperatures(std::vector<float>{1, 1.1F, 0, 0.9F});
+  const auto launch = [&](int batch, bool is_top_k_on_device) {
+    const device_buffer<int> tokens(std::size_t{1} * batch * (drafted + 1));
+    ww::sample_settings settings = f.settings();
+    settings.requests = {device_requests.data(), chains};
+    settings.temperature = ww::per_request(temperatures.data());
+    if (has_mask) settings.allowed = {mask.data(), 1, words};
+    if (is_top_k_on_device) settings.top_k = ww::on_device(zero.data());
+    ww::draft_chains proposed{ww::matrix{device_drafts.data(), batch, drafted}};
+    if (has_probabilities)
+      proposed.probabilities = {device_probabilities.view().data, batch * drafted, columns};
+    test::check(ww::verify_draft(ww::matrix{tokens.data(), batch, drafted + 1},
+                                 ww::matrix{device_logits.view().data, batch * (drafted + 1), columns},
+                                 proposed, settings, nullptr));
+    std::vector<int> drawn = tokens.read();
+    drawn.resize(std::min<std::size_t>(drawn.size(), rows));
+    return drawn;
+  };
+  const std::vector<int> expected = launch(padded, true);
+  EXPECT_EQ(launch(chains, true), expected);
+  EXPECT_EQ(launch(chains, false), expected);
+  EXPECT_EQ(launch(padded, false), expected);
+  EXPECT_EQ(launch(2, false), std::vector<int>(expected.begin(), expected.begin() + rows / 2));
+}
+
+TEST(verify_draft, gives_the_same_tokens_in_every_kernel_and_batch) {
+  expect_same_tokens_in_every_launch<float>(8200, 2, {}, true, false);
+  expect_same_tokens_in_every_launch<float>(2301, 1, {1, 0, 0.9F}, false, false);
+  expect_same_tokens_in_every_launch<__nv_bfloat16>(2400, 2, {1, 0, 1, 2e-4F}, true, true);
+}
+
+TEST(verify_draft_soak, gives_the_same_tokens_in_every_kernel_and_batch) {
+  for (const int columns : {50257, 151936, 262208}) {
+    expect_same_tokens_in_every_launch<float>(columns, 4, {}, true, false);
+    expect_same_tokens_in_every_launch<float>(columns, 4, {1, 0, 0.9F}, false, true);
+    expect_same_tokens_in_every_launch<__half>(columns, 4, {1, 0, 1, 1e-7F}, true, false);
+  }
+  expect_same_tokens_in_every_launch<float>(1100000, 1, {}, true, false);
+}
+
 TEST(verify_draft, refuses_bad_arguments) {
   const device_matrix<float> logits(6, 40), probabilities(4, 40);
   const device_matrix<int> drafts(2, 2), tokens(2, 3);

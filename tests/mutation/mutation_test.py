@@ -43,7 +43,7 @@ IN_INSTRUCTIONS = [
     (r"(?<=cluster\.arrive)\.release", ".relaxed"),
     # The form in ARRIVE is compiled only before CUDA 12.8.
     (r'(?<!mbarrier_init)(?<!ARRIVE\(")\.release\.cluster', ".release.cta"),
-    (r"fence\.release\.sync_restrict[^;]*;", ""),
+    (r"fence\.(?:release|acquire)\.sync_restrict[^;]*;", ""),
     (r"\.acquire\.cluster", ".acquire.cta"),
 ]
 

@@ -16,15 +16,20 @@ WARPWISE_DEVICE void send_pieces(uint32_t to, const T& value, uint32_t bar) {
   if constexpr (Offset + width < sizeof(T)) send_pieces<Offset + width>(to, value, bar);
 }
 
-/// Returns the address of the barrier in that block.
 template <class T>
-WARPWISE_DEVICE uint32_t send_value(int rank, T* place, const T& value, barrier<scope::cluster>& bar) {
+WARPWISE_DEVICE void assert_is_message([[maybe_unused]] int rank) {
   require_clusters<T>();
   static_assert(
       is_bit_copyable_v<T> && !is_const<T> && alignof(T) >= 4,
       "warpwise: send_to_block takes a trivially copyable value that is aligned to at least 4 bytes");
   WARPWISE_DETAIL_ASSERT(rank >= 0 && rank < cluster::block_count<T>() && cluster::block_count<T>() > 1,
                          "a message to rank %d, in a cluster of %d blocks", rank, cluster::block_count<T>());
+}
+
+/// Returns the address of the barrier in that block.
+template <class T>
+WARPWISE_DEVICE uint32_t send_value(int rank, T* place, const T& value, barrier<scope::cluster>& bar) {
+  assert_is_message<T>(rank);
   assert_accessible<store_options<option_of<address_space::shared>>, alignof(T)>(true, place);
   const uint32_t far_barrier = isa::address_in_block(&bar, rank);
   send_pieces<0>(isa::address_in_block(place, rank), value, far_barrier);
@@ -46,7 +51,10 @@ WARPWISE_DEVICE void fence_barrier_init() {
 template <class T>
 WARPWISE_DEVICE void send_to_block(int rank, T* place, const detail::non_deduced<T>& value,
                                    barrier<scope::cluster>& bar) {
-  isa::arrive_after_shared<true>(detail::send_value(rank, place, value, bar), sizeof(T));
+  // After the value, the arrival's fence would wait for it.
+  detail::assert_is_message<T>(rank);
+  isa::arrive_after_shared<true>(isa::address_in_block(&bar, rank), sizeof(T));
+  detail::send_value(rank, place, value, bar);
 }
 
 /// The same for a whole warp, whose lanes give the same rank and barrier. Each lane writes its own value, and together they count one
@@ -87,6 +95,26 @@ WARPWISE_DEVICE void send_to_block(const block<BlockSize>& own, int rank, T* pla
   WARPWISE_NO_UNROLL
   for (int i = own.rank(); i < count; i += own.size())
     detail::send_value(rank, places + i, load(values + i, space::shared), bar);
+}
+
+/// Like `bar.wait(next)`, for a phase in which only `send_to_block` arrives. The caller then sees what those messages say that it sees, and
+/// nothing of global memory. So the SM keeps what it has in L1, which an ordinary wait at a cluster's barrier throws away.
+template <class Barrier>
+WARPWISE_DEVICE void wait_for_messages(Barrier& bar, phase& next) {
+  detail::require_clusters<Barrier>();
+  static_assert(detail::is_same<Barrier, barrier<scope::cluster>>,
+                "warpwise: messages arrive at a barrier<scope::cluster>");
+  if constexpr (target::has_one_way_fence) {
+    detail::poll([&] { return isa::has_phase_ended<Barrier>(bar.native_handle(), next.parity()); },
+                 [&] {
+                   WARPWISE_DETAIL_ASSERT(false, "gave up waiting for messages at %p",
+                                          static_cast<void*>(&bar));
+                 });
+    isa::acquire_shared<Barrier>();
+    next = next.next();
+  } else {
+    bar.wait(next);
+  }
 }
 
 /// What a cluster needs to reduce values of T by messages. Declare it `__shared__`, and pass it to `with_scratch`.

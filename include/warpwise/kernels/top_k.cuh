@@ -146,7 +146,8 @@ status top_k(const matrix<std::remove_cv_t<T>>& values, const matrix<Index>& ind
                                table,
                                divisor(static_cast<std::uint32_t>(options.page_size)),
                                options.sorted || indices.columns <= few};
-  return launch_on_rows<selection_storage>(select_rows<element>, job, logits.rows, false, stream, options);
+  return launch_on_rows<selection_storage>(select_rows<element>, job, {logits.rows}, crowding::even, stream,
+                                           options);
 }
 
 }  // namespace warpwise

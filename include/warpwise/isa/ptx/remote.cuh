@@ -43,6 +43,25 @@ WARPWISE_DEVICE void announce_bytes(detail::uint32_t barrier, int bytes) {
   }
 }
 
+/// mbarrier.try_wait that acquires nothing.
+template <class Caller = void>
+WARPWISE_DEVICE bool has_phase_ended(void* barrier, unsigned parity) {
+  int over;
+  asm volatile(
+      "{ .reg .pred p; mbarrier.try_wait.parity.relaxed.cluster.shared.b64 p, [%1], %2; selp.b32 %0, 1, 0, "
+      "p; }"
+      : "=r"(over)
+      : "r"(shared_address(barrier)), "r"(parity)
+      : "memory");
+  return over != 0;
+}
+
+/// A fence that acquires only the cluster's shared memory, and so leaves L1 as it is.
+template <class Caller = void>
+WARPWISE_DEVICE void acquire_shared() {
+  asm volatile("fence.acquire.sync_restrict::shared::cluster.cluster;" : : : "memory");
+}
+
 /// st.async
 template <int Count>
 WARPWISE_DEVICE void store_async(detail::uint32_t to, const vec<detail::uint32_t, Count>& r,

@@ -136,7 +136,7 @@ struct adjusted_row : logit_row<typename Form::element> {
     auto values = given_row::read(columns, [&](auto& pieces) {
       if (allowed != nullptr) hide_forbidden(pieces, columns);
     });
-    if (!Form::is_plain && drafted != unadjusted) adjust(values, columns);
+    if (Form::is_general && drafted != unadjusted) adjust(values, columns);
     return values;
   }
 
@@ -149,7 +149,7 @@ struct adjusted_row : logit_row<typename Form::element> {
     WARPWISE_UNROLL
     for (int i = 0; i < 4; ++i)
       quad[i] = first + i < length && (bits >> i & 1) != 0 ? quad[i] : minus_infinity();
-    if (!Form::is_plain && drafted != unadjusted)
+    if (Form::is_general && drafted != unadjusted)
       shared_at<logit_adjustments>().apply(quad, first, length, drafted);
     return quad;
   }

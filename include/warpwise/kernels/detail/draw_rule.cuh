@@ -86,8 +86,9 @@ WARPWISE_DEVICE weight pick_below(weight total, std::uint64_t fraction) {
 WARPWISE_DEVICE float as_probability(float given) { return given > 0 ? fminf(given, FLT_MAX) : 0; }
 
 /// What is left of a token's term once the draft's probability of it is taken away. `sum` is that of all the kept terms.
+/// A term is at most 1, so saturating only turns NaN and the negative into 0.
 WARPWISE_DEVICE float leftover_of(float term, float draft_probability, float sum) {
-  return fmaxf(fmaf(-as_probability(draft_probability), sum, term), 0);
+  return __saturatef(fmaf(-__saturatef(draft_probability), sum, term));
 }
 
 /// A draft is accepted with the ratio of its two probabilities.

@@ -7,14 +7,14 @@ namespace warpwise::kernels::detail {
 
 /// A segment's maximum either counts or leaves it empty, so the maxima stay, and the sums are relative to the row's.
 struct segment_sum {
-  segment_summaries* out;
+  float* sums;
   ranking_bound bound;
   float maximum;
   float scale;
   float sum = 0;
 
   WARPWISE_DEVICE void finish(int lanes, bool writes, int segment) const {
-    store_if(writes, out->sums() + segment, reduce_runs(sum, lanes, op::sum));
+    store_if(writes, sums + segment, reduce_runs(sum, lanes, op::sum));
   }
 };
 
@@ -40,45 +40,60 @@ struct sum_of_better : segment_sum {
   }
 };
 
+/// With IsInVectors, the probabilities are whole, aligned quads.
+template <bool IsInVectors>
 struct sum_of_leftovers : segment_sum {
   const float* draft_probabilities;
   int length;
   float kept_sum;
 
-  /// Those of a batch from `read`.
   template <int N, int Pieces>
-  WARPWISE_DEVICE vec<float, N> leftovers(const vec<float, N>& values,
-                                          const vec<int, Pieces>& columns) const {
+  WARPWISE_DEVICE vec<float, N> leftovers(vec<float, N> values, const vec<int, Pieces>& columns,
+                                          const vec<float, N>& probabilities) const {
     constexpr int width = N / Pieces;
-    vec<vec<float, 4>, N / 4> probabilities;
-    WARPWISE_UNROLL
-    for (int i = 0; i < N; i += 4)
-      probabilities[i / 4] = load_quad(draft_probabilities, columns[i / width] + i % width, length);
-    vec<float, N> left;
-    WARPWISE_UNROLL
-    for (int i = 0; i < N; ++i) {
-      const float term =
-          leftover_of(softmax_term(values[i], maximum, scale), probabilities[i / 4][i % 4], kept_sum);
-      left[i] = bound.counts(values[i], columns[i / width] + i % width) ? term : 0;
+    if (bound.value > minus_infinity()) {
+      WARPWISE_UNROLL
+      for (int i = 0; i < N; ++i)
+        values[i] = bound.counts(values[i], columns[i / width] + i % width) ? values[i] : minus_infinity();
     }
-    return left;
+    WARPWISE_UNROLL
+    for (int i = 0; i < N; ++i)
+      values[i] = leftover_of(softmax_term(values[i], maximum, scale), probabilities[i], kept_sum);
+    return values;
   }
 
   template <int N, int Pieces>
   WARPWISE_DEVICE void add(const vec<float, N>& values, const vec<int, Pieces>& columns, int) {
     WARPWISE_UNROLL
-    for (const float each : leftovers(values, columns)) sum += each;
+    for (const float each : leftovers(values, columns, load_probabilities<N>(columns))) sum += each;
+  }
+
+  template <int N, int Pieces>
+  WARPWISE_DEVICE vec<float, N> load_probabilities(const vec<int, Pieces>& columns) const {
+    constexpr int width = N / Pieces;
+    vec<vec<float, 4>, N / 4> quads;
+    WARPWISE_UNROLL
+    for (int i = 0; i < N; i += 4) {
+      const int first = columns[i / width] + i % width;
+      quads[i / 4] = IsInVectors
+                         ? load_vec_or<4>(first < length, draft_probabilities + first, 0.0F, space::global)
+                         : load_quad(draft_probabilities, first, length);
+    }
+    return reinterpret<vec<float, N>>(quads);
   }
 };
 
 template <class Form>
 WARPWISE_DEVICE segment_sum sum_for(const sampled_row<Form>& row, const verdict& told) {
-  return {row_blocks::in_block(&row.summaries, row_blocks::leader()), told.bound, told.maximum,
-          row.rule.scale};
+  // The lean kernel's blocks keep their own summaries.
+  return {Form::has_top_k ? row_blocks::in_block(row.summaries.sums(), row_blocks::leader())
+                          : row.summaries.sums(),
+          told.bound, told.maximum, row.rule.scale};
 }
 
-template <class Form>
-WARPWISE_DEVICE sum_of_leftovers leftovers_for(const sampled_row<Form>& row, const verdict& told) {
+template <bool IsInVectors = false, class Form>
+WARPWISE_DEVICE sum_of_leftovers<IsInVectors> leftovers_for(const sampled_row<Form>& row,
+                                                            const verdict& told) {
   return {sum_for(row, told), row.plan.draft_probabilities, row.logits.length, told.number};
 }
 
@@ -106,7 +121,7 @@ template <class Form>
 WARPWISE_DEVICE void make_later_pass(const sampled_row<Form>& row) {
   using next_step = verdict::next_step;
   verdict& told = row.storage.told;
-  if (!Form::is_plain && told.next == next_step::search) {
+  if (Form::is_general && told.next == next_step::search) {
     ranking_bound bound = told.bound.tighter(find_bound(
         row, told.number, told.limit, [&](float x) { return row.rule.weight_of(x, told.maximum); }));
     // The draw added in f32, so it may have kept a token at the very edge that these exact sums drop.
@@ -121,12 +136,10 @@ WARPWISE_DEVICE void make_later_pass(const sampled_row<Form>& row) {
     }
     sync(selecting_block{});
   }
-  // Of 16-bit logits they take fewer bytes at once, for want of registers.
-  constexpr int width = adjusted_row<Form>::width;
   if (told.subtracts<Form>()) {
-    for_own_segments<8 / width>(row.logits, row.parts, leftovers_for(row, told));
+    for_own_segments(row.logits, row.parts, leftovers_for(row, told));
   } else {
-    for_own_segments<16 / width>(row.logits, row.parts, sum_of_better{sum_for(row, told)});
+    for_own_segments(row.logits, row.parts, sum_of_better{sum_for(row, told)});
   }
 }
 

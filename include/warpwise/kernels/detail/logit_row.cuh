@@ -13,6 +13,21 @@ WARPWISE_DEVICE float minus_infinity() { return identity<float>(op::max); }
 /// Makes the ranking of the primitives that of numbers: NaN counts as -inf, and -0 as +0.
 WARPWISE_DEVICE float as_number(float x) { return op::sum(op::max(x, minus_infinity()), 0.0F); }
 
+/// Value i, for an i that is not known when compiling.
+template <int Width, int N>
+WARPWISE_DEVICE float pick(const vec<float, N>& values, int i) {
+  vec<float, Width> piece;
+  WARPWISE_UNROLL
+  for (int j = 0; j < N; ++j)
+    piece[j % Width] = j < Width || i >= j / Width * Width ? values[j] : piece[j % Width];
+  WARPWISE_UNROLL
+  for (int half = Width / 2; half > 0; half /= 2) {
+    WARPWISE_UNROLL
+    for (int j = 0; j < half; ++j) piece[j] = (i & half) != 0 ? piece[j + half] : piece[j];
+  }
+  return piece[0];
+}
+
 /// Pieces start at multiples of `width` columns wherever the row lies, so that no sum depends on its alignment.
 template <class T>
 struct logit_row {

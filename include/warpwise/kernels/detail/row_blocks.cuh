@@ -65,7 +65,6 @@ struct row_blocks {
     }
   }
 
- private:
   /// L2 is coherent, so this may come before the previous kernel has finished. Beyond a few megabytes it helps only blocks with little each to read.
   template <class T>
   WARPWISE_DEVICE static void prefetch_share(const T* logits, std::int64_t length) {
@@ -81,14 +80,30 @@ struct row_blocks {
   }
 };
 
-/// Gives each of `rows` as many blocks as keep all rows resident at once, and as have enough to read. Where some rows may take several
-/// passes, the slowest decides, so each gets more. The kernel's shared memory is a Storage, of which code for sm_75 leaves `spare_bytes` unused.
+/// How many rows a launch has along x, and how many for each of those along z.
+struct row_grid {
+  std::int64_t along_x;
+  unsigned along_z = 1;
+};
+
+/// How many blocks a launch may have.
+enum class crowding {
+  /// All are resident at once, and no SM has more than its share.
+  even,
+  /// All are resident at once, up to one for each SM. It suits a kernel of which an SM holds only one block.
+  one_for_each_sm,
+  /// Some wait for others to end. It suits rows that may take several passes, where the slowest decides.
+  queued
+};
+
+/// Gives each row as many blocks as `crowd` allows, and as have enough to read. The kernel's shared memory is a Storage, of which code for sm_75 leaves `spare_bytes` unused.
 template <class Storage, class Job>
-status launch_on_rows(void (*kernel)(Job), const Job& job, std::int64_t rows, bool may_repeat,
-                      cudaStream_t stream, const kernel_options& options) {
+status launch_on_rows(void (*kernel)(Job), const Job& job, row_grid grid, crowding crowd, cudaStream_t stream,
+                      const kernel_options& options) {
   static_assert(sizeof(Storage) - Storage::spare_bytes <= 64 << 10,
                 "that is all that a block of an sm_75 can have");
   constexpr std::int64_t least_columns_per_block = 4096;
+  const std::int64_t rows = grid.along_x * grid.along_z;
   launch_config config = config_for(selecting_threads, stream, options);
   cudaFuncAttributes compiled{};
   int device = 0, sms = 0;
@@ -100,16 +115,18 @@ status launch_on_rows(void (*kernel)(Job), const Job& job, std::int64_t rows, bo
   int blocks = compiled.ptxVersion >= 90 ? max_cluster_blocks : 1;
   for (; blocks > 1; blocks /= 2) {
     // Larger clusters would put several blocks on some SMs and none on others.
-    const int usable = (blocks > 2 ? sms / 2 : sms) * (may_repeat ? 4 : 1);
+    const int usable = (blocks > 2 && crowd != crowding::one_for_each_sm ? sms / 2 : sms) *
+                       (crowd == crowding::queued ? 4 : 1);
     if (rows > usable / blocks || job.logits.columns < blocks * least_columns_per_block) continue;
     // Clusters fit only where enough neighbouring SMs have room, and the largest not on every device.
     config.cluster.y = blocks;
     int resident = 0;
     if (!resident_blocks(resident, config, kernel).ok()) static_cast<void>(cudaGetLastError());
-    if (resident >= (may_repeat ? blocks : rows * blocks)) break;
+    if (resident >= (crowd == crowding::queued ? blocks : rows * blocks)) break;
   }
   config.grid.y = config.cluster.y = blocks;
-  return launch_blocks(rows, config, kernel, job);
+  config.grid.z = grid.along_z;
+  return launch_blocks(grid.along_x, config, kernel, job);
 }
 
 }  // namespace warpwise::kernels::detail

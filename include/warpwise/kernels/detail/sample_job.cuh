@@ -1,19 +1,26 @@
 // What the kernel of `sample` and `verify_draft` is given.
 //
 // The kernel works on chains. A chain has a row of logits for each of its draft tokens, and one more. For `sample` there are no drafts.
+// The chain is `blockIdx.x`. Its blocks take its rows one after another, unless the grid has blocks for each row, along z.
 #pragma once
 
+#include <warpwise/kernels/detail/segments.cuh>
 #include <warpwise/kernels/sample_settings.cuh>
 
 namespace warpwise::kernels::detail {
 
 inline constexpr int most_drafts = 32, most_biased = 1024;
 
-/// The plain kernel takes one step, and makes no adjustments but the mask. That leaves it registers for two blocks on each SM.
-template <class T, bool IsPlain>
+/// Three kernels draw the same tokens. Only the general one makes adjustments and reports, so the others have registers for two blocks
+/// on each SM. The plain one has no drafts, and the lean one has no top-k.
+enum class sampler { lean, plain, general };
+
+template <class T, sampler Kernel>
 struct sampling_form {
   using element = T;
-  static constexpr bool is_plain = IsPlain;
+  static constexpr bool is_general = Kernel == sampler::general;
+  static constexpr bool has_drafts = Kernel != sampler::plain;
+  static constexpr bool has_top_k = Kernel != sampler::lean;
 };
 
 template <class T>
@@ -30,10 +37,17 @@ struct sample_job {
   bool adjusts = false;
   /// Otherwise the first step is planned while the previous kernel ends.
   bool plans_from_memory = false;
+  /// The rest is for the lean kernel. This says whether every row of logits and of probabilities is whole, aligned vectors in the shortest segments, with no mask.
+  bool is_in_vectors = false;
+  /// Whether it reads a chain's next row while it judges the present one.
+  bool reads_ahead = false;
+  segments parts{};
 
   bool is_plain() const { return !reports && !adjusts && drafts.columns == 0 && token_counts == nullptr; }
 
   WARPWISE_DEVICE int draft_count() const { return static_cast<int>(drafts.columns); }
+  WARPWISE_DEVICE static bool has_rows_at_once() { return gridDim.z > 1; }
+  WARPWISE_DEVICE static int first_position() { return static_cast<int>(blockIdx.z); }
   WARPWISE_DEVICE std::int64_t row_at(int position) const {
     return std::int64_t{blockIdx.x} * (draft_count() + 1) + position;
   }
@@ -43,6 +57,13 @@ struct sample_job {
     const int draft =
         drafts.first.load_or(position < draft_count(), blockIdx.x * drafts.stride + position, -1);
     return draft >= 0 && draft < logits.columns ? draft : -1;
+  }
+
+  /// It is null if there are none for that row.
+  WARPWISE_DEVICE const float* draft_probabilities_at(int position) const {
+    return draft_probabilities.data != nullptr && position < draft_count()
+               ? draft_probabilities.row(row_at(position) - blockIdx.x)
+               : nullptr;
   }
 
   /// It is -1 for a chain that only pads the batch.
@@ -71,6 +92,19 @@ WARPWISE_DEVICE T setting_for(const row_setting<T>& setting, int request) {
 
 WARPWISE_DEVICE int setting_for(const row_setting<int>& setting, int request) {
   return load_integer_or(setting.is_on_device, place_of(setting, request), setting.is_wide, setting.value);
+}
+
+/// Brings the chain's settings into L2 while the previous kernel ends. Without a list of requests, the chain's number is its request's.
+template <class T>
+WARPWISE_DEVICE void prefetch_settings(const sample_job<T>& job) {
+  const sample_settings& settings = job.settings;
+  if (selecting_block::rank() != selecting_threads - 1 || settings.requests.of_rows.words != nullptr) return;
+  const auto fetch = [](const auto&... each) {
+    ((each.is_on_device ? prefetch(place_of(each, static_cast<int>(blockIdx.x))) : void()), ...);
+  };
+  fetch(settings.seed, settings.offset, settings.temperature, settings.top_k, settings.top_p, settings.min_p);
+  if (const const_integers first = job.drafts.first; job.draft_count() > 0)
+    prefetch(first.words + blockIdx.x * job.drafts.stride * (first.is_wide ? 2 : 1));
 }
 
 }  // namespace warpwise::kernels::detail

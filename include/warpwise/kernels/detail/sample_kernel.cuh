@@ -1,4 +1,4 @@
-// The kernel of `sample` and `verify_draft`: which steps a chain takes, and which passes a step.
+// The plain and the general kernel of `sample` and `verify_draft`: which steps a chain takes, and which passes a step.
 //
 // A draft with no probabilities needs no step of its own. It is accepted if it is the token that is drawn, which happens with just
 // the right odds, and any other token that is drawn has the distribution that is left.
@@ -10,11 +10,6 @@
 #include <warpwise/kernels/detail/shortlist.cuh>
 
 namespace warpwise::kernels::detail {
-
-/// The first thread makes the plan meanwhile.
-WARPWISE_DEVICE bool makes_random_numbers() {
-  return row_blocks::is_leader() && selecting_block::rank() == selecting_threads - 1;
-}
 
 template <class Form>
 WARPWISE_DEVICE void choose_first_pass(sampling_plan<Form>& plan) {
@@ -41,11 +36,11 @@ WARPWISE_DEVICE sampling_plan<Form> plan_step(const job_of<Form>& job, int reque
   sampling_plan<Form> plan{step,
                            {{job.logits.row(row), length},
                             settings.allowed.data == nullptr || is_raw ? nullptr : settings.allowed.row(row),
-                            !Form::is_plain && job.adjusts && !is_raw && adjustments.changes_logits()
+                            Form::is_general && job.adjusts && !is_raw && adjustments.changes_logits()
                                 ? step.position
                                 : adjusted_row<Form>::unadjusted},
                            draw_rule(settings, request, length),
-                           Form::is_plain ? -1 : job.draft_at(step.position),
+                           Form::has_drafts ? job.draft_at(step.position) : -1,
                            nullptr,
                            true};
   if (is_report) {
@@ -56,8 +51,8 @@ WARPWISE_DEVICE sampling_plan<Form> plan_step(const job_of<Form>& job, int reque
                 (settings.order == filter_order::sglang && plan.rule.top_p < 1 && plan.rule.top_k > 1 &&
                  plan.rule.top_k < length);
   }
-  if (step.kind == step_kind::draw && plan.draft >= 0 && job.draft_probabilities.data != nullptr)
-    plan.draft_probabilities = job.draft_probabilities.row(row - blockIdx.x);
+  if (step.kind == step_kind::draw && plan.draft >= 0)
+    plan.draft_probabilities = job.draft_probabilities_at(step.position);
   choose_first_pass(plan);
   return plan;
 }
@@ -68,6 +63,7 @@ WARPWISE_DEVICE void make_first_pass(const sampled_row<Form>& row) {
   sample_storage<Form>& storage = row.storage;
   const sampling_plan<Form>& plan = row.plan;
   float rival = NAN;
+  if (plan.weighs_draft() && makes_random_numbers()) row.load_draft();
   if (plan.is(step_kind::report)) {
     const candidate token{plan.logits.at(plan.step.token), plan.step.token};
     if (selecting_block::rank() == 0) storage.drawn = token;
@@ -76,7 +72,7 @@ WARPWISE_DEVICE void make_first_pass(const sampled_row<Form>& row) {
   }
   summarise(plan.logits, plan.parts, plan.sums || !plan.sorts() ? plan.rule.scale : 0, row.summaries,
             [&](const auto& values, const auto& columns, float bound) {
-              if (!Form::is_plain && bound >= rival) count_better(storage, values, columns);
+              if (Form::is_general && bound >= rival) count_better(storage, values, columns);
             });
 }
 
@@ -97,7 +93,8 @@ WARPWISE_DEVICE void sample_by_passes(const sampled_row<Form>& row) {
       verdict own{};
       if (is_finite(storage.softmax.maximum)) {
         own = is_first ? apply_first_filters(row) : storage.told;
-        if (!is_first || own.next == verdict::next_step::none) own = judge_pass(row, own);
+        if (!is_first || own.next == verdict::next_step::none)
+          own = judge_pass(row, own, weighed_segments<Form>(row, own));
       }
       if (const int other = selecting_block::rank(); may_repeat && other < row_blocks::count())
         *row_blocks::in_block(&storage.told, other) = own;
@@ -157,20 +154,23 @@ WARPWISE_DEVICE sampling_step step_after(const sampled_row<Form>& row) {
                                                                                        : step_kind::report;
     return step;
   }
-  return {step.token == plan.draft ? step_kind::draw : step_kind::none, step.position + 1, 0};
+  const bool goes_on = step.token == plan.draft && !row.job.has_rows_at_once();
+  return {goes_on ? step_kind::draw : step_kind::none, step.position + 1, 0};
 }
 
 template <class Form>
-__global__ void __launch_bounds__(selecting_threads, Form::is_plain ? selecting_blocks_per_sm : 1)
+__global__ void __launch_bounds__(selecting_threads, Form::is_general ? 1 : selecting_blocks_per_sm)
     sample_rows(const __grid_constant__ job_of<Form> job) {
   auto& storage = shared_at<sample_storage<Form>>();
-  const sampled_row<Form> row{job, storage};
+  const sampled_row<Form> row{job, storage, storage.selection.summaries};
   storage.selection.prepare();
-  row_blocks::start(job.logits.row(job.row_at(0)), job.logits.columns);
+  const int first_position = Form::has_drafts ? job.first_position() : 0;
+  prefetch_settings(job);
+  row_blocks::start(job.logits.row(job.row_at(first_position)), job.logits.columns);
   if (job.plans_from_memory) dependency_wait();
   const int request = job.load_request();
-  sampling_step step{request < 0 ? step_kind::none : step_kind::draw, 0, 0};
-  if (!Form::is_plain && job.adjusts && request >= 0) {
+  sampling_step step{request < 0 ? step_kind::none : step_kind::draw, first_position, 0};
+  if (Form::is_general && job.adjusts && request >= 0) {
     storage.adjustments.prepare(job, request);
     sync(selecting_block{});
   }
@@ -178,8 +178,7 @@ __global__ void __launch_bounds__(selecting_threads, Form::is_plain ? selecting_
   for (int turn = 0; step.kind != step_kind::none; turn ^= 1) {
     if (selecting_block::rank() == 0) storage.plan = plan_step<Form>(job, request, step, storage.adjustments);
     if (makes_random_numbers()) {
-      storage.random = random_stream::of_row(job.settings, request, step.position,
-                                             !Form::is_plain && job.draft_count() > 0);
+      row.start_random_numbers(request, step.position);
       storage.fractions = storage.random.next_fractions();
     }
     sync(selecting_block{});
@@ -191,7 +190,7 @@ __global__ void __launch_bounds__(selecting_threads, Form::is_plain ? selecting_
       sync(selecting_block{});
       if (selecting_block::rank() == 0) write_results(row);
     }
-    if constexpr (Form::is_plain) return;
+    if constexpr (!Form::is_general) return;
 
     if (const int other = selecting_block::rank(); row_blocks::is_leader() && other < row_blocks::count())
       *row_blocks::in_block(storage.next + turn, other) = step_after(row);
@@ -200,7 +199,7 @@ __global__ void __launch_bounds__(selecting_threads, Form::is_plain ? selecting_
     row_blocks::sync();
     step = storage.next[turn];
   }
-  if (row_blocks::is_leader()) write_end(job, step.position);
+  if (row_blocks::is_leader() && own_warp() == 0 && !job.has_rows_at_once()) write_end(job, step.position);
 }
 
 }  // namespace warpwise::kernels::detail

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include <warpwise/kernels/detail/lean_sample_kernel.cuh>
 #include <warpwise/kernels/detail/sample_kernel.cuh>
 
 namespace warpwise::kernels::detail {
@@ -172,14 +173,63 @@ inline bool may_take_several_passes(const sample_settings& settings) {
   return top_p.is_on_device || top_p.value < 1 || min_p.is_on_device || min_p.value > 0;
 }
 
-template <class Form>
-status launch_in_form(const job_of<Form>& job, cudaStream_t stream, const kernel_options& options) {
-  return launch_on_rows<sample_storage<Form>>(sample_rows<Form>, job, job.tokens.words.rows,
-                                              may_take_several_passes(job.settings) || job.drafts.columns > 0,
-                                              stream, options);
+/// The other kernels sort a short row, so the lean one would draw other tokens from it than they do.
+template <class T>
+bool suits_lean_kernel(const sample_job<T>& job) {
+  const sample_settings& settings = job.settings;
+  const row_setting<int>& top_k = settings.top_k;
+  const bool lacks_top_k = !top_k.is_on_device && (top_k.value <= 0 || top_k.value >= job.logits.columns);
+  const bool searches = job.draft_probabilities.data != nullptr && !is_on_host(settings.top_p, 1);
+  return !job.reports && !job.adjusts && job.logits.columns > most_selected &&
+         (is_greedy(settings) || (lacks_top_k && !searches));
 }
 
-/// Which kernels a launcher needs. Each takes seconds to compile.
+/// Whether a chain's steps in turn would leave memory idle, so that it pays to read rows that a rejection may make useless.
+template <class T>
+bool has_few_chains(const sample_job<T>& job) {
+  constexpr std::int64_t most_chains = 32, most_bytes = 20 << 20;
+  const std::int64_t chains = job.drafts.rows;
+  return job.drafts.columns > 0 && chains <= most_chains &&
+         chains * job.logits.columns * static_cast<std::int64_t>(sizeof(T)) <= most_bytes;
+}
+
+/// With `is_at_once`, each row of a chain gets blocks of its own, and a second kernel finds where the chain ends.
+template <class Form>
+status launch_chains(void (*kernel)(job_of<Form>), const job_of<Form>& job, bool is_at_once, crowding crowd,
+                     cudaStream_t stream, const kernel_options& options) {
+  const row_grid grid{job.tokens.words.rows, is_at_once ? static_cast<unsigned>(job.drafts.columns) + 1 : 1};
+  const status launched = launch_on_rows<sample_storage<Form>>(kernel, job, grid, crowd, stream, options);
+  if (!launched.ok() || !is_at_once) return launched;
+  return launch_blocks(grid.along_x, config_for(warp_size, stream, options),
+                       end_chains<typename Form::element>, job);
+}
+
+template <class T>
+status launch_lean(sample_job<T> job, cudaStream_t stream, const kernel_options& options) {
+  using form = sampling_form<T, sampler::lean>;
+  const auto is_in_vectors = [](const auto& rows) { return rows.empty() || rows.is_in_pieces(16); };
+  job.parts = segments::of_row(static_cast<int>(job.logits.columns), least_drawn_shift, most_drawn_segments);
+  job.is_in_vectors = job.parts.shift == least_drawn_shift && job.settings.allowed.data == nullptr &&
+                      is_in_vectors(job.logits) && is_in_vectors(job.draft_probabilities);
+  // Reading ahead makes a step so short that a second kernel pays only for a chain or two, and only if a rejection needs another pass.
+  constexpr std::int64_t most_rows_at_once = 10;
+  const bool is_at_once = !job.draft_probabilities.empty() && job.logits.rows <= most_rows_at_once;
+  job.reads_ahead = !is_at_once && has_few_chains(job);
+  const bool may_repeat = may_take_several_passes(job.settings) || job.drafts.columns > 0;
+  return launch_chains<form>(sample_whole_rows<form>, job, is_at_once,
+                             may_repeat ? crowding::queued : crowding::even, stream, options);
+}
+
+template <sampler Kernel, class T>
+status launch_with_top_k(const sample_job<T>& job, cudaStream_t stream, const kernel_options& options) {
+  using form = sampling_form<T, Kernel>;
+  const crowding crowd = job.drafts.columns > 0                  ? crowding::one_for_each_sm
+                         : may_take_several_passes(job.settings) ? crowding::queued
+                                                                 : crowding::even;
+  return launch_chains<form>(sample_rows<form>, job, has_few_chains(job), crowd, stream, options);
+}
+
+/// Which kernels a launcher needs beside the lean one. Each takes seconds to compile.
 enum class sampling_kernels { plain, general, both };
 
 /// The caller has checked the tokens, and that the logits have the rows that they need.
@@ -206,15 +256,16 @@ status launch_sampling(sample_job<T> job, cudaStream_t stream, const kernel_opti
   job.reports = settings.ranks != nullptr || settings.best_tokens.columns > 0 ||
                 (settings.log_probabilities != nullptr && settings.stage != sampling_stage::before_filters);
   job.adjusts = settings.bias.tokens.columns > 0 || has_penalties(settings.penalties);
-  job.plans_from_memory = !job.is_plain() || settings.requests.of_rows.words != nullptr ||
-                          settings.temperature.is_on_device || settings.top_k.is_on_device ||
-                          settings.top_p.is_on_device || settings.min_p.is_on_device ||
-                          settings.seed.is_on_device || settings.offset.is_on_device;
+  job.plans_from_memory = settings.requests.of_rows.words != nullptr || settings.temperature.is_on_device ||
+                          settings.top_k.is_on_device || settings.top_p.is_on_device ||
+                          settings.min_p.is_on_device;
+  if (suits_lean_kernel(job)) return launch_lean(job, stream, options);
+  job.plans_from_memory |= !job.is_plain() || settings.seed.is_on_device || settings.offset.is_on_device;
   if constexpr (Kernels != sampling_kernels::general) {
-    if (job.is_plain()) return launch_in_form<sampling_form<T, true>>(job, stream, options);
+    if (job.is_plain()) return launch_with_top_k<sampler::plain>(job, stream, options);
   }
   if constexpr (Kernels != sampling_kernels::plain)
-    return launch_in_form<sampling_form<T, false>>(job, stream, options);
+    return launch_with_top_k<sampler::general>(job, stream, options);
   return require_that(false, "this build has only the plain kernel");
 }
 

@@ -49,29 +49,51 @@ WARPWISE_DEVICE void write_results(const sampled_row<Form>& row) {
   if (step.kind != (job.reports ? step_kind::report : step_kind::draw)) return;
   if (job.settings.log_probabilities != nullptr)
     store(job.settings.log_probabilities + at, log_probability_of(row, row.storage.drawn), space::global);
-  store_if(job.settings.ranks != nullptr, job.settings.ranks + at, row.storage.selection.lengths.better + 1,
-           space::global);
+  if constexpr (Form::is_general)
+    store_if(job.settings.ranks != nullptr, job.settings.ranks + at, row.storage.selection.lengths.better + 1,
+             space::global);
 }
 
-/// The whole leader calls it when the chain has ended after `count` tokens. It fills the results of the rows that are left.
+/// One warp calls it when the chain has ended after `count` tokens. It fills the results of the rows that are left.
 template <class T>
 WARPWISE_DEVICE void write_end(const sample_job<T>& job, int count) {
   const sample_settings& settings = job.settings;
-  const bool is_first = selecting_block::rank() == 0;
-  store_if(is_first && job.token_counts != nullptr, job.token_counts + blockIdx.x, count, space::global);
+  store_if(lane_id() == 0 && job.token_counts != nullptr, job.token_counts + blockIdx.x, count,
+           space::global);
   WARPWISE_NO_UNROLL
-  for (int position = count; position <= job.draft_count(); ++position) {
+  for (int position = count + lane_id(); position <= job.draft_count(); position += warp_size) {
     const std::int64_t at = job.row_at(position);
     // A row that pads the batch gets a token that the next step can look up.
-    if (is_first) job.tokens.put(blockIdx.x, position, position == 0 ? 0 : -1);
-    store_if(is_first && settings.log_probabilities != nullptr, settings.log_probabilities + at, NAN,
-             space::global);
-    store_if(is_first && settings.ranks != nullptr, settings.ranks + at, 0, space::global);
-    for_own_share(static_cast<int>(settings.best_tokens.columns), [&](int place) {
-      store(settings.best_tokens.row(at) + place, -1, space::global);
-      store(settings.best_log_probabilities.row(at) + place, NAN, space::global);
-    });
+    job.tokens.put(blockIdx.x, position, position == 0 ? 0 : -1);
+    store_if(settings.log_probabilities != nullptr, settings.log_probabilities + at, NAN, space::global);
+    store_if(settings.ranks != nullptr, settings.ranks + at, 0, space::global);
   }
+  WARPWISE_NO_UNROLL
+  for (int position = count; settings.best_tokens.columns > 0 && position <= job.draft_count(); ++position) {
+    WARPWISE_NO_UNROLL
+    for (int place = lane_id(); place < settings.best_tokens.columns; place += warp_size) {
+      store(settings.best_tokens.row(job.row_at(position)) + place, -1, space::global);
+      store(settings.best_log_probabilities.row(job.row_at(position)) + place, NAN, space::global);
+    }
+  }
+}
+
+/// It follows a kernel that has verified all the rows at once, each as if the drafts before it had been accepted.
+template <class T>
+__global__ void __launch_bounds__(warp_size) end_chains(const __grid_constant__ sample_job<T> job) {
+  // The kernel before has already waited for all that came before it.
+  dependency_trigger();
+  dependency_wait();
+  int count = 0;
+  if (job.load_request() >= 0) {
+    const int position = lane_id();
+    const int token =
+        load_or(position < job.draft_count(),
+                job.tokens.words.row(blockIdx.x) + (position << job.tokens.shift), 0, space::global);
+    count = 1 + reduce(warp{}, token == job.draft_at(position) ? most_drafts : position, op::min);
+  }
+  sync(warp{});
+  write_end(job, count);
 }
 
 }  // namespace warpwise::kernels::detail

@@ -52,7 +52,9 @@ struct verdict {
     /// Find where top-p ends, and then `keep`.
     search,
     /// Sum what the draft's probabilities leave of the kept terms.
-    subtract
+    subtract,
+    /// In the lean kernel: go on to the chain's next row.
+    next_row
   } next;
   ranking_bound bound;
   float maximum;
@@ -63,7 +65,7 @@ struct verdict {
 
   template <class Form>
   WARPWISE_DEVICE bool subtracts() const {
-    return !Form::is_plain && next == next_step::subtract;
+    return Form::has_drafts && next == next_step::subtract;
   }
 };
 
@@ -96,11 +98,47 @@ struct sampling_plan {
   floor_plan floor{};
 
   WARPWISE_DEVICE bool is(step_kind kind) const {
-    return Form::is_plain ? kind == step_kind::draw : kind == step.kind;
+    return kind == (Form::is_general ? step.kind : step_kind::draw);
   }
-  WARPWISE_DEVICE bool weighs_draft() const { return !Form::is_plain && draft_probabilities != nullptr; }
+  WARPWISE_DEVICE bool weighs_draft() const { return Form::has_drafts && draft_probabilities != nullptr; }
   /// Otherwise it works by passes over the row.
   WARPWISE_DEVICE bool sorts() const { return rule.top_k <= most_selected; }
+};
+
+/// The target's logit of a draft, and the probability that the drafter gave it.
+struct weighed_draft {
+  float logit;
+  float probability;
+};
+
+/// The segments of one block of the lean kernel.
+struct alignas(8) segment_run {
+  int first;
+  int end;
+
+  /// Each run starts at a multiple of four, so that it starts a tile.
+  WARPWISE_DEVICE static segment_run of_block(segments parts) {
+    const auto start_of = [&](int block) {
+      return ((parts.count + 3) / 4 * block >> row_blocks::count_shift()) * 4;
+    };
+    return {start_of(row_blocks::rank()), min(start_of(row_blocks::rank() + 1), parts.count)};
+  }
+};
+
+/// What the lean kernel has in the place of a `selection_storage`.
+struct passing_storage {
+  /// A number from each of the row's blocks. Two rounds take turns: a block sends the third only after it has had the second from all,
+  /// who had by then read the first.
+  weight numbers[2][max_cluster_blocks];
+  barrier<scope::cluster> has_numbers[2];
+  unsigned rounds;
+  int request;
+  segment_run run;
+  /// These two take turns by the row's position. The summaries have room for a lane that reads past the last segment.
+  verdict::next_step next[2];
+  summaries_of<4608> summaries[2];
+
+  static constexpr std::size_t spare_bytes = 0;
 };
 
 /// What has to outlast a pass is here, because a pass needs all the registers.
@@ -112,6 +150,7 @@ struct sample_storage {
   sampling_scratch sums;
   random_stream random;
   vec<std::uint64_t, 2> fractions;
+  weighed_draft draft;
   row_softmax softmax;
   /// That of a top-k which keeps too many to sort.
   ranking_bound after_top_k;
@@ -121,9 +160,9 @@ struct sample_storage {
   verdict told;
   /// The steps take turns, since the leader may be a step ahead of a block that has not read its copy yet.
   sampling_step next[2];
-  selection_storage selection;
+  std::conditional_t<Form::has_top_k, selection_storage, passing_storage> selection;
 
-  static constexpr std::size_t spare_bytes = selection_storage::spare_bytes;
+  static constexpr std::size_t spare_bytes = decltype(selection)::spare_bytes;
 };
 
 /// A block's view once the plan is in its shared memory.
@@ -131,14 +170,25 @@ template <class Form>
 struct sampled_row {
   const job_of<Form>& job;
   sample_storage<Form>& storage;
+  std::remove_extent_t<decltype(storage.selection.summaries)>& summaries;
   const sampling_plan<Form>& plan = storage.plan;
   const adjusted_row<Form>& logits = plan.logits;
   const draw_rule& rule = plan.rule;
   const segments& parts = plan.parts;
-  segment_summaries& summaries = storage.selection.summaries;
 
-  WARPWISE_DEVICE bool reports() const { return !Form::is_plain && job.reports; }
+  WARPWISE_DEVICE bool reports() const { return Form::is_general && job.reports; }
   WARPWISE_DEVICE sampling_team team() const { return {{}, storage.sums}; }
+
+  WARPWISE_DEVICE void start_random_numbers(int request, int position) const {
+    storage.random =
+        random_stream::of_row(job.settings, request, position, Form::has_drafts && job.draft_count() > 0);
+  }
+
+  /// One thread calls it, if the plan weighs a draft.
+  WARPWISE_DEVICE void load_draft() const {
+    const float probability = load(plan.draft_probabilities + plan.draft, space::global);
+    storage.draft = {logits.at(plan.draft), probability};
+  }
 
   /// The leader calls it after a first pass. It leaves the result in `storage`.
   WARPWISE_DEVICE void find_softmax() const {
@@ -169,6 +219,11 @@ struct sampled_row {
     storage.kept = {ranking_bound::below_all(), NAN};
   }
 };
+
+/// The first thread makes the plan meanwhile.
+WARPWISE_DEVICE bool makes_random_numbers() {
+  return row_blocks::is_leader() && selecting_block::rank() == selecting_threads - 1;
+}
 
 WARPWISE_DEVICE bool is_finite(float x) { return fabsf(x) <= FLT_MAX; }
 

@@ -15,15 +15,16 @@ struct segments {
   int count;
 
   /// The shortest of at least `1 << least_shift` columns of which a row has at most `most`.
-  WARPWISE_DEVICE static segments of_row(int length, int least_shift, int most) {
+  WARPWISE_HOST_DEVICE static segments of_row(int length, int least_shift, int most) {
     int shift = least_shift;
     while ((length - 1) >> shift >= most) ++shift;
     return {shift, ((length - 1) >> shift) + 1};
   }
 };
 
-struct segment_summaries {
-  static constexpr int most = 9216;
+template <int Most>
+struct summaries_of {
+  static constexpr int most = Most;
   /// Sums take the second half of the room.
   static constexpr int most_with_sums = most / 2;
 
@@ -33,17 +34,20 @@ struct segment_summaries {
   WARPWISE_DEVICE float* sums() { return reinterpret_cast<float*>(maxima + most_with_sums); }
 };
 
-/// The term of a logit that is not above `maximum`. NaN and -inf give 0.
+using segment_summaries = summaries_of<9216>;
+
+/// The term of a logit that is not above `maximum`. NaN and -inf give 0, since saturating turns NaN into 0.
 WARPWISE_DEVICE float term_of(float x, float maximum, float scale) {
-  return softmax_term(op::max(x, minus_infinity()), op::max(maximum, least_maximum), scale);
+  return __saturatef(softmax_term(x, maximum, scale));
 }
 
-/// Combines runs of `lanes` adjacent lanes.
-template <class Value, class Op>
+/// Combines runs of `lanes` adjacent lanes, which are at most MostLanes.
+template <int MostLanes = warp_size, class Value, class Op>
 WARPWISE_DEVICE Value reduce_runs(Value value, int lanes, Op op) {
-  WARPWISE_NO_UNROLL
-  for (int distance = 1; distance < lanes; distance *= 2)
-    value = op(value, shuffle_xor(warp{}, value, distance));
+  WARPWISE_UNROLL
+  for (int distance = 1; distance < MostLanes; distance *= 2) {
+    if (distance < lanes) value = op(value, shuffle_xor(warp{}, value, distance));
+  }
   return value;
 }
 
@@ -73,7 +77,7 @@ WARPWISE_DEVICE void summarise_short(const Row& row, segments parts, segment_sum
     WARPWISE_UNROLL
     for (int i = 0; i < values.size(); ++i)
       maxima[i / width] = i % width == 0 ? values[i] : op::max(maxima[i / width], values[i]);
-    maxima = reduce_runs(maxima, lanes, op::max);
+    maxima = reduce_runs<pieces_at_once>(maxima, lanes, op::max);
     WARPWISE_UNROLL
     for (int i = 0; i < pieces_at_once; ++i) {
       store_if((lane & (lanes - 1)) == 0 && columns[i] < row.length,
@@ -83,42 +87,67 @@ WARPWISE_DEVICE void summarise_short(const Row& row, segments parts, segment_sum
   row_blocks::sync();
 }
 
-/// For longer segments: all the pieces that a lane reads at once are of the same one, which saves most shuffles. For each of the
-/// caller's segments, a copy of `fresh` is told to `add(values, columns, lanes)` batch by batch, and to `finish(lanes, writes,
-/// segment)`, where `lanes` adjacent lanes share the segment and one of them writes.
-template <int Pieces, class Row, class Summary>
+/// A lane reads so many logits of a long segment at once. More of 16 bits would take too many registers.
+inline constexpr int logits_at_once = 16;
+
+/// The columns that a warp takes at a time, where the segments are long.
+WARPWISE_DEVICE int tile_of(segments parts) { return max(1 << parts.shift, logits_at_once * warp_size); }
+
+/// How a warp reads a tile of long segments. All the pieces that a lane reads at once are of the same segment, which saves most shuffles.
+template <int Width>
+struct tile_reading {
+  static constexpr int pieces = logits_at_once / Width;
+  /// So many adjacent lanes share a segment.
+  int lanes;
+
+  WARPWISE_DEVICE explicit tile_reading(int shift) : lanes(min((1 << shift) / logits_at_once, warp_size)) {}
+
+  WARPWISE_DEVICE int place() const { return lane_id() & (lanes - 1); }
+
+  /// Where the caller's pieces start, in the batch that starts at `first`.
+  WARPWISE_DEVICE vec<int, pieces> columns(int first) const {
+    vec<int, pieces> starts;
+    WARPWISE_UNROLL
+    for (int i = 0; i < pieces; ++i)
+      starts[i] = first + ((lane_id() - place()) * pieces + place() + i * lanes) * Width;
+    return starts;
+  }
+};
+
+/// A warp calls it for the tile that starts at `first`. The summary is told to `add(values, columns, lanes)` batch by batch, and to
+/// `finish(lanes, writes, segment)`, where one of the `lanes` that share the segment writes.
+template <class Row, class Summary>
+WARPWISE_DEVICE void summarise_tile(const Row& row, segments parts, int first, Summary summary) {
+  const tile_reading<Row::width> reading(parts.shift);
+  const int own = reading.columns(first)[0];
+  int done = 0;
+  WARPWISE_NO_UNROLL
+  do {
+    const auto columns = reading.columns(first + done);
+    summary.add(row.read(columns), columns, reading.lanes);
+  } while ((done += logits_at_once * warp_size) < 1 << parts.shift);
+  summary.finish(reading.lanes, reading.place() == 0 && own < row.length, own >> parts.shift);
+}
+
+/// All the row's blocks call it, and are in step afterwards. Each tile gets a copy of `fresh`.
+template <class Row, class Summary>
 WARPWISE_DEVICE void for_own_segments(const Row& row, segments parts, const Summary& fresh) {
-  constexpr int width = Row::width, batch = Pieces * warp_size * width;
-  const int lanes = min((1 << parts.shift) / (Pieces * width), warp_size),
-            tile = max(1 << parts.shift, batch);
-  const int place = lane_id() & (lanes - 1);
-  const int own_column = ((lane_id() - place) * Pieces + place) * width;
-  for_own_tiles(row.length, tile, [&](int first) {
-    first += own_column;
+  for_own_tiles(row.length, tile_of(parts), [&](int first) {
     // So few bytes at once would leave memory idle.
-    if constexpr (Pieces < pieces_at_once) {
-      const int next = first - own_column + selecting_threads / warp_size * row_blocks::count() * tile +
-                       lane_id() * Pieces * width;
+    if constexpr (Row::width > 4) {
+      const int next = first + selecting_threads / warp_size * row_blocks::count() * tile_of(parts) +
+                       lane_id() * logits_at_once;
       if (next < row.length) prefetch(row.data + next);
     }
-    Summary summary = fresh;
-    int done = 0;
-    WARPWISE_NO_UNROLL
-    do {
-      vec<int, Pieces> columns;
-      WARPWISE_UNROLL
-      for (int i = 0; i < Pieces; ++i) columns[i] = first + done + i * lanes * width;
-      summary.add(row.read(columns), columns, lanes);
-    } while ((done += batch) < tile);
-    summary.finish(lanes, place == 0 && first < row.length, first >> parts.shift);
+    summarise_tile(row, parts, first, fresh);
   });
   row_blocks::sync();
 }
 
 /// It also shows each batch to `look(values, columns, bound)`, where none of the values is above the bound.
-template <class Look>
+template <class Look, class Summaries = segment_summaries>
 struct maximum_and_sum {
-  segment_summaries* out;
+  Summaries* out;
   /// Of the exponents, or 0 for no sum.
   float scale;
   Look look;
@@ -155,8 +184,7 @@ WARPWISE_DEVICE void summarise(const Row& row, segments parts, float scale, segm
   if (parts.shift < least_long_shift<Row>) {
     summarise_short(row, parts, summaries);
   } else {
-    // Of 16-bit logits it takes fewer bytes at once, for want of registers.
-    for_own_segments<16 / Row::width>(
+    for_own_segments(
         row, parts,
         maximum_and_sum<Look>{row_blocks::in_block(&summaries, row_blocks::leader()), scale, look});
   }

@@ -16,21 +16,6 @@ WARPWISE_DEVICE vec<float, Count> part_of(const vec<float, N>& values) {
   return part;
 }
 
-/// Value i, for an i that is not known when compiling.
-template <int Width, int N>
-WARPWISE_DEVICE float pick(const vec<float, N>& values, int i) {
-  vec<float, Width> piece;
-  WARPWISE_UNROLL
-  for (int j = 0; j < N; ++j)
-    piece[j % Width] = j < Width || i >= j / Width * Width ? values[j] : piece[j % Width];
-  WARPWISE_UNROLL
-  for (int half = Width / 2; half > 0; half /= 2) {
-    WARPWISE_UNROLL
-    for (int j = 0; j < half; ++j) piece[j] = (i & half) != 0 ? piece[j + half] : piece[j];
-  }
-  return piece[0];
-}
-
 /// A block's part of a row, and of the shortlist. The blocks take turns at lines of eight pieces, so that they get equal shares
 /// of the best logits even where those lie close together. A thread holds a batch of so many pieces at a time.
 template <class Row, int Pieces>
