@@ -243,7 +243,7 @@ void expect_same_tokens_in_every_launch(int columns, int drafted, const filters&
   const device_buffer<std::uint32_t> mask(std::vector<std::uint32_t>(words, 0xeeee'eeeeU));
   const device_buffer<float> temperatures(std::vector<float>{1, 1.1F, 0, 0.9F});
   const auto launch = [&](int batch, bool is_top_k_on_device) {
-    const device_buffer<int> tokens(std::size_t{1} * batch * (drafted + 1));
+    const device_buffer<int> tokens(std::size_t{1} * batch * (drafted + 1)), counts(batch);
     ww::sample_settings settings = f.settings();
     settings.requests = {device_requests.data(), chains};
     settings.temperature = ww::per_request(temperatures.data());
@@ -254,8 +254,14 @@ void expect_same_tokens_in_every_launch(int columns, int drafted, const filters&
       proposed.probabilities = {device_probabilities.view().data, batch * drafted, columns};
     test::check(ww::verify_draft(ww::matrix{tokens.data(), batch, drafted + 1},
                                  ww::matrix{device_logits.view().data, batch * (drafted + 1), columns},
-                                 proposed, settings, nullptr));
+                                 proposed, settings, nullptr, {{}, counts.data()}));
     std::vector<int> drawn = tokens.read();
+    auto chain = drawn.begin();
+    for (const int count : counts.read()) {
+      const bool is_padding = chain - drawn.begin() >= rows;
+      EXPECT_EQ(count, is_padding ? 0 : std::find(chain, chain + drafted + 1, -1) - chain);
+      chain += drafted + 1;
+    }
     drawn.resize(std::min<std::size_t>(drawn.size(), rows));
     return drawn;
   };

@@ -1,4 +1,4 @@
-// Speculative decoding: which of a draft model's tokens the target model keeps, in one launch.
+// Speculative decoding: which of a draft model's tokens the target model keeps.
 #pragma once
 
 #include <warpwise/kernels/detail/sample_launch.cuh>
@@ -26,6 +26,8 @@ struct verify_options : kernel_options {
 ///
 /// A `per_row` setting and `sample_settings::requests` have one number for each chain. The mask, the log-probabilities, the ranks and the
 /// best tokens have a row for each row of logits. The penalties count the accepted drafts as generated.
+///
+/// It may read a chain's rows before their turn, so write every draft and every row of the inputs, even after a chain's end.
 template <class T, class Index>
 status verify_draft(const matrix<Index>& tokens, const matrix<T>& logits, const draft_chains& drafts,
                     const sample_settings& settings, cudaStream_t stream,

@@ -14,7 +14,8 @@ namespace warpwise::kernels::detail {
 inline constexpr int most_drawn_segments = 4 * selecting_threads;
 inline constexpr int least_drawn_shift = 7;
 
-/// Which of the caller's four weights `left` falls on, or else -1. `sums` is a scan of the callers' weights, and `left` then counts from their end.
+/// Which of the caller's four weights contains `left`, or else -1. `sums` is a scan of all the callers' weights. Their total is then
+/// subtracted from `left`, ready for the next chunk.
 WARPWISE_DEVICE int place_among(const vec<weight, 4>& weights, const scanned<weight>& sums, weight& left) {
   // It wraps round after the place.
   weight own = left - sums.value;
@@ -36,7 +37,7 @@ WARPWISE_DEVICE void draw_in_segment(const sampled_row<Form>& row, int segment, 
   static_assert(1 << least_drawn_shift == chunk);
   const int size = 1 << row.parts.shift;
   weight total = 0, left = 0;
-  // A segment of several chunks is summed first, while the offset is negative.
+  // A segment of several chunks is read twice. The negative offsets add up its weight, and the others find the token.
   WARPWISE_NO_UNROLL
   for (int offset = size == chunk ? 0 : -size; offset < size; offset += chunk) {
     const vec<int, 1> first{segment * size + (offset & (size - 1)) + 4 * lane_id()};
@@ -144,7 +145,7 @@ WARPWISE_DEVICE verdict with_next(verdict told, verdict::next_step next, const r
   return told;
 }
 
-/// What the leader makes of the first pass. If the next step is `none`, that pass's sums are ready for `judge_pass`.
+/// The verdict on the first pass. If the next step is `none`, that pass's sums are ready for `judge_pass`.
 template <class Form>
 WARPWISE_DEVICE verdict apply_first_filters(const sampled_row<Form>& row) {
   const row_softmax& softmax = row.storage.softmax;
@@ -153,7 +154,7 @@ WARPWISE_DEVICE verdict apply_first_filters(const sampled_row<Form>& row) {
   verdict told{verdict::next_step::none, ranking_bound::below_all(), softmax.maximum, least_maximum, 0};
   if (order == filter_order::vllm && rule.top_p < 1 && rule.min_p > 0)
     told = with_next(told, verdict::next_step::narrow, {rule.least_logit(told.maximum), INT_MAX});
-  if (Form::has_top_k && rule.top_k < row.logits.length) {
+  if (!Form::is_lean && rule.top_k < row.logits.length) {
     told = with_next(told, verdict::next_step::narrow, told.bound.tighter(row.storage.after_top_k));
     if (order == filter_order::sglang) told.limit = rule.nucleus_limit(to_weight(softmax.sum));
   }

@@ -86,8 +86,8 @@ struct sum_of_leftovers : segment_sum {
 template <class Form>
 WARPWISE_DEVICE segment_sum sum_for(const sampled_row<Form>& row, const verdict& told) {
   // The lean kernel's blocks keep their own summaries.
-  return {Form::has_top_k ? row_blocks::in_block(row.summaries.sums(), row_blocks::leader())
-                          : row.summaries.sums(),
+  return {!Form::is_lean ? row_blocks::in_block(row.summaries.sums(), row_blocks::leader())
+                         : row.summaries.sums(),
           told.bound, told.maximum, row.rule.scale};
 }
 

@@ -21,8 +21,8 @@ struct lean_pass {
   const adjusted_row<Form>& logits;
   int first_warp = 0;
 
-  /// A pass is limited by its instructions where a row has few SMs, so the usual row has a loop of its own, with constant offsets. A warp
-  /// loads so many tiles at once. `also_read` is another row that the summary reads, or null.
+  /// The fast loop, for `sample_job::is_in_vectors`. Where a row has few SMs its instructions limit a pass, so this loop has constant offsets.
+  /// A warp loads that many tiles at a time. `also_read` is the draft's probabilities, which it prefetches, or null.
   template <int Tiles, class Summary>
   WARPWISE_DEVICE void summarise_vectors(const Summary& fresh, const float* also_read = nullptr) const {
     using element = typename Form::element;
@@ -82,7 +82,8 @@ WARPWISE_DEVICE void make_first_lean_pass(const job_of<Form>& job, sample_storag
       &summaries, storage.plan.sums ? storage.plan.rule.scale : 0, ignore};
   const adjusted_row<Form> logits = unadjusted_row<Form>(job, position);
   const lean_pass<Form> pass{storage, logits, first_warp};
-  job.is_in_vectors ? pass.template summarise_vectors<2>(fresh) : pass.summarise_any(fresh);
+  constexpr int tiles = sizeof(typename Form::element) == 4 ? 2 : 4;
+  job.is_in_vectors ? pass.template summarise_vectors<tiles>(fresh) : pass.summarise_any(fresh);
 }
 
 template <class Form>

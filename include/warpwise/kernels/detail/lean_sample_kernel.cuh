@@ -1,7 +1,7 @@
 // The lean kernel of `sample` and `verify_draft`, for rows that have no top-k or are greedy.
 //
-// It makes the passes of the other kernels with the same arithmetic, so it draws the same tokens. But no block leads, and after a pass only
-// three warps of each block are needed: one judges the pass, one makes the random numbers, and one loads the draft.
+// It makes the passes of the other kernels with the same arithmetic, so it draws the same tokens. But every block judges each pass for itself,
+// and all reach the same verdict. To judge is to accept the draft, to draw a token, or to ask for another pass. It takes three warps.
 #pragma once
 
 #include <warpwise/kernels/detail/sample_results.cuh>
@@ -12,7 +12,7 @@ namespace warpwise::kernels::detail {
 inline constexpr int judging_warps = 3;
 WARPWISE_DEVICE void sync_judges() { sync(warps<judging_warps>{0, barrier_id<1>}); }
 
-/// The second and the third warp call it. Meanwhile the first weighs the pass, for which it needs neither the row nor random numbers.
+/// Warp 1 makes the random numbers and warp 2 loads the draft, while warp 0 adds up the segments' weights.
 template <class Form>
 WARPWISE_DEVICE void assist_judge(const sampled_row<Form>& row, int position, bool is_first) {
   sampling_plan<Form>& plan = row.storage.plan;
@@ -76,7 +76,7 @@ WARPWISE_DEVICE void judge(const sampled_row<Form>& row, int position, bool is_f
   if (told.next == next_step::none && end_row(row, exchange)) told.next = next_step::next_row;
   sync(warp{});
   if (lane_id() != 0) return;
-  exchange.put_away();
+  exchange.save_rounds();
   row.storage.told = told;
   row.storage.selection.next[position & 1] = told.next;
 }
@@ -96,7 +96,7 @@ WARPWISE_DEVICE void preload_probabilities(const sampled_row<Form>& row, int pos
     const int column = first + i * (selecting_threads - first_thread) * sector;
     sum += load_or(column < end, probabilities + column, 0.0F, space::global);
   }
-  // No prefetch reaches L1, and a load has to be used. This wait is long over, but it counts as a use.
+  // A prefetch reaches only L2, so these are real loads, which ptxas would drop if nothing used their sum. The wait returns at once.
   dependency_wait(sum);
 }
 
@@ -107,7 +107,7 @@ template <class Form>
 __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
     sample_whole_rows(const __grid_constant__ job_of<Form> job) {
   using next_step = verdict::next_step;
-  // With an offset that it cannot see through, ptxas keeps the address in a register. It would otherwise read a slow special register at every use.
+  // The shuffle hides that the offset is 0. ptxas then keeps the address in a register, and does not read a slow special register at every use.
   auto& storage = shared_at<sample_storage<Form>>(shuffle(warp{}, 0U, 0));
   if (selecting_block::rank() == 0) {
     run_exchange<Form>::prepare(storage.selection);
@@ -134,18 +134,19 @@ __global__ void __launch_bounds__(selecting_threads, selecting_blocks_per_sm)
   WARPWISE_NO_UNROLL
   for (lean_turn turn = request >= 0 ? lean_turn::first_pass : lean_turn::none; turn != lean_turn::none;) {
     const sampled_row<Form> row{job, storage, storage.selection.summaries[position & 1]};
-    const int own = warp_id();
-    const bool is_first = turn == lean_turn::judge_first,
+    const int warp_number = warp_id();
+    const bool judges_first = turn == lean_turn::judge_first,
                reads_ahead = job.reads_ahead && position < job.draft_count();
-    if (turn == lean_turn::first_pass || (own >= judging_warps && is_first && reads_ahead)) {
-      make_first_lean_pass(job, storage, is_first ? position + 1 : position, is_first ? judging_warps : 0);
+    if (turn == lean_turn::first_pass || (warp_number >= judging_warps && judges_first && reads_ahead)) {
+      make_first_lean_pass(job, storage, judges_first ? position + 1 : position,
+                           judges_first ? judging_warps : 0);
     } else if (turn == lean_turn::later_pass) {
       make_later_lean_pass(row);
-    } else if (own == 0) {
-      judge(row, position, is_first);
-    } else if (own < judging_warps) {
-      assist_judge(row, position, is_first);
-    } else if (is_first && job.has_rows_at_once()) {
+    } else if (warp_number == 0) {
+      judge(row, position, judges_first);
+    } else if (warp_number < judging_warps) {
+      assist_judge(row, position, judges_first);
+    } else if (judges_first && job.has_rows_at_once()) {
       preload_probabilities(row, position);
     }
     sync(selecting_block{});

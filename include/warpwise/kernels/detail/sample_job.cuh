@@ -20,7 +20,7 @@ struct sampling_form {
   using element = T;
   static constexpr bool is_general = Kernel == sampler::general;
   static constexpr bool has_drafts = Kernel != sampler::plain;
-  static constexpr bool has_top_k = Kernel != sampler::lean;
+  static constexpr bool is_lean = Kernel == sampler::lean;
 };
 
 template <class T>
@@ -37,7 +37,10 @@ struct sample_job {
   bool adjusts = false;
   /// Otherwise the first step is planned while the previous kernel ends.
   bool plans_from_memory = false;
-  /// The rest is for the lean kernel. This says whether every row of logits and of probabilities is whole, aligned vectors in the shortest segments, with no mask.
+
+  // The members below are only for the lean kernel.
+
+  /// Whether its fast loop applies: the segments are the shortest, there is no mask, and all rows are whole, aligned vectors.
   bool is_in_vectors = false;
   /// Whether it reads a chain's next row while it judges the present one.
   bool reads_ahead = false;

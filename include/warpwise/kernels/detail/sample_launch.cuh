@@ -179,9 +179,10 @@ bool suits_lean_kernel(const sample_job<T>& job) {
   const sample_settings& settings = job.settings;
   const row_setting<int>& top_k = settings.top_k;
   const bool lacks_top_k = !top_k.is_on_device && (top_k.value <= 0 || top_k.value >= job.logits.columns);
-  const bool searches = job.draft_probabilities.data != nullptr && !is_on_host(settings.top_p, 1);
+  // Verifying with probabilities needs the exact end of top-p, which only the general kernel can find.
+  const bool needs_end_of_top_p = job.draft_probabilities.data != nullptr && !is_on_host(settings.top_p, 1);
   return !job.reports && !job.adjusts && job.logits.columns > most_selected &&
-         (is_greedy(settings) || (lacks_top_k && !searches));
+         (is_greedy(settings) || (lacks_top_k && !needs_end_of_top_p));
 }
 
 /// Whether a chain's steps in turn would leave memory idle, so that it pays to read rows that a rejection may make useless.

@@ -1,4 +1,4 @@
-// What the leader writes for a chain: its tokens, and what is asked about them.
+// What is written for a chain: its tokens, and what is asked about them.
 #pragma once
 
 #include <warpwise/kernels/detail/sampled_row.cuh>
@@ -43,10 +43,10 @@ WARPWISE_DEVICE void write_best(const sampled_row<Form>& row, int place, const c
 template <class Form>
 WARPWISE_DEVICE void write_results(const sampled_row<Form>& row) {
   const job_of<Form>& job = row.job;
-  const sampling_step step = row.plan.step;
-  const std::int64_t at = job.row_at(step.position);
-  if (step.kind == step_kind::draw) job.tokens.put(blockIdx.x, step.position, row.storage.drawn.column);
-  if (step.kind != (job.reports ? step_kind::report : step_kind::draw)) return;
+  const int position = row.plan.step.position;
+  const std::int64_t at = job.row_at(position);
+  if (row.plan.is(step_kind::draw)) job.tokens.put(blockIdx.x, position, row.storage.drawn.column);
+  if (!row.plan.is(row.reports() ? step_kind::report : step_kind::draw)) return;
   if (job.settings.log_probabilities != nullptr)
     store(job.settings.log_probabilities + at, log_probability_of(row, row.storage.drawn), space::global);
   if constexpr (Form::is_general)
@@ -81,17 +81,17 @@ WARPWISE_DEVICE void write_end(const sample_job<T>& job, int count) {
 /// It follows a kernel that has verified all the rows at once, each as if the drafts before it had been accepted.
 template <class T>
 __global__ void __launch_bounds__(warp_size) end_chains(const __grid_constant__ sample_job<T> job) {
-  // The kernel before has already waited for all that came before it.
+  // The trigger may come before the wait, since this kernel starts only once the sampling kernel has passed its own wait.
   dependency_trigger();
-  dependency_wait();
-  int count = 0;
-  if (job.load_request() >= 0) {
-    const int position = lane_id();
-    const int token =
-        load_or(position < job.draft_count(),
-                job.tokens.words.row(blockIdx.x) + (position << job.tokens.shift), 0, space::global);
-    count = 1 + reduce(warp{}, token == job.draft_at(position) ? most_drafts : position, op::min);
-  }
+  const int position = lane_id();
+  const int* own_token = job.tokens.words.row(blockIdx.x) + (position << job.tokens.shift);
+  // The arguments are listed only so that they are ready when the wait ends.
+  dependency_wait(own_token, job.token_counts, job.drafts.stride, job.settings.requests.count,
+                  job.settings.ranks);
+  const bool is_live = job.load_request() >= 0;
+  const int token = load_or(is_live && position < job.draft_count(), own_token, 0, space::global);
+  const int draft = is_live ? job.draft_at(position) : -1;
+  const int count = is_live ? 1 + reduce(warp{}, token == draft ? most_drafts : position, op::min) : 0;
   sync(warp{});
   write_end(job, count);
 }

@@ -39,7 +39,7 @@ struct kept_tokens {
   float sum;
 };
 
-/// What the leader tells the others after a pass.
+/// What follows a pass. Except in the lean kernel, the leader decides it and tells the others.
 struct verdict {
   enum class next_step {
     none,
@@ -126,7 +126,7 @@ struct alignas(8) segment_run {
 };
 
 /// What the lean kernel has in the place of a `selection_storage`.
-struct passing_storage {
+struct lean_storage {
   /// A number from each of the row's blocks. Two rounds take turns: a block sends the third only after it has had the second from all,
   /// who had by then read the first.
   weight numbers[2][max_cluster_blocks];
@@ -134,7 +134,8 @@ struct passing_storage {
   unsigned rounds;
   int request;
   segment_run run;
-  /// These two take turns by the row's position. The summaries have room for a lane that reads past the last segment.
+  /// `next` and `summaries` alternate by the row's position, so that the next row can be read while this one is judged. The summaries
+  /// have room for a lane that reads past the last segment.
   verdict::next_step next[2];
   summaries_of<4608> summaries[2];
 
@@ -160,7 +161,7 @@ struct sample_storage {
   verdict told;
   /// The steps take turns, since the leader may be a step ahead of a block that has not read its copy yet.
   sampling_step next[2];
-  std::conditional_t<Form::has_top_k, selection_storage, passing_storage> selection;
+  std::conditional_t<Form::is_lean, lean_storage, selection_storage> selection;
 
   static constexpr std::size_t spare_bytes = decltype(selection)::spare_bytes;
 };

@@ -1,4 +1,4 @@
-// The one pass over a whole row: it leaves the maximum of each segment, and if asked its sum of terms, with the leader.
+// The one pass over a whole row: it leaves the maximum of each segment, and if asked its sum of terms.
 #pragma once
 
 #include <warpwise/kernels/detail/exponential.cuh>

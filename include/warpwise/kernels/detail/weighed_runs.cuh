@@ -11,7 +11,7 @@ template <class Form, class Barrier = barrier<scope::cluster>>
 class run_exchange {
  public:
   /// One thread of each of the row's blocks calls it before `row_blocks::start`.
-  WARPWISE_DEVICE static void prepare(passing_storage& storage) {
+  WARPWISE_DEVICE static void prepare(lean_storage& storage) {
     storage.rounds = 0;
     if constexpr (target::has_cluster) {
       for (Barrier& each : storage.has_numbers) each.init(row_blocks::count());
@@ -19,11 +19,10 @@ class run_exchange {
     }
   }
 
-  WARPWISE_DEVICE explicit run_exchange(passing_storage& storage)
-      : storage_(storage), rounds_(storage.rounds) {}
+  WARPWISE_DEVICE explicit run_exchange(lean_storage& storage) : storage_(storage), rounds_(storage.rounds) {}
 
-  /// One lane calls it, after the warp has synced. The next exchange goes on from there.
-  WARPWISE_DEVICE void put_away() const { storage_.rounds = rounds_; }
+  /// Stores the number of rounds for the next `run_exchange`. One lane calls it, after the warp has synced.
+  WARPWISE_DEVICE void save_rounds() const { storage_.rounds = rounds_; }
 
   /// The first warp of each of the row's blocks calls it. Lane i gets the number of block i, or 0 if there is no such block.
   WARPWISE_DEVICE weight gather(weight own) {
@@ -42,8 +41,8 @@ class run_exchange {
     return has_block ? own : 0;
   }
 
-  /// Says that one lane of one block has just set `drawn`, and whether that is the caller's block.
-  WARPWISE_DEVICE void keep_token(bool is_here) {
+  /// Records whether the caller's block is the one that has just set `drawn`.
+  WARPWISE_DEVICE void note_token_holder(bool is_here) {
     sync(warp{});
     if (row_blocks::count() > 1) holder_ = is_here ? holder::here : holder::elsewhere;
   }
@@ -64,7 +63,7 @@ class run_exchange {
   }
 
  private:
-  passing_storage& storage_;
+  lean_storage& storage_;
   unsigned rounds_;
   enum class holder { all, here, elsewhere } holder_ = holder::all;
 };
@@ -73,7 +72,7 @@ class run_exchange {
 struct lane_segments {
   int first;
   int end;
-  /// Each lane has room for so many.
+  /// The number of segments for each lane, which is a multiple of 4.
   int size;
 
   WARPWISE_DEVICE explicit lane_segments(const segment_run& run)
@@ -109,7 +108,7 @@ WARPWISE_DEVICE row_maximum find_maximum(const sampled_row<Form>& row, run_excha
     const auto at = [&](int i) { return i < own.end - first ? keys[i] : identity<int>(op::max); };
     key = max(key, max(max(at(0), at(1)), max(at(2), at(3))));
   });
-  // The 0 of a lane that has no block is then below every key.
+  // Flipping the sign bit makes the keys compare as unsigned. A lane with no block gets 0, which is below every key.
   constexpr unsigned sign = 1U << 31;
   const auto of_block = static_cast<unsigned>(exchange.gather(reduce(warp{}, key, op::max) ^ sign));
   const unsigned best = reduce(warp{}, of_block, op::max);
@@ -117,34 +116,51 @@ WARPWISE_DEVICE row_maximum find_maximum(const sampled_row<Form>& row, run_excha
           first_lane(ballot(warp{}, of_block == best)) == row_blocks::rank()};
 }
 
-/// Draws the first allowed token that has the row's maximum, or else token 0. That serves a greedy row, and one that has no odds.
+/// A warp calls it. It gives 0 if the mask allows no token.
+template <class Form>
+WARPWISE_DEVICE int first_allowed(const adjusted_row<Form>& logits) {
+  if (logits.allowed == nullptr) return 0;
+  int token = logits.length;
+  WARPWISE_NO_UNROLL
+  for (int start = 0; start < token; start += 32 * warp_size) {
+    const int first = start + 32 * lane_id();
+    const std::uint32_t bits =
+        load_or(first < logits.length, logits.allowed + (first >> 5), 0, space::global);
+    token = reduce(warp{}, bits != 0 ? min(first + first_lane(bits), token) : token, op::min);
+  }
+  return token < logits.length ? token : 0;
+}
+
+/// A warp calls it, with a maximum above -inf that its block's run has.
+template <class Form>
+WARPWISE_DEVICE int first_with(const sampled_row<Form>& row, float maximum) {
+  const segment_run run = row.storage.selection.run;
+  int segment = INT_MAX, token = row.logits.length;
+  WARPWISE_NO_UNROLL
+  for (int i = run.first + lane_id(); i < run.end; i += warp_size)
+    segment = row.summaries.maxima[i] == ordered_key(maximum) ? min(segment, i) : segment;
+  WARPWISE_NO_UNROLL
+  for (int start = reduce(warp{}, segment, op::min) << row.parts.shift; start < token;
+       start += 4 * warp_size) {
+    const int first = start + 4 * lane_id();
+    const auto values = row.logits.read_quad(first);
+    WARPWISE_UNROLL
+    for (int i = 3; i >= 0; --i) token = values[i] == maximum ? first + i : token;
+    token = reduce(warp{}, token, op::min);
+  }
+  return token;
+}
+
+/// Draws the first allowed token that has the row's maximum. That serves a greedy row, and one that has no odds.
 template <class Form>
 WARPWISE_DEVICE void draw_best(const sampled_row<Form>& row, const row_maximum& maximum,
                                run_exchange<Form>& exchange) {
   if (maximum.is_own) {
-    const segment_run run = row.storage.selection.run;
-    const int length = row.logits.length;
-    int segment = INT_MAX, token = length;
-    WARPWISE_NO_UNROLL
-    for (int i = run.first + lane_id(); i < run.end; i += warp_size)
-      segment = row.summaries.maxima[i] == ordered_key(maximum.value) ? min(segment, i) : segment;
-    // It goes past that segment only if the maximum is -inf, and the mask forbids all of the segment.
-    WARPWISE_NO_UNROLL
-    for (int start = reduce(warp{}, segment, op::min) << row.parts.shift; start < token;
-         start += 4 * warp_size) {
-      const int first = start + 4 * lane_id();
-      const auto values = row.logits.read_quad(first);
-      WARPWISE_UNROLL
-      for (int i = 3; i >= 0; --i) {
-        if (first + i < length && as_number(values[i]) == maximum.value &&
-            (maximum.value > minus_infinity() || row.logits.allows(first + i)))
-          token = first + i;
-      }
-      token = reduce(warp{}, token, op::min);
-    }
-    if (lane_id() == 0) row.storage.drawn = {maximum.value, token < length ? token : 0};
+    const int token =
+        maximum.value > minus_infinity() ? first_with(row, maximum.value) : first_allowed(row.logits);
+    if (lane_id() == 0) row.storage.drawn = {maximum.value, token};
   }
-  exchange.keep_token(maximum.is_own);
+  exchange.note_token_holder(maximum.is_own);
 }
 
 /// The runs' weights after a pass, as `judge_pass` needs them.
@@ -165,7 +181,7 @@ class weighed_runs {
 
   /// One block sets `drawn`.
   WARPWISE_DEVICE void draw(const verdict& told) const {
-    // It wraps round in the blocks after the token's, and so on.
+    // This is the pick less the weight of all earlier blocks and lanes. It wraps round after the chosen lane, so only that lane owns it.
     weight left = pick_below(total_, row_.storage.fractions[0]) -
                   reduce(warp{}, lane_id() < row_blocks::rank() ? of_block_ : 0, op::sum) -
                   exclusive_scan(warp{}, of_lane_, op::sum);
@@ -181,7 +197,7 @@ class weighed_runs {
       }
       draw_in_segment(row_, shuffle(warp{}, segment, last_lane(owner)), told);
     }
-    exchange_.keep_token(owner != 0);
+    exchange_.note_token_holder(owner != 0);
   }
 
   WARPWISE_DEVICE candidate drawn() const {
