@@ -164,15 +164,4 @@ TEST(indices_of_int64, come_out_of_a_router_with_a_bias_of_bf16) {
   EXPECT_EQ(experts.read(), (wide{1, 2}));
 }
 
-TEST(indices_of_int64, come_out_of_sample_under_one_mask_for_all_rows) {
-  const device_matrix<float> logits(3, 64, {}, test::random_values<float>(192, 1));
-  const device_buffer<std::uint32_t> mask(std::vector<std::uint32_t>{0, 1 << 3});
-  const device_buffer<std::int64_t> tokens(3);
-  ww::sample_settings settings;
-  settings.seed = 1;
-  settings.allowed = ww::matrix{mask.data(), 1, 2};
-  test::check(ww::sample(tokens.data(), logits.view(), settings, nullptr));
-  EXPECT_EQ(tokens.read(), wide(3, 35));
-}
-
 }  // namespace

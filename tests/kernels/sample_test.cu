@@ -352,6 +352,17 @@ TEST(sample, needs_a_seed_unless_it_takes_the_best_token) {
   }
 }
 
+TEST(sample, gives_int64_tokens_under_one_mask_for_all_rows) {
+  const device_matrix<float> logits(3, 64, {}, test::random_values<float>(192, 1));
+  const device_buffer<std::uint32_t> mask(std::vector<std::uint32_t>{0, 1 << 3});
+  const device_buffer<std::int64_t> tokens(3);
+  ww::sample_settings settings;
+  settings.seed = 1;
+  settings.allowed = ww::matrix{mask.data(), 1, 2};
+  test::check(ww::sample(tokens.data(), logits.view(), settings, nullptr));
+  EXPECT_EQ(tokens.read(), std::vector<std::int64_t>(3, 35));
+}
+
 TEST(sample, refuses_overlapping_arguments) {
   test::expect_overlaps_refused(
       {test::written(4), test::written(4), test::only_read(32), test::only_read(4), test::only_read(4),

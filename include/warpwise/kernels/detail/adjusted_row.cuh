@@ -117,7 +117,28 @@ class logit_adjustments {
   std::int16_t next_entries_[most_biased];
 };
 
-/// The adjustments are at the start of the block's dynamic shared memory, so they take no register.
+/// The pieces that start at `firsts`, after the adjustments. Those are at the start of the block's dynamic shared memory, so they take no
+/// register. A kernel reads its row in a dozen places, and would take twice as long to compile with this code in each.
+template <int N, int Pieces>
+__device__ __attribute__((noinline)) vec<float, N> adjusted(vec<float, N> values, vec<int, Pieces> firsts,
+                                                            int length, int drafted) {
+  constexpr int width = N / Pieces;
+  const auto& adjustments = shared_at<logit_adjustments>();
+  WARPWISE_UNROLL
+  for (const int first : firsts) adjustments.prefetch_quad(first, length);
+  // The quads take turns at the front, so that the long code of `apply` is here only once.
+  WARPWISE_NO_UNROLL
+  for (int done = 0; done < N; done += 4) {
+    vec<float, 4> quad{values[0], values[1], values[2], values[3]};
+    adjustments.apply(quad, firsts[0] + done % width, length, drafted);
+    WARPWISE_UNROLL
+    for (int i = 0; i < N; ++i) values[i] = i + 4 < N ? values[min(i + 4, N - 1)] : quad[i % 4];
+    WARPWISE_UNROLL
+    for (int i = 0; i + 1 < Pieces; ++i) firsts[i] = (done + 4) % width == 0 ? firsts[i + 1] : firsts[i];
+  }
+  return values;
+}
+
 template <class Form>
 struct adjusted_row : logit_row<typename Form::element> {
   using given_row = logit_row<typename Form::element>;
@@ -136,7 +157,7 @@ struct adjusted_row : logit_row<typename Form::element> {
     auto values = given_row::read(columns, [&](auto& pieces) {
       if (allowed != nullptr) hide_forbidden(pieces, columns);
     });
-    if (Form::is_general && drafted != unadjusted) adjust(values, columns);
+    if (Form::is_general && drafted != unadjusted) values = adjusted(values, columns, length, drafted);
     return values;
   }
 
@@ -149,8 +170,7 @@ struct adjusted_row : logit_row<typename Form::element> {
     WARPWISE_UNROLL
     for (int i = 0; i < 4; ++i)
       quad[i] = first + i < length && (bits >> i & 1) != 0 ? quad[i] : minus_infinity();
-    if (Form::is_general && drafted != unadjusted)
-      shared_at<logit_adjustments>().apply(quad, first, length, drafted);
+    if (Form::is_general && drafted != unadjusted) quad = adjusted(quad, vec<int, 1>{first}, length, drafted);
     return quad;
   }
 
@@ -166,24 +186,6 @@ struct adjusted_row : logit_row<typename Form::element> {
   }
 
  private:
-  /// The quads take turns at the front, so that the kernel has the long code of `apply` only once for each read.
-  template <int N, int Pieces>
-  WARPWISE_DEVICE void adjust(vec<float, N>& values, const vec<int, Pieces>& columns) const {
-    const auto& adjustments = shared_at<logit_adjustments>();
-    vec<int, Pieces> firsts = columns;
-    WARPWISE_UNROLL
-    for (const int first : columns) adjustments.prefetch_quad(first, length);
-    WARPWISE_NO_UNROLL
-    for (int done = 0; done < N; done += 4) {
-      vec<float, 4> quad{values[0], values[1], values[2], values[3]};
-      adjustments.apply(quad, firsts[0] + done % width, length, drafted);
-      WARPWISE_UNROLL
-      for (int i = 0; i < N; ++i) values[i] = i + 4 < N ? values[min(i + 4, N - 1)] : quad[i % 4];
-      WARPWISE_UNROLL
-      for (int i = 0; i + 1 < Pieces; ++i) firsts[i] = (done + 4) % width == 0 ? firsts[i + 1] : firsts[i];
-    }
-  }
-
   template <class T, int Pieces>
   WARPWISE_DEVICE void hide_forbidden(vec<T, width> (&pieces)[Pieces],
                                       const vec<int, Pieces>& columns) const {
